@@ -1,0 +1,1 @@
+"""Readers for chat logs, benchmark files and canned replies."""

@@ -1,0 +1,106 @@
+"""The research benchmarks' files: tab-separated lines (Ubuntu v1, Douban, E-commerce) and Ubuntu v2's two CSVs."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, groupby, islice
+from pathlib import Path
+
+from matcher.data.lines import located
+from matcher.data.records import Group, is_label, read_label
+from matcher.data.tables import Header, read_rows
+from matcher.runtime.errors import InputError
+from matcher.runtime.messages import ASSISTANT, USER, Turn, alternate, read_texts
+
+_Pair = tuple[tuple[Turn, ...], str, int]
+_TEST_GROUP = 10
+
+
+def is_tabbed(line: str) -> bool:
+    return line.count("\t") >= 2 and is_label(line.partition("\t")[0])
+
+
+def is_ubuntu_v2(header: Header) -> bool:
+    names = set(header.names)
+    return {"context", "utterance", "label"} <= names or {"context", "groundtruthutterance"} <= names
+
+
+def read_tabbed(path: Path, lines: Iterable[str]) -> Iterator[Group]:
+    """label, turns…, reply. There is no quoting, and a turn may be empty."""
+
+    def pairs() -> Iterator[_Pair]:
+        for number, line in enumerate(lines, 1):
+            if line.strip():
+                with located(path, f"line {number:,}"):
+                    label, *texts = line.rstrip("\n").split("\t")
+                    if len(texts) < 2:
+                        raise InputError("expected a label, at least one turn and a reply, with tabs between them")
+                    *turns, reply = (text.strip() for text in read_texts(texts, "column"))
+                    pair = alternate(turns), reply, read_label(label)
+                yield pair
+
+    return _grouped(pairs())
+
+
+def read_ubuntu_v2(path: Path, lines: Iterable[str], header: Header) -> Iterator[Group]:
+    names = header.names
+    context, rows = names.index("context"), read_rows(path, lines, header)
+
+    def pairs() -> Iterator[_Pair]:
+        for place, cells in rows:
+            with located(path, place):
+                label = read_label(cells[names.index("label")])
+                pair = _marked_turns(cells[context]), _unmarked(cells[names.index("utterance")]), label
+            yield pair
+
+    if "groundtruthutterance" not in names:
+        yield from _grouped(pairs())
+        return
+    columns = [names.index("groundtruthutterance"), *(at for at, name in enumerate(names) if "distractor" in name)]
+    for place, cells in rows:
+        with located(path, place):
+            turns = _marked_turns(cells[context])
+            if not cells[columns[0]]:
+                raise InputError("the ground truth utterance is missing")
+        candidates = tuple(_unmarked(cells[column]) for column in columns if cells[column])
+        yield Group(turns, candidates, (1,) + (0,) * (len(candidates) - 1))
+
+
+def _marked_turns(context: str) -> tuple[Turn, ...]:
+    """`__eou__` ends a message, and `__eot__` passes the word to the other speaker."""
+    blocks = [block for block in context.split("__eot__") if block.strip()]
+    turns = tuple(
+        Turn(USER if (len(blocks) - at) % 2 else ASSISTANT, message.strip())
+        for at, block in enumerate(blocks)
+        for message in block.split("__eou__")
+        if message.strip()
+    )
+    if not turns:
+        raise InputError("the context is empty")
+    return turns
+
+
+def _unmarked(reply: str) -> str:
+    return " ".join(reply.replace("__eou__", " ").replace("__eot__", " ").split())
+
+
+def _grouped(pairs: Iterable[_Pair]) -> Iterator[Group]:
+    """Lines in a row with one context are one group, unless they are plainly several of the file's usual size."""
+    runs = (list(run) for _, run in groupby(pairs, key=lambda pair: pair[0]))
+    head = list(islice(runs, 1000))
+    if not head:
+        return
+    ((usual, times),) = Counter(map(len, head)).most_common(1)
+    for run in chain(head, runs):
+        size = _group_size([label for _, _, label in run], usual, uniform=times >= 0.9 * len(head))
+        for start in range(0, len(run), size):
+            turns, candidates, labels = zip(*run[start : start + size], strict=True)
+            yield Group(turns[0], candidates, labels)
+
+
+def _group_size(labels: list[int], usual: int, uniform: bool) -> int:
+    for size in (usual, _TEST_GROUP):
+        if 1 < size < len(labels) and len(labels) % size == 0:
+            rights = [sum(labels[start : start + size]) for start in range(0, len(labels), size)]
+            if all(rights) or (uniform and size == usual == _TEST_GROUP):
+                return size
+    return len(labels)

@@ -1,0 +1,54 @@
+"""Ranking groups made from plain chats."""
+
+import random
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+
+from matcher.data.records import Group, Record
+from matcher.runtime.chats import Chat
+from matcher.runtime.errors import InputError
+from matcher.runtime.messages import Turn
+
+GROUP_SIZE = 10
+# Enough for any model's context and for the report's "more than ten turns", yet linear in a chat's length.
+_KEPT_TURNS = 64
+
+
+class Example(NamedTuple):
+    chat: int
+    turns: tuple[Turn, ...]
+    reply: str
+
+
+def chat_key(record: Record) -> int:
+    """One number for each chat. Groups cut from one chat open alike, so they share theirs."""
+    return (record if isinstance(record, Chat) else Chat(record.turns[:2])).digest()
+
+
+def right_replies(records: Iterable[Record]) -> Iterator[Example]:
+    for record in records:
+        key = chat_key(record)
+        if isinstance(record, Chat):
+            yield from (Example(key, *example) for example in record.examples(_KEPT_TURNS))
+        else:
+            labelled = zip(record.candidates, record.required_labels(), strict=True)
+            yield from (Example(key, record.turns, text) for text, label in labelled if label)
+
+
+def sample_groups(examples: Sequence[Example], others: Sequence[Example], seed: int) -> list[Group]:
+    """Each true reply, shuffled among nine different replies from other chats of `others`."""
+    rng = random.Random(seed)
+    groups = []
+    for example in examples:
+        candidates = {example.reply: 1}
+        for _ in range(50 * GROUP_SIZE):
+            other = rng.choice(others)
+            if other.chat != example.chat:
+                candidates.setdefault(other.reply, 0)
+            if len(candidates) == GROUP_SIZE:
+                break
+        if len(candidates) == 1:
+            raise InputError("wrong replies are drawn from other chats; give at least two chats with different replies")
+        texts, labels = zip(*rng.sample(list(candidates.items()), len(candidates)), strict=True)
+        groups.append(Group(example.turns, texts, labels))
+    return groups

@@ -1,0 +1,69 @@
+"""Step 1 of every architecture: one state for each token of a message."""
+
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from matcher.models.config import NetworkConfig
+from matcher.models.gru import Gru
+from matcher.models.masking import NEVER
+
+EMBEDDING_STD = 0.15
+
+
+class Tokens(NamedTuple):
+    embedded: Tensor  # [batch, L, embedding], zero where padded
+    states: Tensor  # [batch, L, hidden], zero where padded
+    mask: Tensor  # [batch, L]
+    sentence: Tensor | None = None  # [batch, hidden]: a pretrained encoder's own vector for the message
+
+
+class GruEncoder(nn.Module):
+    def __init__(self, config: NetworkConfig, dropout: float) -> None:
+        super().__init__()
+        self.embedding_size, self.hidden_size = config.embedding_size, config.hidden_size
+        self.embedding = nn.Embedding(config.vocabulary_size, config.embedding_size)
+        nn.init.normal_(self.embedding.weight, std=EMBEDDING_STD)
+        self.dropout = nn.Dropout(dropout)
+        self.gru = Gru(config.embedding_size, config.hidden_size)
+
+    def forward(self, ids: Tensor) -> Tokens:
+        embedded = self.embedding(ids)
+        mask = (ids > 0).to(embedded.dtype)
+        if self.training:  # one draw for all of a message's tokens, since random numbers are dear on a CPU
+            embedded = embedded * self.dropout(torch.ones_like(embedded[:, :1]))
+        embedded = embedded * mask.unsqueeze(-1)
+        return Tokens(embedded, self.gru(embedded, mask), mask)
+
+
+class TransformerEncoder(nn.Module):
+    """A BERT-like model. It adds its own first and last token, so that ids mean the same for every encoder."""
+
+    def __init__(self, settings: dict[str, Any]) -> None:
+        from transformers import AutoConfig, AutoModel
+
+        super().__init__()
+        self.opening, self.closing, self.padding = settings["special_ids"]
+        config = AutoConfig.for_model(**settings["config"])
+        self.model = AutoModel.from_config(config, attn_implementation="eager", dtype=torch.float32)
+        if hasattr(self.model, "pooler"):
+            self.model.pooler = None
+        self.embedding_size = self.model.get_input_embeddings().embedding_dim
+        self.hidden_size = config.hidden_size
+
+    def forward(self, ids: Tensor) -> Tokens:
+        embedded = self.model.get_input_embeddings()(ids)
+        real = (ids > 0).long()
+        one, zero = torch.ones_like(real[:, :1]), torch.zeros_like(real[:, :1])
+        # Both are [batch, L + 2]: the text between its two marks.
+        attended = torch.cat([one, one, real], dim=1)
+        closing = attended - torch.cat([one, real, zero], dim=1)
+        marked = torch.cat([one * self.opening, ids, zero], dim=1) + closing * self.closing
+        marked = marked + (1 - attended) * self.padding
+        weights = attended.to(embedded.dtype)
+        bias = ((1 - weights) * NEVER)[:, None, None, :]
+        states = self.model(input_ids=marked, attention_mask=bias).last_hidden_state * weights.unsqueeze(-1)
+        mask = real.to(embedded.dtype)
+        sentence = states.sum(dim=1) / weights.sum(dim=1, keepdim=True)
+        return Tokens(embedded * mask.unsqueeze(-1), states[:, 1:-1] * mask.unsqueeze(-1), mask, sentence)

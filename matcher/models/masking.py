@@ -1,0 +1,36 @@
+"""Reading sequences that are padded on the right. A mask is [batch, steps]: 1 where real, 0 where padded."""
+
+import torch
+from torch import Tensor
+
+# Far enough below any logit for a softmax, and still finite in fp16.
+NEVER = -1e4
+
+
+def last_position(mask: Tensor) -> Tensor:
+    """1 at each row's last real step."""
+    return mask - torch.cat([mask[:, 1:], torch.zeros_like(mask[:, :1])], dim=1)
+
+
+def weighted_sum(weights: Tensor, states: Tensor) -> Tensor:
+    """[batch, steps] and [batch, steps, width] to [batch, width]."""
+    return (weights.unsqueeze(1).to(states.dtype) @ states).squeeze(1)
+
+
+def last_state(states: Tensor, mask: Tensor) -> Tensor:
+    return weighted_sum(last_position(mask), states)
+
+
+def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
+    return torch.softmax(logits + (1 - mask) * NEVER, dim=-1)
+
+
+def ages(mask: Tensor) -> Tensor:
+    """How many real steps follow each step: 0 for the last one, and for padding."""
+    steps = torch.arange(mask.shape[1], device=mask.device)
+    return (mask.sum(dim=1, keepdim=True).long() - 1 - steps) * mask.long()
+
+
+def unit(vectors: Tensor) -> Tensor:
+    """Length 1 along the last axis; zero stays zero."""
+    return vectors / torch.sqrt((vectors * vectors).sum(dim=-1, keepdim=True) + 1e-4)

@@ -1,0 +1,70 @@
+"""A training run's state in one safetensors file, replaced atomically."""
+
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+import safetensors.torch
+from torch import Tensor
+
+from matcher.models.config import NetworkConfig
+from matcher.runtime.errors import ModelError
+
+FORMAT_VERSION = 1
+
+
+@dataclass
+class Progress:
+    step: int = 0
+    epoch: int = 0
+    batch: int = 0  # within the epoch
+    seconds: float = 0.0
+    best_loss: float | None = None
+    setbacks: int = 0  # validations since the best one
+    slowdown: float = 1.0
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    config: NetworkConfig
+    tokenizer: str
+    data: str  # a signature of the training data
+    progress: Progress = field(default_factory=Progress)
+    tensors: dict[str, Tensor] = field(default_factory=dict)
+
+    def section(self, name: str) -> dict[str, Tensor]:
+        return {key.removeprefix(f"{name}/"): t for key, t in self.tensors.items() if key.startswith(f"{name}/")}
+
+
+def checkpoint_path(out: Path) -> Path:
+    """Beside the model folder, which holds only finished work."""
+    return out.resolve().with_name(out.resolve().name + ".checkpoint")
+
+
+def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
+    state = {
+        "format_version": FORMAT_VERSION,
+        "config": asdict(checkpoint.config),
+        "tokenizer": checkpoint.tokenizer,
+        "data": checkpoint.data,
+        "progress": asdict(checkpoint.progress),
+    }
+    partial = path.with_name(f".{path.name}.partial")
+    tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in checkpoint.tensors.items()}
+    safetensors.torch.save_file(tensors, partial, metadata={"matcher": json.dumps(state)})
+    partial.replace(path)
+
+
+def load_checkpoint(path: Path) -> Checkpoint:
+    try:
+        with safetensors.safe_open(path, "pt") as file:
+            state = json.loads((file.metadata() or {})["matcher"])
+        if state["format_version"] > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has checkpoint format {state['format_version']}, and this release reads up to "
+                f"{FORMAT_VERSION}; upgrade reply-matcher"
+            )
+        config, progress = NetworkConfig(**state["config"]), Progress(**state["progress"])
+        return Checkpoint(config, state["tokenizer"], state["data"], progress, safetensors.torch.load_file(path))
+    except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelError(f"{path} is not a whole checkpoint ({error}); train without --resume") from None

@@ -1,0 +1,140 @@
+"""Training and validation data as arrays of token ids, so that millions of lines fit in memory."""
+
+from array import array
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from matcher.data.records import Group, Record
+from matcher.data.sampling import chat_key
+from matcher.runtime.chats import Chat
+from matcher.runtime.messages import ASSISTANT, USER, Turn
+from matcher.runtime.tokens import TextTokenizer
+
+
+@dataclass(frozen=True)
+class Corpus:
+    """Texts that read alike are stored once, and named by their number. Text 0 is empty, and fills absent turns."""
+
+    tokens: np.ndarray  # all texts, end to end
+    offsets: np.ndarray  # [texts + 1]
+    contexts: np.ndarray  # [examples, turns]
+    speakers: np.ndarray  # [examples, turns]
+    chats: np.ndarray  # [examples]
+    mirrored: np.ndarray  # [examples]: whether the reply is the user's, with the roles swapped
+    starts: np.ndarray  # [examples + 1], into the next two
+    candidates: np.ndarray  # a right reply, if there is one, comes first in training data
+    labels: np.ndarray
+    share_cut: float
+
+    def __len__(self) -> int:
+        return len(self.contexts)
+
+    @cached_property
+    def lengths(self) -> np.ndarray:
+        return np.diff(self.offsets)
+
+    @cached_property
+    def replies(self) -> np.ndarray:
+        """Each example's right reply, or -1."""
+        first = self.starts[:-1]
+        return np.where(self.labels[first] == 1, self.candidates[first], -1)
+
+    def ids(self, texts: np.ndarray, length: int) -> np.ndarray:
+        places = self.offsets[texts, None] + np.arange(length)
+        real = places < self.offsets[texts + 1, None]
+        return np.where(real, self.tokens[np.where(real, places, 0)], 0).astype(np.int64)
+
+    def rows(self, examples: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The candidates of some examples: which of those each belongs to, and its place in `candidates`."""
+        counts = self.starts[examples + 1] - self.starts[examples]
+        owners = np.repeat(np.arange(len(examples)), counts)
+        return owners, self.starts[examples][owners] + np.arange(len(owners)) - (np.cumsum(counts) - counts)[owners]
+
+    def idf(self, vocabulary_size: int) -> np.ndarray:
+        """Inverse document frequency, scaled so that a token which never occurs has 1."""
+        counts, texts = np.zeros(vocabulary_size), len(self.lengths)
+        for start in range(0, texts, 100_000):
+            end = min(start + 100_000, texts)
+            text = np.repeat(np.arange(end - start), self.lengths[start:end])
+            pairs = np.unique(text * vocabulary_size + self.tokens[self.offsets[start] : self.offsets[end]])
+            counts += np.bincount(pairs % vocabulary_size, minlength=vocabulary_size)
+        return np.log((texts + 1) / (counts + 1)) / np.log(texts + 1)
+
+
+class _Builder:
+    def __init__(self, tokenizer: TextTokenizer, max_turns: int) -> None:
+        self.tokenizer, self.max_turns = tokenizer, max_turns
+        self.tokens, self.offsets = array("i"), array("q", [0, 0])
+        self.contexts, self.speakers, self.chats, self.mirrored = array("i"), array("b"), array("Q"), array("b")
+        self.starts, self.candidates, self.labels = array("q", [0]), array("i"), array("b")
+        self.numbers = {hash(b""): 0}
+        self.recent: dict[str, int] = {}
+        self.cut = 0
+
+    def number(self, text: str) -> int:
+        if (number := self.recent.get(text)) is not None:
+            return number
+        if len(self.recent) > 50_000:
+            self.recent.clear()
+        ids, cut = self.tokenizer.ids(text)
+        tokens = array("i", ids)
+        number = self.recent[text] = self.numbers.setdefault(hash(tokens.tobytes()), len(self.numbers))
+        if number == len(self.offsets) - 1:
+            self.tokens.extend(tokens)
+            self.offsets.append(len(self.tokens))
+            self.cut += cut
+        return number
+
+    def add(self, chat: int, turns: Sequence[Turn], texts: Sequence[str], labels: Sequence[int], mirror: bool) -> None:
+        turns = turns[-self.max_turns :]
+        absent = [0] * (self.max_turns - len(turns))
+        self.contexts.extend([self.number(turn.text) for turn in turns] + absent)
+        self.speakers.extend([USER + ASSISTANT - t.speaker if mirror else t.speaker for t in turns] + absent)
+        self.chats.append(chat)
+        self.mirrored.append(mirror)
+        self.candidates.extend(map(self.number, texts))
+        self.labels.extend(labels)
+        self.starts.append(len(self.candidates))
+
+    def finish(self) -> Corpus:
+        return Corpus(
+            np.asarray(self.tokens or [0]),
+            np.asarray(self.offsets),
+            np.asarray(self.contexts).reshape(-1, self.max_turns),
+            np.asarray(self.speakers).reshape(-1, self.max_turns),
+            np.unique(np.asarray(self.chats), return_inverse=True)[1],
+            np.asarray(self.mirrored).astype(bool),
+            np.asarray(self.starts),
+            np.asarray(self.candidates),
+            np.asarray(self.labels),
+            self.cut / max(1, len(self.numbers) - 1),
+        )
+
+
+def training_corpus(records: Iterable[Record], tokenizer: TextTokenizer, max_turns: int, mirror: bool) -> Corpus:
+    """One example for each right reply. With `mirror`, the user's turns are replies to learn from too."""
+    builder = _Builder(tokenizer, max_turns)
+    for record in records:
+        chat = chat_key(record)
+        if isinstance(record, Chat):
+            for speaker in (ASSISTANT, USER) if mirror else (ASSISTANT,):
+                for turns, reply in record.examples(max_turns, speaker):
+                    builder.add(chat, turns, [reply], [1], mirror=speaker == USER)
+            continue
+        labelled = list(zip(record.candidates, record.required_labels(), strict=True))
+        rights, wrongs = [t for t, label in labelled if label], [t for t, label in labelled if not label]
+        for right in rights:
+            builder.add(chat, record.turns, [right, *wrongs], [1] + [0] * len(wrongs), mirror=False)
+        if wrongs and not rights:
+            builder.add(chat, record.turns, wrongs, [0] * len(wrongs), mirror=False)
+    return builder.finish()
+
+
+def validation_corpus(groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int) -> Corpus:
+    builder = _Builder(tokenizer, max_turns)
+    for group in groups:
+        builder.add(chat_key(group), group.turns, group.candidates, group.required_labels(), mirror=False)
+    return builder.finish()

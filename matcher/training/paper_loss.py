@@ -1,0 +1,52 @@
+"""The loss of SMN and DUA: each context against its right reply and a few wrong ones."""
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from matcher.models.network import Network
+from matcher.training.corpus import Corpus
+from matcher.training.recipe import Recipe
+from matcher.training.staged import make_batch, stage_inputs
+
+_LISTWISE_NEGATIVES = 4
+
+
+class PaperLoss(nn.Module):
+    def __init__(self, network: Network, corpus: Corpus, recipe: Recipe) -> None:
+        super().__init__()
+        self.network, self.corpus, self.recipe = network, corpus, recipe
+        self.replies = corpus.replies[corpus.replies >= 0]
+
+    def forward(self, examples: np.ndarray, rng: np.random.Generator, progress: float) -> Tensor:
+        if self.recipe.negatives == "given":
+            owners, places = self.corpus.rows(examples)
+            texts, labels = self.corpus.candidates[places], self.corpus.labels[places]
+        else:
+            owners, texts, labels = self._sample(examples, rng)
+        batch = make_batch(self.network, self.corpus, examples, owners, texts)
+        logits = self.network.accumulate(*stage_inputs(self.network, batch)).float()
+        return ranking_loss(logits, batch.tensor(owners), batch.tensor(labels).float(), self.recipe.loss)
+
+    def _sample(self, examples: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Fresh wrong replies. A chat's examples share theirs, so each is matched with each of its turns only once."""
+        count = _LISTWISE_NEGATIVES if self.recipe.loss == "listwise" else 1
+        chats, which = np.unique(self.corpus.chats[examples], return_inverse=True)
+        if self.network.fuses:  # nothing is shared, so every example may as well have its own
+            chats, which = examples, np.arange(len(examples))
+        right = self.corpus.replies[examples, None]
+        wrong = rng.choice(self.replies, (len(chats), count))[which]
+        keep = np.column_stack([np.ones(len(examples), bool), wrong != right])
+        owners, columns = np.nonzero(keep)
+        return owners, np.column_stack([right, wrong])[keep], columns == 0
+
+
+def ranking_loss(logits: Tensor, owners: Tensor, labels: Tensor, kind: str) -> Tensor:
+    pointwise = F.binary_cross_entropy_with_logits(logits, labels)
+    if kind == "cross-entropy":
+        return pointwise
+    totals = torch.zeros(int(owners.max()) + 1, device=logits.device).index_add(0, owners, logits.clamp(-60, 60).exp())
+    listwise = ((totals.log()[owners] - logits) * labels).sum() / labels.sum().clamp(min=1)
+    # A softmax leaves each context's level free; a little of the pointwise loss makes scores comparable between them.
+    return listwise + 0.2 * pointwise

@@ -1,0 +1,79 @@
+"""A first look at the data, and its division into training and validation."""
+
+import hashlib
+import random
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from matcher.data.records import Group, Record
+from matcher.data.sampling import chat_key, right_replies, sample_groups
+from matcher.data.sources import Source
+from matcher.evaluation.metrics import is_scorable
+from matcher.runtime.chats import Chat
+from matcher.runtime.errors import InputError
+from matcher.runtime.messages import well_formed
+
+MIN_CHATS = 8
+_VALIDATION_GROUPS = 1500
+_MOST_GIVEN_GROUPS = 5000
+_SAMPLE_TEXTS = 300_000
+
+
+@dataclass(frozen=True)
+class Split:
+    source: Source
+    held_out: frozenset[int]
+    trained_on: frozenset[int]
+    replies: int
+    sample: list[str]  # texts to learn a tokenizer from
+    groups: list[Group]
+    validation_chats: list[Chat]
+
+    def training_records(self) -> Iterator[Record]:
+        return (record for record in self.source if not self.held_out or chat_key(record) not in self.held_out)
+
+    def signature(self) -> str:
+        return hashlib.sha256(repr((self.replies, sorted(self.trained_on))).encode()).hexdigest()[:16]
+
+
+def split_data(source: Source, valid: Source | None, seed: int) -> Split:
+    rng = random.Random(seed)
+    keys, replies = set(), 0
+    for example in right_replies(source):
+        keys.add(example.chat)
+        replies += 1
+    if len(keys) < MIN_CHATS:
+        raise InputError(
+            f"training needs at least {MIN_CHATS} different chats in which the assistant replies to a message; "
+            f"the data has {len(keys)}"
+        )
+    held_out: frozenset[int] = frozenset()
+    if valid is None:
+        share = min(0.1, _VALIDATION_GROUPS / replies)
+        held_out = frozenset(rng.sample(sorted(keys), max(3, round(share * len(keys)))))
+    kept, sample = [], []
+    for record in source:
+        if held_out and chat_key(record) in held_out:
+            kept.append(record)
+        elif rng.random() * replies * 2 < _SAMPLE_TEXTS:
+            texts = record.turns if isinstance(record, Chat) else record.turns[-1:]
+            sample += [well_formed(turn.text) for turn in texts]
+            sample += map(well_formed, getattr(record, "candidates", ())[:1])
+    records = kept if valid is None else list(valid)
+    chats = [record for record in records if isinstance(record, Chat)]
+    groups = _draw_groups(kept if valid is None else chats, seed)
+    if valid is not None:
+        given = [record for record in records if isinstance(record, Group) and is_scorable(record.required_labels())]
+        groups += rng.sample(given, _MOST_GIVEN_GROUPS) if len(given) > _MOST_GIVEN_GROUPS else given
+    if not groups:
+        raise InputError("the validation data has no chat with a reply, and no group with a right and a wrong reply")
+    return Split(source, held_out, frozenset(keys - held_out), replies, sample, groups, chats)
+
+
+def _draw_groups(records: list[Record] | list[Chat], seed: int) -> list[Group]:
+    examples = list(right_replies(records))
+    if len(examples) > _MOST_GIVEN_GROUPS:
+        return sample_groups(random.Random(seed).sample(examples, _MOST_GIVEN_GROUPS), examples, seed)
+    # A small set meets several draws of wrong replies, which steadies what is fitted on it.
+    draws = min(5, max(1, _VALIDATION_GROUPS // max(1, len(examples))))
+    return sample_groups(examples * draws, examples, seed)

@@ -1,0 +1,74 @@
+"""The processes that train together under `torchrun`. A lone process is a team of one."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+import torch
+from torch import distributed, nn
+
+from matcher.runtime.errors import DeviceError
+
+
+@dataclass(frozen=True)
+class Team:
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        return self.rank == 0
+
+    def share_gradients(self, module: nn.Module) -> nn.Module:
+        if self.size == 1:
+            return module
+        # The hybrid's sequential matching joins in only after a while.
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True, broadcast_buffers=False)
+
+    def agree(self, value: float) -> float:
+        """The leader's value, so that all take the same decision from a clock or a score."""
+        if self.size == 1:
+            return value
+        shared = torch.tensor(value, dtype=torch.double, device=self.device)
+        distributed.broadcast(shared, 0)
+        return shared.item()
+
+    def mixed_precision(self) -> torch.autocast:
+        """bf16 where the hardware multiplies it natively. It has fp32's range, so it needs no loss scaling."""
+        if self.device.type == "cuda":
+            native = torch.cuda.is_bf16_supported(including_emulation=False)
+        else:
+            native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
+
+
+@contextmanager
+def join_team(device: str) -> Iterator[Team]:
+    size, chosen = int(os.environ.get("WORLD_SIZE", "1")), _choose(device)
+    if size == 1:
+        yield Team(chosen)
+        return
+    if chosen.type == "cuda":
+        torch.cuda.set_device(chosen)
+    distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
+    try:
+        yield Team(chosen, distributed.get_rank(), size)
+    finally:
+        distributed.destroy_process_group()
+
+
+def _choose(device: str) -> torch.device:
+    kind, _, number = device.partition(":")
+    if kind not in ("auto", "cpu", "cuda") or (number and not number.isdecimal()):
+        raise DeviceError(f"cannot train on {device!r}; choose auto, cpu, cuda or cuda:N")
+    if kind == "cpu" or (kind == "auto" and not torch.cuda.is_available()):
+        return torch.device("cpu")
+    index = int(number or os.environ.get("LOCAL_RANK", "0"))
+    if index >= torch.cuda.device_count():
+        raise DeviceError(
+            f"PyTorch {torch.__version__} sees {torch.cuda.device_count()} CUDA devices, so {device!r} is not there; "
+            "install a CUDA build and a driver, or train with --device cpu"
+        )
+    return torch.device("cuda", index)

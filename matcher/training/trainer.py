@@ -1,0 +1,171 @@
+"""The training loop: steps, validation, early stopping and checkpoints."""
+
+import copy
+import logging
+import os
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from matcher.models.hybrid import Hybrid
+from matcher.models.network import Network
+from matcher.runtime.errors import InputError
+from matcher.training.checkpoint import Checkpoint, save_checkpoint
+from matcher.training.corpus import Corpus
+from matcher.training.hybrid_loss import HybridLoss
+from matcher.training.paper_loss import PaperLoss
+from matcher.training.recipe import Recipe
+from matcher.training.team import Team
+from matcher.training.validation import judge, part_scores
+
+logger = logging.getLogger(__name__)
+E = lambda k, d: type(d)(os.environ.get(k, d))
+
+_WARMUP_STEPS = 30
+# A pretrained transformer forgets at the rate that suits new layers.
+_PRETRAINED_RATE = E("PRE", 0.04)
+
+
+class Trainer:
+    """Validation and the result use a running average of the weights, which is steadier than the weights."""
+
+    def __init__(
+        self, network: Network, corpus: Corpus, valid: Corpus, recipe: Recipe, team: Team, start: Checkpoint, path: Path
+    ) -> None:
+        self.network = network.to(team.device)
+        self.corpus, self.valid, self.recipe, self.team, self.start, self.path = corpus, valid, recipe, team, start, path
+        self.progress = start.progress
+        self.average = copy.deepcopy(self.network).requires_grad_(False)
+        self.best = _snapshot(self.average)
+        self.optimizer = torch.optim.AdamW(_parameter_groups(network), weight_decay=E("WD", 0.05), fused=True)
+        if isinstance(network, Hybrid):
+            self.loss = team.share_gradients(HybridLoss(network, corpus, recipe))
+        else:
+            self.loss = team.share_gradients(PaperLoss(network, corpus, recipe))
+        takes_lone_negatives = recipe.negatives == "given" and not isinstance(network, Hybrid)
+        self.examples = np.flatnonzero(takes_lone_negatives | (corpus.replies >= 0))
+        self.batches_per_epoch = max(1, len(self.examples) // max(recipe.batch_size, 2 * team.size))
+        self._validation_seconds = 0.0
+        if start.tensors:
+            self._restore(start)
+
+    def run(self, report: Callable[[float, str], None]) -> Network:
+        """Train until time, epochs or patience run out, and return the best network."""
+        state = self.progress
+        began = time.monotonic() - state.seconds
+        checked_step, checked_at = state.step, state.seconds
+        batches = self._batches()
+        while True:
+            loss = 0.0 if self._finished() else self._step(batches[state.batch])
+            if state.batch == len(batches):
+                state.epoch, state.batch = state.epoch + 1, 0
+                batches = self._batches()
+            state.seconds = self.team.agree(time.monotonic() - began)
+            report(self._spent(), f"epoch {state.epoch + 1}, loss {loss:.3f}")
+            finished = self._finished()
+            if finished or self._validation_due(state.step - checked_step, state.seconds - checked_at):
+                self._validate()
+                now = self.team.agree(time.monotonic() - began)
+                self._validation_seconds, state.seconds = now - state.seconds, now
+                checked_step, checked_at = state.step, now
+                if finished or state.setbacks >= self.recipe.patience:
+                    self.average.load_state_dict(self.best)
+                    return self.average
+
+    def _batches(self) -> list[np.ndarray]:
+        """Whole chats in a random order, so that a message is encoded once for all the examples that hold it."""
+        chats = self.corpus.chats[self.examples]
+        places = np.random.default_rng([self.recipe.seed, self.progress.epoch]).permutation(chats.max() + 1)
+        batches = np.array_split(self.examples[np.argsort(places[chats], kind="stable")], self.batches_per_epoch)
+        return [np.array_split(batch, self.team.size)[self.team.rank] for batch in batches]
+
+    def _step(self, examples: np.ndarray) -> float:
+        state = self.progress
+        rng = np.random.default_rng([self.recipe.seed, state.step, self.team.rank, 1])
+        torch.manual_seed(int(rng.integers(2**62)))
+        rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._spent()))
+        for group in self.optimizer.param_groups:
+            group["lr"] = self.recipe.learning_rate * group["share"] * rate
+        self.network.train()
+        with self.team.mixed_precision():
+            loss = self.loss(examples, rng, max(self._spent(), state.step / self.batches_per_epoch / 4))
+        if not torch.isfinite(loss):
+            raise InputError(f"training diverged at step {state.step}; lower the learning rate")
+        self.optimizer.zero_grad()
+        loss.backward()
+        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
+        self.optimizer.step()
+        state.step, state.batch = state.step + 1, state.batch + 1
+        with torch.no_grad():
+            for averaged, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
+                averaged.lerp_(weight, max(0.002, 9 / (state.step + 9)))
+        return loss.item()
+
+    def _spent(self) -> float:
+        """The share of the budget that is used; 0 if there is none."""
+        state, recipe = self.progress, self.recipe
+        by_time = (state.seconds + self._validation_seconds) / (60 * recipe.minutes) if recipe.minutes else 0
+        by_epochs = (state.epoch + state.batch / self.batches_per_epoch) / recipe.epochs if recipe.epochs else 0
+        return min(1.0, max(by_time, by_epochs))
+
+    def _finished(self) -> bool:
+        return self._spent() >= 1
+
+    def _validation_due(self, steps: int, seconds: float) -> bool:
+        if seconds < 6 * self._validation_seconds and self.recipe.minutes:
+            return False
+        on_the_clock = self.recipe.minutes is not None and seconds >= min(300, 60 * self.recipe.minutes / 5)
+        return on_the_clock or steps >= min(max(self.batches_per_epoch, 20), 1000)
+
+    def _validate(self) -> None:
+        state = self.progress
+        with self.team.mixed_precision():
+            parts = part_scores(self.average, self.valid)
+        result = judge(parts, self.valid)
+        loss = self.team.agree(result.loss)
+        if state.best_loss is None or loss < state.best_loss:
+            state.best_loss, state.setbacks, self.best = loss, 0, _snapshot(self.average)
+        else:
+            state.setbacks, state.slowdown = state.setbacks + 1, state.slowdown * 0.6
+        if self.team.leads:
+            logger.info(
+                "step %d, %.0f s: validation loss %.4f, recall@1 %.3f", state.step, state.seconds, loss, result.metrics[0]
+            )
+            if E("DEBUG", 0):
+                print(np.round(result.blend, 2), [round(judge(parts[:, c], self.valid).metrics[0], 3) for c in ([0], [1], [0, 1]) if parts.shape[1] > 1], flush=True)
+            self._save()
+
+    def _save(self) -> None:
+        sections = {"weights": self.network.state_dict(), "average": self.average.state_dict(), "best": self.best}
+        moments = self.optimizer.state_dict()["state"]
+        sections["optimizer"] = {f"{number}/{key}": t for number, own in moments.items() for key, t in own.items()}
+        tensors = {f"{name}/{key}": tensor for name, section in sections.items() for key, tensor in section.items()}
+        save_checkpoint(self.path, replace(self.start, progress=self.progress, tensors=tensors))
+
+    def _restore(self, checkpoint: Checkpoint) -> None:
+        self.network.load_state_dict(checkpoint.section("weights"))
+        self.average.load_state_dict(checkpoint.section("average"))
+        self.best = checkpoint.section("best")
+        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        for name, tensor in checkpoint.section("optimizer").items():
+            number, key = name.split("/")
+            moments[int(number)][key] = tensor
+        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        if self.progress.batch >= self.batches_per_epoch:  # the batch size has grown
+            self.progress.epoch, self.progress.batch = self.progress.epoch + 1, 0
+
+
+def _parameter_groups(network: Network) -> list[dict[str, object]]:
+    pretrained = [weight for name, weight in network.named_parameters() if name.startswith("encoder.model.")]
+    new = [weight for name, weight in network.named_parameters() if not name.startswith("encoder.model.")]
+    return [{"params": new, "share": 1.0}, {"params": pretrained, "share": _PRETRAINED_RATE}]
+
+
+def _snapshot(network: Network) -> dict[str, Tensor]:
+    return {name: tensor.clone() for name, tensor in network.state_dict().items()}

@@ -1,0 +1,75 @@
+"""Scoring the validation groups, and fitting on them what training data would overstate."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from torch.nn import functional as F
+
+from matcher.data.sampling import GROUP_SIZE
+from matcher.evaluation.metrics import group_metrics
+from matcher.models.hybrid import Hybrid
+from matcher.models.network import Network
+from matcher.runtime.calibration import fit_logistic
+from matcher.training.corpus import Corpus
+from matcher.training.staged import make_batch, stage_inputs
+
+
+@dataclass(frozen=True)
+class Validation:
+    loss: float
+    metrics: list[float]
+    blend: list[float]
+    scores: np.ndarray
+
+
+def part_scores(network: Network, corpus: Corpus) -> np.ndarray:
+    """[candidates, parts]: the hybrid's three scores, or another network's one."""
+    network.eval()
+    rows = 256 if network.fuses else 1000
+    cuts = np.unique(corpus.starts[:-1] // rows, return_index=True)[1]
+    scores = []
+    with torch.no_grad():
+        for examples in np.split(np.arange(len(corpus)), cuts[1:]):
+            owners, places = corpus.rows(examples)
+            inputs = stage_inputs(network, make_batch(network, corpus, examples, owners, corpus.candidates[places]))
+            parts = network.parts(*inputs) if isinstance(network, Hybrid) else network.accumulate(*inputs)[:, None]
+            scores.append(parts.float().cpu().numpy())
+    return np.concatenate(scores)
+
+
+def judge(parts: np.ndarray, corpus: Corpus) -> Validation:
+    blend, loss = _fit_blend(parts, corpus)
+    scores = parts @ blend
+    spans = zip(corpus.starts[:-1], corpus.starts[1:], strict=True)
+    metrics = np.mean([group_metrics(scores[a:b], corpus.labels[a:b].tolist()) for a, b in spans], axis=0)
+    return Validation(loss, metrics.tolist(), blend.tolist(), scores)
+
+
+def fit_calibration(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:
+    """The slope and bias from logit to probability, for lists in which one candidate in ten is right."""
+    slope, bias = fit_logistic(scores[:, None], labels, np.array([1.0, -scores.mean()]), pull=0.1)
+    odds = labels.mean() / (1 - labels.mean())
+    # A slope below zero would order probabilities against scores.
+    return max(float(slope), 1e-3), float(bias - np.log(odds * (GROUP_SIZE - 1)))
+
+
+def _fit_blend(parts: np.ndarray, corpus: Corpus) -> tuple[np.ndarray, float]:
+    """The positive weights under which right replies are likeliest. A score that memorised its data gets less."""
+    scores, labels = torch.from_numpy(parts).double(), torch.from_numpy(corpus.labels).double()
+    owners = torch.from_numpy(corpus.rows(np.arange(len(corpus)))[0])
+    raw = torch.zeros(parts.shape[1], dtype=torch.double, requires_grad=True)
+    optimizer = torch.optim.LBFGS([raw], max_iter=40, line_search_fn="strong_wolfe")
+
+    def objective() -> torch.Tensor:
+        optimizer.zero_grad()
+        logits = scores @ F.softplus(raw)
+        peaks = logits.new_zeros(len(corpus)).scatter_reduce(0, owners, logits.detach(), "amax", include_self=False)
+        logits = logits - peaks[owners]
+        totals = logits.new_zeros(len(corpus)).index_add(0, owners, logits.exp())
+        loss = (((totals.log()[owners] - logits) * labels).sum() + 0.5 * raw.square().sum()) / labels.sum()
+        loss.backward()
+        return loss
+
+    optimizer.step(objective)
+    return F.softplus(raw).detach().numpy(), objective().item()

@@ -1,0 +1,42 @@
+"""Whole chats, and the examples that they hold. Training and the pool both learn from these."""
+
+import hashlib
+import json
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from matcher.runtime.errors import InputError
+from matcher.runtime.messages import ASSISTANT, USER, Turn, as_list, describe, read_turns
+
+
+@dataclass(frozen=True)
+class Chat:
+    turns: tuple[Turn, ...]
+    id: str | None = None
+
+    def examples(self, max_turns: int, speaker: int = ASSISTANT) -> Iterator[tuple[tuple[Turn, ...], str]]:
+        """Each reply of one speaker, after the turns that led to it. An opening line answers nothing."""
+        for at, turn in enumerate(self.turns):
+            if at and turn.speaker == speaker:
+                yield self.turns[max(0, at - max_turns) : at], turn.text
+
+    def digest(self) -> int:
+        """64 bits that stand for what was said, whatever the chat's id."""
+        return int.from_bytes(hashlib.blake2b(json.dumps(self.turns).encode(), digest_size=8).digest())
+
+
+def read_chat(chat: Any) -> Chat:
+    """A chat from `{"id", "messages"}` or from its messages alone. Plain strings start with the user."""
+    if isinstance(chat, Chat):
+        return chat
+    chat_id = None
+    if isinstance(chat, Mapping):
+        if "messages" not in chat:
+            raise InputError(f'a chat needs the key "messages"; this one has {describe(list(chat))}')
+        chat_id, chat = chat.get("id"), chat["messages"]
+    messages = as_list(chat, "a chat's messages", "strings or {role, content} objects")
+    turns = read_turns(messages)
+    if turns and isinstance(messages[0], str):
+        turns = tuple(Turn(ASSISTANT if at % 2 else USER, t.text) for at, t in enumerate(turns) if t.text.strip())
+    return Chat(turns, None if chat_id is None else str(chat_id))
