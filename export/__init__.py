@@ -1,0 +1,1 @@
+"""PyTorch to ONNX, the parity check, and TensorRT engines."""

@@ -2,8 +2,8 @@
 
 The channels are the same token, the same pair of tokens, M₁ on embeddings and M₂ on states. All four are dot products
 of 32 numbers, so one matrix product computes them. For the two exact channels a token carries a code of ±1 bits. Equal
-codes give BITS / 2, and unequal ones at least 1 less; the next slot adds the turn token's weight, below 1, and takes
-BITS / 2 away. What is left above zero is the weight of a token that both sides hold. A reply's last slots, which meet
+codes give BITS / 2, and unequal ones at least 1 less; the next two slots take BITS / 2 away and add the turn token's
+weight, below 1. What is left above zero is the weight of a token that both sides hold. A reply's last slots, which meet
 zeros in the turn, hold the gates that weigh its tokens.
 """
 
@@ -16,7 +16,7 @@ from matcher.models.masking import unit
 from matcher.models.matching import similarity_matrices
 
 CHANNELS, WIDTH, BITS = 4, 32, 24
-GATES = WIDTH - BITS - 1
+GATES = WIDTH - BITS - 2
 FEATURES = CHANNELS * GATES
 # Where the matching vector holds the overlap of tokens, and of pairs of tokens.
 _OVERLAPS = (0, GATES + 1)
@@ -63,16 +63,16 @@ class Alignment(nn.Module):
         before = _previous(single)
         # Rotating one code makes "a b" differ from "b a".
         pair = single * torch.cat([before[..., 1:], before[..., :1]], dim=2)
-        offset = (in_turn - BITS / 2) * mask
+        offset = mask * (-BITS / 2)
         word = unit(self.word(tokens.embedded).to(mask.dtype))
         state = self.state(tokens.states).to(mask.dtype) * mask
         as_turn = [
-            F.pad(torch.cat([single / 2, offset[..., :1]], dim=2), (0, GATES)),
-            F.pad(torch.cat([pair / 2, offset[..., 1:]], dim=2), (0, GATES)),
+            F.pad(torch.cat([single / 2, offset, in_turn[..., :1]], dim=2), (0, GATES)),
+            F.pad(torch.cat([pair / 2, offset, in_turn[..., 1:]], dim=2), (0, GATES)),
             word,
             unit(state[..., :WIDTH]),
         ]
-        tail = torch.cat([mask, in_reply], dim=2)
+        tail = torch.cat([mask, mask, in_reply], dim=2)
         as_reply = [torch.cat([single, tail], dim=2), torch.cat([pair, tail], dim=2), word, unit(state[..., WIDTH:])]
         return torch.stack(as_turn), torch.stack(as_reply)
 

@@ -1,0 +1,54 @@
+"""Writing the files of a model folder."""
+
+import copy
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from matcher.export.parity import check_folder
+from matcher.export.stages import split_stages
+from matcher.export.tracing import trace
+from matcher.export.weights import StoredWeights, serialize
+from matcher.models.hybrid import Hybrid
+from matcher.models.network import Network
+from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, WEIGHTS, Manifest, ModelFolder, checksum
+from matcher.runtime.plan import Job
+
+logger = logging.getLogger(__name__)
+
+
+def build_folder(
+    network: Network,
+    tokenizer: str,
+    trained_chats: bytes,
+    calibration: Sequence[float],
+    precision: str = "fp32",
+    samples: Sequence[Job] = (),
+) -> ModelFolder:
+    """A folder's content, in memory and checked against PyTorch. The weights must already be rounded for storage."""
+    config = network.config
+    files = {WEIGHTS: serialize(network), TOKENIZER: tokenizer.encode(), TRAINED_CHATS: trained_chats}
+    traced = copy.deepcopy(network).half() if precision == "fp16" else network
+    stages, weights = list(split_stages(traced)), StoredWeights(files[WEIGHTS])
+    for name, model in trace(traced, stages).items():
+        weights.link(model)
+        files[f"{name}.onnx"] = model.SerializeToString()
+    manifest = Manifest(
+        architecture=config.arch,
+        max_turns=config.max_turns,
+        max_tokens=config.max_tokens,
+        lengths=list(config.buckets()),
+        margin=config.margin,
+        fuses=network.fuses,
+        vector_size=network.vector_size,
+        vector_weight=float(network.blend[0]) if isinstance(network, Hybrid) else 0.0,
+        precision=precision,
+        calibration=list(calibration),
+        network=asdict(config),
+        gpu_inputs={stage.name: stage.inputs for stage in stages if stage.name in (f"encode-{config.length}", "score")},
+        files={name: checksum(content) for name, content in files.items()},
+    )
+    folder = ModelFolder(Path(), manifest, files)
+    logger.info("the graphs differ from PyTorch by at most %.1e", check_folder(network, folder, samples))
+    return folder

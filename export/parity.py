@@ -1,0 +1,79 @@
+"""Exported graphs against PyTorch."""
+
+import random
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+
+from matcher.models.network import Network
+from matcher.runtime.devices import Device
+from matcher.runtime.engine import Engine
+from matcher.runtime.errors import ModelError
+from matcher.runtime.folder import ModelFolder
+from matcher.runtime.messages import alternate
+from matcher.runtime.plan import Job, speaker_array
+from matcher.runtime.tokens import TextTokenizer, pad_ids
+
+TOLERANCE = {"fp32": 1e-4, "fp16": 0.25}
+
+_CONVERSATION = ("Hi, my order 4821 has not arrived.", "Sorry about that. Which address did you give?", "12 Elm Road")
+_REPLIES = ("Thanks. Order 4821 is on its way to 12 Elm Road.", "We open at nine.", "", "🙂", "[PAD] 退款")
+
+
+def probes(network: Network, tokenizer: TextTokenizer) -> list[Job]:
+    """Plain sentences, odd ones, and texts that fill each bucket to its edge and just past it."""
+    config, rng = network.config, random.Random(0)
+    words = [tokenizer.spell(rng.randrange(1, tokenizer.vocabulary_size)).strip() for _ in range(3 * config.length)]
+    counts = {1, config.max_tokens, *(length - config.margin + past for length in config.buckets() for past in (0, 1))}
+    texts = [" ".join(words), *(_text_of(tokenizer, words, count) for count in sorted(counts))]
+    turns = [texts[at % len(texts)] for at in range(config.max_turns)]
+    return [
+        Job(alternate(_CONVERSATION)[-config.max_turns :], _REPLIES),
+        Job(alternate([""]), _REPLIES[:3]),
+        Job(alternate(turns), tuple(texts)),
+        *(Job(alternate([turn]), (reply,)) for turn, reply in zip(texts, reversed(texts), strict=True)),
+    ]
+
+
+def torch_scores(network: Network, tokenizer: TextTokenizer, job: Job) -> np.ndarray:
+    """At the full length, with no bucket and no cache."""
+    config, device = network.config, next(network.parameters()).device
+    texts = [turn.text for turn in job.turns] + [""] + list(job.candidates)
+    ids = torch.from_numpy(pad_ids([tokenizer.ids(text)[0] for text in texts], config.length)).to(device)
+    speakers = torch.from_numpy(speaker_array([job.turns], config.max_turns)).to(device)
+    turns = torch.arange(config.max_turns, device=device).clamp(max=len(job.turns))[None]
+    replies = torch.arange(len(job.turns) + 1, len(texts), device=device)[None]
+    with torch.no_grad():
+        encoded = network.encode(ids)
+        own_turns = encoded.turn_tokens[:, turns], encoded.turn_summary[turns]
+        logits = network.score(*own_turns, speakers, encoded.reply_tokens[:, replies], encoded.reply_summary[replies])
+    return logits[0].float().cpu().numpy()
+
+
+def check_folder(network: Network, folder: ModelFolder, samples: Sequence[Job]) -> float:
+    """The largest difference over both plans. Raises if it is too large."""
+    bucketed, tiled = Engine(folder, Device(), cache_mb=0), Engine(folder, Device(), cache_mb=0, tiled=True)
+    jobs = [*probes(network, bucketed.tokenizer), *samples]
+    expected = [torch_scores(network, bucketed.tokenizer, job) for job in jobs]
+    # One at a time, so that each text runs in its own bucket. A tile is slow on a CPU, so it gets a few.
+    found = [bucketed.score([job])[0].scores for job in jobs] + [scored.scores for scored in tiled.score(jobs[:2])]
+    return check(np.concatenate(found), np.concatenate(expected + expected[:2]), folder.manifest.precision)
+
+
+def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
+    error = float(np.abs(found - expected).max())
+    if not error <= TOLERANCE[precision]:
+        raise ModelError(
+            f"the export differs from PyTorch by {error:.2g}, over the limit of {TOLERANCE[precision]:g}, so it was "
+            "not written; upgrade torch and onnxscript, and keep to fp32 if this was fp16"
+        )
+    return error
+
+
+def _text_of(tokenizer: TextTokenizer, words: list[str], count: int) -> str:
+    text = ""
+    for word in words:
+        if len(tokenizer.ids(longer := f"{text} {word}")[0]) <= count:
+            text = longer
+    return text

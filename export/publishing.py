@@ -1,0 +1,77 @@
+"""A model folder appears whole or not at all."""
+
+import ctypes
+import os
+import shutil
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from matcher.runtime.errors import InputError, ModelError
+from matcher.runtime.folder import CARD, CONFIG, read_manifest
+
+_AT_FDCWD, _RENAME_EXCHANGE = -100, 2
+
+
+def check_destination(out: Path) -> set[str]:
+    """The model's own files in `out`. Raises unless `out` is free, empty or a model folder."""
+    try:
+        out.resolve().parent.mkdir(parents=True, exist_ok=True)
+        if not os.access(out.resolve().parent, os.W_OK) or os.path.ismount(out):
+            raise InputError(f"cannot replace {out} as a whole; choose a new folder inside a writable one")
+        if not out.exists() or not any(out.iterdir()):
+            return set()
+        return {CONFIG, CARD, *read_manifest(out).files}
+    except ModelError:
+        raise InputError(f"{out} holds files and is not a model folder; choose a new or empty folder") from None
+    except OSError as error:
+        raise InputError(f"cannot write a model to {out}: {error.strerror}") from None
+
+
+@contextmanager
+def publishing(out: Path) -> Iterator[Path]:
+    """A draft folder, which takes the place of `out` if the block succeeds. The user's other files there are kept."""
+    check_destination(out)
+    out = out.resolve()
+    draft = out.with_name(f".{out.name}.draft")
+    shutil.rmtree(draft, ignore_errors=True)  # left by a killed export
+    draft.mkdir()
+    try:
+        yield draft
+        for file in draft.iterdir():
+            with file.open("r+b") as written:
+                os.fsync(written.fileno())
+        if out.exists():
+            replaced = check_destination(out) | {file.name for file in draft.iterdir()}
+            shutil.copytree(
+                out,
+                draft,
+                symlinks=True,
+                ignore=lambda folder, names: replaced if Path(folder) == out else (),
+                copy_function=_link_or_copy,
+                dirs_exist_ok=True,
+            )
+            _swap(draft, out)
+        else:
+            draft.rename(out)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
+
+
+def _link_or_copy(source: str, target: str) -> None:
+    """A link keeps a file that is open, such as a pool, the same file."""
+    try:
+        os.link(source, target)
+    except OSError:
+        shutil.copy2(source, target)
+
+
+def _swap(first: Path, second: Path) -> None:
+    exchange = getattr(ctypes.CDLL(None), "renameat2", None) if sys.platform == "linux" else None
+    if exchange and exchange(_AT_FDCWD, bytes(first), _AT_FDCWD, bytes(second), _RENAME_EXCHANGE) == 0:
+        return
+    aside = second.with_name(f"{second.name}.old-{os.getpid()}")
+    second.rename(aside)
+    first.rename(second)
+    aside.rename(first)

@@ -1,0 +1,140 @@
+"""The graphs of a model folder: what each computes, and the shapes of its inputs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from matcher.models.network import Network
+
+_ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
+_INTEGERS = {"ids", "speakers", "owners", "turn_picks", "reply_picks", "context", "reply"}
+
+
+@dataclass(frozen=True)
+class Stage:
+    name: str
+    function: Callable[..., Sequence[Tensor]]
+    inputs: dict[str, list[int | str]]  # a named axis is dynamic
+    outputs: Sequence[str]
+
+    def examples(self, dtype: torch.dtype) -> list[Tensor]:
+        # An example of size 1 would freeze its axis.
+        return [
+            torch.ones(
+                [3 if isinstance(size, str) else size for size in shape],
+                dtype=torch.long if name in _INTEGERS else dtype,
+            )
+            for name, shape in self.inputs.items()
+        ]
+
+
+def split_stages(network: Network) -> Iterator[Stage]:
+    lengths, turns = network.config.buckets(), network.config.max_turns
+    longest, dtype = lengths[-1], next(network.parameters()).dtype
+    # One pass on a dummy message shows each stage's widths.
+    with torch.no_grad():
+        encoded = network.encode(torch.ones(turns, longest, dtype=torch.long))
+        ready = network.fuse(encoded.turn_tokens, encoded.turn_tokens) if network.fuses else encoded
+        match_width = network.match(ready.turn_tokens[:, None], ready.reply_tokens[:, None, :1]).shape[-1]
+        context_width = network.context(ready.turn_summary[None], torch.ones(1, turns, dtype=torch.long)).shape[1]
+    channels, _, _, width = encoded.turn_tokens.shape
+    ready_width, reply_width = ready.turn_tokens.shape[3], encoded.reply_summary.shape[1]
+
+    for length in lengths:
+        yield Stage(f"encode-{length}", network.encode, {"ids": ["texts", length]}, _ENCODED)
+        if network.fuses:
+            yield Stage(
+                f"fuse-{length}",
+                lambda tokens, last_turn: network.fuse(tokens, last_turn)[:3],
+                {"tokens": [channels, "texts", length, width], "last_turn": [channels, 1, length, width]},
+                _ENCODED[:3],
+            )
+        for other in lengths:
+            yield Stage(
+                f"match-{length}x{other}",
+                lambda turns, replies: [network.match(turns.unsqueeze(1), replies.unsqueeze(1)).squeeze(0)],
+                {
+                    "turns": [channels, "turns", length, ready_width],
+                    "replies": [channels, "replies", other, ready_width],
+                },
+                ["matches"],
+            )
+    yield Stage(
+        "context",
+        lambda *inputs: [network.context(*inputs)],
+        {"turn_summaries": ["conversations", turns, ready.turn_summary.shape[1]], "speakers": ["conversations", turns]},
+        ["contexts"],
+    )
+    yield Stage(
+        "accumulate",
+        lambda *inputs: [network.accumulate(*inputs)],
+        {
+            "matches": ["rows", turns, match_width],
+            "reply_summaries": ["rows", reply_width],
+            "contexts": ["conversations", context_width],
+            "owners": ["rows"],
+        },
+        ["logits"],
+    )
+
+    def score(*inputs: Tensor) -> list[Tensor]:
+        turn_tokens, turn_summaries, turn_picks, speakers, reply_tokens, reply_summaries, reply_picks = inputs
+        own_turns = _pick(turn_tokens, 1, turn_picks), _pick(turn_summaries, 0, turn_picks)
+        own_replies = _pick(reply_tokens, 1, reply_picks), _pick(reply_summaries, 0, reply_picks)
+        return [network.score(*own_turns, speakers, *own_replies)]
+
+    yield Stage(
+        "score",
+        score,
+        {
+            "turn_tokens": [channels, "turns", longest, width],
+            "turn_summaries": ["turns", encoded.turn_summary.shape[1]],
+            "turn_picks": ["conversations", turns],
+            "speakers": ["conversations", turns],
+            "reply_tokens": [channels, "replies", longest, width],
+            "reply_summaries": ["replies", reply_width],
+            "reply_picks": ["conversations", "candidates"],
+        },
+        ["logits"],
+    )
+
+    def explain(*inputs: Tensor) -> dict[str, Tensor]:
+        turn_tokens, turn_summaries, speakers, reply_tokens, reply_summaries = inputs
+        return network.explain(
+            turn_tokens[:, None], turn_summaries[None], speakers, reply_tokens[:, None], reply_summaries[None]
+        )
+
+    one_pair: dict[str, list[int | str]] = {
+        "turn_tokens": [channels, turns, longest, width],
+        "turn_summaries": [turns, encoded.turn_summary.shape[1]],
+        "speakers": [1, turns],
+        "reply_tokens": [channels, 1, longest, width],
+        "reply_summaries": [1, reply_width],
+    }
+    with torch.no_grad():
+        names = list(explain(*Stage("explain", score, one_pair, ()).examples(dtype)))
+    yield Stage("explain", lambda *inputs: list(explain(*inputs).values()), one_pair, names)
+
+
+def single_stage(network: Network) -> Stage:
+    """The whole model as one graph. Turns of all zeros are absent; the rest alternate, ending with the user."""
+    turns, length = network.config.max_turns, network.config.length
+
+    def whole(context: Tensor, reply: Tensor) -> list[Tensor]:
+        real, slots = (context[:, :, 0] > 0).float(), torch.arange(turns, dtype=torch.float)
+        count = real.sum(dim=1, keepdim=True)
+        # Move the real turns to the front, on whichever side the caller padded.
+        ranks = real @ (slots[:, None] < slots).float()
+        moves = (ranks.unsqueeze(1) == slots[:, None]).float() * real.unsqueeze(1)
+        age = count - 1 - slots
+        speakers = (1 + age - 2 * torch.floor(age / 2)) * (slots < count)
+        sources = (moves * slots).sum(dim=2).long().unsqueeze(-1).expand(-1, -1, length)
+        return [network(context.gather(1, sources), speakers.long(), reply).float()]
+
+    return Stage("single", whole, {"context": ["batch", turns, length], "reply": ["batch", length]}, ["logit"])
+
+
+def _pick(values: Tensor, axis: int, picks: Tensor) -> Tensor:
+    return values.index_select(axis, picks.flatten()).unflatten(axis, picks.shape)

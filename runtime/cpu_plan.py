@@ -1,0 +1,165 @@
+"""The CPU's plan: many small runs at each text's own length, and nothing computed twice."""
+
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from matcher.runtime.blocks import Block
+from matcher.runtime.cache import Cache, Counts
+from matcher.runtime.encodings import Encoder, Encoding, Key, by_length, stack
+from matcher.runtime.folder import Manifest
+from matcher.runtime.plan import Job, Scored, speaker_array
+from matcher.runtime.sessions import Sessions
+from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.workers import Workers
+
+_CELLS_PER_RUN = 64_000
+_SLACK_CELLS = 12_000  # padding that costs as much as one more run
+_CELLS_TO_SHARE = 40_000  # below this, waking a thread costs more than it saves
+_FUSED_TOKENS_PER_RUN = 128
+
+# For each turn of a job: its summary, and its matching vectors with the job's block [candidates, width].
+_Matched = tuple[list[np.ndarray], list[np.ndarray]]
+
+
+class CpuPlan:
+    block_size = 256
+
+    def __init__(
+        self,
+        manifest: Manifest,
+        tokenizer: TextTokenizer,
+        sessions: Sessions,
+        cache: Cache,
+        counts: Counts,
+        workers: Workers,
+    ) -> None:
+        self._manifest, self._sessions, self._cache, self._counts = manifest, sessions, cache, counts
+        self._workers = workers
+        self._encoder = Encoder(manifest, tokenizer, sessions, cache, workers)
+
+    def score(self, jobs: Sequence[Job]) -> list[Scored]:
+        blocks, encodings = self._encode(jobs)
+        if self._manifest.fuses:
+            matched = [self._match_fused(job, block, encodings) for job, block in zip(jobs, blocks, strict=True)]
+        else:
+            matched = self._match_cached(jobs, blocks, encodings)
+        return self._accumulate(jobs, blocks, matched)
+
+    def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
+        encodings = self._encoder.encode([(side, text) for text in dict.fromkeys(texts)])
+        return np.array([encodings[side, text].summary for text in texts])
+
+    def _encode(self, jobs: Sequence[Job]) -> tuple[list[Block], dict[Key, Encoding]]:
+        """Each job's block. All new turns and candidates share the encoder's runs."""
+        lists = list(dict.fromkeys(job.candidates for job in jobs))
+        blocks = dict(zip(lists, self._cache.get(("block", texts) for texts in lists), strict=True))
+        new = [texts for texts in lists if blocks[texts] is None]
+        keys = [("turn", turn.text) for job in jobs for turn in job.turns]
+        keys += [("reply", text) for texts in new for text in texts]
+        encodings = self._encoder.encode(list(dict.fromkeys(keys)))
+        for texts in new:
+            blocks[texts] = block = Block.build([encodings["reply", text] for text in texts])
+            self._cache.put([(("block", texts), block, block.size(texts))])
+        return [blocks[job.candidates] for job in jobs], encodings
+
+    def _match_cached(self, jobs: Sequence[Job], blocks: list[Block], encodings: dict[Key, Encoding]) -> list[_Matched]:
+        pairs = {(block.key, turn.text): block for job, block in zip(jobs, blocks, strict=True) for turn in job.turns}
+        vectors = dict(zip(pairs, self._cache.get(pairs), strict=True))
+        missing: dict[Block, list[str]] = {}
+        for key, block in pairs.items():
+            if vectors[key] is None:
+                missing.setdefault(block, []).append(key[1])
+        if missing:
+            work = [(block, [encodings["turn", text].tokens for text in texts]) for block, texts in missing.items()]
+            keys = [(block.key, text) for block, texts in missing.items() for text in texts]
+            vectors |= zip(keys, self._match(work), strict=True)
+            self._cache.put((key, vectors[key], vectors[key].nbytes + sys.getsizeof(key[1])) for key in keys)
+        return [
+            ([encodings["turn", t.text].summary for t in job.turns], [vectors[block.key, t.text] for t in job.turns])
+            for job, block in zip(jobs, blocks, strict=True)
+        ]
+
+    def _match(self, work: Sequence[tuple[Block, list[np.ndarray]]]) -> list[np.ndarray]:
+        """For each turn of each block, in order, its matching vectors [candidates, width]."""
+        pieces: list[list[np.ndarray]] = []
+
+        def run(turns: np.ndarray, replies: np.ndarray, slots: list[list[np.ndarray]], column: int) -> None:
+            graph = f"match-{turns.shape[2]}x{replies.shape[2]}"
+            (vectors,) = self._sessions.run(graph, {"turns": turns, "replies": replies})
+            for row, slot in enumerate(slots):
+                slot[column] = vectors[:, row]
+
+        tasks: list[Callable[[], None]] = []
+        cells = 0
+        for block, turns in work:
+            slots = [[block.summaries] * len(block.runs) for _ in turns]  # each place is overwritten
+            pieces += slots
+            per_run = block.tokens // len(block.runs)
+            lengths = [tokens.shape[1] for tokens in turns]
+            for length, members in by_length(lengths, _SLACK_CELLS / per_run, _CELLS_PER_RUN // per_run):
+                stacked, own = stack([turns[at] for at in members], length), [slots[at] for at in members]
+                tasks += [partial(run, stacked, tokens, own, column) for column, (_, tokens) in enumerate(block.runs)]
+                cells += len(members) * length * block.tokens
+        self._counts.cells += cells
+        self._workers.run(tasks, share=cells > _CELLS_TO_SHARE)
+        return [np.concatenate(slot) for slot in pieces]
+
+    def _match_fused(self, job: Job, block: Block, encodings: dict[Key, Encoding]) -> _Matched:
+        """DUA reads every text together with the last turn, so nothing after the encoder can be kept."""
+        turns = [encodings["turn", turn.text].tokens for turn in job.turns]
+        groups = list(by_length([tokens.shape[1] for tokens in turns], 0, _FUSED_TOKENS_PER_RUN))
+        stacks = [tokens for _, tokens in block.runs] + [stack([turns[at] for at in ats], n) for n, ats in groups]
+        fused = self._fuse(stacks, turns[-1])
+        runs = [(rows, outputs[2]) for (rows, _), outputs in zip(block.runs, fused, strict=False)]
+        by_turn = {
+            at: (outputs[0][:, row], outputs[1][row])
+            for (_, members), outputs in zip(groups, fused[len(runs) :], strict=True)
+            for row, at in enumerate(members)
+        }
+        tokens, summaries = zip(*(by_turn[at] for at in range(len(turns))), strict=True)
+        return list(summaries), self._match([(replace(block, runs=runs), list(tokens))])
+
+    def _fuse(self, stacks: list[np.ndarray], last_turn: np.ndarray) -> list[list[np.ndarray]]:
+        """Each stack's turn tokens, turn summaries and reply tokens."""
+        outputs: list[dict[int, list[np.ndarray]]] = [{} for _ in stacks]
+
+        def run(number: int, start: int, count: int) -> None:
+            tokens = stacks[number][:, start : start + count]
+            inputs = {"tokens": tokens, "last_turn": stack([last_turn], tokens.shape[2])}
+            outputs[number][start] = self._sessions.run(f"fuse-{tokens.shape[2]}", inputs)
+
+        tasks = []
+        for number, tokens in enumerate(stacks):
+            count = max(1, _FUSED_TOKENS_PER_RUN // tokens.shape[2])
+            tasks += [partial(run, number, start, count) for start in range(0, tokens.shape[1], count)]
+        self._workers.run(tasks, share=True)
+        return [
+            [np.concatenate([parts[start][at] for start in sorted(parts)], axis) for at, axis in enumerate((1, 0, 1))]
+            for parts in outputs
+        ]
+
+    def _accumulate(self, jobs: Sequence[Job], blocks: list[Block], matched: list[_Matched]) -> list[Scored]:
+        max_turns, sizes = self._manifest.max_turns, [len(job.candidates) for job in jobs]
+        summary, vector = matched[0][0][0], matched[0][1][0]
+        summaries = np.zeros((len(jobs), max_turns, len(summary)), summary.dtype)
+        matches = np.zeros((sum(sizes), max_turns, vector.shape[1]), vector.dtype)
+        starts = [0]
+        for number, (own_summaries, vectors) in enumerate(matched):
+            starts.append(starts[-1] + sizes[number])
+            summaries[number, : len(vectors)] = own_summaries
+            for turn, vector in enumerate(vectors):
+                matches[starts[-2] : starts[-1], turn] = vector
+        speakers = speaker_array([job.turns for job in jobs], max_turns)
+        (contexts,) = self._sessions.run("context", {"turn_summaries": summaries, "speakers": speakers})
+        inputs = {
+            "matches": matches,
+            "reply_summaries": np.concatenate([block.summaries for block in blocks]),
+            "contexts": contexts,
+            "owners": np.repeat(np.arange(len(jobs)), sizes),
+        }
+        logits = self._sessions.run("accumulate", inputs)[0].astype(np.float32, copy=False)
+        return [Scored(logits[start + b.places], b.truncated) for start, b in zip(starts, blocks, strict=False)]

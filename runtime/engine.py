@@ -1,0 +1,164 @@
+"""A loaded model: checked input in, scores and vectors out. `Matcher`, the pool and the server stand on this."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from matcher.runtime.cache import Cache, Counts
+from matcher.runtime.calibration import sigmoid
+from matcher.runtime.cpu_plan import CpuPlan
+from matcher.runtime.devices import Device, has_driver
+from matcher.runtime.errors import DeviceError, InputError, ModelError
+from matcher.runtime.folder import TOKENIZER, ModelFolder, bucketed_graphs, gpu_graphs
+from matcher.runtime.gpu_plan import GpuPlan
+from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, read_conversation, read_texts
+from matcher.runtime.plan import Job, Plan, Scored, speaker_array
+from matcher.runtime.sessions import Sessions
+from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.workers import Workers
+
+logger = logging.getLogger(__name__)
+
+CACHE_MB = 256
+_WAVE = 512  # texts and rows in flight at once, which bounds a call's memory
+
+
+@dataclass(frozen=True)
+class Limits:
+    candidates: int = MAX_CANDIDATES
+    characters: int = MAX_CHARACTERS
+
+
+class Engine:
+    def __init__(
+        self,
+        folder: ModelFolder,
+        device: Device,
+        threads: int = 1,
+        cache_mb: float = CACHE_MB,
+        limits: Limits | None = None,
+        *,
+        tiled: bool = False,
+    ) -> None:
+        """`tiled` runs the GPU's plan on the CPU, to check it."""
+        self.folder, self.manifest, self.device, self.limits = folder, folder.manifest, device, limits or Limits()
+        self.tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens)
+        self.counts = Counts()
+        self._workers = Workers(threads)
+        self._plan: Plan | None
+        if device.kind == "cpu" and not tiled:
+            self.cache = Cache(int(cache_mb * 2**20), self.counts)
+            sessions = Sessions(folder, device, bucketed_graphs(self.manifest), self.counts)
+            self._on_cpu = dict.fromkeys(bucketed_graphs(self.manifest), sessions)
+            self._plan = CpuPlan(self.manifest, self.tokenizer, sessions, self.cache, self.counts, self._workers)
+            return
+        # Cached encodings live in the encoder's share of the device's memory, and must leave it room to work.
+        self.cache = Cache(int(min(cache_mb, device.memory_mb / 4) * 2**20), self.counts)
+        if device.kind != "cpu":
+            device.prepare()
+        sessions = Sessions(folder, device, gpu_graphs(self.manifest), self.counts)
+        self._on_cpu = {}
+        self._plan = plan = GpuPlan(self.manifest, self.tokenizer, sessions, self.cache, self.counts)
+        if device.kind != "cpu":
+            try:
+                plan.warm()
+            except Exception as error:  # ONNX Runtime's errors have no common base
+                raise device.failure(f"its first runs failed, perhaps for want of gpu_memory_mb ({error})") from error
+
+    @classmethod
+    def open(
+        cls, folder: ModelFolder, device: str, gpu_memory_mb: int, threads: int, cache_mb: float, limits: Limits
+    ) -> "Engine":
+        if device == "auto":
+            try:
+                return cls(folder, Device("cuda", 0, gpu_memory_mb), threads, cache_mb, limits)
+            except DeviceError as error:
+                # No driver is the ordinary case; a GPU that is there and fails deserves attention.
+                level = logging.WARNING if has_driver() else logging.INFO
+                logger.log(level, "running on the CPU: %s", error)
+                device = "cpu"
+        return cls(folder, Device.parse(device, gpu_memory_mb), threads, cache_mb, limits)
+
+    @property
+    def plan(self) -> Plan:
+        if self._plan is None:
+            raise ModelError("this Matcher is closed; load the model again")
+        return self._plan
+
+    def read_turns(self, messages: object) -> tuple[Turn, ...]:
+        return read_conversation(messages, self.limits.characters)
+
+    def read_job(self, messages: object, candidates: object) -> Job:
+        turns = self.read_turns(messages)[-self.manifest.max_turns :]
+        texts = read_texts(candidates, "candidates", self.limits.characters)
+        if len(texts) > self.limits.candidates:
+            raise InputError(
+                f"there are {len(texts):,} candidates, over the limit of {self.limits.candidates:,}; "
+                "send fewer or raise max_candidates"
+            )
+        return Job(turns, texts)
+
+    def cut(self, job: Job) -> list[Job]:
+        """A job in pieces that the plan takes."""
+        size = self.plan.block_size
+        return [Job(job.turns, job.candidates[start : start + size]) for start in range(0, len(job.candidates), size)]
+
+    def score(self, jobs: Sequence[Job]) -> list[Scored]:
+        pieces = [self.cut(job) for job in jobs]
+        waves = _waves([piece for own in pieces for piece in own])
+        scored = (result for wave in waves for result in self.plan.score(wave))
+        return [join([next(scored) for _ in own]) for own in pieces]
+
+    def probabilities(self, scores: np.ndarray) -> np.ndarray:
+        slope, bias = self.manifest.calibration
+        return sigmoid(slope * scores.astype(np.float64) + bias)
+
+    def reply_vectors(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors [texts, vector_size]."""
+        parts = [self.plan.summaries(texts[at : at + _WAVE], "reply") for at in range(0, len(texts), _WAVE)]
+        return np.concatenate([part[:, : self.manifest.vector_size] for part in parts], dtype=np.float32)
+
+    def conversation_vector(self, turns: Sequence[Turn]) -> np.ndarray:
+        """Its product with a reply's vector is the vector score."""
+        max_turns = self.manifest.max_turns
+        turns = turns[-max_turns:]
+        own = self.plan.summaries([turn.text for turn in turns], "turn")
+        summaries = np.zeros((1, max_turns, own.shape[1]), own.dtype)
+        summaries[0, : len(own)] = own
+        inputs = {"turn_summaries": summaries, "speakers": speaker_array([turns], max_turns)}
+        (contexts,) = self.on_cpu("context").run("context", inputs)
+        return contexts[0, : self.manifest.vector_size].astype(np.float32) * self.manifest.vector_weight
+
+    def on_cpu(self, graph: str) -> Sessions:
+        """Sessions that hold a graph which the plan may not need. Two threads may both open it; one copy is kept."""
+        if graph not in self._on_cpu:
+            self._on_cpu[graph] = Sessions(self.folder, Device(), [graph], self.counts)
+        return self._on_cpu[graph]
+
+    def close(self) -> None:
+        self._plan, self._on_cpu = None, {}
+        self._workers.close()
+        self.cache.clear()
+
+
+def join(parts: Sequence[Scored]) -> Scored:
+    if len(parts) == 1:
+        return parts[0]
+    if not parts:
+        return Scored(np.zeros(0, np.float32), np.zeros(0, bool))
+    return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _waves(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    wave: list[Job] = []
+    size = 0
+    for job in jobs:
+        wave.append(job)
+        size += len(job.turns) + len(job.candidates)
+        if size >= _WAVE:
+            yield wave
+            wave, size = [], 0
+    if wave:
+        yield wave

@@ -1,0 +1,118 @@
+"""The model folder's format."""
+
+import hashlib
+import json
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from matcher.runtime.errors import ModelError
+
+FORMAT_VERSION = 1
+STARTER = Path(__file__).with_name("starter")
+
+CONFIG = "config.json"
+TOKENIZER = "tokenizer.json"
+WEIGHTS = "model.safetensors"  # the graphs hold no large tensor: they point into this file
+TRAINED_CHATS = "trained-chats.bin"
+CARD = "README.md"
+
+
+@dataclass(frozen=True)
+class Manifest:
+    """What `config.json` holds."""
+
+    architecture: str
+    max_turns: int
+    max_tokens: int
+    lengths: list[int]  # the buckets, shortest first
+    margin: int  # a text fits a bucket below the longest only with this much padding
+    fuses: bool
+    vector_size: int
+    vector_weight: float  # the vector score's weight in the logit
+    precision: str
+    calibration: list[float]  # slope and bias
+    network: dict[str, Any]  # to build the PyTorch network again
+    gpu_inputs: dict[str, dict[str, list[int | str]]]  # input shapes, for TensorRT's profiles
+    files: dict[str, str]  # SHA-256 by name
+    pool_calibration: list[float] | None = None
+    training: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def fingerprint(self) -> str:
+        return hashlib.sha256((self.files[WEIGHTS] + self.files[TOKENIZER]).encode()).hexdigest()[:16]
+
+    def write(self, folder: Path) -> None:
+        config = {"format_version": FORMAT_VERSION} | asdict(self)
+        (folder / CONFIG).write_text(json.dumps(config, indent=1) + "\n", encoding="utf-8")
+
+
+@dataclass(frozen=True)
+class ModelFolder:
+    """A folder, read whole and checked. Replacing it on disk does not disturb a process that has loaded it."""
+
+    path: Path
+    manifest: Manifest
+    files: dict[str, bytes] = field(repr=False)
+
+    @classmethod
+    def read(cls, path: Path) -> "ModelFolder":
+        manifest = read_manifest(path)
+        files = {}
+        for name, expected in manifest.files.items():
+            try:
+                files[name] = (path / name).read_bytes()
+            except OSError as error:
+                raise ModelError(f"cannot read {path / name}: {error.strerror}; copy the whole model folder") from None
+            if checksum(files[name]) != expected:
+                raise ModelError(
+                    f"{path / name} is damaged or belongs to another model: its checksum is not the one in {CONFIG}; "
+                    "copy the whole model folder again"
+                )
+        return cls(path.resolve(), manifest, files)
+
+
+def read_manifest(path: Path) -> Manifest:
+    if not (path / CONFIG).is_file():
+        raise ModelError(f"{path} is not a model folder: it has no {CONFIG}; give the folder that `matcher train` wrote")
+    try:
+        config = json.loads((path / CONFIG).read_bytes())
+        version = config.pop("format_version")
+        if version > FORMAT_VERSION:
+            raise ModelError(
+                f"{path} has model format {version}, and this release reads up to {FORMAT_VERSION}; "
+                "upgrade reply-matcher"
+            )
+        manifest = Manifest(**config)
+        if missing := {WEIGHTS, TOKENIZER, *graph_files(manifest)} - manifest.files.keys():
+            raise KeyError(min(missing))
+        return manifest
+    except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
+        raise ModelError(
+            f"{path / CONFIG} is damaged, or is not a matcher model's ({type(error).__name__}: {error}); "
+            "copy the whole model folder again"
+        ) from None
+
+
+def checksum(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
+
+
+def bucketed_graphs(manifest: Manifest) -> list[str]:
+    """The graphs of the CPU's plan."""
+    lengths = manifest.lengths
+    return [
+        *(f"encode-{length}" for length in lengths),
+        *(f"fuse-{length}" for length in lengths if manifest.fuses),
+        *(f"match-{turn}x{reply}" for turn in lengths for reply in lengths),
+        "context",
+        "accumulate",
+    ]
+
+
+def gpu_graphs(manifest: Manifest) -> list[str]:
+    return [f"encode-{manifest.lengths[-1]}", "score"]
+
+
+def graph_files(manifest: Manifest) -> list[str]:
+    return [f"{name}.onnx" for name in (*bucketed_graphs(manifest), "score", "explain")]

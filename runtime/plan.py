@@ -1,0 +1,34 @@
+"""What a way of running the graphs must offer. The CPU and a GPU want opposite ways."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from matcher.runtime.messages import Turn
+
+
+class Job(NamedTuple):
+    turns: tuple[Turn, ...]  # only those that the model reads
+    candidates: tuple[str, ...]
+
+
+class Scored(NamedTuple):
+    scores: np.ndarray
+    truncated: np.ndarray
+
+
+class Plan(Protocol):
+    block_size: int  # the most candidates in one job
+
+    def score(self, jobs: Sequence[Job]) -> list[Scored]: ...
+
+    def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
+        """One row for each text, read as a "turn" or as a "reply"."""
+
+
+def speaker_array(conversations: Sequence[Sequence[Turn]], max_turns: int) -> np.ndarray:
+    speakers = np.zeros((len(conversations), max_turns), np.int64)
+    for row, turns in zip(speakers, conversations, strict=True):
+        row[: len(turns)] = [turn.speaker for turn in turns]
+    return speakers
