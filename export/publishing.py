@@ -4,12 +4,10 @@ import ctypes
 import os
 import shutil
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 from matcher.runtime.errors import InputError, ModelError
-from matcher.runtime.folder import CARD, CONFIG, read_manifest
+from matcher.runtime.folder import CARD, CONFIG, ModelFolder, read_manifest
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -29,16 +27,17 @@ def check_destination(out: Path) -> set[str]:
         raise InputError(f"cannot write a model to {out}: {error.strerror}") from None
 
 
-@contextmanager
-def publishing(out: Path) -> Iterator[Path]:
-    """A draft folder, which takes the place of `out` if the block succeeds. The user's other files there are kept."""
+def publish(folder: ModelFolder, card: str, out: Path) -> None:
+    """Write a draft beside `out`, then put it in its place. The user's other files in `out` are kept."""
     check_destination(out)
     out = out.resolve()
     draft = out.with_name(f".{out.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)  # left by a killed export
     draft.mkdir()
     try:
-        yield draft
+        folder.manifest.write(draft)
+        for name, content in (folder.files | {CARD: card.encode()}).items():
+            (draft / name).write_bytes(content)
         for file in draft.iterdir():
             with file.open("r+b") as written:
                 os.fsync(written.fileno())

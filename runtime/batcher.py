@@ -44,7 +44,7 @@ class Batcher(Generic[Piece, Result]):
         budget: int,
         max_queue: int = MAX_QUEUE,
     ) -> None:
-        self._run, self._cost, self._budget, self._max_queue = run, cost, budget, max_queue
+        self._run, self._cost, self._budget, self.max_queue = run, cost, budget, max_queue
         self.on_batch: Callable[[int], None] = lambda size: None
         self._closed = False
         self.after_fork()
@@ -68,10 +68,10 @@ class Batcher(Generic[Piece, Result]):
         with self._changed:
             if self._closed:
                 raise MatcherError("this object is closed; open a new one")
-            if len(self._waiting) >= self._max_queue:
+            if len(self._waiting) >= self.max_queue:
                 self._waiting = deque(other for other in self._waiting if not other.future.cancelled())
-            if len(self._waiting) >= self._max_queue:
-                raise OverloadedError(f"{self._max_queue:,} requests are waiting; try again shortly or raise max_queue")
+            if len(self._waiting) >= self.max_queue:
+                raise OverloadedError(f"{self.max_queue:,} requests are waiting; try again shortly or raise max_queue")
             self._waiting.append(request)
             if self._worker is None:
                 self._worker = threading.Thread(target=self._work, name="matcher-batcher", daemon=True)

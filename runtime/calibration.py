@@ -1,5 +1,7 @@
 """Scores to probabilities, by logistic regression."""
 
+from collections.abc import Callable
+
 import numpy as np
 
 
@@ -15,14 +17,23 @@ def fit_logistic(features: np.ndarray, labels: np.ndarray, prior: np.ndarray, pu
         logits = design @ weights
         return float((np.logaddexp(0, logits) - labels * logits).sum() + pull / 2 * np.square(weights - prior).sum())
 
-    weights = np.array(prior, np.float64)
-    for _ in range(100):
+    def slopes(weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         predicted = sigmoid(design @ weights)
         gradient = design.T @ (predicted - labels) + pull * (weights - prior)
-        hessian = (design.T * (predicted * (1 - predicted))) @ design + pull * np.eye(len(weights))
-        step = np.linalg.solve(hessian, gradient)
-        # Newton's step overshoots while the logits are far from the labels.
-        before = loss(weights)
+        return gradient, (design.T * (predicted * (1 - predicted))) @ design + pull * np.eye(len(weights))
+
+    return minimise(loss, slopes, prior)
+
+
+def minimise(
+    loss: Callable[[np.ndarray], float], slopes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], start: np.ndarray
+) -> np.ndarray:
+    """Newton's method on a convex loss. `slopes` gives the gradient and the Hessian."""
+    weights = np.array(start, np.float64)
+    for _ in range(100):
+        gradient, hessian = slopes(weights)
+        step, before = np.linalg.solve(hessian, gradient), loss(weights)
+        # The full step overshoots while the weights are far from their best.
         while loss(weights - step) > before and np.abs(step).max() > 1e-7:
             step /= 2
         weights -= step

@@ -9,13 +9,18 @@ from typing import Any
 from matcher.runtime.errors import InputError
 from matcher.runtime.messages import ASSISTANT, USER, Turn, as_list, describe, read_turns
 
+# The turns that led to a reply, and the reply.
+Example = tuple[tuple[Turn, ...], str]
+# More than a model is likely to read, yet linear in a chat's length.
+KEPT_TURNS = 64
+
 
 @dataclass(frozen=True)
 class Chat:
     turns: tuple[Turn, ...]
     id: str | None = None
 
-    def examples(self, max_turns: int, speaker: int = ASSISTANT) -> Iterator[tuple[tuple[Turn, ...], str]]:
+    def examples(self, max_turns: int = KEPT_TURNS, speaker: int = ASSISTANT) -> Iterator[Example]:
         """Each reply of one speaker, after the turns that led to it. An opening line answers nothing."""
         for at, turn in enumerate(self.turns):
             if at and turn.speaker == speaker:

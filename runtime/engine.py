@@ -115,13 +115,13 @@ class Engine:
         slope, bias = self.manifest.calibration
         return sigmoid(slope * scores.astype(np.float64) + bias)
 
-    def reply_vectors(self, texts: Sequence[str]) -> np.ndarray:
-        """Unit vectors [texts, vector_size]."""
-        parts = [self.plan.summaries(texts[at : at + _WAVE], "reply") for at in range(0, len(texts), _WAVE)]
+    def vectors(self, texts: Sequence[str], side: str) -> np.ndarray:
+        """Unit vectors [texts, vector_size]: a "reply"'s for the vector score, or a "turn"'s topic."""
+        parts = [self.plan.summaries(texts[at : at + _WAVE], side) for at in range(0, len(texts), _WAVE)]
         return np.concatenate([part[:, : self.manifest.vector_size] for part in parts], dtype=np.float32)
 
-    def conversation_vector(self, turns: Sequence[Turn]) -> np.ndarray:
-        """Its product with a reply's vector is the vector score."""
+    def conversation_vectors(self, turns: Sequence[Turn]) -> tuple[np.ndarray, np.ndarray]:
+        """The vector whose product with a reply's is the vector score, and the last turn's topic."""
         max_turns = self.manifest.max_turns
         turns = turns[-max_turns:]
         own = self.plan.summaries([turn.text for turn in turns], "turn")
@@ -129,7 +129,8 @@ class Engine:
         summaries[0, : len(own)] = own
         inputs = {"turn_summaries": summaries, "speakers": speaker_array([turns], max_turns)}
         (contexts,) = self.on_cpu("context").run("context", inputs)
-        return contexts[0, : self.manifest.vector_size].astype(np.float32) * self.manifest.vector_weight
+        vector, topic = (row[: self.manifest.vector_size].astype(np.float32) for row in (contexts[0], own[-1]))
+        return vector * np.float32(self.manifest.vector_weight), topic
 
     def on_cpu(self, graph: str) -> Sessions:
         """Sessions that hold a graph which the plan may not need. Two threads may both open it; one copy is kept."""

@@ -55,6 +55,11 @@ class ModelFolder:
     manifest: Manifest
     files: dict[str, bytes] = field(repr=False)
 
+    @property
+    def location(self) -> str:
+        """What finds this model again. The starter moves with the package, so it has no path."""
+        return "" if self.path == STARTER.resolve() else str(self.path)
+
     @classmethod
     def read(cls, path: Path) -> "ModelFolder":
         manifest = read_manifest(path)

@@ -10,8 +10,6 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.messages import Turn
 
 GROUP_SIZE = 10
-# Enough for any model's context and for the report's "more than ten turns", yet linear in a chat's length.
-_KEPT_TURNS = 64
 
 
 class Example(NamedTuple):
@@ -29,7 +27,7 @@ def right_replies(records: Iterable[Record]) -> Iterator[Example]:
     for record in records:
         key = chat_key(record)
         if isinstance(record, Chat):
-            yield from (Example(key, *example) for example in record.examples(_KEPT_TURNS))
+            yield from (Example(key, *example) for example in record.examples())
         else:
             labelled = zip(record.candidates, record.required_labels(), strict=True)
             yield from (Example(key, record.turns, text) for text, label in labelled if label)

@@ -12,6 +12,7 @@ from matcher.data.json_files import read_json
 from matcher.data.lines import located, read_lines
 from matcher.data.records import Record, read_record
 from matcher.data.tables import HEAD_LINES, find_header
+from matcher.runtime.chats import Chat
 from matcher.runtime.errors import InputError
 from matcher.runtime.messages import as_list
 
@@ -29,6 +30,13 @@ class Source:
     @property
     def names(self) -> list[str]:
         return [Path(item).name for item in self.items if isinstance(item, str | os.PathLike)]
+
+    def chats(self) -> list[Chat]:
+        records = list(self)
+        chats = [record for record in records if isinstance(record, Chat)]
+        if len(chats) < len(records):
+            raise InputError("this needs whole chats, and the data holds groups of candidates")
+        return chats
 
     def __iter__(self) -> Iterator[Record]:
         for position, item in enumerate(self.items):

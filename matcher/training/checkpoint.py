@@ -29,6 +29,7 @@ class Checkpoint:
     config: NetworkConfig
     tokenizer: str
     data: str  # a signature of the training data
+    trained_chats: bytes
     progress: Progress = field(default_factory=Progress)
     tensors: dict[str, Tensor] = field(default_factory=dict)
 
@@ -47,6 +48,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "config": asdict(checkpoint.config),
         "tokenizer": checkpoint.tokenizer,
         "data": checkpoint.data,
+        "trained_chats": checkpoint.trained_chats.hex(),
         "progress": asdict(checkpoint.progress),
     }
     partial = path.with_name(f".{path.name}.partial")
@@ -65,6 +67,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
                 f"{FORMAT_VERSION}; upgrade reply-matcher"
             )
         config, progress = NetworkConfig(**state["config"]), Progress(**state["progress"])
-        return Checkpoint(config, state["tokenizer"], state["data"], progress, safetensors.torch.load_file(path))
+        chats = bytes.fromhex(state["trained_chats"])
+        return Checkpoint(config, state["tokenizer"], state["data"], chats, progress, safetensors.torch.load_file(path))
     except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path} is not a whole checkpoint ({error}); train without --resume") from None

@@ -1,7 +1,8 @@
 """How a network is trained."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
+from matcher.models.config import NetworkConfig
 from matcher.runtime.errors import InputError
 from matcher.runtime.messages import check_count, check_range
 
@@ -13,9 +14,9 @@ NEGATIVES = ("sampled", "given")
 class Recipe:
     loss: str
     negatives: str
-    batch_size: int
+    batch_size: int | None
     learning_rate: float
-    dropout: float
+    dropout: float | None
     patience: int
     seed: int
     minutes: float | None
@@ -25,12 +26,21 @@ class Recipe:
         for name, choices in (("loss", LOSSES), ("negatives", NEGATIVES)):
             if getattr(self, name) not in choices:
                 raise InputError(f"{name} must be {' or '.join(choices)}, not {getattr(self, name)!r}")
-        check_count(self.batch_size, "batch_size", minimum=2)
         check_range(self.learning_rate, "learning_rate", 1e-9)
-        check_range(self.dropout, "dropout", 0, 0.9)
         check_count(self.patience, "patience")
         check_count(self.seed, "seed", minimum=0)
         if self.minutes is not None:
             check_range(self.minutes, "minutes", 0.001)
         if self.epochs is not None:
             check_count(self.epochs, "epochs")
+        if self.batch_size is not None:
+            check_count(self.batch_size, "batch_size", minimum=2)
+        if self.dropout is not None:
+            check_range(self.dropout, "dropout", 0, 0.9)
+
+    def settled(self, config: NetworkConfig, dropout: float) -> "Recipe":
+        """With the defaults that depend on the network. Dear examples get small batches, to leave enough steps."""
+        if config.arch == "hybrid" and self.loss != "listwise":
+            raise InputError("the hybrid ranks against its whole batch, so its loss is listwise; drop --loss")
+        usual = 128 if config.transformer else {"hybrid": 200, "dua": 24}.get(config.arch, 64)
+        return replace(self, batch_size=self.batch_size or usual, dropout=dropout)

@@ -27,7 +27,6 @@ class Split:
     replies: int
     sample: list[str]  # texts to learn a tokenizer from
     groups: list[Group]
-    validation_chats: list[Chat]
 
     def training_records(self) -> Iterator[Record]:
         return (record for record in self.source if not self.held_out or chat_key(record) not in self.held_out)
@@ -67,7 +66,7 @@ def split_data(source: Source, valid: Source | None, seed: int) -> Split:
         groups += rng.sample(given, _MOST_GIVEN_GROUPS) if len(given) > _MOST_GIVEN_GROUPS else given
     if not groups:
         raise InputError("the validation data has no chat with a reply, and no group with a right and a wrong reply")
-    return Split(source, held_out, frozenset(keys - held_out), replies, sample, groups, chats)
+    return Split(source, held_out, frozenset(keys - held_out), replies, sample, groups)
 
 
 def _draw_groups(records: list[Record] | list[Chat], seed: int) -> list[Group]:

@@ -4,8 +4,6 @@ import copy
 import logging
 import os
 import time
-from collections import defaultdict
-from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +11,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from matcher.evaluation.progress import Report
 from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.training.checkpoint import Checkpoint, save_checkpoint
 from matcher.training.corpus import Corpus
 from matcher.training.hybrid_loss import HybridLoss
+from matcher.training.optimizer import Optimizer
 from matcher.training.paper_loss import PaperLoss
 from matcher.training.recipe import Recipe
 from matcher.training.team import Team
@@ -28,8 +28,6 @@ logger = logging.getLogger(__name__)
 E = lambda k, d: type(d)(os.environ.get(k, d))
 
 _WARMUP_STEPS = 30
-# A pretrained transformer forgets at the rate that suits new layers.
-_PRETRAINED_RATE = E("PRE", 0.04)
 
 
 class Trainer:
@@ -43,19 +41,19 @@ class Trainer:
         self.progress = start.progress
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
-        self.optimizer = torch.optim.AdamW(_parameter_groups(network), weight_decay=E("WD", 0.05), fused=True)
+        self.optimizer = Optimizer(self.network)
         if isinstance(network, Hybrid):
             self.loss = team.share_gradients(HybridLoss(network, corpus, recipe))
         else:
             self.loss = team.share_gradients(PaperLoss(network, corpus, recipe))
         takes_lone_negatives = recipe.negatives == "given" and not isinstance(network, Hybrid)
         self.examples = np.flatnonzero(takes_lone_negatives | (corpus.replies >= 0))
-        self.batches_per_epoch = max(1, len(self.examples) // max(recipe.batch_size, 2 * team.size))
+        self.batches_per_epoch = max(1, len(self.examples) // max(recipe.batch_size or 0, 2 * team.size))
         self._validation_seconds = 0.0
         if start.tensors:
             self._restore(start)
 
-    def run(self, report: Callable[[float, str], None]) -> Network:
+    def run(self, report: Report) -> Network:
         """Train until time, epochs or patience run out, and return the best network."""
         state = self.progress
         began = time.monotonic() - state.seconds
@@ -67,7 +65,7 @@ class Trainer:
                 state.epoch, state.batch = state.epoch + 1, 0
                 batches = self._batches()
             state.seconds = self.team.agree(time.monotonic() - began)
-            report(self._spent(), f"epoch {state.epoch + 1}, loss {loss:.3f}")
+            report(self._spent() or None, f"epoch {state.epoch + 1}, loss {loss:.3f}")
             finished = self._finished()
             if finished or self._validation_due(state.step - checked_step, state.seconds - checked_at):
                 self._validate()
@@ -90,17 +88,16 @@ class Trainer:
         rng = np.random.default_rng([self.recipe.seed, state.step, self.team.rank, 1])
         torch.manual_seed(int(rng.integers(2**62)))
         rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._spent()))
-        for group in self.optimizer.param_groups:
-            group["lr"] = self.recipe.learning_rate * group["share"] * rate
         self.network.train()
         with self.team.mixed_precision():
             loss = self.loss(examples, rng, max(self._spent(), state.step / self.batches_per_epoch / 4))
         if not torch.isfinite(loss):
             raise InputError(f"training diverged at step {state.step}; lower the learning rate")
-        self.optimizer.zero_grad()
+        self.network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
-        self.optimizer.step()
+        with self.team.mixed_precision():
+            self.optimizer.step(self.recipe.learning_rate * rate)
         state.step, state.batch = state.step + 1, state.batch + 1
         with torch.no_grad():
             for averaged, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
@@ -143,8 +140,7 @@ class Trainer:
 
     def _save(self) -> None:
         sections = {"weights": self.network.state_dict(), "average": self.average.state_dict(), "best": self.best}
-        moments = self.optimizer.state_dict()["state"]
-        sections["optimizer"] = {f"{number}/{key}": t for number, own in moments.items() for key, t in own.items()}
+        sections["optimizer"] = self.optimizer.state()
         tensors = {f"{name}/{key}": tensor for name, section in sections.items() for key, tensor in section.items()}
         save_checkpoint(self.path, replace(self.start, progress=self.progress, tensors=tensors))
 
@@ -152,19 +148,9 @@ class Trainer:
         self.network.load_state_dict(checkpoint.section("weights"))
         self.average.load_state_dict(checkpoint.section("average"))
         self.best = checkpoint.section("best")
-        moments: dict[int, dict[str, Tensor]] = defaultdict(dict)
-        for name, tensor in checkpoint.section("optimizer").items():
-            number, key = name.split("/")
-            moments[int(number)][key] = tensor
-        self.optimizer.load_state_dict(self.optimizer.state_dict() | {"state": moments})
+        self.optimizer.restore(checkpoint.section("optimizer"))
         if self.progress.batch >= self.batches_per_epoch:  # the batch size has grown
             self.progress.epoch, self.progress.batch = self.progress.epoch + 1, 0
-
-
-def _parameter_groups(network: Network) -> list[dict[str, object]]:
-    pretrained = [weight for name, weight in network.named_parameters() if name.startswith("encoder.model.")]
-    new = [weight for name, weight in network.named_parameters() if not name.startswith("encoder.model.")]
-    return [{"params": new, "share": 1.0}, {"params": pretrained, "share": _PRETRAINED_RATE}]
 
 
 def _snapshot(network: Network) -> dict[str, Tensor]:

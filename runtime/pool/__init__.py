@@ -1,0 +1,1 @@
+"""A pool of replies: stored, retrieved and ranked."""

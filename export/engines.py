@@ -1,0 +1,82 @@
+"""TensorRT engines for the two graphs of the GPU's plan."""
+
+import json
+from contextlib import suppress
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import onnx
+
+from matcher.runtime.devices import has_driver
+from matcher.runtime.errors import DeviceError
+from matcher.runtime.folder import WEIGHTS, ModelFolder, gpu_graphs
+from matcher.runtime.tiles import shape_profile
+
+
+def export_engines(folder: ModelFolder, out: Path) -> None:
+    """Write `encode.engine`, `score.engine`, and `engines.json` with their shapes."""
+    trt = load_tensorrt()
+    graphs = {graph.partition("-")[0]: graph for graph in gpu_graphs(folder.manifest)}
+    profiles = {name: shape_profile(folder.manifest, graph) for name, graph in graphs.items()}
+    engines = {name: build_engine(trt, self_contained(folder, graph), profiles[name]) for name, graph in graphs.items()}
+    facts = {
+        "format_version": 1,
+        "fingerprint": folder.manifest.fingerprint,
+        "precision": folder.manifest.precision,
+        "builder": f"{trt.__name__} {trt.__version__}",
+        "profiles": {
+            name: {key: dict(zip(("min", "opt", "max"), shapes, strict=True)) for key, shapes in profile.items()}
+            for name, profile in profiles.items()
+        },
+    }
+    out.mkdir(parents=True, exist_ok=True)
+    for name, engine in engines.items():
+        (out / f"{name}.engine").write_bytes(engine)
+    (out / "engines.json").write_text(json.dumps(facts, indent=1) + "\n", encoding="utf-8")
+
+
+def load_tensorrt() -> ModuleType:
+    """TensorRT itself needs a GPU to build. TensorRT-RTX does not."""
+    if has_driver():
+        with suppress(ImportError):
+            return import_module("tensorrt")
+    with suppress(ImportError):
+        import_module("tensorrt_rtx_libs")
+        return import_module("tensorrt_rtx_bindings")
+    raise DeviceError(
+        "building engines needs an NVIDIA GPU and the `tensorrt` extra of reply-matcher, "
+        "or the packages tensorrt-rtx-cu13-libs and tensorrt-rtx-cu13-bindings"
+    )
+
+
+def self_contained(folder: ModelFolder, graph: str) -> bytes:
+    """A graph with its weights inside."""
+    model = onnx.load_from_string(folder.files[f"{graph}.onnx"])
+    for tensor in model.graph.initializer:
+        if place := {entry.key: entry.value for entry in tensor.external_data}:
+            start = int(place["offset"])
+            tensor.raw_data = folder.files[WEIGHTS][start : start + int(place["length"])]
+            tensor.ClearField("external_data")
+            tensor.ClearField("data_location")
+    return model.SerializeToString()
+
+
+def build_engine(trt: Any, graph: bytes, shapes: dict[str, list[tuple[int, ...]]]) -> bytes:
+    logger = trt.Logger(trt.Logger.ERROR)
+    builder = trt.Builder(logger)
+    # Strongly typed: precision is what the graph says.
+    network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
+    parser = trt.OnnxParser(network, logger)
+    if not parser.parse(graph):
+        raise DeviceError(f"TensorRT cannot parse the graph ({parser.get_error(0)}); upgrade it, or use the device cuda")
+    profile = builder.create_optimization_profile()
+    for name, bounds in shapes.items():
+        profile.set_shape(name, *bounds)
+    config = builder.create_builder_config()
+    config.add_optimization_profile(profile)
+    engine = builder.build_serialized_network(network, config)
+    if engine is None:
+        raise DeviceError("TensorRT could not build the engine, and has logged why; use the device cuda")
+    return bytes(engine)

@@ -1,0 +1,68 @@
+"""Exporting again from a model folder's weights."""
+
+import copy
+import logging
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import onnxruntime as ort
+
+from matcher.export.folders import build_folder
+from matcher.export.parity import TOLERANCE, check, probes, torch_scores
+from matcher.export.precision import measure_fp16
+from matcher.export.publishing import check_destination, publish
+from matcher.export.stages import single_stage
+from matcher.export.tracing import trace
+from matcher.export.weights import load_network
+from matcher.models.network import Network
+from matcher.runtime.errors import InputError
+from matcher.runtime.folder import CARD, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.tokens import TextTokenizer, pad_ids
+
+logger = logging.getLogger(__name__)
+
+
+def export_folder(source: ModelFolder, out: Path, precision: str) -> None:
+    check_destination(out)
+    card = source.path / CARD
+    publish(rebuild(source, precision), card.read_text(encoding="utf-8") if card.exists() else "", out)
+
+
+def rebuild(source: ModelFolder, precision: str) -> ModelFolder:
+    network, tokenizer = _load(source, precision)
+    old = source.manifest
+    folder = build_folder(network, tokenizer.definition, source.files[TRAINED_CHATS], old.calibration, precision)
+    return replace(folder, manifest=replace(folder.manifest, training=old.training, pool_calibration=old.pool_calibration))
+
+
+def export_single(source: ModelFolder, out: Path, precision: str) -> None:
+    """One graph with its weights inside, for plain ONNX Runtime."""
+    network, tokenizer = _load(source, precision)
+    traced = copy.deepcopy(network).half() if precision == "fp16" else network
+    content = trace(traced, [single_stage(traced)])["single"].SerializeToString()
+    options = ort.SessionOptions()
+    options.log_severity_level = 3
+    session = ort.InferenceSession(content, options, ["CPUExecutionProvider"])
+    turns, length = network.config.max_turns, network.config.length
+    # In this format an empty turn is an absent one.
+    for job in (job for job in probes(network, tokenizer) if all(turn.text for turn in job.turns)):
+        context = pad_ids([tokenizer.ids(turn.text)[0] for turn in job.turns] + [[]] * (turns - len(job.turns)), length)
+        replies = pad_ids([tokenizer.ids(text)[0] for text in job.candidates], length)
+        (logits,) = session.run(None, {"context": np.repeat(context[None], len(replies), axis=0), "reply": replies})
+        check(logits, torch_scores(network, tokenizer, job), precision)
+    out.parent.mkdir(parents=True, exist_ok=True)
+    partial = out.with_name(f".{out.name}.partial")
+    partial.write_bytes(content)
+    partial.replace(out)
+
+
+def _load(source: ModelFolder, precision: str) -> tuple[Network, TextTokenizer]:
+    if precision not in TOLERANCE:
+        raise InputError(f"precision must be {' or '.join(TOLERANCE)}, not {precision!r}")
+    network = load_network(source)
+    tokenizer = TextTokenizer(source.files[TOKENIZER].decode(), source.manifest.max_tokens)
+    if precision == "fp16":
+        error, headroom = measure_fp16(network, tokenizer, probes(network, tokenizer))
+        logger.info("fp16 arithmetic moves a logit by at most %.2g; values stay %.0f× below overflow", error, headroom)
+    return network, tokenizer

@@ -1,0 +1,42 @@
+"""What fp16 costs. ONNX Runtime's CPU provider computes fp16 graphs in fp32, so this is measured in PyTorch."""
+
+import copy
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch.overrides import TorchFunctionMode
+
+from matcher.export.parity import torch_scores
+from matcher.models.masking import NEVER
+from matcher.models.network import Network
+from matcher.runtime.errors import ModelError
+from matcher.runtime.plan import Job
+from matcher.runtime.tokens import TextTokenizer
+
+_LEAST_HEADROOM = 4
+
+
+class _LargestValue(TorchFunctionMode):
+    largest = 1.0
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        if isinstance(result, torch.Tensor) and result.is_floating_point() and result.numel():
+            masked = (result - NEVER).abs() < 1000  # a constant, which no input moves
+            self.largest = max(self.largest, float(result.detach().abs().masked_fill(masked, 0).max()))
+        return result
+
+
+def measure_fp16(network: Network, tokenizer: TextTokenizer, jobs: Sequence[Job]) -> tuple[float, float]:
+    """The largest change in a logit, and how many times larger every value could be before it overflows."""
+    with _LargestValue() as values:
+        exact = np.concatenate([torch_scores(network, tokenizer, job) for job in jobs])
+    headroom = torch.finfo(torch.half).max / values.largest
+    if headroom < _LEAST_HEADROOM:
+        raise ModelError(f"this model's values reach {values.largest:,.0f}, too near fp16's limit; export it as fp32")
+    half = copy.deepcopy(network).half()
+    return float(np.abs(np.concatenate([torch_scores(half, tokenizer, job) for job in jobs]) - exact).max()), headroom

@@ -1,0 +1,69 @@
+"""AdamW for tables, scalars and pretrained layers; orthogonalised momentum (Muon) for the new weight matrices.
+
+In a run of minutes the number of steps is the limit, and Adam spends them on a matrix's few strongest directions.
+"""
+
+import os
+
+import torch
+from torch import Tensor, nn
+
+E = lambda k, d: type(d)(os.environ.get(k, d))
+# A pretrained transformer forgets at the rate that suits new layers.
+_PRETRAINED_SHARE = E("PRE", 0.03)
+_TABLE_SHARE = E("TAB", 1.0)
+_WEIGHT_DECAY = E("WD", 0.05)
+_MOMENTUM = 0.9
+
+
+class Optimizer:
+    def __init__(self, network: nn.Module) -> None:
+        named = dict(network.named_parameters())
+        tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
+        pretrained = [named.pop(name) for name in list(named) if name.startswith("encoder.model.")]
+        words = [named.pop(name) for name in list(named) if name == "encoder.embedding.weight"]
+        wide = [name for name, w in named.items() if name not in tables and w.ndim == 2 and min(w.shape) >= 16]
+        self._matrices = [named.pop(name) for name in wide] if E("MUON", 1) else []
+        self._momenta = [torch.zeros_like(weight) for weight in self._matrices]
+        groups = [
+            {"params": list(named.values()), "share": 1.0},
+            {"params": words, "share": _TABLE_SHARE},
+            {"params": pretrained, "share": _PRETRAINED_SHARE},
+        ]
+        self._adam = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
+
+    @torch.no_grad()
+    def step(self, rate: float) -> None:
+        for group in self._adam.param_groups:
+            group["lr"] = rate * group["share"]
+        self._adam.step()
+        for weight, momentum in zip(self._matrices, self._momenta, strict=True):
+            if weight.grad is not None:
+                direction = _orthogonalised(weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM))
+                # This scale gives the update the size that Adam's would have, so that both share one rate.
+                weight.mul_(1 - rate * _WEIGHT_DECAY).sub_(direction, alpha=rate * E("MU", 0.2) * max(weight.shape) ** 0.5)
+
+    def state(self) -> dict[str, Tensor]:
+        adam = self._adam.state_dict()["state"]
+        tensors = {f"{number}/{key}": tensor for number, own in adam.items() for key, tensor in own.items()}
+        return tensors | {f"{number}/momentum": momentum for number, momentum in enumerate(self._momenta)}
+
+    def restore(self, tensors: dict[str, Tensor]) -> None:
+        adam: dict[int, dict[str, Tensor]] = {}
+        for name, tensor in tensors.items():
+            number, key = name.split("/")
+            if key == "momentum":
+                self._momenta[int(number)].copy_(tensor)
+            else:
+                adam.setdefault(int(number), {})[key] = tensor
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": adam})
+
+
+def _orthogonalised(matrix: Tensor) -> Tensor:
+    """All singular values brought near 1, by the quintic Newton–Schulz iteration of Jordan et al., 2024."""
+    tall = matrix.shape[0] > matrix.shape[1]
+    wide = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = wide @ wide.T
+        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
+    return wide.T if tall else wide

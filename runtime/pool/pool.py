@@ -1,0 +1,179 @@
+"""The class that turns stored replies into answers."""
+
+import os
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import Any, Self
+
+from matcher.runtime.batcher import Batcher, call_queue
+from matcher.runtime.errors import InputError, PoolError
+from matcher.runtime.matcher import Matcher
+from matcher.runtime.messages import Messages, as_list, check_count, describe
+from matcher.runtime.pool import listing, mining
+from matcher.runtime.pool.entries import NewReply, read_id, read_ids, read_reply
+from matcher.runtime.pool.retrieval import Request, Retriever
+from matcher.runtime.pool.sqlite import SqliteStore
+from matcher.runtime.pool.store import Store, Transaction, VectorIndex
+from matcher.runtime.pool.vectors import MemoryIndex
+from matcher.runtime.pool.writer import Progress, Writer
+from matcher.runtime.results import PoolEntry, Reply
+
+Location = str | os.PathLike[str]
+
+
+def open_store(location: Location, create: bool) -> Store:
+    name = os.fspath(location)
+    if "://" not in name:
+        return SqliteStore(Path(name), create)
+    if not name.startswith(("postgresql://", "postgres://")):
+        raise PoolError("a pool is a file, or an address that starts with postgresql://")
+    try:
+        from matcher.runtime.pool.postgres import PostgresStore
+    except ImportError as error:
+        raise PoolError(f"a PostgreSQL pool needs {error.name}; install the `postgres` extra of reply-matcher") from None
+    return PostgresStore(name, create)
+
+
+def model_for(location: Location | None, model: Location | None) -> Location | None:
+    """The model that was named, or else the one that the pool was last indexed with."""
+    if model is not None or location is None or not ("://" in os.fspath(location) or Path(location).exists()):
+        return model
+    with closing(open_store(location, create=True)) as store:
+        path = listing.last_model(store)
+    if path and not Path(path).exists():
+        raise PoolError(f"{store.name} was indexed with the model in {path}, which is gone; name it with --model")
+    return path
+
+
+class Pool:
+    """Replies to choose from. Make one with `Pool.open`, and share it between threads."""
+
+    def __init__(self, store: Store, matcher: Matcher) -> None:
+        self._store, self._engine = store, matcher._engine
+        index: VectorIndex
+        if isinstance(store, SqliteStore):
+            index = MemoryIndex(self._engine)
+        else:
+            from matcher.runtime.pool.postgres import HnswIndex
+
+            index = HnswIndex()
+        self._retriever = Retriever(store, index, self._engine)
+        # Its own queue, so that a database that hangs does not hold up ranking.
+        self._queue: Batcher[Callable[[], list[Reply]], list[Reply]] = call_queue(matcher._batcher.max_queue)
+        self._progress: Progress = lambda done, total: None
+
+    @classmethod
+    def open(cls, location: Location, matcher: Matcher, *, create: bool = True) -> Self:
+        """Open a SQLite file, or a `postgresql://` address."""
+        if not isinstance(matcher, Matcher):
+            raise InputError(f"a pool needs a loaded Matcher, not {describe(matcher)}")
+        pool = cls(open_store(location, create), matcher)
+        try:
+            with pool._store.transaction() as db:
+                pool._retriever.view(db)
+        except BaseException:
+            pool.close()
+            raise
+        return pool
+
+    def add(self, replies: Iterable[str | Mapping[str, Any] | PoolEntry]) -> list[str]:
+        """Add replies, all or none, replacing those with the same ids. Returns the ids."""
+        checked: list[NewReply] = []
+        for position, reply in enumerate(as_list(replies, "replies", "strings or objects")):
+            try:
+                checked.append(read_reply(reply))
+            except InputError as error:
+                raise InputError(f"replies[{position}]: {error}") from None
+        with self._writing() as (_, writer):
+            writer.put(list({reply.id: reply for reply in checked}.values()))
+        return [reply.id for reply in checked]
+
+    def add_chats(self, chats: Iterable[Any], *, min_count: int = 1) -> None:
+        """Add every assistant turn that at least `min_count` chats have used, with what it answered."""
+        check_count(min_count, "min_count")
+        named = mining.read_chats(as_list(chats, "chats", "chats"))
+        with self._writing() as (db, writer):
+            mining.add_chats(db, writer, named, min_count)
+
+    def remove(self, ids: Iterable[str]) -> int:
+        """Returns how many of the replies were there."""
+        checked = read_ids(ids, "ids")
+        with self._writing() as (_, writer):
+            return writer.remove(checked)
+
+    def remove_chats(self, ids: Iterable[str]) -> int:
+        """Erase all that these chats brought. Returns how many of them were there."""
+        checked = read_ids(ids, "ids")
+        with self._writing() as (_, writer):
+            found = writer.forget_chats(checked)
+        self._store.scrub()
+        return found
+
+    def get(self, id: str) -> PoolEntry | None:
+        with self._store.transaction() as db:
+            return next(iter(listing.entries(db, "id = ?", read_id(id)).values()), None)
+
+    def reply(
+        self,
+        messages: Messages,
+        *,
+        top_k: int = 3,
+        min_probability: float = 0.0,
+        where: Mapping[str, Any] | None = None,
+        exclude_ids: Sequence[str] = (),
+        exclude_sent: bool = False,
+        strategy: str = "combined",
+    ) -> list[Reply]:
+        """The best replies, best first; none if none fits."""
+        turns = self._engine.read_turns(messages)
+        return self._answer(Request.read(turns, top_k, min_probability, where, exclude_ids, exclude_sent, strategy))
+
+    async def areply(
+        self,
+        messages: Messages,
+        *,
+        top_k: int = 3,
+        min_probability: float = 0.0,
+        where: Mapping[str, Any] | None = None,
+        exclude_ids: Sequence[str] = (),
+        exclude_sent: bool = False,
+        strategy: str = "combined",
+    ) -> list[Reply]:
+        """`reply` off the event loop. A full queue raises `OverloadedError`."""
+        turns = self._engine.read_turns(messages)
+        request = Request.read(turns, top_k, min_probability, where, exclude_ids, exclude_sent, strategy)
+        return (await self._queue.ask([lambda: self._answer(request)]))[0]
+
+    def close(self) -> None:
+        """The Matcher stays open."""
+        self._queue.close()
+        self._store.close()
+
+    def __len__(self) -> int:
+        return listing.count(self._store)
+
+    def __iter__(self) -> Iterator[PoolEntry]:
+        return listing.all_entries(self._store)
+
+    def __contains__(self, id: str) -> bool:
+        return self.get(id) is not None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<Pool {self._store.name}>"
+
+    def _answer(self, request: Request) -> list[Reply]:
+        return self._retriever.shortlist(request).replies(request.top_k, request.min_probability)
+
+    @contextmanager
+    def _writing(self) -> Iterator[tuple[Transaction, Writer]]:
+        with self._store.transaction(write=True) as db:
+            writer = Writer(self._store, db, self._engine, self._progress)
+            yield db, writer
+            writer.finish()

@@ -1,0 +1,203 @@
+"""A pool in PostgreSQL with pgvector, for many replicas or millions of replies."""
+
+import re
+import threading
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import psycopg
+from pgvector import HalfVector
+from pgvector.psycopg import register_vector
+from psycopg.conninfo import conninfo_to_dict
+
+from matcher.runtime.errors import PoolError
+from matcher.runtime.forks import reset_after_fork
+from matcher.runtime.pool.store import FORMAT_VERSION, SCHEMA, Filter, Transaction, View, check_version
+
+_NAMESPACE = "matcher"
+_WRITER_LOCK = 0x4D544348
+_CONNECTIONS = 8
+_REACH = 100  # replies taken by vector, and again by count, before the two are joined
+_TERMS = "array_to_tsvector(string_to_array(terms, ' '))"
+_TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10", "keepalives_interval": "2"}
+
+
+class _Transaction:
+    def __init__(self, connection: psycopg.Connection[Any]) -> None:
+        self._connection = connection
+
+    def run(self, sql: str, *values: Any) -> list[Any]:
+        bound = [list(value) if isinstance(value, tuple) else value for value in values]
+        cursor = self._connection.execute(_translate(sql), bound)
+        return cursor.fetchall() if cursor.description else []
+
+    def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None:
+        self._connection.cursor().executemany(_translate(sql), rows)
+
+    def insert(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
+        with self._connection.cursor().copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+    def search(self, terms: Sequence[str], allowed: Filter, limit: int) -> list[Any]:
+        query = " | ".join(f"'{term}'" for term in terms)
+        condition, values = allowed.sql("documents.reply")
+        # ts_rank knows nothing of rarity, so each shared term counts by its own.
+        return self.run(
+            "WITH rare AS MATERIALIZED (SELECT term, 1 / ln(documents + 2) AS weight FROM terms WHERE term IN ?) "
+            f"SELECT reply, terms FROM documents, string_to_array(terms, ' ') own WHERE {_TERMS} @@ ?::tsquery "
+            f"AND {condition} ORDER BY (SELECT sum(weight) FROM rare WHERE term = ANY(own)) / (cardinality(own) + 20) "
+            "DESC, key LIMIT ?",
+            *(terms, query, *values, limit),
+        )
+
+
+def _translate(sql: str) -> str:
+    return sql.replace("IN ?", "= ANY(?)").replace("?", "%s")
+
+
+class PostgresStore:
+    def __init__(self, url: str, create: bool) -> None:
+        try:
+            self._settings: dict[str, Any] = _TIMEOUTS | conninfo_to_dict(url)
+        except psycopg.Error:
+            # The parser's own message quotes the address, password and all.
+            raise PoolError("the PostgreSQL address is malformed; write postgresql://user:password@host/name") from None
+        if "@" in str(self._settings.get("host")) + str(self._settings.get("dbname")) or not re.fullmatch(
+            r"[\d,]*", str(self._settings.get("port", ""))
+        ):
+            raise PoolError("the PostgreSQL address is malformed; percent-encode any @ or / in the password")
+        self.name = "postgresql://{}/{}".format(*(self._settings.get(part, "") for part in ("host", "dbname")))
+        self._closed = False
+        self._idle: list[psycopg.Connection[Any]] = []
+        self._inherited: list[object] = []
+        self.after_fork()
+        reset_after_fork(self)
+        with self._errors(), psycopg.connect(**self._settings) as connection:
+            db = _Transaction(connection)
+            exists = f"SELECT 1 FROM pg_tables WHERE schemaname = '{_NAMESPACE}' AND tablename = 'settings'"
+            if not db.run(exists):
+                if not create:
+                    raise PoolError(f"there is no pool in {self.name}; make one with `matcher pool add`")
+                db.run("SELECT pg_advisory_xact_lock(?)", _WRITER_LOCK)
+                if not db.run(exists):
+                    _create(connection)
+        with self.transaction() as reader:
+            check_version(reader, self.name)
+
+    def after_fork(self) -> None:
+        self._inherited.append(self._idle)  # closing them would end the parent's sessions
+        self._idle = []
+        self._slots = threading.BoundedSemaphore(_CONNECTIONS)
+
+    @contextmanager
+    def transaction(self, *, write: bool = False) -> Iterator[Transaction]:
+        if self._closed:
+            raise PoolError("this Pool is closed; open it again")
+        begin = f"BEGIN; SELECT pg_advisory_xact_lock({_WRITER_LOCK})" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        with self._slots, self._errors():
+            connection = self._begin(begin)
+            try:
+                yield _Transaction(connection)
+                connection.execute("COMMIT")
+            except BaseException:
+                connection.close()
+                raise
+            self._idle.append(connection)
+
+    def pack(self, vector: np.ndarray) -> HalfVector:
+        return HalfVector(vector)
+
+    def index_vectors(self, db: Transaction, model: int, size: int) -> None:
+        """Built after the first load, which is far quicker than growing it row by row."""
+        for question in (0, 1):
+            if not db.run("SELECT to_regclass(?)", f"nearest_{model}_{question}")[0][0]:
+                db.run(
+                    f"CREATE INDEX nearest_{model}_{question} ON vectors USING hnsw "
+                    f"((vector::halfvec({size})) halfvec_ip_ops) WHERE model = {model} AND question = {question}"
+                )
+                db.run("ANALYZE replies, documents, vectors, uses, terms, tags")
+
+    def scrub(self) -> None:
+        """Autovacuum does it, in its own time."""
+
+    def close(self) -> None:
+        self._closed = True
+        while self._idle:
+            self._idle.pop().close()
+
+    def _begin(self, statement: str) -> psycopg.Connection[Any]:
+        """An idle connection may have died with a restart of the server, which only using it shows."""
+        while True:
+            try:
+                connection = self._idle.pop()
+            except IndexError:
+                break
+            try:
+                connection.execute(statement)
+                return connection
+            except psycopg.OperationalError:
+                connection.close()
+        connection = psycopg.connect(**self._settings, autocommit=True, prepare_threshold=None)
+        register_vector(connection)
+        connection.execute(f"SET search_path = {_NAMESPACE}, public; SET hnsw.iterative_scan = relaxed_order; SET jit = off")
+        connection.execute(statement)
+        return connection
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except psycopg.Error as error:
+            cause = str(error).partition("\n")[0]  # later lines may quote a row
+            if password := self._settings.get("password"):
+                cause = cause.replace(password, "***")
+            raise PoolError(f"cannot use the pool {self.name}: {cause}; check that the database is up") from None
+
+
+def _create(connection: psycopg.Connection[Any]) -> None:
+    connection.execute(
+        f"CREATE EXTENSION IF NOT EXISTS vector; CREATE SCHEMA IF NOT EXISTS {_NAMESPACE}; "
+        f"SET LOCAL search_path = {_NAMESPACE}, public; "
+        + SCHEMA.format(key="BIGINT PRIMARY KEY", vector="halfvec", version=FORMAT_VERSION)
+        + f"; CREATE INDEX documents_terms ON documents USING gin ({_TERMS})"
+    )
+
+
+class HnswIndex:
+    """The database's own index. A replica holds no vectors."""
+
+    def refresh(self, db: Transaction, view: View) -> None:
+        """It is always current."""
+
+    def nearest(self, db: Transaction, view: View, vector: np.ndarray, allowed: Filter, limit: int) -> list[int]:
+        # HNSW orders by the vector score alone, so the most used replies are scored beside what it finds.
+        near = self._search(db, view, vector, allowed, _REACH, question=0)
+        condition, values = allowed.sql("replies.key")
+        frequent = db.run(f"SELECT key FROM replies WHERE {condition} ORDER BY count DESC LIMIT ?", *values, 2 * _REACH)
+        rows = db.run(
+            "SELECT key, count, min_chats, -(vector <#> ?) FROM replies JOIN vectors ON reply = key "
+            "WHERE model = ? AND question = 0 AND key IN ?",
+            *(HalfVector(vector), view.model, [row[0] for row in (*near, *frequent)]),
+        )
+        keys, counts, min_chats, scores = np.array(rows, float).reshape(-1, 4).T
+        best = np.argsort(-(scores + view.priors.log_share(counts, min_chats)), kind="stable")[:limit]
+        return keys[best].astype(int).tolist()
+
+    def similar_questions(
+        self, db: Transaction, view: View, topic: np.ndarray, allowed: Filter, limit: int
+    ) -> dict[int, float]:
+        return dict(sorted(self._search(db, view, topic, allowed, limit, question=1), key=lambda row: row[1]))
+
+    def _search(
+        self, db: Transaction, view: View, vector: np.ndarray, allowed: Filter, limit: int, question: int
+    ) -> list[Any]:
+        condition, values = allowed.sql("vectors.reply")
+        rows = db.run(
+            f"SELECT reply, vector::halfvec({len(vector)}) <#> ? AS distance FROM vectors "
+            f"WHERE model = {view.model or 0} AND question = {question} AND {condition} ORDER BY distance LIMIT ?",
+            *(HalfVector(vector), *values, limit),
+        )
+        return [(reply, -distance) for reply, distance in rows]

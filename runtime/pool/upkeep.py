@@ -1,0 +1,77 @@
+"""What the pool's commands do beyond `Pool`'s own methods: importing, reindexing and calibrating."""
+
+import random
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+from matcher.runtime.chats import Chat, Example
+from matcher.runtime.errors import InputError
+from matcher.runtime.pool import mining
+from matcher.runtime.pool.choice import fit_weights
+from matcher.runtime.pool.entries import NewReply, Use
+from matcher.runtime.pool.pool import Pool
+from matcher.runtime.pool.retrieval import Request, Shortlist
+
+MIN_TURNS = 20
+_MOST_TURNS = 4000
+
+
+@dataclass
+class Contents:
+    """All that some files hold for a pool."""
+
+    replies: dict[str, NewReply] = field(default_factory=dict)
+    chats: list[Chat] = field(default_factory=list)
+    waiting: dict[str, tuple[Use, ...]] = field(default_factory=dict)  # uses of replies that are not stored
+    calibrations: dict[str, list[float]] = field(default_factory=dict)
+
+
+def load(pool: Pool, contents: Contents, min_count: int) -> None:
+    """In one transaction."""
+    chats = mining.read_chats(contents.chats)
+    with pool._writing() as (db, writer):
+        writer.put(list(contents.replies.values()))
+        writer.record_uses(contents.waiting)
+        if chats:
+            mining.add_chats(db, writer, chats, min_count)
+        if weights := contents.calibrations.get(pool._engine.manifest.fingerprint):
+            writer.set_calibration(weights)
+        writer.note_model()
+
+
+def reindex(pool: Pool, drop_others: bool) -> None:
+    with pool._writing() as (_, writer):
+        writer.reindex()
+        if drop_others:
+            writer.drop_other_models()
+
+
+def shortlists(
+    pool: Pool, examples: Sequence[Example], most: int | None = None, strategy: str = "combined"
+) -> Iterator[tuple[Shortlist, str]]:
+    """For each example, or a seeded sample of them: what the pool offers, and what was really said."""
+    if most and len(examples) > most:
+        examples = [examples[at] for at in sorted(random.Random(0).sample(range(len(examples)), most))]
+    for done, (turns, reply) in enumerate(examples, 1):
+        yield pool._retriever.shortlist(Request(turns, strategy=strategy)), reply
+        pool._progress(done, len(examples))
+
+
+def known_chats(pool: Pool, chats: Sequence[Chat]) -> int:
+    """How many of these chats the pool was built from."""
+    names = [chat.id or f"{chat.digest():016x}" for chat in chats]
+    with pool._store.transaction() as db:
+        return len(db.run("SELECT DISTINCT chat FROM uses WHERE chat IN ?", names))
+
+
+def calibrate(pool: Pool, examples: Sequence[Example], most: int = _MOST_TURNS) -> list[float]:
+    """Fit the pool's scores and probabilities to chats that it has not seen, and store them for this model."""
+    cases = [(shortlist.features, shortlist.place_of(reply)) for shortlist, reply in shortlists(pool, examples, most)]
+    if (found := sum(place is not None for _, place in cases)) < MIN_TURNS:
+        raise InputError(
+            f"calibration needs at least {MIN_TURNS} assistant turns whose text the pool finds; these chats have {found}"
+        )
+    weights = fit_weights(cases)
+    with pool._writing() as (_, writer):
+        writer.set_calibration(weights)
+    return weights
