@@ -70,7 +70,9 @@ def build_engine(trt: Any, graph: bytes, shapes: dict[str, list[tuple[int, ...]]
     network = builder.create_network(1 << int(trt.NetworkDefinitionCreationFlag.STRONGLY_TYPED))
     parser = trt.OnnxParser(network, logger)
     if not parser.parse(graph):
-        raise DeviceError(f"TensorRT cannot parse the graph ({parser.get_error(0)}); upgrade it, or use the device cuda")
+        raise DeviceError(
+            f"TensorRT cannot parse the graph ({parser.get_error(0)}); upgrade it, or use the device cuda"
+        )
     profile = builder.create_optimization_profile()
     for name, bounds in shapes.items():
         profile.set_shape(name, *bounds)

@@ -33,7 +33,9 @@ def rebuild(source: ModelFolder, precision: str) -> ModelFolder:
     network, tokenizer = _load(source, precision)
     old = source.manifest
     folder = build_folder(network, tokenizer.definition, source.files[TRAINED_CHATS], old.calibration, precision)
-    return replace(folder, manifest=replace(folder.manifest, training=old.training, pool_calibration=old.pool_calibration))
+    return replace(
+        folder, manifest=replace(folder.manifest, training=old.training, pool_calibration=old.pool_calibration)
+    )
 
 
 def export_single(source: ModelFolder, out: Path, precision: str) -> None:

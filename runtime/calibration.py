@@ -26,7 +26,9 @@ def fit_logistic(features: np.ndarray, labels: np.ndarray, prior: np.ndarray, pu
 
 
 def minimise(
-    loss: Callable[[np.ndarray], float], slopes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]], start: np.ndarray
+    loss: Callable[[np.ndarray], float],
+    slopes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
+    start: np.ndarray,
 ) -> np.ndarray:
     """Newton's method on a convex loss. `slopes` gives the gradient and the Hessian."""
     weights = np.array(start, np.float64)

@@ -13,7 +13,7 @@ from matcher.runtime.devices import Device, has_driver
 from matcher.runtime.errors import DeviceError, InputError, ModelError
 from matcher.runtime.folder import TOKENIZER, ModelFolder, bucketed_graphs, gpu_graphs
 from matcher.runtime.gpu_plan import GpuPlan
-from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, read_conversation, read_texts
+from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
 from matcher.runtime.plan import Job, Plan, Scored, speaker_array
 from matcher.runtime.sessions import Sessions
 from matcher.runtime.tokens import TextTokenizer
@@ -110,6 +110,11 @@ class Engine:
         waves = _waves([piece for own in pieces for piece in own])
         scored = (result for wave in waves for result in self.plan.score(wave))
         return [join([next(scored) for _ in own]) for own in pieces]
+
+    def warm(self) -> None:
+        """Run a text of each bucket, so that no request pays for a first run."""
+        texts = tuple("a " * (length - self.manifest.margin) for length in self.manifest.lengths)
+        self.score([Job(alternate([text]), texts) for text in texts])
 
     def probabilities(self, scores: np.ndarray) -> np.ndarray:
         slope, bias = self.manifest.calibration

@@ -61,6 +61,11 @@ class ModelFolder:
         return "" if self.path == STARTER.resolve() else str(self.path)
 
     @classmethod
+    def named(cls, name: Path) -> "ModelFolder":
+        """The word `starter` names the bundled model, unless a folder has that name."""
+        return cls.read(STARTER if name == Path("starter") and not name.exists() else name)
+
+    @classmethod
     def read(cls, path: Path) -> "ModelFolder":
         manifest = read_manifest(path)
         files = {}
@@ -79,7 +84,9 @@ class ModelFolder:
 
 def read_manifest(path: Path) -> Manifest:
     if not (path / CONFIG).is_file():
-        raise ModelError(f"{path} is not a model folder: it has no {CONFIG}; give the folder that `matcher train` wrote")
+        raise ModelError(
+            f"{path} is not a model folder: it has no {CONFIG}; give the folder that `matcher train` wrote"
+        )
     try:
         config = json.loads((path / CONFIG).read_bytes())
         version = config.pop("format_version")

@@ -34,7 +34,9 @@ class Matcher:
 
     def __init__(self, engine: Engine, max_batch: int = MAX_BATCH, max_queue: int = MAX_QUEUE) -> None:
         self._engine = engine
-        self._batcher: Batcher[Job, Scored] = Batcher(engine.score, lambda job: len(job.candidates), max_batch, max_queue)
+        self._batcher: Batcher[Job, Scored] = Batcher(
+            engine.score, lambda job: len(job.candidates), max_batch, max_queue
+        )
 
     @classmethod
     def load(
@@ -59,7 +61,7 @@ class Matcher:
         check_count(max_characters, "max_characters")
         check_count(max_batch, "max_batch")
         check_count(max_queue, "max_queue")
-        folder = ModelFolder.read(STARTER if path is None else Path(path))
+        folder = ModelFolder.named(STARTER if path is None else Path(path))
         engine = Engine.open(folder, device, gpu_memory_mb, threads, cache_mb, Limits(max_candidates, max_characters))
         return cls(engine, max_batch, max_queue)
 

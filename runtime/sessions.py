@@ -61,5 +61,7 @@ def open_session(folder: ModelFolder, graph: str, device: Device, *, record: boo
         ) from error
     # A provider whose libraries do not load is dropped without an error.
     if session.get_providers()[0] != PROVIDERS[device.kind]:
-        raise device.failure(f"ONNX Runtime could not load {PROVIDERS[device.kind]}, and has logged the library it lacks")
+        raise device.failure(
+            f"ONNX Runtime could not load {PROVIDERS[device.kind]}, and has logged the library it lacks"
+        )
     return session

@@ -66,11 +66,11 @@ def read_export(path: Path, lines: Iterable[str], header: Header, layout: Layout
     assert conversation is not None and speaker is not None and text is not None
     # A date and a time of day may stand in two columns.
     date = header.find(["date"]) if time is not None and header.names[time] == "time" else None
-    roles = _ROLES | {column_name(name): SPEAKERS.get(role, 0) for name, role in layout.roles.items()}
+    roles = _ROLES | {column_name(name) or name: SPEAKERS.get(role, 0) for name, role in layout.roles.items()}
     chats: dict[str, list[_Row]] = defaultdict(list)
     for place, cells in read_rows(path, lines, header):
         with located(path, place):
-            role = roles.get(column_name(cells[speaker]), roles.get("") if cells[speaker] else None)
+            role = roles.get(column_name(cells[speaker]) or cells[speaker], roles.get("*"))
             if role == 0 or not cells[text]:
                 continue
             if role is None:

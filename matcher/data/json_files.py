@@ -8,8 +8,22 @@ from typing import Any
 from matcher.runtime.errors import InputError
 
 
-def read_json(path: Path, lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
-    """Each record with its place in the file."""
+def read_json(path: Path, lines: Iterable[str], strings_are_messages: bool = True) -> Iterator[tuple[str, Any]]:
+    """Each record with its place in the file. An array holds records, unless its items are one chat's messages."""
+    for place, value in _values(path, lines):
+        if isinstance(value, dict) and len(value) == 1 and "messages" not in value:
+            (inner,) = value.values()
+            value = inner if isinstance(inner, list) else value  # {"chats": [...]}
+        first = value[0] if isinstance(value, list) and value else None
+        is_chat = (isinstance(first, str) and strings_are_messages) or (isinstance(first, dict) and "role" in first)
+        if isinstance(value, list) and not is_chat:
+            for number, item in enumerate(value, 1):
+                yield f"item {number:,} of the array at {place}", item
+        else:
+            yield place, value
+
+
+def _values(path: Path, lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
     numbered = enumerate(lines, 1)
     started = False
     for number, line in numbered:
@@ -24,7 +38,7 @@ def read_json(path: Path, lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
             yield from _documents(path, "\n" * (number - 1) + line + "".join(rest for _, rest in numbered))
             return
         started = True
-        yield from _records(value, f"line {number:,}")
+        yield f"line {number:,}", value
 
 
 def _parse(path: Path, line: str, number: int) -> Any:
@@ -43,24 +57,8 @@ def _documents(path: Path, text: str) -> Iterator[tuple[str, Any]]:
             value, at = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             raise _broken(path, getattr(error, "lineno", number), error) from None
-        yield from _records(value, f"line {number:,}")
+        yield f"line {number:,}", value
         number += text.count("\n", start, at)
-
-
-def _records(value: Any, place: str) -> Iterator[tuple[str, Any]]:
-    """An array holds records, unless its items are the messages of one chat."""
-    if isinstance(value, dict) and len(value) == 1 and "messages" not in value:
-        (inner,) = value.values()
-        value = inner if isinstance(inner, list) else value  # {"chats": [...]}
-    if isinstance(value, list) and not (value and _is_message(value[0])):
-        for number, item in enumerate(value, 1):
-            yield f"item {number:,} of the array at {place}", item
-    else:
-        yield place, value
-
-
-def _is_message(value: Any) -> bool:
-    return isinstance(value, str) or (isinstance(value, dict) and "role" in value)
 
 
 def _broken(path: Path, number: int, error: Exception) -> InputError:

@@ -25,7 +25,9 @@ class Source:
 
     def __init__(self, data: Data, layout: Layout | None = None) -> None:
         self.layout = layout or Layout()
-        self.items = as_list([data] if isinstance(data, str | os.PathLike | Mapping) else data, "data", "files or chats")
+        self.items = as_list(
+            [data] if isinstance(data, str | os.PathLike | Mapping) else data, "data", "files or chats"
+        )
 
     @property
     def names(self) -> list[str]:

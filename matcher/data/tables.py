@@ -43,7 +43,9 @@ def find_header(head: Sequence[str], fits: Callable[[Header], bool]) -> Header |
         if len(line) > csv.field_size_limit():
             continue
         for separator in sorted(",;\t|", key=line.count, reverse=True):
-            header = Header(number, separator, tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True), ())))
+            header = Header(
+                number, separator, tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True), ()))
+            )
             if fits(header):
                 return header
     return None

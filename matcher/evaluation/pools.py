@@ -62,7 +62,9 @@ def measure_pool(pool: Pool, chats: Sequence[Chat], strategy: str, wanted_precis
         logger.warning("the pool holds %d chats with these ids, so its figures here may be too good", known)
     stored, retrieved, ranked, probabilities = first_replies(pool, chats, strategy).T
     if not stored.any():
-        raise InputError(f"the pool holds the reply of none of these {len(stored):,} assistant turns, so none can be right")
+        raise InputError(
+            f"the pool holds the reply of none of these {len(stored):,} assistant turns, so none can be right"
+        )
     right, in_pool = ranked == 0, stored > 0
 
     def at(threshold: float) -> Threshold:

@@ -13,7 +13,13 @@ Report = Callable[[float | None, str], None]
 @contextmanager
 def progress_bar(title: str, enabled: bool = True) -> Iterator[Report]:
     console = Console(stderr=True)
-    columns = TextColumn(title), BarColumn(), TaskProgressColumn(), TimeElapsedColumn(), TextColumn("{task.description}")
+    columns = (
+        TextColumn(title),
+        BarColumn(),
+        TaskProgressColumn(),
+        TimeElapsedColumn(),
+        TextColumn("{task.description}"),
+    )
     shown = enabled and console.is_terminal
     with Progress(*columns, console=console, transient=True, redirect_stdout=False, disable=not shown) as progress:
         task = progress.add_task("", total=None)

@@ -52,7 +52,9 @@ def measure(engine: Engine, every_group: Sequence[Group], report: Report = lambd
         )
     scores: list[np.ndarray] = []
     for start in range(0, len(groups), 64):
-        jobs = [Job(group.turns[-engine.manifest.max_turns :], group.candidates) for group in groups[start : start + 64]]
+        jobs = [
+            Job(group.turns[-engine.manifest.max_turns :], group.candidates) for group in groups[start : start + 64]
+        ]
         scores += [scored.scores for scored in engine.score(jobs)]
         report(len(scores) / len(groups), f"{len(scores):,} groups")
     labels = np.concatenate([group.required_labels() for group in groups])
@@ -68,6 +70,14 @@ def tfidf_scores(groups: Sequence[Group]) -> list[np.ndarray]:
 
 def metric_table(groups: Sequence[Group], scores: Sequence[np.ndarray]) -> np.ndarray:
     return np.array([group_metrics(own, group.required_labels()) for group, own in zip(groups, scores, strict=True)])
+
+
+def by_context_length(groups: Sequence[Group]) -> dict[str, np.ndarray]:
+    """Which groups fall in each of the SMN paper's ranges."""
+    turns = np.array([len(group.turns) for group in groups])
+    ranges = {"1–2": (1, 2), "3–5": (3, 5), "6–10": (6, 10), "over 10": (11, np.inf)}
+    rows = {name: (low <= turns) & (turns <= high) for name, (low, high) in ranges.items()}
+    return {name: own for name, own in rows.items() if own.any()}
 
 
 def means(table: np.ndarray) -> dict[str, float]:

@@ -41,7 +41,9 @@ class Optimizer:
             if weight.grad is not None:
                 direction = _orthogonalised(weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM))
                 # This scale gives the update the size that Adam's would have, so that both share one rate.
-                weight.mul_(1 - rate * _WEIGHT_DECAY).sub_(direction, alpha=rate * E("MU", 0.2) * max(weight.shape) ** 0.5)
+                weight.mul_(1 - rate * _WEIGHT_DECAY).sub_(
+                    direction, alpha=rate * E("MU", 0.2) * max(weight.shape) ** 0.5
+                )
 
     def state(self) -> dict[str, Tensor]:
         adam = self._adam.state_dict()["state"]

@@ -13,7 +13,7 @@ from matcher.models.encoders import GruEncoder, TransformerEncoder
 from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import STARTER, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
 from matcher.training.corpus import Corpus
@@ -63,7 +63,7 @@ def from_encoder(config: NetworkConfig, name: str, dropout: float) -> Origin:
 
 
 def from_folder(location: str, shape: dict[str, Any], dropout: float) -> Origin:
-    folder = ModelFolder.read(STARTER if location == "starter" and not Path(location).exists() else Path(location))
+    folder = ModelFolder.named(Path(location))
     network = load_network(folder, dropout)
     _check_shape(shape, network.config, "--init")
     if isinstance(network, Hybrid):
@@ -82,4 +82,6 @@ def from_checkpoint(checkpoint: Checkpoint, shape: dict[str, Any], dropout: floa
 def _check_shape(shape: dict[str, Any], config: NetworkConfig, option: str) -> None:
     for name, wanted in shape.items():
         if (own := getattr(config, name)) != wanted:
-            raise InputError(f"{option} keeps the model's shape, whose {name} is {own}, not {wanted}; drop one of the two")
+            raise InputError(
+                f"{option} keeps the model's shape, whose {name} is {own}, not {wanted}; drop one of the two"
+            )

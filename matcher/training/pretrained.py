@@ -45,4 +45,6 @@ def load_pretrained(name: str, max_tokens: int) -> Pretrained:
     if max_tokens > (most := getattr(model.config, "max_position_embeddings", 10**6) - 4):
         raise ModelError(f"{name!r} reads at most {most} tokens; lower --max-tokens")
     config = {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")}
-    return Pretrained({"config": config, "special_ids": special}, tokenizer.backend_tokenizer.to_str(), model.state_dict())
+    return Pretrained(
+        {"config": config, "special_ids": special}, tokenizer.backend_tokenizer.to_str(), model.state_dict()
+    )

@@ -37,7 +37,14 @@ class Trainer:
         self, network: Network, corpus: Corpus, valid: Corpus, recipe: Recipe, team: Team, start: Checkpoint, path: Path
     ) -> None:
         self.network = network.to(team.device)
-        self.corpus, self.valid, self.recipe, self.team, self.start, self.path = corpus, valid, recipe, team, start, path
+        self.corpus, self.valid, self.recipe, self.team, self.start, self.path = (
+            corpus,
+            valid,
+            recipe,
+            team,
+            start,
+            path,
+        )
         self.progress = start.progress
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
@@ -132,10 +139,22 @@ class Trainer:
             state.setbacks, state.slowdown = state.setbacks + 1, state.slowdown * 0.6
         if self.team.leads:
             logger.info(
-                "step %d, %.0f s: validation loss %.4f, recall@1 %.3f", state.step, state.seconds, loss, result.metrics[0]
+                "step %d, %.0f s: validation loss %.4f, recall@1 %.3f",
+                state.step,
+                state.seconds,
+                loss,
+                result.metrics[0],
             )
             if E("DEBUG", 0):
-                print(np.round(result.blend, 2), [round(judge(parts[:, c], self.valid).metrics[0], 3) for c in ([0], [1], [0, 1]) if parts.shape[1] > 1], flush=True)
+                print(
+                    np.round(result.blend, 2),
+                    [
+                        round(judge(parts[:, c], self.valid).metrics[0], 3)
+                        for c in ([0], [1], [0, 1])
+                        if parts.shape[1] > 1
+                    ],
+                    flush=True,
+                )
             self._save()
 
     def _save(self) -> None:

@@ -7,7 +7,15 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import MAX_CHARACTERS, as_list, check_count, check_length, describe, read_texts, well_formed
+from matcher.runtime.messages import (
+    MAX_CHARACTERS,
+    as_list,
+    check_count,
+    check_length,
+    describe,
+    read_texts,
+    well_formed,
+)
 from matcher.runtime.results import PoolEntry
 
 MAX_ID = 200

@@ -40,7 +40,9 @@ class Query:
             return sum(weight for term, weight in own.items() if term not in holding) / sum(own.values()) if own else 1
 
         own = {term: weights[term] for term in last}
-        return cls(own, {term: holding[term] for term in (*last, *best) if term in holding}, unknown(own), unknown(weights))
+        return cls(
+            own, {term: holding[term] for term in (*last, *best) if term in holding}, unknown(own), unknown(weights)
+        )
 
     def search(self, db: Transaction, allowed: Filter, limit: int, postings: int) -> dict[int, float]:
         """Replies, best first, each with its likeness to the last message, from 0 to 1.

@@ -57,7 +57,9 @@ def export_records(store: Store) -> Iterator[dict[str, Any]]:
         for digest, chat, times in sorted(db.run(sql)):
             waiting[digest].append({"chat": chat, "times": times})
         yield from ({"waiting": digest, "history": history} for digest, history in waiting.items())
-        for model, weights in sorted(db.run("SELECT fingerprint, calibration FROM models WHERE calibration IS NOT NULL")):
+        for model, weights in sorted(
+            db.run("SELECT fingerprint, calibration FROM models WHERE calibration IS NOT NULL")
+        ):
             yield {"model": model, "calibration": json.loads(weights)}
 
 

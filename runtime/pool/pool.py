@@ -31,7 +31,9 @@ def open_store(location: Location, create: bool) -> Store:
     try:
         from matcher.runtime.pool.postgres import PostgresStore
     except ImportError as error:
-        raise PoolError(f"a PostgreSQL pool needs {error.name}; install the `postgres` extra of reply-matcher") from None
+        raise PoolError(
+            f"a PostgreSQL pool needs {error.name}; install the `postgres` extra of reply-matcher"
+        ) from None
     return PostgresStore(name, create)
 
 
@@ -50,7 +52,7 @@ class Pool:
     """Replies to choose from. Make one with `Pool.open`, and share it between threads."""
 
     def __init__(self, store: Store, matcher: Matcher) -> None:
-        self._store, self._engine = store, matcher._engine
+        self._store, self._matcher, self._engine = store, matcher, matcher._engine
         index: VectorIndex
         if isinstance(store, SqliteStore):
             index = MemoryIndex(self._engine)

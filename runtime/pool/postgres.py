@@ -96,7 +96,9 @@ class PostgresStore:
     def transaction(self, *, write: bool = False) -> Iterator[Transaction]:
         if self._closed:
             raise PoolError("this Pool is closed; open it again")
-        begin = f"BEGIN; SELECT pg_advisory_xact_lock({_WRITER_LOCK})" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        begin = (
+            f"BEGIN; SELECT pg_advisory_xact_lock({_WRITER_LOCK})" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ"
+        )
         with self._slots, self._errors():
             connection = self._begin(begin)
             try:
@@ -142,7 +144,9 @@ class PostgresStore:
                 connection.close()
         connection = psycopg.connect(**self._settings, autocommit=True, prepare_threshold=None)
         register_vector(connection)
-        connection.execute(f"SET search_path = {_NAMESPACE}, public; SET hnsw.iterative_scan = relaxed_order; SET jit = off")
+        connection.execute(
+            f"SET search_path = {_NAMESPACE}, public; SET hnsw.iterative_scan = relaxed_order; SET jit = off"
+        )
         connection.execute(statement)
         return connection
 

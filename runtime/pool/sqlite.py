@@ -101,7 +101,9 @@ class SqliteStore:
                 connection = self._idle.pop()
             except IndexError:
                 uri = f"{self._path.as_uri()}?mode={'rwc' if may_create else 'rw'}"
-                connection = sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+                connection = sqlite3.connect(
+                    uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
+                )
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("PRAGMA cache_size = -32768")
             try:

@@ -62,7 +62,9 @@ class MemoryIndex:
         changed = db.run("SELECT key, count, min_chats FROM replies WHERE revision > ?", self._revision)
         uses = {key: own for key, *own in changed}
         gone = [*uses, *(key for (key,) in db.run("SELECT key FROM removed WHERE revision > ?", self._revision))]
-        rows = db.run("SELECT reply, question, vector FROM vectors WHERE reply IN ? AND model = ?", list(uses), view.model)
+        rows = db.run(
+            "SELECT reply, question, vector FROM vectors WHERE reply IN ? AND model = ?", list(uses), view.model
+        )
         # A writer with another model has added these, and a reader stores nothing.
         lacking = list(uses.keys() - {reply for reply, _, _ in rows})
         rows += [(key, asks, v.astype("<f2").tobytes()) for key, asks, v in compute_vectors(db, self._engine, lacking)]

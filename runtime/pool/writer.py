@@ -60,11 +60,16 @@ class Writer:
         """What a reply answered is kept only if the reply is."""
         db, keys = self._db, self._keys(list(histories))
         rows = [(reply, use.chat, use.times) for reply, uses in histories.items() for use in uses]
-        db.run_many("INSERT INTO uses VALUES (?, ?, ?) ON CONFLICT (id, chat) DO UPDATE SET times = excluded.times", rows)
+        db.run_many(
+            "INSERT INTO uses VALUES (?, ?, ?) ON CONFLICT (id, chat) DO UPDATE SET times = excluded.times", rows
+        )
         sql = "SELECT reply, kind, chat, text FROM documents WHERE reply IN ? AND chat IN ?"
         known = set(db.run(sql, list(keys.values()), list({chat for _, chat, _ in rows})))
         answered = (
-            (key, ANSWERED, use.chat, text) for id, key in keys.items() for use in histories[id] for text in use.answered
+            (key, ANSWERED, use.chat, text)
+            for id, key in keys.items()
+            for use in histories[id]
+            for text in use.answered
         )
         self._add_documents([document for document in answered if document not in known])
         self._touched.update(histories)

@@ -1,0 +1,76 @@
+"""`matcher doctor` and `matcher bench`. Both exit with 1 when they find something wrong."""
+
+from collections.abc import Sequence
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from matcher.cli.options import AsJson, DeviceName, Model
+from matcher.cli.output import print_json, print_table
+from matcher.data.sources import Source
+from matcher.evaluation import speed, workloads
+from matcher.evaluation.doctor import diagnose
+from matcher.runtime.matcher import Matcher
+
+
+def doctor(model: Model = None, device: DeviceName = "auto", as_json: AsJson = False) -> None:
+    """Check the install: versions, where each operator runs, parity with the CPU, and latency."""
+    result = diagnose(model, device)
+    if as_json:
+        print_json(result)
+    else:
+        rows = [*result.versions.items(), ("NVIDIA driver", "found" if result.driver else "none")]
+        rows.append(("device", result.device or "did not load"))
+        for provider, counts in result.operators.items():
+            rows.append((provider, ", ".join(f"{count} {name}" for name, count in counts.items())))
+        if result.parity is not None:
+            rows.append(("CPU and GPU plans differ by", f"{result.parity:.1e}"))
+        rows += [(f"10 turns × 100, {case}", f"{ms:.2f} ms") for case, ms in result.latency_ms.items()]
+        print_table(("check", "result"), rows + [("note", note) for note in result.notes])
+        print("\n".join(f"Problem: {problem}" for problem in result.problems) or "All is well.")
+    raise Exit(bool(result.problems))
+
+
+def bench(
+    data: Annotated[Path | None, Argument(help="Chats or groups to take texts from  [default: generated text]")] = None,
+    model: Model = None,
+    device: DeviceName = "auto",
+    threads: Annotated[int | None, Option(help="1 is the steadiest to compare  [default: the usable CPUs]")] = None,
+    turns: Annotated[int, Option(min=1)] = 10,
+    candidates: Annotated[int, Option(min=1)] = 100,
+    rounds: Annotated[int, Option(min=1, help="Passes over the 20 requests")] = 10,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Keep the figures")] = None,
+    compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if slower than these figures")] = None,
+    tolerance: Annotated[float, Option(min=0, help="The slowdown that --compare lets pass")] = speed.TOLERANCE,
+    as_json: AsJson = False,
+) -> None:
+    """Measure latency and throughput: cold, warm and for a conversation's next turn."""
+    saved = speed.load(compare) if compare else None
+    if data:
+        samples = workloads.corpus_samples(Source(data), turns, candidates)
+    else:
+        samples = workloads.generated_samples(turns, candidates)
+    with Matcher.load(model, device=device, threads=threads) as matcher:
+        runs = {case: partial(speed.measure, matcher, samples, case, rounds) for case in workloads.CASES}
+        verdicts = [speed.judge(f"{case}, {turns}x{candidates}", run, saved, tolerance) for case, run in runs.items()]
+    if save:
+        speed.save(save, verdicts)
+    if as_json:
+        print_json({"cases": verdicts})
+    else:
+        print_verdicts(verdicts, tolerance)
+    raise Exit(any(verdict.more_work or verdict.is_slow(tolerance) for verdict in verdicts))
+
+
+def print_verdicts(verdicts: Sequence[speed.Verdict], tolerance: float) -> None:
+    titles = "case", "p50 ms", "p99 ms", "per s", "ratio", "MB", "runs", "cells", "hits", "change"
+    rows = []
+    for verdict in verdicts:
+        own, faults = verdict.figures, ["SLOWER"] * verdict.is_slow(tolerance) + verdict.more_work
+        change = "" if verdict.slowdown is None else f"{verdict.slowdown - 1:+.0%} {', '.join(faults)}"
+        times = f"{own.p50_ms:.2f}", f"{own.p99_ms:.2f}", f"{own.per_second:.0f}", f"{own.ratio:.2f}"
+        counts = f"{own.peak_mb:.1f}", f"{own.graph_runs:.1f}", f"{own.cells:.0f}", f"{own.cache_hits:.1f}"
+        rows.append((verdict.name, *times, *counts, change))
+    print_table(titles, rows)

@@ -1,0 +1,39 @@
+"""Options that several commands have."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from matcher.data.exports import Layout
+from matcher.runtime.errors import InputError
+
+Files = Annotated[list[Path], Argument(metavar="DATA...", help="JSON Lines, JSON, CSV, TSV or benchmark files")]
+PoolArgument = Annotated[str, Argument(metavar="POOL", help="A SQLite file, or a postgresql:// address")]
+Model = Annotated[Path | None, Option(metavar="DIR", help="A model folder  [default: the pool's, or the starter]")]
+DeviceName = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or tensorrt")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON")]
+MessageTexts = Annotated[
+    list[str] | None, Option("--message", "-m", help="A message, oldest first; they alternate, ending with the user")
+]
+Columns = Annotated[
+    list[str] | None,
+    Option("--column", metavar="KIND=NAME", help="A table's conversation, speaker, text or time column"),
+]
+Roles = Annotated[
+    list[str] | None,
+    Option("--role", metavar="NAME=ROLE", help="Who a speaker is: user, assistant or skip; * is all others"),
+]
+DateOrder = Annotated[str | None, Option(help="dmy or mdy, for dates such as 01/02/2024")]
+Strategy = Annotated[str, Option(help="How a pool retrieves: combined, or keywords as in the SMN paper")]
+
+
+def pairs(values: list[str] | None, option: str) -> dict[str, str]:
+    for value in values or ():
+        if "=" not in value:
+            raise InputError(f"{option} takes NAME=VALUE, not {value!r}")
+    return dict(value.split("=", 1) for value in values or ())
+
+
+def layout(columns: list[str] | None, roles: list[str] | None, date_order: str | None) -> Layout:
+    return Layout(pairs(columns, "--column"), pairs(roles, "--role"), date_order)

@@ -1,0 +1,32 @@
+"""Results on standard output."""
+
+import json
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict
+
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
+
+from matcher.runtime.messages import well_formed
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def print_json(value: object) -> None:
+    print(json.dumps(value, default=asdict), flush=True)
+
+
+def plain(text: str) -> str:
+    """Text that cannot steer a terminal."""
+    return _CONTROL.sub("\ufffd", well_formed(text))
+
+
+def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(*(Column(title, overflow="fold") for title in titles), box=None, pad_edge=False)
+    for row in rows:
+        table.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else plain(str(cell))) for cell in row))
+    console = Console()
+    # A pipe has no width to wrap to.
+    (console if console.is_terminal else Console(width=10_000)).print(table)

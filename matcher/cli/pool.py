@@ -1,0 +1,165 @@
+"""`matcher pool`."""
+
+import gzip
+import json
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
+from itertools import islice
+from pathlib import Path
+from typing import Annotated, TextIO
+
+import typer
+from typer import Argument, Option
+
+from matcher.cli.options import AsJson, Columns, DateOrder, DeviceName, Files, Model, PoolArgument, Roles, layout
+from matcher.cli.output import print_json, print_table
+from matcher.data.replies import read_contents, write_csv
+from matcher.data.sources import Source
+from matcher.evaluation.progress import progress_bar
+from matcher.runtime.errors import InputError
+from matcher.runtime.matcher import Matcher
+from matcher.runtime.pool import listing, upkeep
+from matcher.runtime.pool.pool import Pool, model_for, open_store
+
+logger = logging.getLogger(__name__)
+app = typer.Typer(help="Keep a pool of replies.", no_args_is_help=True, rich_markup_mode=None)
+
+
+@contextmanager
+def open_pool(location: str, model: Path | None, device: str, create: bool = False) -> Iterator[Pool]:
+    with (
+        Matcher.load(model_for(location, model), device=device) as matcher,
+        Pool.open(location, matcher, create=create) as pool,
+    ):
+        yield pool
+
+
+@contextmanager
+def _showing_progress(pool: Pool, title: str) -> Iterator[None]:
+    with progress_bar(title) as bar:
+        pool._progress = lambda done, total: bar(done / total, f"{done:,} of {total:,}")
+        yield
+
+
+@app.command()
+def add(
+    location: PoolArgument,
+    data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as text lines, CSV or JSON Lines")],
+    min_count: Annotated[int, Option(min=1, help="Keep out mined replies that fewer chats have used")] = 1,
+    model: Model = None,
+    device: DeviceName = "auto",
+    columns: Columns = None,
+    roles: Roles = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Add replies, all or none. The pool is made if it is not there."""
+    contents = read_contents(data, layout(columns, roles, date_order))
+    with open_pool(location, model, device, create=True) as pool:
+        with _showing_progress(pool, "indexing"):
+            upkeep.load(pool, contents, min_count)
+        print(
+            f"Read {len(contents.replies):,} replies and {len(contents.chats):,} chats; the pool has {len(pool):,} replies."
+        )
+
+
+@app.command()
+def remove(
+    location: PoolArgument,
+    ids: Annotated[list[str] | None, Argument(help="The ids of replies")] = None,
+    chats: Annotated[list[str] | None, Option("--chat", metavar="ID", help="Erase all that this chat brought")] = None,
+    model: Model = None,
+) -> None:
+    """Remove replies, or erase chats."""
+    if not ids and not chats:
+        raise InputError("name the replies to remove, or a chat with --chat")
+    with open_pool(location, model, "cpu") as pool:
+        if ids:
+            print(f"Removed {pool.remove(ids)} of {len(ids)} replies.")
+        if chats:
+            print(f"Erased {pool.remove_chats(chats)} of {len(chats)} chats.")
+
+
+@app.command("list")
+def list_replies(
+    location: PoolArgument,
+    limit: Annotated[int | None, Option(min=0, help="Show at most this many")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """Show the replies."""
+    with closing(open_store(location, create=False)) as store:
+        entries = islice(listing.all_entries(store), limit)
+        if as_json:
+            for entry in entries:
+                print_json(entry)
+        else:
+            print_table(("id", "count", "reply"), ((entry.id, entry.count, entry.text) for entry in entries))
+
+
+@app.command()
+def export(
+    location: PoolArgument,
+    out: Annotated[Path | None, Option(metavar="FILE", help="[default: standard output]")] = None,
+    format: Annotated[str | None, Option(help="jsonl, which loses nothing, or csv  [default: by FILE's name]")] = None,
+) -> None:
+    """Write the pool as a file that `add` reads."""
+    format = format or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl")
+    if format not in ("jsonl", "csv"):
+        raise InputError(f"the format must be jsonl or csv, not {format!r}")
+    if out and out.resolve() == Path(location).resolve():
+        raise InputError("--out names the pool itself; choose another file")
+    with closing(open_store(location, create=False)) as store, _output(out, format) as file:
+        if format == "csv":
+            write_csv(listing.all_entries(store), file)
+        else:
+            file.writelines(json.dumps(record) + "\n" for record in listing.export_records(store))
+
+
+@app.command()
+def reindex(
+    location: PoolArgument,
+    model: Model = None,
+    device: DeviceName = "auto",
+    drop_others: Annotated[bool, Option("--drop-others", help="Delete the vectors of all other models")] = False,
+) -> None:
+    """Index the pool for a model. Other models can go on using it."""
+    with (
+        Matcher.load(model_for(location, model), device=device) as matcher,
+        Pool(open_store(location, create=False), matcher) as pool,
+    ):
+        with _showing_progress(pool, "indexing"):
+            upkeep.reindex(pool, drop_others)
+        print(f"{len(pool):,} replies are indexed for the model {matcher.fingerprint}.")
+
+
+@app.command()
+def calibrate(
+    location: PoolArgument,
+    data: Files,
+    model: Model = None,
+    device: DeviceName = "auto",
+    columns: Columns = None,
+    roles: Roles = None,
+    date_order: DateOrder = None,
+) -> None:
+    """Fit the pool's probabilities to chats that neither it nor the model has seen."""
+    chats = Source(data, layout(columns, roles, date_order)).chats()
+    with open_pool(location, model, device) as pool, _showing_progress(pool, "calibrating"):
+        if known := upkeep.known_chats(pool, chats):
+            logger.warning("the pool holds %d chats with these ids, so its probabilities may come out too high", known)
+        upkeep.calibrate(pool, [example for chat in chats for example in chat.examples()])
+    print(f"Calibrated on {len(chats):,} chats.")
+
+
+@contextmanager
+def _output(out: Path | None, format: str) -> Iterator[TextIO]:
+    if out is None:
+        yield sys.stdout
+        return
+    partial = out.with_name(f".{out.name}.partial")
+    opener = gzip.open if out.suffix == ".gz" else open
+    # A spreadsheet needs the byte-order mark to read UTF-8.
+    with opener(partial, "wt", encoding="utf-8-sig" if format == "csv" else "utf-8", newline="") as file:
+        yield file
+    partial.replace(out)

@@ -1,0 +1,90 @@
+"""`matcher reply` and `matcher chat`."""
+
+import json
+import sys
+from contextlib import suppress
+from typing import Annotated, Any
+
+from typer import Option
+
+from matcher.cli.options import AsJson, DeviceName, MessageTexts, Model, PoolArgument, Strategy, pairs
+from matcher.cli.output import plain, print_json, print_table
+from matcher.cli.pool import open_pool
+from matcher.runtime.errors import InputError
+
+MinProbability = Annotated[float, Option(help="Give no reply that is less likely than this")]
+Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only replies with this metadata")]
+ExcludeSent = Annotated[bool, Option("--exclude-sent", help="Leave out replies that the conversation already holds")]
+
+
+def reply(
+    location: PoolArgument,
+    messages: MessageTexts = None,
+    top_k: int = 3,
+    min_probability: MinProbability = 0.0,
+    where: Where = None,
+    exclude_ids: Annotated[list[str] | None, Option("--exclude-id", help="Leave out this reply")] = None,
+    exclude_sent: ExcludeSent = False,
+    strategy: Strategy = "combined",
+    model: Model = None,
+    device: DeviceName = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Reply to a conversation from a pool."""
+    if not messages:
+        raise InputError("give the conversation with -m, once for each message")
+    with open_pool(location, model, device) as pool:
+        results = pool.reply(
+            messages,
+            top_k=top_k,
+            min_probability=min_probability,
+            where=_metadata(where),
+            exclude_ids=exclude_ids or (),
+            exclude_sent=exclude_sent,
+            strategy=strategy,
+        )
+    if as_json:
+        print_json({"results": results})
+    elif results:
+        print_table(("id", "probability", "reply"), ((r.id, r.probability, r.text) for r in results))
+    else:
+        print("No reply fits.")
+
+
+def chat(
+    location: PoolArgument,
+    min_probability: MinProbability = 0.3,
+    where: Where = None,
+    exclude_sent: ExcludeSent = False,
+    model: Model = None,
+    device: DeviceName = "auto",
+) -> None:
+    """Talk with a pool. /new starts again, and /quit or Ctrl-D ends."""
+    messages: list[dict[str, str]] = []
+    with open_pool(location, model, device) as pool, suppress(EOFError, KeyboardInterrupt):
+        while (text := input("you: " if sys.stdin.isatty() else "").strip()) != "/quit":
+            if text == "/new":
+                messages = []
+            elif text:
+                if not sys.stdin.isatty():
+                    print(f"you: {plain(text)}")
+                messages.append({"role": "user", "content": text})
+                options: dict[str, Any] = {"where": _metadata(where), "exclude_sent": exclude_sent}
+                results = pool.reply(messages, top_k=1, min_probability=min_probability, **options)
+                messages += [{"role": "assistant", "content": best.text} for best in results]
+                print(
+                    f"bot: {plain(results[0].text)} ({results[0].probability:.0%})"
+                    if results
+                    else "bot: (no reply fits)"
+                )
+
+
+def _metadata(where: list[str] | None) -> dict[str, list[Any]]:
+    """A shell has no types, so `tier=2` matches the text and the number."""
+    wanted: dict[str, list[Any]] = {}
+    for condition in where or ():
+        ((name, value),) = pairs([condition], "--where").items()
+        wanted.setdefault(name, []).append(value)
+        with suppress(ValueError):
+            wanted[name].append(json.loads(value, parse_constant=str))
+    return wanted

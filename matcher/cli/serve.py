@@ -1,0 +1,61 @@
+"""`matcher serve`."""
+
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Annotated, Literal
+
+from typer import Option
+
+from matcher.runtime.batcher import MAX_QUEUE
+from matcher.runtime.devices import GPU_MEMORY_MB
+from matcher.runtime.engine import CACHE_MB
+from matcher.runtime.matcher import MAX_BATCH, Matcher
+from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS
+from matcher.runtime.pool.pool import Pool, model_for
+
+
+def serve(
+    model: Annotated[Path | None, Option(envvar="MATCHER_MODEL", help="[default: the pool's, or the starter]")] = None,
+    pool: Annotated[str | None, Option(envvar="MATCHER_POOL", help="A SQLite file or a postgresql:// address")] = None,
+    host: Annotated[str, Option(envvar="MATCHER_HOST")] = "127.0.0.1",
+    port: Annotated[int, Option(envvar="MATCHER_PORT", min=0, max=65535, help="0 takes a free one")] = 8000,
+    device: Annotated[str, Option(envvar="MATCHER_DEVICE", help="auto, cpu, cuda, cuda:N or tensorrt")] = "auto",
+    api_key: Annotated[str | None, Option(envvar="MATCHER_API_KEY", help="Require this bearer token")] = None,
+    threads: Annotated[int | None, Option(envvar="MATCHER_THREADS", help="[default: the usable CPUs]")] = None,
+    cache_mb: Annotated[int, Option(envvar="MATCHER_CACHE_MB")] = CACHE_MB,
+    gpu_memory_mb: Annotated[int, Option(envvar="MATCHER_GPU_MEMORY_MB")] = GPU_MEMORY_MB,
+    max_candidates: Annotated[int, Option(envvar="MATCHER_MAX_CANDIDATES", help="In one request")] = 1000,
+    max_characters: Annotated[int, Option(envvar="MATCHER_MAX_CHARACTERS", help="In one message")] = MAX_CHARACTERS,
+    max_body_bytes: Annotated[int, Option(envvar="MATCHER_MAX_BODY_BYTES")] = 2 * 2**20,
+    max_queue: Annotated[int, Option(envvar="MATCHER_MAX_QUEUE", help="Open requests, before 429")] = MAX_QUEUE,
+    max_batch: Annotated[int, Option(envvar="MATCHER_MAX_BATCH", help="Candidates; 1 turns batching off")] = MAX_BATCH,
+    timeout: Annotated[float, Option(envvar="MATCHER_TIMEOUT", help="Seconds that a request may take")] = 30,
+    log_level: Annotated[Literal["debug", "info", "warning"], Option(envvar="MATCHER_LOG_LEVEL")] = "info",
+) -> None:
+    """Serve ranking and replies over HTTP."""
+    from matcher.serve import create_app, process
+
+    process.log_as_json(log_level)
+    logging.getLogger("matcher.runtime").setLevel(logging.NOTSET)
+    with ExitStack() as stack:
+        matcher = Matcher.load(
+            model_for(pool, model),
+            device=device,
+            threads=threads,
+            cache_mb=cache_mb,
+            gpu_memory_mb=gpu_memory_mb,
+            max_candidates=max(max_candidates, MAX_CANDIDATES),
+            max_characters=max_characters,
+            max_batch=max_batch,
+            max_queue=max_queue,
+        )
+        app = create_app(
+            stack.enter_context(matcher),
+            pool=stack.enter_context(Pool.open(pool, matcher, create=False)) if pool else None,
+            api_key=api_key,
+            max_candidates=max_candidates,
+            max_body_bytes=max_body_bytes,
+            timeout=timeout,
+        )
+        process.run(app, host, port, api_key is not None, timeout)

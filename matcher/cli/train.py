@@ -1,0 +1,87 @@
+"""`matcher train` and `matcher export`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from matcher.cli.options import AsJson, Columns, DateOrder, Files, Roles, pairs
+from matcher.cli.output import print_json, print_table
+from matcher.runtime.errors import InputError
+from matcher.runtime.folder import STARTER, ModelFolder
+
+
+def train(
+    data: Files,
+    out: Annotated[Path, Option(metavar="DIR", help="The model folder to write")],
+    valid: Annotated[list[Path] | None, Option(help="Validation chats or groups  [default: held-out chats]")] = None,
+    arch: Annotated[str | None, Option(help="hybrid (the default), smn-last, smn-static, smn-dynamic or dua")] = None,
+    ablation: Annotated[str | None, Option(help="A part to leave out or replace, such as only-m1 or no-flow")] = None,
+    encoder: Annotated[str | None, Option(help="A pretrained transformer: a Hugging Face name or a folder")] = None,
+    init: Annotated[str | None, Option(metavar="MODEL", help="Go on from a model folder, or from `starter`")] = None,
+    embeddings: Annotated[str | None, Option(help="word2vec, a file of word vectors, or an encoder's name")] = None,
+    max_turns: Annotated[int | None, Option(help="Turns read  [default: 10]")] = None,
+    max_tokens: Annotated[int | None, Option(help="Tokens read of one message  [default: 50]")] = None,
+    vocabulary_size: Annotated[int | None, Option(help="[default: 8000]")] = None,
+    embedding_size: Annotated[int | None, Option(help="[default: 200; hybrid 128]")] = None,
+    hidden_size: Annotated[int | None, Option(help="The token GRU's size  [default: 200; hybrid 128]")] = None,
+    match_size: Annotated[int | None, Option(help="The turn GRU's size  [default: 50; hybrid 32]")] = None,
+    maps: Annotated[int | None, Option(help="Convolution maps of SMN and DUA  [default: 8]")] = None,
+    minutes: Annotated[float | None, Option(help="Train for at most this long, export aside")] = None,
+    epochs: Annotated[int | None, Option(help="Pass over the data at most this often")] = None,
+    patience: Annotated[int, Option(help="Stop after this many validations without a gain")] = 4,
+    seed: int = 0,
+    resume: Annotated[bool, Option("--resume", help="Go on from DIR.checkpoint")] = False,
+    loss: Annotated[str, Option(help="listwise, or the papers' cross-entropy")] = "listwise",
+    negatives: Annotated[str, Option(help="sampled afresh, or given by the file's labels")] = "sampled",
+    batch_size: Annotated[int | None, Option(help="Examples in a step  [default: by architecture]")] = None,
+    learning_rate: float = 3e-3,
+    dropout: Annotated[float | None, Option(help="[default: by the data's size]")] = None,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N")] = "auto",
+    columns: Columns = None,
+    roles: Roles = None,
+    date_order: DateOrder = None,
+    as_json: AsJson = False,
+) -> None:
+    """Train on chat logs, and export a model folder."""
+    # The flags are the function's options, name for name.
+    options = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
+    del options["as_json"]
+    from matcher import training
+
+    result = training.train(**options)
+    if result.metrics and as_json:
+        print_json({"path": str(result.path), "steps": result.steps, "seconds": result.seconds} | result.metrics)
+    elif result.metrics:
+        print_table(("metric", "validation"), result.metrics.items())
+        print(f"The model is in {result.path}")
+
+
+def export(
+    folder: Annotated[Path, Argument(metavar="DIR", help="A model folder, or `starter`")],
+    format: Annotated[str, Option(help="onnx (a model folder), single (one graph) or tensorrt (engines)")] = "onnx",
+    out: Annotated[Path | None, Option(help="[default: DIR, DIR/single.onnx or DIR/tensorrt]")] = None,
+    precision: Annotated[str | None, Option(help="fp32, or fp16 for a GPU  [default: the folder's]")] = None,
+) -> None:
+    """Export again from a model folder's weights."""
+    places = {"onnx": folder, "single": folder / "single.onnx", "tensorrt": folder / "tensorrt"}
+    if format not in places:
+        raise InputError(f"the format must be onnx, single or tensorrt, not {format!r}")
+    source = ModelFolder.named(folder)
+    if out is None and source.path == STARTER.resolve():
+        raise InputError("the starter model is part of the package; say where to write with --out")
+    out, precision = out or places[format], precision or source.manifest.precision
+    if format == "tensorrt":
+        from matcher.export import engines
+
+        engines.load_tensorrt()
+        if precision != source.manifest.precision:
+            from matcher.export.formats import rebuild
+
+            source = rebuild(source, precision)
+        engines.export_engines(source, out)
+    else:
+        from matcher.export import formats
+
+        (formats.export_folder if format == "onnx" else formats.export_single)(source, out, precision)
+    print(out)

@@ -1,0 +1,62 @@
+"""Running the app as a process of its own."""
+
+import gc
+import ipaddress
+import json
+import logging
+import signal
+import socket
+from datetime import UTC, datetime
+
+import uvicorn
+from fastapi import FastAPI
+
+from matcher.runtime.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        line = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "message": record.getMessage(),
+        } | getattr(record, "fields", {})
+        if record.exc_info:
+            line["error"] = self.formatException(record.exc_info)
+        return json.dumps(line)
+
+
+def log_as_json(level: str) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(JsonFormatter())
+    for name, own_level in (("matcher", level.upper()), ("uvicorn", "WARNING")):
+        logging.getLogger(name).handlers = [handler]
+        logging.getLogger(name).setLevel(own_level)
+
+
+def run(app: FastAPI, host: str, port: int, has_key: bool, timeout: float) -> None:
+    """Serve until SIGTERM or Ctrl-C, then finish what was accepted."""
+    try:
+        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+    except OSError as error:
+        raise InputError(
+            f"cannot listen on {host}:{port} ({error.strerror}); choose another --host or --port"
+        ) from None
+    address, port = listener.getsockname()[:2]
+    warn_if_open(address, has_key)
+    # uvicorn raises the signal again once it has stopped, which would turn a clean stop into a failure.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    gc.freeze()  # full collections then skip all that was loaded, which shortens the slowest requests
+    config = uvicorn.Config(
+        app, log_config=None, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=int(timeout) + 1
+    )
+    url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
+    logger.info("listening on %s", url, extra={"fields": {"url": url}})
+    uvicorn.Server(config).run([listener])
+
+
+def warn_if_open(address: str, has_key: bool) -> None:
+    if not has_key and not ipaddress.ip_address(address).is_loopback:
+        logger.warning("anyone who can reach %s can use this server; set MATCHER_API_KEY", address)
