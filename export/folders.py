@@ -31,9 +31,9 @@ def build_folder(
     files = {WEIGHTS: serialize(network), TOKENIZER: tokenizer.encode(), TRAINED_CHATS: trained_chats}
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
     stages, weights = list(split_stages(traced)), StoredWeights(files[WEIGHTS])
-    for name, model in trace(traced, stages).items():
-        weights.link(model)
-        files[f"{name}.onnx"] = model.SerializeToString()
+    for stage in stages:
+        weights.link(model := trace(traced, stage))
+        files[f"{stage.name}.onnx"] = model.SerializeToString()
     manifest = Manifest(
         architecture=config.arch,
         max_turns=config.max_turns,

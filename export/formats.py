@@ -42,7 +42,7 @@ def export_single(source: ModelFolder, out: Path, precision: str) -> None:
     """One graph with its weights inside, for plain ONNX Runtime."""
     network, tokenizer = _load(source, precision)
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
-    content = trace(traced, [single_stage(traced)])["single"].SerializeToString()
+    content = trace(traced, single_stage(traced)).SerializeToString()
     options = ort.SessionOptions()
     options.log_severity_level = 3
     session = ort.InferenceSession(content, options, ["CPUExecutionProvider"])

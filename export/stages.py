@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from matcher.models.masking import unflatten
 from matcher.models.network import Network
 
 _ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
@@ -54,7 +55,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
         for other in lengths:
             yield Stage(
                 f"match-{length}x{other}",
-                lambda turns, replies: [network.match(turns.unsqueeze(1), replies.unsqueeze(1)).squeeze(0)],
+                lambda turns, replies: [network.match(turns.unsqueeze(1), replies.unsqueeze(1))[0]],
                 {
                     "turns": [channels, "turns", length, ready_width],
                     "replies": [channels, "replies", other, ready_width],
@@ -137,4 +138,4 @@ def single_stage(network: Network) -> Stage:
 
 
 def _pick(values: Tensor, axis: int, picks: Tensor) -> Tensor:
-    return values.index_select(axis, picks.flatten()).unflatten(axis, picks.shape)
+    return unflatten(values.index_select(axis, picks.flatten()), axis, list(picks.shape))

@@ -1,90 +1,100 @@
-"""Stages to ONNX graphs. All are traced in one call and then cut apart, since each call costs seconds."""
+"""A stage to an ONNX graph.
 
-import logging
+This uses PyTorch's TorchScript exporter. The `dynamo=True` one takes over a minute for a folder's two dozen graphs,
+and this one a few seconds. It is deprecated, which is why `pyproject.toml` caps torch; the parity check guards either.
+"""
+
+import io
 import warnings
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 
 import onnx
-import onnx.utils
 import onnxscript.optimizer
 import torch
+from onnxscript import ir
 from torch import Tensor, nn
 
 from matcher.export.stages import Stage
 from matcher.models.network import Network
 
 OPSET = 18  # from 22 on, MaxPool has no CUDA kernel
-IR_VERSION = 10
 LARGE = 512  # elements; larger tensors are left for ONNX Runtime to fold at load, so that each is stored once
 
 
-class _AllStages(nn.Module):
-    def __init__(self, network: Network, stages: Sequence[Stage]) -> None:
+class _Module(nn.Module):
+    def __init__(self, network: Network, stage: Stage) -> None:
         super().__init__()
-        self.network, self.stages = network, stages
+        self.network, self.stage = network, stage
 
-    def forward(self, inputs: list[list[Tensor]]) -> list[Tensor]:
-        return [out.clone() for stage, own in zip(self.stages, inputs, strict=True) for out in stage.function(*own)]
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, ...]:
+        return tuple(output.clone() for output in self.stage.function(*inputs))
 
 
-def trace(network: Network, stages: Sequence[Stage]) -> dict[str, onnx.ModelProto]:
-    dtype = next(network.parameters()).dtype
-    axes = [
-        [{at: torch.export.Dim.DYNAMIC for at, size in enumerate(shape) if isinstance(size, str)} for shape in shapes]
-        for shapes in (stage.inputs.values() for stage in stages)
-    ]
-    with _quiet(), torch.no_grad():
-        program = torch.onnx.export(
-            _AllStages(network, stages).eval(),
-            ([stage.examples(dtype) for stage in stages],),
-            input_names=[f"{stage.name}/in/{name}" for stage in stages for name in stage.inputs],
-            output_names=[f"{stage.name}/out/{name}" for stage in stages for name in stage.outputs],
-            dynamic_shapes=(axes,),
-            dynamo=True,
+def trace(network: Network, stage: Stage) -> onnx.ModelProto:
+    examples = tuple(stage.examples(next(network.parameters()).dtype))
+    axes = {
+        name: {at: size for at, size in enumerate(shape) if isinstance(size, str)}
+        for name, shape in stage.inputs.items()
+    }
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            _Module(network, stage).eval(),
+            examples,
+            buffer,  # type: ignore[arg-type]
+            input_names=list(stage.inputs),
+            output_names=list(stage.outputs),
+            dynamic_axes=axes,
             opset_version=OPSET,
-            optimize=False,
-            verbose=False,
+            do_constant_folding=False,
+            dynamo=False,
         )
-        assert program is not None
-        onnxscript.optimizer.optimize(program.model, input_size_limit=LARGE, output_size_limit=LARGE)
-    extractor = onnx.utils.Extractor(program.model_proto)
-    return {stage.name: _cut_out(extractor, stage) for stage in stages}
-
-
-def _cut_out(extractor: onnx.utils.Extractor, stage: Stage) -> onnx.ModelProto:
-    inputs = {f"{stage.name}/in/{name}": name for name in stage.inputs}
-    outputs = {f"{stage.name}/out/{name}": name for name in stage.outputs}
-    model = extractor.extract_model(list(inputs), list(outputs))
-    model.ir_version, model.producer_name, model.graph.name = IR_VERSION, "reply-matcher", stage.name
-    graph, names = model.graph, inputs | outputs
-    for node in graph.node:
-        del node.metadata_props[:]  # stack traces, with the exporting machine's paths
-        node.input[:] = [names.get(name, name) for name in node.input]
-        node.output[:] = [names.get(name, name) for name in node.output]
-    del graph.value_info[:]
-    for tensor in graph.initializer:
-        del tensor.metadata_props[:]
-    for value in (*graph.input, *graph.output):
-        del value.metadata_props[:]
-        shape = stage.inputs[names[value.name]] if value.name in inputs else None
-        value.name = names[value.name]
-        for at, dimension in enumerate(value.type.tensor_type.shape.dim):
-            if shape and isinstance(size := shape[at], str):
-                dimension.dim_param = size
-            elif dimension.HasField("dim_param"):
-                dimension.Clear()
+    model = onnx.load_from_string(buffer.getvalue())
+    for output in model.graph.output:  # the exporter guesses these from the examples
+        for dimension in output.type.tensor_type.shape.dim:
+            dimension.Clear()
+    _restore_inputs(model.graph, stage, examples)
+    model = _simplified(model)
+    del model.graph.value_info[:]
+    for node in model.graph.node:
+        del node.metadata_props[:]
+    model.producer_name, model.graph.name = "reply-matcher", stage.name
     return model
 
 
-@contextmanager
-def _quiet() -> Iterator[None]:
-    """The exporter warns of packages and deprecations that have no bearing on these graphs."""
-    logger = logging.getLogger("torch.onnx")
-    level = logger.level
-    logger.setLevel(logging.ERROR)
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            yield
-    finally:
-        logger.setLevel(level)
+def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
+    """With what is known of shapes worked out beforehand, since each node costs a run a microsecond or two."""
+
+    def should_fold(node: ir.Node) -> bool | None:
+        constants = (value.const_value for value in node.inputs if value is not None)
+        return False if any(constant is not None and constant.size > LARGE for constant in constants) else None
+
+    for _ in range(3):
+        model = onnx.shape_inference.infer_shapes(model, data_prop=True)
+        _fold_fixed_sizes(model.graph)
+        graph = ir.from_proto(model)
+        onnxscript.optimizer.fold_constants(graph, onnx_shape_inference=True, should_fold=should_fold)
+        onnxscript.optimizer.remove_unused_nodes(graph)
+        model = ir.to_proto(graph)
+    return model
+
+
+def _fold_fixed_sizes(graph: onnx.GraphProto) -> None:
+    """Reading the size of a fixed axis becomes a constant, also where the tensor has a dynamic axis beside it."""
+    shapes = {value.name: value.type.tensor_type.shape.dim for value in (*graph.input, *graph.value_info)}
+    makers = {node.output[0]: node for node in graph.node}
+    for node in graph.node:
+        sources = [makers.get(name, node) for name in node.input]
+        if node.op_type != "Gather" or [source.op_type for source in sources] != ["Shape", "Constant"]:
+            continue
+        axis, shape = onnx.numpy_helper.to_array(sources[1].attribute[0].t), shapes.get(sources[0].input[0])
+        if shape and axis.ndim == 0 and (size := shape[int(axis)].dim_value):
+            value = onnx.helper.make_tensor("", onnx.TensorProto.INT64, [], [size])
+            node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, node.name, value=value))
+
+
+def _restore_inputs(graph: onnx.GraphProto, stage: Stage, examples: tuple[Tensor, ...]) -> None:
+    """The exporter drops the inputs that an architecture ignores, but the runtime feeds all architectures alike."""
+    del graph.input[:]
+    for (name, shape), example in zip(stage.inputs.items(), examples, strict=True):
+        kind = onnx.helper.np_dtype_to_tensor_dtype(example.numpy().dtype)
+        graph.input.append(onnx.helper.make_tensor_value_info(name, kind, shape))

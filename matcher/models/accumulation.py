@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
 from matcher.models.gru import Gru
-from matcher.models.masking import ages, last_position, masked_softmax, weighted_sum
+from matcher.models.masking import ages, last_position, masked_softmax, unflatten, weighted_sum
 from matcher.models.network import Network
 
 
@@ -34,7 +34,7 @@ class Dynamic(nn.Module):
         self.query = nn.Linear(size, 1, bias=False)
 
     def forward(self, states: Tensor, turns: Tensor, mask: Tensor) -> Tensor:
-        return masked_softmax(self.query(torch.tanh(turns + self.from_state(states))).squeeze(-1), mask)
+        return masked_softmax(self.query(torch.tanh(turns + self.from_state(states)))[..., 0], mask)
 
 
 class Accumulation(nn.Module):
@@ -48,7 +48,7 @@ class Accumulation(nn.Module):
 
     def forward(self, matches: Tensor, turns: Tensor, mask: Tensor) -> Tensor:
         states = self.gru(matches, mask)
-        return self.output(weighted_sum(self.weighting(states, turns, mask), states)).squeeze(-1)
+        return self.output(weighted_sum(self.weighting(states, turns, mask), states))[..., 0]
 
     def trace(self, matches: Tensor, turns: Tensor, mask: Tensor) -> dict[str, Tensor]:
         states = self.gru(matches, mask)
@@ -66,7 +66,7 @@ class Perceptron(nn.Module):
     def forward(self, matches: Tensor, turns: Tensor, mask: Tensor) -> Tensor:
         slots = torch.arange(mask.shape[1], device=mask.device)
         newest_first = (ages(mask).unsqueeze(1) == slots[:, None]).to(mask.dtype) * mask.unsqueeze(1)
-        return self.layers((newest_first @ matches).flatten(1)).squeeze(-1)
+        return self.layers((newest_first @ matches).flatten(1))[..., 0]
 
     def trace(self, matches: Tensor, turns: Tensor, mask: Tensor) -> dict[str, Tensor]:
         return {}
@@ -90,5 +90,5 @@ class PaperNetwork(Network):
         return self.accumulation.trace(matches, *self._unpack(contexts, owners))
 
     def _unpack(self, contexts: Tensor, owners: Tensor) -> tuple[Tensor, Tensor]:
-        by_turn = contexts.unflatten(1, (self.config.max_turns, -1))
+        by_turn = unflatten(contexts, 1, (self.config.max_turns, -1))
         return by_turn[:, :, :-1].index_select(0, owners), by_turn[:, :, -1].index_select(0, owners)

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from matcher.models.encoders import Tokens
 from matcher.models.masking import unit
-from matcher.models.matching import similarity_matrices
+from matcher.models.matching import similarity_matrices, token_products
 
 CHANNELS, WIDTH, BITS = 4, 32, 24
 GATES = WIDTH - BITS - 2
@@ -78,14 +78,14 @@ class Alignment(nn.Module):
 
     def forward(self, turns: Tensor, replies: Tensor) -> Tensor:
         """[C, G, T, L, D] and [C, G, B, L′, D] to [G, B, T, FEATURES]: each channel's matches under each gate."""
-        _, groups, count, length, _ = turns.shape
+        groups, count, length, other = turns.shape[1], turns.shape[2], int(turns.shape[3]), int(replies.shape[3])
         with torch.autocast(turns.device.type, enabled=False):  # the codes need more digits than bf16 has
-            products = turns.flatten(2, 3) @ replies.flatten(2, 3).transpose(2, 3)
-            by_turn = products.reshape(CHANNELS * groups * count, length, -1)
+            by_turn = token_products(turns, replies).reshape(CHANNELS * groups * count, length, -1)
             # max() has the cheaper gradient, amax() the cheaper graph.
             best = torch.relu(by_turn.max(dim=1).values if self.training else by_turn.amax(dim=1))
-            best = best.reshape(CHANNELS, groups, count, *replies.shape[2:4]).permute(1, 3, 2, 0, 4)  # [G, B, T, C, L′]
-            features = best.flatten(2, 3) @ replies[0, ..., -GATES:]
+            best = best.reshape(CHANNELS, groups, count, -1, other).permute(1, 3, 2, 0, 4)  # [G, B, T, C, L′]
+            gates = replies[:1, ..., -GATES:].reshape(-1, other, GATES)
+            features = best.reshape(-1, count * CHANNELS, other) @ gates
         return features.reshape(groups, -1, count, FEATURES)
 
     def similarities(self, turns: Tensor, replies: Tensor) -> dict[str, Tensor]:

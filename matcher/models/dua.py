@@ -24,7 +24,7 @@ class MatchingAttentionFlow(nn.Module):
 
     def forward(self, fused: Tensor, mask: Tensor) -> Tensor:
         pairs = torch.tanh(self.from_query(fused).unsqueeze(2) + self.from_key(fused).unsqueeze(1))  # [·, L, L, width]
-        attention = masked_softmax(self.v(pairs).squeeze(-1), mask.unsqueeze(1))
+        attention = masked_softmax(self.v(pairs)[..., 0], mask.unsqueeze(1))
         return self.gru(torch.cat([fused, attention.to(fused.dtype) @ fused], dim=2), mask)
 
 

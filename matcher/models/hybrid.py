@@ -15,7 +15,7 @@ from matcher.models.alignment import FEATURES, Alignment, overlap
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import GruEncoder, Tokens, TransformerEncoder
 from matcher.models.gru import Gru
-from matcher.models.masking import ages, last_state, unit, weighted_sum
+from matcher.models.masking import ages, last_state, unflatten, unit, weighted_sum
 from matcher.models.network import Encoded, Network
 
 PARTS = ("vector", "overlap", "sequential")
@@ -119,7 +119,9 @@ class Hybrid(Network):
         turns, match = self.config.max_turns, self.config.match_size
         sizes = [self.vector_size, turns, turns, turns * match, turns * match]
         vector, mask, weights, queries, offsets = contexts.split(sizes, dim=1)
-        return Conversation(vector, mask, weights, queries.unflatten(1, (turns, -1)), offsets.unflatten(1, (turns, -1)))
+        return Conversation(
+            vector, mask, weights, unflatten(queries, 1, (turns, -1)), unflatten(offsets, 1, (turns, -1))
+        )
 
     def parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         """The three scores of each row, [N, 3], in the order of PARTS."""

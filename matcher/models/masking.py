@@ -1,5 +1,7 @@
 """Reading sequences that are padded on the right. A mask is [batch, steps]: 1 where real, 0 where padded."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import Tensor
 
@@ -14,7 +16,7 @@ def last_position(mask: Tensor) -> Tensor:
 
 def weighted_sum(weights: Tensor, states: Tensor) -> Tensor:
     """[batch, steps] and [batch, steps, width] to [batch, width]."""
-    return (weights.unsqueeze(1).to(states.dtype) @ states).squeeze(1)
+    return (weights.unsqueeze(1).to(states.dtype) @ states)[:, 0]
 
 
 def last_state(states: Tensor, mask: Tensor) -> Tensor:
@@ -34,3 +36,9 @@ def ages(mask: Tensor) -> Tensor:
 def unit(vectors: Tensor) -> Tensor:
     """Length 1 along the last axis; zero stays zero."""
     return vectors / torch.sqrt((vectors * vectors).sum(dim=-1, keepdim=True) + 1e-4)
+
+
+def unflatten(values: Tensor, axis: int, sizes: Sequence[int]) -> Tensor:
+    """`Tensor.unflatten`, which would freeze the batch axes of an exported graph."""
+    shape = list(values.shape)
+    return values.reshape(*shape[:axis], *sizes, *shape[axis + 1 :])

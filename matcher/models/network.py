@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
-from matcher.models.masking import last_position
+from matcher.models.masking import last_position, unflatten
 
 
 class Encoded(NamedTuple):
@@ -82,12 +82,12 @@ class Network(nn.Module, ABC):
         turns, replies = self.encode(context.flatten(0, 1)), self.encode(reply)
         by_row = (-1, context.shape[1])
         return self.score(
-            turns.turn_tokens.unflatten(1, by_row),
-            turns.turn_summary.unflatten(0, by_row),
+            unflatten(turns.turn_tokens, 1, by_row),
+            unflatten(turns.turn_summary, 0, by_row),
             speakers,
             replies.reply_tokens.unsqueeze(2),
             replies.reply_summary.unsqueeze(1),
-        ).squeeze(1)
+        )[:, 0]
 
     def _rows(
         self, turns: Tensor, turn_summaries: Tensor, speakers: Tensor, replies: Tensor, reply_summaries: Tensor
@@ -108,7 +108,7 @@ class Network(nn.Module, ABC):
         fused = self.fuse(texts.flatten(1, 2), last_turn.expand_as(texts).flatten(1, 2))
         by_conversation = (-1, texts.shape[2])
         return (
-            fused.turn_tokens.unflatten(1, by_conversation)[:, :, :count],
-            fused.turn_summary.unflatten(0, by_conversation)[:, :count],
-            fused.reply_tokens.unflatten(1, by_conversation)[:, :, count:],
+            unflatten(fused.turn_tokens, 1, by_conversation)[:, :, :count],
+            unflatten(fused.turn_summary, 0, by_conversation)[:, :count],
+            unflatten(fused.reply_tokens, 1, by_conversation)[:, :, count:],
         )

@@ -4,7 +4,6 @@ The vector and overlap scores are cheap for every pair, so each context meets al
 matching pays for each pair, so it meets the few that those scores find hardest, and a random one.
 """
 
-import os
 from dataclasses import replace
 
 import numpy as np
@@ -19,11 +18,13 @@ from matcher.training.corpus import Corpus
 from matcher.training.recipe import Recipe
 from matcher.training.staged import Bank, Batch, make_batch, match_rows
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
-_HARD, _RANDOM = E("HARD", 4), 1
-_MATCHED_EXAMPLES = E("MATCHED", 48)
-# Until then, the vector score's mistakes are no harder than random replies.
-_MATCHING_STARTS = E("STARTS", 0.3)
+_ALONE = 0.3
+_HARD, _RANDOM = 3, 1
+_MATCHED_EXAMPLES = 64
+# Until this share of the run, the vector score's mistakes are little harder than random replies.
+_MATCHING_STARTS = 0.3
+# Sequential matching corrects the other scores. They are surer of training data than they will be of new data.
+_TRUST = 0.7
 
 
 class HybridLoss(nn.Module):
@@ -53,10 +54,9 @@ class HybridLoss(nn.Module):
         barred = batch.tensor(~usable) * NEVER
         logits = vector + overlap + barred
         loss = F.cross_entropy(logits, batch.tensor(right))
-        if E("OWN", 0.0):
-            loss = loss + E("OWN", 0.0) * F.cross_entropy(overlap + barred, batch.tensor(right))
-        if E("OWNV", 0.0):
-            loss = loss + E("OWNV", 0.0) * F.cross_entropy(vector + barred, batch.tensor(right))
+        # Each score must also stand alone: the vector retrieves by itself, and on little data it soon memorises.
+        for alone in (vector, overlap):
+            loss = loss + _ALONE * F.cross_entropy(alone + barred, batch.tensor(right))
         if not sequential:
             return loss
 
@@ -67,8 +67,8 @@ class HybridLoss(nn.Module):
         picked = replace(batch, owners=np.repeat(chosen, rows.shape[1]), candidates=batch.candidates[rows.ravel()])
         matches = match_rows(network, bank, picked)
         parts = network.parts(matches, batch.gather(replies, rows.ravel()), contexts, batch.tensor(picked.owners))
-        total = E("KEEP", 0.5) * known.gather(1, batch.tensor(rows)) + parts[:, 2].reshape(rows.shape)
-        return loss + E("SEQW", 1.0) * F.cross_entropy(total, batch.tensor(np.zeros(len(rows))))
+        total = _TRUST * known.gather(1, batch.tensor(rows)) + parts[:, 2].reshape(rows.shape)
+        return loss + F.cross_entropy(total, batch.tensor(np.zeros(len(rows))))
 
     def _encode(self, batch: Batch, sequential: bool) -> tuple[Bank, list[Tensor], list[Tensor]]:
         parts, in_turns, in_replies = [], [], []

@@ -3,16 +3,13 @@
 In a run of minutes the number of steps is the limit, and Adam spends them on a matrix's few strongest directions.
 """
 
-import os
-
 import torch
 from torch import Tensor, nn
 
-E = lambda k, d: type(d)(os.environ.get(k, d))
 # A pretrained transformer forgets at the rate that suits new layers.
-_PRETRAINED_SHARE = E("PRE", 0.03)
-_TABLE_SHARE = E("TAB", 1.0)
-_WEIGHT_DECAY = E("WD", 0.05)
+_PRETRAINED_SHARE = 0.03
+_WORDS_SHARE = 2.0  # a word's row is moved only by the batches that hold the word
+_WEIGHT_DECAY = 0.05
 _MOMENTUM = 0.9
 
 
@@ -23,11 +20,11 @@ class Optimizer:
         pretrained = [named.pop(name) for name in list(named) if name.startswith("encoder.model.")]
         words = [named.pop(name) for name in list(named) if name == "encoder.embedding.weight"]
         wide = [name for name, w in named.items() if name not in tables and w.ndim == 2 and min(w.shape) >= 16]
-        self._matrices = [named.pop(name) for name in wide] if E("MUON", 1) else []
+        self._matrices = [named.pop(name) for name in wide]
         self._momenta = [torch.zeros_like(weight) for weight in self._matrices]
         groups = [
             {"params": list(named.values()), "share": 1.0},
-            {"params": words, "share": _TABLE_SHARE},
+            {"params": words, "share": _WORDS_SHARE},
             {"params": pretrained, "share": _PRETRAINED_SHARE},
         ]
         self._adam = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
@@ -41,9 +38,7 @@ class Optimizer:
             if weight.grad is not None:
                 direction = _orthogonalised(weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM))
                 # This scale gives the update the size that Adam's would have, so that both share one rate.
-                weight.mul_(1 - rate * _WEIGHT_DECAY).sub_(
-                    direction, alpha=rate * E("MU", 0.2) * max(weight.shape) ** 0.5
-                )
+                weight.mul_(1 - rate * _WEIGHT_DECAY).sub_(direction, alpha=rate * 0.2 * max(weight.shape) ** 0.5)
 
     def state(self) -> dict[str, Tensor]:
         adam = self._adam.state_dict()["state"]

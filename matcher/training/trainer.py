@@ -2,7 +2,6 @@
 
 import copy
 import logging
-import os
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -25,7 +24,7 @@ from matcher.training.team import Team
 from matcher.training.validation import judge, part_scores
 
 logger = logging.getLogger(__name__)
-E = lambda k, d: type(d)(os.environ.get(k, d))
+
 
 _WARMUP_STEPS = 30
 
@@ -145,16 +144,6 @@ class Trainer:
                 loss,
                 result.metrics[0],
             )
-            if E("DEBUG", 0):
-                print(
-                    np.round(result.blend, 2),
-                    [
-                        round(judge(parts[:, c], self.valid).metrics[0], 3)
-                        for c in ([0], [1], [0, 1])
-                        if parts.shape[1] > 1
-                    ],
-                    flush=True,
-                )
             self._save()
 
     def _save(self) -> None:
