@@ -1,0 +1,73 @@
+import os
+
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+# Tiny networks gain nothing from threads, and lose much on a busy machine.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+from matcher import Matcher
+from matcher.cli import main
+from tests.chats import QUICK, TINY, make_chats
+
+settings.register_profile("quick", derandomize=True, max_examples=30, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory):
+    """The folder of a tiny model of any architecture, really trained and exported, once for all tests."""
+
+    @cache
+    def folder(arch="hybrid", ablation=None):
+        from matcher.training import train
+
+        out = tmp_path_factory.mktemp("models") / "model"
+        epochs = 1 if ablation else 6
+        train(make_chats(100), out, arch=arch, ablation=ablation, epochs=epochs, **TINY, **QUICK)
+        return out
+
+    return folder
+
+
+@pytest.fixture(scope="session")
+def model(trained):
+    return trained()
+
+
+@pytest.fixture(scope="session")
+def matcher(model):
+    with Matcher.load(model, device="cpu") as loaded:
+        yield loaded
+
+
+@pytest.fixture(scope="session")
+def starter():
+    with Matcher.load(device="cpu") as loaded:
+        yield loaded
+
+
+@pytest.fixture
+def cli(capsys):
+    """Runs a command, checks its exit status, and returns what it printed."""
+
+    def run(*arguments, status=0):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stopped:
+            main([str(argument) for argument in arguments])
+        printed = capsys.readouterr()
+        assert (stopped.value.code or 0) == status, printed.err
+        return printed
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def postgres():
+    from tests.postgres import Postgres
+
+    with Postgres() as server:
+        yield server

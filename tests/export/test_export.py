@@ -1,0 +1,91 @@
+import shutil
+
+import numpy as np
+import onnx
+import onnxruntime
+import pytest
+
+from matcher import Matcher, ModelError
+from matcher.export.engines import self_contained
+from matcher.export.formats import rebuild
+from matcher.export.parity import check_folder
+from matcher.export.precision import measure_fp16
+from matcher.export.weights import load_network
+from matcher.runtime.folder import ModelFolder
+from matcher.runtime.tokens import pad_ids
+from tests.chats import sentences
+from tests.export.cuda_kernels import missing_kernels
+from tests.variants import VARIANTS
+
+
+@pytest.mark.parametrize(("arch", "ablation"), VARIANTS)
+def test_every_variant_matches_pytorch_and_has_cuda_kernels(trained, arch, ablation):
+    folder = ModelFolder.read(trained(arch, ablation))
+    assert check_folder(load_network(folder), folder, []) <= 1e-4
+    for name in (name for name in folder.files if name.endswith(".onnx")):
+        assert not missing_kernels(self_contained(folder, name.removesuffix(".onnx"))), name
+
+
+def test_the_kernel_check_can_fail():
+    graph = onnx.parser.parse_model('<opset_import: ["": 18]> g (int64[2] x) => (int64[2] y) { y = Relu(x) }')
+    assert missing_kernels(graph.SerializeToString()) == {("Relu", "int64")}
+
+
+def test_the_parity_check_can_fail(model):
+    folder = ModelFolder.read(model)
+    network = load_network(folder)
+    network.blend[0] += 0.001
+    with pytest.raises(ModelError, match="differs from PyTorch"):
+        check_folder(network, folder, [])
+
+
+def test_only_batch_axes_are_dynamic_and_weights_are_stored_once(model):
+    def shapes(name):
+        inputs = onnx.load(model / name, load_external_data=False).graph.input
+        return [[size.dim_value or size.dim_param for size in value.type.tensor_type.shape.dim] for value in inputs]
+
+    assert shapes("match-14x20.onnx") == [[4, "turns", 14, 32], [4, "replies", 20, 32]]
+    assert shapes("accumulate.onnx")[0] == ["rows", 4, 24]
+    for file in model.glob("*.onnx"):
+        tensors = onnx.load(file, load_external_data=False).graph.initializer
+        assert all(len(tensor.raw_data) <= 4 * 512 for tensor in tensors)
+
+
+def test_exporting_again_changes_no_score(model, matcher, tmp_path, cli):
+    cli("export", folder := shutil.copytree(model, tmp_path / "model"))
+    again = Matcher.load(folder)
+    assert again.fingerprint == matcher.fingerprint
+    assert again.rank("hi", sentences(5)) == matcher.rank("hi", sentences(5))
+    assert (folder / "README.md").read_text() == (model / "README.md").read_text()
+
+
+@pytest.mark.parametrize("arch", ["hybrid", "smn-static", "dua"])
+def test_the_single_graph_runs_in_plain_onnx_runtime(trained, arch, tmp_path, cli):
+    cli("export", trained(arch), "--format", "single", "--out", tmp_path / "one.onnx")
+    loaded, messages, replies = Matcher.load(trained(arch)), sentences(3), sentences(2, seed=1)
+    turns, ids = ([loaded._engine.tokenizer.ids(text)[0] for text in texts] for texts in (messages, replies))
+    context = np.stack([pad_ids([*turns, []], 20), pad_ids([[], *turns], 20)])  # padded on either side
+    session = onnxruntime.InferenceSession(tmp_path / "one.onnx", providers=["CPUExecutionProvider"])
+    (logits,) = session.run(["logit"], {"context": context, "reply": pad_ids(ids, 20)})
+    np.testing.assert_allclose(logits, loaded.score(messages, replies), atol=1e-4)
+    assert not missing_kernels((tmp_path / "one.onnx").read_bytes())
+
+
+@pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic", "dua"])
+def test_fp16_stays_close_and_has_cuda_kernels(trained, arch):
+    folder = rebuild(ModelFolder.read(trained(arch)), "fp16")
+    assert 0 < check_folder(load_network(folder), folder, []) < 0.1
+    for graph in folder.manifest.gpu_inputs:
+        assert not missing_kernels(self_contained(folder, graph))
+    assert (
+        onnx.load_from_string(folder.files["score.onnx"]).graph.input[0].type.tensor_type.elem_type
+        == onnx.TensorProto.FLOAT16
+    )
+
+
+def test_fp16_is_refused_near_overflow(trained):
+    loaded = Matcher.load(trained("smn-last"))
+    network = load_network(loaded._engine.folder)
+    network.encoder.embedding.weight.data *= 300
+    with pytest.raises(ModelError, match="too near fp16's limit"):
+        measure_fp16(network, loaded._engine.tokenizer, [loaded._engine.read_job("refund", ["refund"])])

@@ -1,0 +1,122 @@
+import asyncio
+import multiprocessing
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from matcher import InputError, Matcher, Pool
+from matcher.runtime.messages import alternate
+from matcher.runtime.pool.choice import DEFAULT_WEIGHTS, Features, choose, fit_weights
+from matcher.runtime.pool.keywords import Query
+from tests.chats import TOPICS, make_chats
+
+
+@pytest.fixture
+def mined(pool):
+    pool.add_chats(make_chats(100))
+    return pool
+
+
+@pytest.mark.parametrize("strategy", ["combined", "keywords"])
+def test_each_question_finds_its_answer(mined, strategy):
+    for questions, answer in TOPICS.values():
+        replies = mined.reply(questions[0], strategy=strategy)
+        assert replies[0].text == answer
+        assert sum(reply.probability for reply in replies) <= 1
+
+
+@pytest.mark.parametrize("arch", ["smn-dynamic", "dua"])
+@pytest.mark.parametrize("strategy", ["combined", "keywords"])
+def test_a_model_without_vectors_replies_too(location, trained, arch, strategy):
+    with Pool.open(location, Matcher.load(trained(arch))) as pool:
+        pool.add_chats(make_chats(50))
+        assert pool.reply("退款", strategy=strategy)[0].text == "退款已经发出。"
+
+
+def test_the_papers_query_adds_five_rare_words_of_earlier_turns(pool):
+    pool.add(["alpha bravo delta golf kilo lima common", "common final", "common lima", "common kilo lima"])
+    with pool._store.transaction() as db:
+        query = Query.build(db, alternate(["common lima kilo golf unheard", "delta bravo alpha", "final"]), documents=4)
+    assert set(query.holding) == {"final", "alpha", "bravo", "delta", "golf", "kilo"}
+
+
+@pytest.mark.parametrize("message", ["""what's "up"? AND e-mail*""", "NOT e-mail OR (", "e-mail' | !x & \\ %s ?"])
+def test_search_syntax_is_ordinary_text(pool, message):
+    pool.add(["Send an e-mail, and do not wait.", "We open at nine."])
+    assert [reply.text for reply in pool.reply(message, strategy="keywords")] == ["Send an e-mail, and do not wait."]
+
+
+def test_a_question_from_elsewhere_gets_no_reply(mined):
+    assert mined.reply("when do you open", min_probability=0.3)
+    assert mined.reply("grub fails after upgrading kernel modules", min_probability=0.3) == []
+
+
+def test_a_new_reply_wins_without_a_history(mined):
+    mined.add(
+        [{"id": "gift", "text": "Gift vouchers are sold at the till.", "questions": ["do you sell gift vouchers"]}]
+    )
+    assert mined.reply("I want gift vouchers")[0].id == "gift"
+
+
+@pytest.mark.parametrize("strategy", ["combined", "keywords"])
+def test_filters_apply_before_the_shortlist_is_cut(pool, strategy):
+    crowd = [{"text": f"Your refund {n} is on its way.", "metadata": {"team": "billing"}} for n in range(300)]
+    pool.add(
+        [
+            *crowd,
+            {
+                "id": "it",
+                "text": "Ask about the refund elsewhere, please.",
+                "metadata": {"team": ["it", "hr"], "tier": 2},
+            },
+        ]
+    )
+
+    def ids(**options):
+        return [reply.id for reply in pool.reply("can I get a refund", strategy=strategy, **options)]
+
+    assert ids(where={"team": "it"}) == ids(where={"team": ["hr", "sales"], "tier": 2.0}) == ["it"]
+    assert ids(where={"team": "it", "tier": "2"}) == ids(where={"team": "it"}, exclude_ids=["it"]) == []
+    best = ids(top_k=60)
+    assert len(best) == 60 and len(set(ids(exclude_ids=best)) - set(best)) == 3
+
+
+def test_sent_replies_can_be_left_out(mined):
+    messages = ["when do you open", "We open at nine.", *["hello", "Hi"] * 5, "when do you open"]
+    assert "We open at nine." in [reply.text for reply in mined.reply(messages, top_k=20)]
+    assert "We open at nine." not in [reply.text for reply in mined.reply(messages, top_k=20, exclude_sent=True)]
+
+
+@pytest.mark.parametrize(
+    "options", [{"top_k": 0}, {"min_probability": 2}, {"where": "x"}, {"exclude_ids": "abc"}, {"strategy": "magic"}]
+)
+def test_a_bad_option_is_named(pool, options):
+    with pytest.raises(InputError, match=next(iter(options))):
+        pool.reply("hi", **options)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_threads_coroutines_and_forked_children_reply_while_a_writer_works(mined):
+    def best(number=0):
+        if number % 8 == 1:
+            mined.add([f"Filler {number}"])
+        return mined.reply("when do you open")[0].text
+
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(best, range(48))) == {"We open at nine."}
+    assert asyncio.run(mined.areply("when do you open"))[0].text == "We open at nine."
+    context = multiprocessing.get_context("fork")
+    results = context.Queue()
+    context.Process(target=lambda: results.put(best(1)), daemon=True).start()
+    assert results.get(timeout=60) == best() == "We open at nine."
+
+
+def test_fitting_recovers_the_weights_behind_the_data():
+    rng, truth, cases = np.random.default_rng(0), [0.5, 1.2, 1.0, 12.0, 0.5, 2.0, 7.0], []
+    for _ in range(3000):
+        features = Features(rng.normal(size=(5, 4)) * [2, 1, 1, 0], np.array([1, *rng.normal(size=2) / 3]))
+        chances = choose(features, truth)[1]
+        right = rng.choice(6, p=[*chances, max(0, 1 - chances.sum())])
+        cases.append((features, right if right < 5 else None))
+    assert fit_weights(cases) == pytest.approx([*truth[:3], DEFAULT_WEIGHTS[3], *truth[4:]], abs=0.4)
