@@ -1,0 +1,57 @@
+"""The regression gate: this checkout against benchmarks/baseline.json."""
+
+import time
+from functools import partial
+from pathlib import Path
+
+import typer
+
+from benchmarks.baselines import load
+from matcher import Matcher
+from matcher.cli.checks import print_verdicts
+from matcher.evaluation import speed
+from matcher.evaluation.workloads import CASES, generated_samples
+
+BASELINE = Path(__file__).with_name("baseline.json")
+# Architecture, case, turns, candidates, requests.
+WORKLOADS = [
+    *(("hybrid", case, 10, 100, 20) for case in CASES),
+    ("hybrid", "cold", 1, 1, 20),
+    ("hybrid", "warm", 10, 1000, 3),
+    *(("smn-dynamic", case, 10, 100, 4) for case in CASES),
+    ("dua", "warm", 4, 10, 6),
+]
+
+
+def slow_down(matcher: Matcher, share: float) -> None:
+    score = matcher._engine.score
+
+    def slower(jobs: list) -> list:
+        start = time.perf_counter()
+        results = score(jobs)
+        end = start + (time.perf_counter() - start) * (1 + share)
+        while time.perf_counter() < end:
+            pass
+        return results
+
+    matcher._engine.score = slower
+
+
+def main(save: bool = False, counts_only: bool = False, plant: float = 0.0) -> None:
+    """--save writes a new baseline. --counts-only never fails on time. --plant 0.3 adds 30%, to try the gate."""
+    saved, verdicts = None if save else speed.load(BASELINE), []
+    for arch, case, turns, candidates, requests in WORKLOADS:
+        with load(arch, threads=1) as matcher:  # one thread, since a second one's luck is most of the noise
+            if plant:
+                slow_down(matcher, plant)
+            run = partial(speed.measure, matcher, generated_samples(turns, candidates)[:requests], case, 7)
+            tolerance = float("inf") if counts_only else speed.TOLERANCE
+            verdicts.append(speed.judge(f"{arch}, {case}, {turns}x{candidates}", run, saved, tolerance))
+    print_verdicts(verdicts, speed.TOLERANCE)
+    if save:
+        speed.save(BASELINE, verdicts)
+    raise typer.Exit(any(verdict.more_work or verdict.is_slow(tolerance) for verdict in verdicts))
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,17 @@
+"""Ranking inside a FastAPI backend. Run: uvicorn examples.fastapi_backend:app"""
+
+from fastapi import FastAPI
+
+from matcher import Matcher
+from matcher.serve import create_app
+
+REPLIES = ["Which city would you like to eat in?", "Your balance is $420.", "Have a great day!"]
+
+matcher = Matcher.load()
+app = FastAPI()
+app.mount("/matcher", create_app(matcher))  # optional: every route of the server, under /matcher/
+
+
+@app.post("/suggest")
+async def suggest(messages: list[str]) -> str:
+    return (await matcher.arank(messages, REPLIES))[0].text
