@@ -26,7 +26,7 @@ def trained(tmp_path_factory):
         from matcher.training import train
 
         out = tmp_path_factory.mktemp("models") / "model"
-        epochs = 1 if ablation else 6
+        epochs = 1 if ablation else 6 if arch == "hybrid" else 16
         train(make_chats(100), out, arch=arch, ablation=ablation, epochs=epochs, **TINY, **QUICK)
         return out
 

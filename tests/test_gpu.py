@@ -33,7 +33,7 @@ def test_the_doctor_finds_parity_and_nothing_heavy_on_the_cpu(trained, arch, dev
 @ARCHS
 @torch_cuda
 def test_training_on_cuda_exports_what_pytorch_scores_there(arch, tmp_path, monkeypatch):
-    result = train(make_chats(100), tmp_path / "model", arch=arch, epochs=6, **TINY, **QUICK | {"device": "cuda"})
+    result = train(make_chats(100), tmp_path / "model", arch=arch, epochs=16, **TINY, **QUICK | {"device": "cuda"})
     assert result.metrics["recall@1"] > 0.5
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
     engine = Matcher.load(tmp_path / "model", device="cpu")._engine

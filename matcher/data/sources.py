@@ -33,6 +33,12 @@ class Source:
     def names(self) -> list[str]:
         return [Path(item).name for item in self.items if isinstance(item, str | os.PathLike)]
 
+    def parts(self) -> list["Source"]:
+        """A source for each file, and one for all that is in memory."""
+        files = [Source([item], self.layout) for item in self.items if isinstance(item, str | os.PathLike)]
+        others = [item for item in self.items if not isinstance(item, str | os.PathLike)]
+        return [*files, Source(others, self.layout)] if others else files
+
     def chats(self) -> list[Chat]:
         records = list(self)
         chats = [record for record in records if isinstance(record, Chat)]

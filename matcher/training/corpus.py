@@ -23,6 +23,7 @@ class Corpus:
     contexts: np.ndarray  # [examples, turns]
     speakers: np.ndarray  # [examples, turns]
     chats: np.ndarray  # [examples]
+    parts: np.ndarray  # [examples]: the file that each comes from
     mirrored: np.ndarray  # [examples]: whether the reply is the user's, with the roles swapped
     starts: np.ndarray  # [examples + 1], into the next two
     candidates: np.ndarray  # a right reply, if there is one, comes first in training data
@@ -72,7 +73,7 @@ class _Builder:
         self.starts, self.candidates, self.labels = array("q", [0]), array("i"), array("b")
         self.numbers = {hash(b""): 0}
         self.recent: dict[str, int] = {}
-        self.cut = 0
+        self.parts, self.part, self.cut = array("i"), 0, 0
 
     def number(self, text: str) -> int:
         if (number := self.recent.get(text)) is not None:
@@ -94,6 +95,7 @@ class _Builder:
         self.contexts.extend([self.number(turn.text) for turn in turns] + absent)
         self.speakers.extend([USER + ASSISTANT - t.speaker if mirror else t.speaker for t in turns] + absent)
         self.chats.append(chat)
+        self.parts.append(self.part)
         self.mirrored.append(mirror)
         self.candidates.extend(map(self.number, texts))
         self.labels.extend(labels)
@@ -106,6 +108,7 @@ class _Builder:
             np.asarray(self.contexts).reshape(-1, self.max_turns),
             np.asarray(self.speakers).reshape(-1, self.max_turns),
             np.unique(np.asarray(self.chats), return_inverse=True)[1],
+            np.asarray(self.parts),
             np.asarray(self.mirrored).astype(bool),
             np.asarray(self.starts),
             np.asarray(self.candidates),
@@ -114,23 +117,29 @@ class _Builder:
         )
 
 
-def training_corpus(records: Iterable[Record], tokenizer: TextTokenizer, max_turns: int, mirror: bool) -> Corpus:
-    """One example for each right reply. With `mirror`, the user's turns are replies to learn from too."""
+def training_corpus(parts: Iterable[tuple[Iterable[Record], bool]], tokenizer: TextTokenizer, max_turns: int) -> Corpus:
+    """One example for each right reply. A part is its records, and whether to learn from the user's turns too."""
     builder = _Builder(tokenizer, max_turns)
-    for record in records:
-        chat = chat_key(record)
-        if isinstance(record, Chat):
-            for speaker in (ASSISTANT, USER) if mirror else (ASSISTANT,):
-                for turns, reply in record.examples(max_turns, speaker):
-                    builder.add(chat, turns, [reply], [1], mirror=speaker == USER)
-            continue
-        labelled = list(zip(record.candidates, record.required_labels(), strict=True))
-        rights, wrongs = [t for t, label in labelled if label], [t for t, label in labelled if not label]
-        for right in rights:
-            builder.add(chat, record.turns, [right, *wrongs], [1] + [0] * len(wrongs), mirror=False)
-        if wrongs and not rights:
-            builder.add(chat, record.turns, wrongs, [0] * len(wrongs), mirror=False)
+    for records, mirror in parts:
+        for record in records:
+            _add_examples(builder, record, mirror)
+        builder.part += 1
     return builder.finish()
+
+
+def _add_examples(builder: _Builder, record: Record, mirror: bool) -> None:
+    chat = chat_key(record)
+    if isinstance(record, Chat):
+        for speaker in (ASSISTANT, USER) if mirror else (ASSISTANT,):
+            for turns, reply in record.examples(builder.max_turns, speaker):
+                builder.add(chat, turns, [reply], [1], mirror=speaker == USER)
+        return
+    labelled = list(zip(record.candidates, record.required_labels(), strict=True))
+    rights, wrongs = [t for t, label in labelled if label], [t for t, label in labelled if not label]
+    for right in rights:
+        builder.add(chat, record.turns, [right, *wrongs], [1] + [0] * len(wrongs), mirror=False)
+    if wrongs and not rights:
+        builder.add(chat, record.turns, wrongs, [0] * len(wrongs), mirror=False)
 
 
 def validation_corpus(groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int) -> Corpus:

@@ -8,13 +8,14 @@ from torch import Tensor, nn
 
 # A pretrained transformer forgets at the rate that suits new layers.
 _PRETRAINED_SHARE = 0.03
-_WORDS_SHARE = 2.0  # a word's row is moved only by the batches that hold the word
+# A word's row moves only in the batches that hold the word: new rows must move fast, and good ones must not.
+_NEW_WORDS_SHARE, _KNOWN_WORDS_SHARE = 2.0, 0.3
 _WEIGHT_DECAY = 0.05
 _MOMENTUM = 0.9
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module) -> None:
+    def __init__(self, network: nn.Module, pretrained_embeddings: bool) -> None:
         named = dict(network.named_parameters())
         tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
         pretrained = [named.pop(name) for name in list(named) if name.startswith("encoder.model.")]
@@ -24,7 +25,7 @@ class Optimizer:
         self._momenta = [torch.zeros_like(weight) for weight in self._matrices]
         groups = [
             {"params": list(named.values()), "share": 1.0},
-            {"params": words, "share": _WORDS_SHARE},
+            {"params": words, "share": _KNOWN_WORDS_SHARE if pretrained_embeddings else _NEW_WORDS_SHARE},
             {"params": pretrained, "share": _PRETRAINED_SHARE},
         ]
         self._adam = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)

@@ -21,6 +21,7 @@ class Recipe:
     seed: int
     minutes: float | None
     epochs: int | None
+    pretrained_embeddings: bool
 
     def __post_init__(self) -> None:
         for name, choices in (("loss", LOSSES), ("negatives", NEGATIVES)):

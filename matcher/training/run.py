@@ -27,7 +27,7 @@ from matcher.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 
-# Below this many replies, the hybrid has time to learn from the users' turns too.
+# From a file with fewer replies than this, the hybrid learns the users' turns too.
 _SMALL_DATA = 30_000
 
 
@@ -93,7 +93,7 @@ def train(
         raise InputError(f"--{chosen[0]} and --{chosen[1]} both say where the weights start; choose one")
     if encoder and arch not in (None, "hybrid"):
         raise InputError(f"--encoder is for the hybrid architecture, not for {arch}; drop one of the two")
-    recipe = Recipe(loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs)
+    recipe = Recipe(loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs, bool(init or embeddings))
     config = None if init or resume else origin.configure(shape)
     check_destination(out)
     path = checkpoint_path(out)
@@ -103,8 +103,7 @@ def train(
     with join_team(device) as team:
         source = Source(data, layout)
         split = split_data(source, None if valid is None else Source(valid, layout), seed)
-        small = split.replies < _SMALL_DATA
-        dropout = (0.2 if small else 0.05) if dropout is None else dropout
+        dropout = (0.2 if split.replies < _SMALL_DATA else 0.05) if dropout is None else dropout
         torch.manual_seed(seed)
         resumed = load_checkpoint(path) if resume and path.exists() else None
         if resumed:
@@ -123,8 +122,11 @@ def train(
 
         config, tokenizer = start.network.config, start.tokenizer
         recipe = recipe.settled(config, dropout)
-        mirror = small and config.arch == "hybrid"
-        corpus = training_corpus(split.training_records(), tokenizer, config.max_turns, mirror)
+        parts = [
+            (split.training_records(part), size < _SMALL_DATA and config.arch == "hybrid")
+            for part, size in zip(source.parts(), split.sizes, strict=True)
+        ]
+        corpus = training_corpus(parts, tokenizer, config.max_turns)
         if negatives == "given" and corpus.labels.all():
             raise InputError("--negatives given needs labelled wrong replies, and the data has none")
         validation = validation_corpus(split.groups, tokenizer, config.max_turns)

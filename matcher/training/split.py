@@ -2,6 +2,7 @@
 
 import hashlib
 import random
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -24,12 +25,16 @@ class Split:
     source: Source
     held_out: frozenset[int]
     trained_on: frozenset[int]
-    replies: int
+    sizes: list[int]  # the replies in each part of the source
     sample: list[str]  # texts to learn a tokenizer from
     groups: list[Group]
 
-    def training_records(self) -> Iterator[Record]:
-        return (record for record in self.source if not self.held_out or chat_key(record) not in self.held_out)
+    @property
+    def replies(self) -> int:
+        return sum(self.sizes)
+
+    def training_records(self, part: Source | None = None) -> Iterator[Record]:
+        return (record for record in part or self.source if chat_key(record) not in self.held_out)
 
     def signature(self) -> str:
         return hashlib.sha256(repr((self.replies, sorted(self.trained_on))).encode()).hexdigest()[:16]
@@ -37,10 +42,12 @@ class Split:
 
 def split_data(source: Source, valid: Source | None, seed: int) -> Split:
     rng = random.Random(seed)
-    keys, replies = set(), 0
-    for example in right_replies(source):
-        keys.add(example.chat)
-        replies += 1
+    keys, sizes = set(), []
+    for part in source.parts():
+        counts = Counter(example.chat for example in right_replies(part))
+        keys.update(counts)
+        sizes.append(counts.total())
+    replies = sum(sizes)
     if len(keys) < MIN_CHATS:
         raise InputError(
             f"training needs at least {MIN_CHATS} different chats in which the assistant replies to a message; "
@@ -66,7 +73,7 @@ def split_data(source: Source, valid: Source | None, seed: int) -> Split:
         groups += rng.sample(given, _MOST_GIVEN_GROUPS) if len(given) > _MOST_GIVEN_GROUPS else given
     if not groups:
         raise InputError("the validation data has no chat with a reply, and no group with a right and a wrong reply")
-    return Split(source, held_out, frozenset(keys - held_out), replies, sample, groups)
+    return Split(source, held_out, frozenset(keys - held_out), sizes, sample, groups)
 
 
 def _draw_groups(records: list[Record] | list[Chat], seed: int) -> list[Group]:

@@ -47,7 +47,7 @@ class Trainer:
         self.progress = start.progress
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
-        self.optimizer = Optimizer(self.network)
+        self.optimizer = Optimizer(self.network, recipe.pretrained_embeddings)
         if isinstance(network, Hybrid):
             self.loss = team.share_gradients(HybridLoss(network, corpus, recipe))
         else:
@@ -83,11 +83,14 @@ class Trainer:
                     return self.average
 
     def _batches(self) -> list[np.ndarray]:
-        """Whole chats in a random order, so that a message is encoded once for all the examples that hold it."""
-        chats = self.corpus.chats[self.examples]
-        places = np.random.default_rng([self.recipe.seed, self.progress.epoch]).permutation(chats.max() + 1)
-        batches = np.array_split(self.examples[np.argsort(places[chats], kind="stable")], self.batches_per_epoch)
-        return [np.array_split(batch, self.team.size)[self.team.rank] for batch in batches]
+        """Whole chats, so that a message is encoded once for all the examples that hold it.
+
+        A batch keeps to one file: replies on another file's subject would be too easy to learn from.
+        """
+        rng = np.random.default_rng([self.recipe.seed, self.progress.epoch])
+        keys = [rng.permutation(own.max() + 1)[own[self.examples]] for own in (self.corpus.chats, self.corpus.parts)]
+        batches = np.array_split(self.examples[np.lexsort(keys)], self.batches_per_epoch)
+        return [np.array_split(batches[at], self.team.size)[self.team.rank] for at in rng.permutation(len(batches))]
 
     def _step(self, examples: np.ndarray) -> float:
         state = self.progress

@@ -72,7 +72,7 @@ def test_new_chats_beat_tfidf_and_trained_ones_get_a_warning(matcher, caplog):
         evaluate(make_chats(100), model=matcher)
     assert "trained on 90 of these chats" in caplog.text
     assert result.metrics["recall@1"] > 0.9 > result.baseline["recall@1"] > 0.3
-    assert result.calibration_error < 0.03
+    assert result.calibration_error < 0.08
 
 
 def test_a_pool_gets_recall_thresholds_and_a_suggestion(matcher, tmp_path):

@@ -19,7 +19,7 @@ def prepare(path):
     folder = ModelFolder.read(path)
     network, tokenizer = load_network(folder), TextTokenizer(folder.files[TOKENIZER].decode(), 20)
     chats = [[*sentences(4, seed=seed, longest=22), "thanks", "Goodbye"] for seed in range(5)]
-    corpus = training_corpus(Source(chats), tokenizer, 4, mirror=False)
+    corpus = training_corpus([(Source(chats), False)], tokenizer, 4)
     examples = np.arange(len(corpus))
     return network, corpus, make_batch(network, corpus, examples, examples, corpus.replies)
 

@@ -119,4 +119,4 @@ def test_fitting_recovers_the_weights_behind_the_data():
         chances = choose(features, truth)[1]
         right = rng.choice(6, p=[*chances, max(0, 1 - chances.sum())])
         cases.append((features, right if right < 5 else None))
-    assert fit_weights(cases) == pytest.approx([*truth[:3], DEFAULT_WEIGHTS[3], *truth[4:]], abs=0.4)
+    assert fit_weights(cases) == pytest.approx([*truth[:3], DEFAULT_WEIGHTS[3], *truth[4:]], abs=0.2, rel=0.15)
