@@ -63,7 +63,9 @@ def overload(seconds: int = 30) -> None:
         for stage, clients, length in (("before", 1, 2), ("overload", 640, seconds), ("just after", 1, 2)):
             result = wrk(server, clients, length, dear)
             print(
-                f"{stage}: p50 {result['p50']:.1f} ms, {result['statuses']}, {result['broken']} broken, {memory(server)} MB"
+                f"{stage}: p50 {result['p50']:.1f} ms, {result['statuses']}, {result['broken']} broken,",
+                memory(server),
+                "MB",
             )
 
 

@@ -53,9 +53,7 @@ def build_pool(location: Path, corpus: Path, size: int) -> None:
     chats = [[question, reply] for reply, question in islice(examples.items(), size)]
     with Pool.open(location, Matcher.load(device="cpu")) as pool:
         seconds = timed(partial(pool.add_chats, chats))
-        print(
-            f"{len(pool):,} replies: built in {seconds:.1f} s; {peak()}; {location.stat().st_size / 2**20:.0f} MB on disk"
-        )
+        print(f"{len(pool):,} replies: built in {seconds:.1f} s; {peak()}; file {location.stat().st_size >> 20} MB")
 
 
 def use_pool(location: Path, corpus: Path) -> None:

@@ -40,9 +40,7 @@ def main(corpus: Path | None = None, model: list[Path] | None = None, device: st
         for (name, case), ms in ours.items()
     ]
     print_table(("model", "case", "p50 ms", "over eager", "over MiniLM"), rows)
-    print(
-        f"Eager SMN {smn_ms:.0f} ms, eager DUA {dua_ms:.0f} ms; MiniLM {peer['cold']:.0f} ms cold, {peer['warm']:.1f} warm"
-    )
+    print(f"In ms: eager SMN {smn_ms:.0f}, DUA {dua_ms:.0f}; MiniLM {peer['cold']:.0f} cold, {peer['warm']:.1f} warm")
 
 
 if __name__ == "__main__":

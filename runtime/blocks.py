@@ -25,7 +25,8 @@ class Block:
 
     @classmethod
     def build(cls, encodings: Sequence[Encoding]) -> "Block":
-        runs, order = [], []
+        runs = []
+        order: list[int] = []
         for length, members in by_length([encoding.tokens.shape[1] for encoding in encodings], _SLACK, _TOKENS_PER_RUN):
             rows = slice(len(order), len(order) + len(members))
             runs.append((rows, stack([encodings[at].tokens for at in members], length)))

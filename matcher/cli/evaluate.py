@@ -1,7 +1,7 @@
 """`matcher evaluate`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Option
 
@@ -25,7 +25,7 @@ def evaluate(
     as_json: AsJson = False,
 ) -> None:
     """Measure a model beside TF-IDF, or a pool."""
-    options = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
+    options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]
     result = evaluation.evaluate(**options)
     if isinstance(result, evaluation.PoolEvaluation):

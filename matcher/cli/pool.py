@@ -60,7 +60,7 @@ def add(
         with _showing_progress(pool, "indexing"):
             upkeep.load(pool, contents, min_count)
         print(
-            f"Read {len(contents.replies):,} replies and {len(contents.chats):,} chats; the pool has {len(pool):,} replies."
+            f"Read {len(contents.replies):,} replies and {len(contents.chats):,} chats; the pool holds {len(pool):,}."
         )
 
 

@@ -1,7 +1,7 @@
 """`matcher train` and `matcher export`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -45,7 +45,7 @@ def train(
 ) -> None:
     """Train on chat logs, and export a model folder."""
     # The flags are the function's options, name for name.
-    options = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
+    options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]
     from matcher import training
 

@@ -13,9 +13,9 @@ from matcher.runtime.messages import ASSISTANT
 CASES = ("cold", "warm", "next turn")
 SAMPLES = 20
 
-_WORDS = """the you to i a for is and that it in on of please at can your would like have with what there will be do need
-want this me from time thanks how yes no my about help one day any are book find check good name number which city
-tomorrow ticket hotel order account table today morning address price phone confirm people leave flight bus room
+_WORDS = """the you to i a for is and that it in on of please at can your would like have with what there will be do
+need want this me from time thanks how yes no my about help one day any are book find check good name number which
+city tomorrow ticket hotel order account table today morning address price phone confirm people leave flight bus room
 weather payment evening card street music movie doctor park station house balance change cancel two three four
 friday monday march sunday north airport dollars rating available restaurant appointment reservation"""
 
@@ -55,7 +55,8 @@ def generated_samples(turns: int = 10, candidates: int = 100, words: int = 10, s
 
 def corpus_samples(records: Iterable[Record], turns: int = 10, candidates: int = 100) -> list[Sample]:
     """Conversations and distinct replies of a real corpus. Short chats are joined to reach the number of turns."""
-    rng, histories, replies = random.Random(0), [], {}
+    rng, histories = random.Random(0), []
+    replies: dict[str, None] = {}
     for record in records:
         histories.append([turn.text for turn in record.turns])
         own = (

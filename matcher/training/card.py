@@ -12,7 +12,7 @@ def model_card(manifest: Manifest) -> str:
         f"Fingerprint `{manifest.fingerprint}`. Load this folder with `matcher.Matcher.load`, or give it to `--model`.",
         "## Data",
         f"{', '.join(facts['data']) or 'Chats given in memory'}: {facts['replies']:,} replies. Training read "
-        f"{facts['chats']:,} chats, and cut {facts['share_cut']:.1%} of their messages to {manifest.max_tokens} tokens.",
+        f"{facts['chats']:,} chats, and cut {facts['share_cut']:.1%} of messages to {manifest.max_tokens} tokens.",
         "## Settings",
         f"It trained for {facts['steps']:,} steps in {facts['seconds']:,.0f} seconds.",
         _table("Setting", settings),

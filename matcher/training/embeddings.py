@@ -46,7 +46,7 @@ def read_word_vectors(path: Path) -> dict[str, np.ndarray]:
 
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
-            lines = io.BufferedReader(file, 2**16).peek(2**16).split(b"\n", 2)  # type: ignore[type-var]
+            lines = io.BufferedReader(file, 2**16).peek(2**16).split(b"\n", 2)
         has_header = len(fields := lines[0].split()) == 2 and all(field.isdigit() for field in fields)
         binary = has_header and (len(lines[1].split()) != int(fields[1]) + 1 or not lines[1].split()[-1].isascii())
         vectors = KeyedVectors.load_word2vec_format(

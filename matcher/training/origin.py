@@ -22,7 +22,7 @@ from matcher.training.pretrained import load_pretrained
 from matcher.training.vocabulary import learn_tokenizer
 
 # The papers' sizes are NetworkConfig's own. The hybrid learns more in the same time when it is narrower.
-_HYBRID_SIZES = {"embedding_size": 128, "hidden_size": 128, "match_size": 32}
+_HYBRID_SIZES: dict[str, Any] = {"embedding_size": 128, "hidden_size": 128, "match_size": 32}
 
 
 @dataclass(frozen=True)

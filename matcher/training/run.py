@@ -93,7 +93,9 @@ def train(
         raise InputError(f"--{chosen[0]} and --{chosen[1]} both say where the weights start; choose one")
     if encoder and arch not in (None, "hybrid"):
         raise InputError(f"--encoder is for the hybrid architecture, not for {arch}; drop one of the two")
-    recipe = Recipe(loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs, bool(init or embeddings))
+    recipe = Recipe(
+        loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs, bool(init or embeddings)
+    )
     config = None if init or resume else origin.configure(shape)
     check_destination(out)
     path = checkpoint_path(out)
@@ -135,7 +137,7 @@ def train(
             *(config.arch, team.device, len(split.trained_on), split.replies, len(validation)),
             *(100 * corpus.share_cut, config.max_tokens),
         )
-        start.adapt(corpus, embeddings and os.fspath(embeddings), seed)
+        start.adapt(corpus, os.fspath(embeddings) if embeddings else None, seed)
         chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.trained_on, "<u8"))
         run = resumed or Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes())
         with progress_bar("training", progress and team.leads) as bar:

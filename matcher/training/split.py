@@ -42,7 +42,8 @@ class Split:
 
 def split_data(source: Source, valid: Source | None, seed: int) -> Split:
     rng = random.Random(seed)
-    keys, sizes = set(), []
+    keys: set[int] = set()
+    sizes = []
     for part in source.parts():
         counts = Counter(example.chat for example in right_replies(part))
         keys.update(counts)

@@ -42,7 +42,7 @@ def all_entries(store: Store) -> Iterator[PoolEntry]:
 
 
 def export_records(store: Store) -> Iterator[dict[str, Any]]:
-    """All that a pool holds but its vectors, from one moment: replies, then unstored replies' uses, then calibrations."""
+    """All but the vectors, from one moment: replies, then the uses of unstored replies, then calibrations."""
     with store.transaction() as db:
         after = 0
         while found := page(db, after):

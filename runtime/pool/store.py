@@ -37,7 +37,9 @@ CREATE TABLE documents (
 CREATE INDEX documents_reply ON documents (reply);
 CREATE INDEX documents_chat ON documents (chat);
 CREATE TABLE terms (term TEXT PRIMARY KEY, documents BIGINT NOT NULL);
-CREATE TABLE vectors (reply BIGINT NOT NULL, model BIGINT NOT NULL, question INTEGER NOT NULL, vector {vector} NOT NULL);
+CREATE TABLE vectors (
+    reply BIGINT NOT NULL, model BIGINT NOT NULL, question INTEGER NOT NULL, vector {vector} NOT NULL
+);
 CREATE INDEX vectors_reply ON vectors (reply, model);
 INSERT INTO settings VALUES ('format_version', {version}), ('revision', 0), ('next_key', 1), ('documents', 0)
 """

@@ -69,7 +69,7 @@ def calibrate(pool: Pool, examples: Sequence[Example], most: int = _MOST_TURNS) 
     cases = [(shortlist.features, shortlist.place_of(reply)) for shortlist, reply in shortlists(pool, examples, most)]
     if (found := sum(place is not None for _, place in cases)) < MIN_TURNS:
         raise InputError(
-            f"calibration needs at least {MIN_TURNS} assistant turns whose text the pool finds; these chats have {found}"
+            f"calibration needs {MIN_TURNS} assistant turns whose very text the pool finds; these chats have {found}"
         )
     weights = fit_weights(cases)
     with pool._writing() as (_, writer):

@@ -40,7 +40,8 @@ def read(tmp_path):
         "\ufeff" + CSV.replace("\n", "\r\n").strip(),
         "Support export, March\n\n" + CSV.replace("\nb,user", "\n,,\n\nconversation,speaker,text\nb,user"),
         'Ticket ID;Author Type;Body\na;Customer;Hi, I need help\nb;END-USER;退款\na;AGENT;"Say ""more"""\nb;Bot;NA',
-        'chatId\trole\tmessage\na\tuser\tHi, I need help\na\tsystem\t"joined\na\tai\tSay "more"\nb\tuser\t退款\nb\tai\t"NA"\n',
+        'chatId\trole\tmessage\na\tuser\tHi, I need help\na\tsystem\t"joined\n'
+        'a\tai\tSay "more"\nb\tuser\t退款\nb\tai\t"NA"\n',
     ],
 )
 def test_every_way_of_saving_chats_reads_alike(read, content):

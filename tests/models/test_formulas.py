@@ -1,5 +1,7 @@
 """Each network against its formulas, written out again slowly: no batch, no mask, no bucket."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 import torch
@@ -123,7 +125,7 @@ def plain_hybrid(w, config):
         states = gru(w, "encoder.gru", embedded)
         pairs = np.array([0, *((idf[1:] + idf[:-1]) / 2)])
         return {
-            "keys": [text, [None, *zip(text, text[1:], strict=False)]],
+            "keys": [text, [None, *pairwise(text)]],
             "rarity": np.column_stack([idf, pairs]) / np.sqrt(idf @ idf + 1),
             "gates": sigmoid(linear(w, "alignment.gates", states)),
             "word": unit(linear(w, "alignment.word", embedded)),
