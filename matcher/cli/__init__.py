@@ -1,5 +1,6 @@
 """The command line. Each command parses, calls the library and prints."""
 
+import io
 import logging
 import os
 import sys
@@ -38,6 +39,8 @@ class _StandardError(logging.Handler):
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("matcher")
     logger.handlers = [_StandardError()]
     logger.setLevel(logging.INFO if os.environ.get("RANK", "0") == "0" else logging.WARNING)

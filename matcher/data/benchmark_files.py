@@ -1,8 +1,9 @@
 """The research benchmarks' files: tab-separated lines (Ubuntu v1, Douban, E-commerce) and Ubuntu v2's two CSVs."""
 
+import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, groupby, islice
+from itertools import chain, groupby, islice, tee
 from pathlib import Path
 
 from matcher.data.lines import located
@@ -13,10 +14,16 @@ from matcher.runtime.messages import ASSISTANT, USER, Turn, alternate, read_text
 
 _Pair = tuple[tuple[Turn, ...], str, int]
 _TEST_GROUP = 10
+_RESAVED = re.compile(r'"[01]"[,;|\t]|[01][,;|].*[,;|]')
 
 
 def is_tabbed(line: str) -> bool:
     return line.count("\t") >= 2 and is_label(line.partition("\t")[0])
+
+
+def is_resaved(line: str) -> bool:
+    """A benchmark line that a spreadsheet gave quotes or another separator."""
+    return bool(_RESAVED.match(line))
 
 
 def is_ubuntu_v2(header: Header) -> bool:
@@ -28,17 +35,25 @@ def read_tabbed(path: Path, lines: Iterable[str]) -> Iterator[Group]:
     """label, turns…, reply. There is no quoting, and a turn may be empty."""
 
     def pairs() -> Iterator[_Pair]:
-        for number, line in enumerate(lines, 1):
-            if line.strip():
-                with located(path, f"line {number:,}"):
-                    label, *texts = line.rstrip("\n").split("\t")
-                    if len(texts) < 2:
-                        raise InputError("expected a label, at least one turn and a reply, with tabs between them")
-                    *turns, reply = (text.strip() for text in read_texts(texts, "column"))
-                    pair = alternate(turns), reply, read_label(label)
-                yield pair
+        for number, (label, *texts) in _unpadded(lines):
+            with located(path, f"line {number:,}"):
+                if len(texts) < 2:
+                    raise InputError("expected a label, at least one turn and a reply, with tabs between them")
+                *turns, reply = (text.strip() for text in read_texts(texts, "column"))
+                pair = alternate(turns), reply, read_label(label)
+            yield pair
 
     return _grouped(pairs())
+
+
+def _unpadded(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+    """Tabs at the end of a line are padding, unless a neighbour with the same context shows an empty reply."""
+    rows, before, after = tee(((at, line.rstrip("\n").split("\t")) for at, line in enumerate(lines, 1) if line.strip()), 3)
+    edge = [(0, [""])]
+    for (number, cells), *others in zip(rows, chain(edge, before), chain(islice(after, 1, None), edge), strict=False):
+        if not any(other[-1].strip() and other[1:-1] == cells[1:-1] for _, other in others):
+            cells = "\t".join(cells).rstrip().split("\t")
+        yield number, cells
 
 
 def read_ubuntu_v2(path: Path, lines: Iterable[str], header: Header) -> Iterator[Group]:
@@ -55,7 +70,8 @@ def read_ubuntu_v2(path: Path, lines: Iterable[str], header: Header) -> Iterator
     if "groundtruthutterance" not in names:
         yield from _grouped(pairs())
         return
-    columns = [names.index("groundtruthutterance"), *(at for at, name in enumerate(names) if "distractor" in name)]
+    distractors = sorted((len(name), name, at) for at, name in enumerate(names) if "distractor" in name)
+    columns = [names.index("groundtruthutterance"), *(at for *_, at in distractors)]
     for place, cells in rows:
         with located(path, place):
             turns = _marked_turns(cells[context])

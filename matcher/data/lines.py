@@ -26,7 +26,7 @@ def read_lines(path: Path) -> Iterator[str]:
             for number, line in enumerate(file, 1):
                 if _NOT_TEXT.search(line):
                     raise InputError(
-                        f"{path}, line {number:,}: this is not UTF-8 text; "
+                        f"{path}, line {number:,}: this is not UTF-8 text, or holds a NUL byte; "
                         'save the file as UTF-8 (in a spreadsheet, "CSV UTF-8")'
                     )
                 yield line

@@ -1,5 +1,6 @@
 """What a data file holds: whole chats, or groups of candidates."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -49,14 +50,14 @@ def read_record(value: Any) -> Record:
     return Group(turns, candidates, labels)
 
 
-_LABELS = dict.fromkeys(("1", "1.0", "1,0", "1.00", "true"), 1) | dict.fromkeys(("0", "0.0", "0,0", "0.00", "false"), 0)
+_LABEL = re.compile(r"[01]([.,]0+)?(e\+00)?|true|false")
 
 
 def is_label(value: object) -> bool:
-    return str(value).strip().lower() in _LABELS
+    return bool(_LABEL.fullmatch(str(value).strip().lower()))
 
 
 def read_label(value: object) -> int:
     if not is_label(value):
         raise InputError(f"a label must be 0 or 1, not {describe(value)}")
-    return _LABELS[str(value).strip().lower()]
+    return int(str(value).strip()[0] in "1tT")

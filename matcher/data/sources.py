@@ -6,7 +6,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from matcher.data.benchmark_files import is_tabbed, is_ubuntu_v2, read_tabbed, read_ubuntu_v2
+from matcher.data.benchmark_files import is_resaved, is_tabbed, is_ubuntu_v2, read_tabbed, read_ubuntu_v2
 from matcher.data.exports import Layout, read_export
 from matcher.data.json_files import read_json
 from matcher.data.lines import located, read_lines
@@ -49,7 +49,10 @@ class Source:
     def __iter__(self) -> Iterator[Record]:
         for position, item in enumerate(self.items):
             if isinstance(item, str | os.PathLike):
-                yield from read_file(Path(item), self.layout)
+                records = read_file(Path(item), self.layout)
+                if (first := next(records, None)) is None:
+                    raise InputError(f"{os.fspath(item)} holds no messages")
+                yield from chain([first], records)
             else:
                 with located("data", f"item {position}"):
                     record = read_record(item)
@@ -88,7 +91,7 @@ def read_file(path: Path, layout: Layout) -> Iterator[Record]:
         yield from read_ubuntu_v2(path, lines, header)
     elif header:
         yield from read_export(path, lines, header, layout)
-    elif is_tabbed(next(line for line in head if line.strip())):
+    elif any(map(is_tabbed, head)) and next(line for line in head if line.strip()).count("\t") >= 2:
         yield from read_tabbed(path, lines)
     else:
         raise InputError(_unrecognised(path, head, layout))
@@ -98,6 +101,8 @@ def _unrecognised(path: Path, head: list[str], layout: Layout) -> str:
     for number, line in enumerate(head, 1):
         if is_tabbed(line) or line.startswith(("{", "[")):
             return f"{path}: the data seem to start at line {number}, in a format with no header; remove what is above"
+    if all(is_resaved(line) for line in head if line.strip()):
+        return f"{path} seems to be a benchmark file saved as CSV; it needs tabs between its cells, and no quoting"
     header = find_header(head, lambda header: len(layout.missing(header)) < 3)
     if header := header or find_header(head, lambda header: len(header.titles) >= 3):
         kind = layout.missing(header)[0]

@@ -36,15 +36,8 @@ class Trainer:
         self, network: Network, corpus: Corpus, valid: Corpus, recipe: Recipe, team: Team, start: Checkpoint, path: Path
     ) -> None:
         self.network = network.to(team.device)
-        self.corpus, self.valid, self.recipe, self.team, self.start, self.path = (
-            corpus,
-            valid,
-            recipe,
-            team,
-            start,
-            path,
-        )
-        self.progress = start.progress
+        self.corpus, self.valid, self.recipe, self.team = corpus, valid, recipe, team
+        self.start, self.progress, self.path = start, start.progress, path
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
         self.optimizer = Optimizer(self.network, recipe.pretrained_embeddings)

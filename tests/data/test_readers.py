@@ -109,6 +109,10 @@ def test_an_ambiguous_date_that_matters_needs_an_option(read):
         ("id,role,text\n1,user,a\n2,agent,b\n", "no two rows share"),
         (timed("soon", "1"), "line 2: cannot read the time 'soon'"),
         ("1\ta\tb\n2\ta\tb\n", "line 2: a label must be 0 or 1"),
+        ("yes\ta\tb\n0\ta\tb\n", "line 1: a label must be 0 or 1"),
+        ("1;a;b\n0;a;c\n", "benchmark file saved as CSV"),
+        ('"1"\t"a"\t"b"\n', "benchmark file saved as CSV"),
+        ("conversation,speaker,text\n", "holds no messages"),
         ("Dear team", "no known format"),
     ],
     ids=lambda value: str(value)[:30],
@@ -122,6 +126,12 @@ def test_tabbed_lines_are_read_as_they_stand(read):
     first, second = read('1\t"half a quote\t\tlast\tright\n0\t"half a quote\t\tlast\t\n0\tother"\twrong')
     assert first.turns == (Turn(1, '"half a quote'), Turn(2, ""), Turn(1, "last"))
     assert (first.candidates, first.labels, second.labels) == (("right", ""), (1, 0), (0,))
+
+
+def test_a_spreadsheets_padding_is_not_an_empty_reply(read):
+    clean = "1\ta\tright\n0\ta\twrong\n1\ta\tb\tc\tright\n0\ta\tb\tc\twrong\n"
+    assert read(clean.replace("\n", "\t\n")) == read(clean.replace("\n", "\t\t\n", 2)) == read(clean)
+    assert read("0\ta\tb\t\n1\ta\tb\tright\n")[0].candidates == ("", "right")
 
 
 @pytest.mark.parametrize(
