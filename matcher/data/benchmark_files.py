@@ -48,7 +48,9 @@ def read_tabbed(path: Path, lines: Iterable[str]) -> Iterator[Group]:
 
 def _unpadded(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     """Tabs at the end of a line are padding, unless a neighbour with the same context shows an empty reply."""
-    rows, before, after = tee(((at, line.rstrip("\n").split("\t")) for at, line in enumerate(lines, 1) if line.strip()), 3)
+    rows, before, after = tee(
+        ((at, line.rstrip("\n").split("\t")) for at, line in enumerate(lines, 1) if line.strip()), 3
+    )
     edge = [(0, [""])]
     for (number, cells), *others in zip(rows, chain(edge, before), chain(islice(after, 1, None), edge), strict=False):
         if not any(other[-1].strip() and other[1:-1] == cells[1:-1] for _, other in others):

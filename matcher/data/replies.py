@@ -37,6 +37,8 @@ def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
             for place, value in read_json(path, lines, strings_are_messages=False):
                 with located(path, place):
                     _add_json(contents, value)
+        elif suffix in (".json", ".jsonl"):
+            raise InputError(f"{path} does not start as JSON does; remove what stands before the first {{ or [")
         elif header := find_header(head, lambda header: not layout.missing(header)):
             contents.chats += read_export(path, lines, header, layout)
         elif is_tabbed(head[-1]) or find_header(head, is_ubuntu_v2):

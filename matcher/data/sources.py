@@ -91,7 +91,9 @@ def read_file(path: Path, layout: Layout) -> Iterator[Record]:
         yield from read_ubuntu_v2(path, lines, header)
     elif header:
         yield from read_export(path, lines, header, layout)
-    elif any(map(is_tabbed, head)) and next(line for line in head if line.strip()).count("\t") >= 2:
+    elif is_tabbed(first := next(line for line in head if line.strip())) or (
+        first.strip().count("\t") >= 2 and any(map(is_tabbed, head))  # a bad first label is reported as one
+    ):
         yield from read_tabbed(path, lines)
     else:
         raise InputError(_unrecognised(path, head, layout))

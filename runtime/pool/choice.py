@@ -12,21 +12,30 @@ import numpy as np
 from matcher.runtime.calibration import minimise
 
 REPLY_FEATURES = ("logit", "log share of uses", "keyword likeness", "question likeness")
-NONE_FEATURES = ("constant", "unknown words of the last message", "unknown words of the conversation")
+NONE_FEATURES = ("constant", "unknown share of the last message", "of the conversation", "its fourth power")
 # Where fitting starts, and what a feature keeps if the data says nothing of it.
-DEFAULT_WEIGHTS = (1.0, 0.8, 3.0, 12.0, -1.5, 3.0, 8.0)
-_PULL = np.array([1.0, 1.0, 1.0, 1.0, 0.3, 3.0, 3.0])
+DEFAULT_WEIGHTS = (1.0, 0.8, 3.0, 12.0, -1.5, 3.0, 8.0, 3.0)
+_PULL = np.array([1.0, 1.0, 1.0, 1.0, 0.3, 3.0, 3.0, 0.1])
 
 
 class Features(NamedTuple):
     replies: np.ndarray  # [replies, REPLY_FEATURES]
     none: np.ndarray  # [NONE_FEATURES]
 
+    def as_stranger(self) -> "Features":
+        """The same shortlist for a conversation with no word that the pool knows."""
+        return Features(self.replies * [1, 1, 0, 0], none_features(1, 1))
+
     def design(self) -> np.ndarray:
         """One row for each reply and a last one for none, over all the weights."""
         rows = np.zeros((len(self.replies) + 1, len(DEFAULT_WEIGHTS)))
         rows[:-1, : len(REPLY_FEATURES)], rows[-1, len(REPLY_FEATURES) :] = self.replies, self.none
         return rows
+
+
+def none_features(unknown_last: float, unknown_all: float) -> np.ndarray:
+    """The power is near 0 for a pool's usual conversations, so strangers can be silenced at no cost to those."""
+    return np.array([1, unknown_last, unknown_all, unknown_all**4])
 
 
 def choose(features: Features, weights: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from matcher.runtime.errors import InputError, PoolError
 from matcher.runtime.forks import reset_after_fork
 from matcher.runtime.messages import ASSISTANT, Turn, check_count, check_range, describe
 from matcher.runtime.plan import Job
-from matcher.runtime.pool.choice import DEFAULT_WEIGHTS, Features, choose
+from matcher.runtime.pool.choice import DEFAULT_WEIGHTS, Features, choose, none_features
 from matcher.runtime.pool.entries import digest, read_ids, read_metadata, tags_of
 from matcher.runtime.pool.keywords import Query
 from matcher.runtime.pool.store import Filter, Priors, Store, Transaction, VectorIndex, View, settings
@@ -132,7 +132,7 @@ class Retriever:
             [by_keywords.get(key, 0.0) for key in keys],
             [max(0.0, by_question.get(key, 0.0) - _UNRELATED) for key in keys],
         ]
-        features = Features(np.column_stack(columns), np.array([1, query.unknown_last, query.unknown_all]))
+        features = Features(np.column_stack(columns), none_features(query.unknown_last, query.unknown_all))
         return Shortlist(rows, features, view.calibration or manifest.pool_calibration or DEFAULT_WEIGHTS)
 
     def _retrieve(

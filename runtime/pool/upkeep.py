@@ -14,6 +14,7 @@ from matcher.runtime.pool.retrieval import Request, Shortlist
 
 MIN_TURNS = 20
 _MOST_TURNS = 4000
+_STRANGER_EVERY = 10
 
 
 @dataclass
@@ -71,7 +72,8 @@ def calibrate(pool: Pool, examples: Sequence[Example], most: int = _MOST_TURNS) 
         raise InputError(
             f"calibration needs {MIN_TURNS} assistant turns whose very text the pool finds; these chats have {found}"
         )
-    weights = fit_weights(cases)
+    # A team's own chats never show a conversation on another subject.
+    weights = fit_weights([*cases, *((features.as_stranger(), None) for features, _ in cases[::_STRANGER_EVERY])])
     with pool._writing() as (_, writer):
         writer.set_calibration(weights)
     return weights

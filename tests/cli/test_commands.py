@@ -2,6 +2,7 @@ import io
 import json
 import subprocess
 import sys
+from collections import Counter
 
 import pytest
 
@@ -93,7 +94,10 @@ def test_a_pools_whole_life(cli, model, tmp_path, monkeypatch):
         == "Removed 1 of 1 replies.\nErased 1 of 1 chats.\n"
     )
     cli("pool", "export", pool, "--out", tmp_path / "all.csv")
-    assert len((tmp_path / "all.csv").read_text().splitlines()) == len(cli("pool", "list", pool).out.splitlines()) == 9
+    uses = Counter(m["content"] for chat in make_chats(40) if chat["id"] != "chat-0-1" for m in chat["messages"][1::2])
+    lines = 1 + sum(count >= 2 for count in uses.values())
+    assert len((tmp_path / "all.csv").read_text().splitlines()) == lines
+    assert len(cli("pool", "list", pool).out.splitlines()) == lines
 
 
 def test_doctor_reports_and_fails_on_a_device_that_does_not_load(cli, model):

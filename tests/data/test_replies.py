@@ -63,3 +63,9 @@ def test_a_csv_export_holds_no_formula_and_reads_back(read):
     write_csv([PoolEntry(text, text, (text,), {"n": 1}, 3) for text in texts], file := io.StringIO())
     assert not [cell for row in csv.reader(io.StringIO(file.getvalue())) for cell in row if cell[0] in "=+-@"]
     assert read("a.csv", file.getvalue()) == [(text, (text,), {"n": 1}) for text in texts]
+
+
+def test_json_lines_below_a_comment_are_not_taken_for_text(tmp_path):
+    (tmp_path / "a.jsonl").write_text('// exported\n{"text": "Bye"}\n')
+    with pytest.raises(InputError, match="does not start as JSON"):
+        read_contents([tmp_path / "a.jsonl"], Layout())
