@@ -41,6 +41,8 @@ class Distillation(nn.Module):
         groups = inputs if separate else 1
         self.maps, self.side = config.maps * groups, (config.length - 2) // 3
         self.convolution = nn.Conv2d(inputs, self.maps, 3, groups=groups)
+        # Every padded cell hands the bias to the dense layer, so a random one can saturate it before it has learned.
+        nn.init.zeros_(self.convolution.get_parameter("bias"))
         self.dense = nn.Linear(self.maps * self.side**2, config.match_size)
 
     def forward(self, matrices: Tensor) -> Tensor:

@@ -115,7 +115,7 @@ def test_threads_coroutines_and_forked_children_reply_while_a_writer_works(mined
 def test_fitting_recovers_the_weights_behind_the_data():
     rng, truth, cases = np.random.default_rng(0), [0.5, 1.2, 1.0, 12.0, 0.5, 2.0, 7.0, 1.0], []
     for _ in range(3000):
-        features = Features(rng.normal(size=(5, 4)) * [2, 1, 1, 0], np.array([1, *rng.normal(size=3) / 3]))
+        features = Features(rng.normal(size=(5, 4)) * [2, 1, 1, 0], np.array([1, *rng.normal(size=3) / [3, 3, 1]]))
         chances = choose(features, truth)[1]
         right = rng.choice(6, p=[*chances, max(0, 1 - chances.sum())])
         cases.append((features, right if right < 5 else None))
