@@ -25,7 +25,7 @@ def add_ranking_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/reply", response_model=ReplyAnswer)
     async def reply(body: ReplyRequest) -> Response:
         """The pool's best replies; none if none fits."""
-        options: dict[str, Any] = {name: value for name, value in body if value is not None}
+        options: dict[str, Any] = {name: value for name, value in body if value is not None or name == "messages"}
         return answer({"results": await service.required_pool().areply(**options), "fingerprint": fingerprint})
 
     @app.post("/v1/explain")

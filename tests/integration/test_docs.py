@@ -25,7 +25,7 @@ def test_examples_run(page, model, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(model, "model")
     shutil.copy(ROOT / "examples" / "helpdesk.csv", "replies.csv")
-    write_lines(Path("chats.jsonl"), make_chats(60))
+    write_lines(Path("chats.jsonl"), make_chats(120))
     write_lines(Path("new-chats.jsonl"), make_chats(40, seed=1))
     write_lines(Path("groups.jsonl"), [{"messages": ["hi"], "candidates": ["hello"]}])
     names = {}

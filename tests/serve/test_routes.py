@@ -116,6 +116,7 @@ def test_the_pool_is_edited_while_it_serves(keyed):
     question = {"messages": MESSAGES, "where": {"team": "billing"}, "top_k": None}
     (reply,) = keyed.post("/v1/reply", json=question).json()["results"]
     assert reply.keys() == {"id", "text", "score", "probability", "metadata"}
+    assert keyed.post("/v1/reply", json={"messages": None}).status_code == 422
     assert [keyed.delete("/v1/replies/a/b").status_code for _ in range(2)] == [200, 404]
     assert keyed.post("/v1/reply", json=question).json()["results"] == []
 
