@@ -15,6 +15,8 @@ REPLY_FEATURES = ("logit", "log share of uses", "keyword likeness", "question li
 NONE_FEATURES = ("constant", "unknown share of the last message", "of the conversation", "its fourth power")
 # Where fitting starts, and what a feature keeps if the data says nothing of it.
 DEFAULT_WEIGHTS = (1.0, 0.8, 3.0, 12.0, -1.5, 3.0, 8.0, 3.0)
+# For replies with example questions and no history: the model has not seen their subject, and earlier turns mislead it.
+CANNED_WEIGHTS = (0.25, 0.8, 10.0, 15.0, 0.5, 1.5, 0.0, 0.0)
 _PULL = np.array([1.0, 1.0, 1.0, 1.0, 0.3, 3.0, 3.0, 0.1])
 
 

@@ -13,10 +13,10 @@ from matcher.runtime.errors import InputError, PoolError
 from matcher.runtime.forks import reset_after_fork
 from matcher.runtime.messages import ASSISTANT, Turn, check_count, check_range, describe
 from matcher.runtime.plan import Job
-from matcher.runtime.pool.choice import DEFAULT_WEIGHTS, Features, choose, none_features
+from matcher.runtime.pool.choice import CANNED_WEIGHTS, DEFAULT_WEIGHTS, Features, choose, none_features
 from matcher.runtime.pool.entries import digest, read_ids, read_metadata, tags_of
 from matcher.runtime.pool.keywords import Query
-from matcher.runtime.pool.store import Filter, Priors, Store, Transaction, VectorIndex, View, settings
+from matcher.runtime.pool.store import QUESTION, Filter, Priors, Store, Transaction, VectorIndex, View, settings
 from matcher.runtime.results import Reply
 
 STRATEGIES = ("combined", "keywords")
@@ -104,9 +104,9 @@ class Retriever:
                         f"run `matcher pool reindex` on it with --model {self._engine.folder.path}"
                     )
                 model, calibration = models[0] if models else (None, None)
-                view = View(
-                    current["revision"], model, current["documents"], Priors.read(db), json.loads(calibration or "null")
-                )
+                priors = Priors.read(db)
+                weights = json.loads(calibration) if calibration else self._starting_weights(db, priors)
+                view = View(current["revision"], model, current["documents"], priors, weights)
                 if self._index:
                     self._index.refresh(db, view)
                 self._view = view
@@ -133,7 +133,12 @@ class Retriever:
             [max(0.0, by_question.get(key, 0.0) - _UNRELATED) for key in keys],
         ]
         features = Features(np.column_stack(columns), none_features(query.unknown_last, query.unknown_all))
-        return Shortlist(rows, features, view.calibration or manifest.pool_calibration or DEFAULT_WEIGHTS)
+        return Shortlist(rows, features, view.weights)
+
+    def _starting_weights(self, db: Transaction, priors: Priors) -> Sequence[float]:
+        if not priors.has_history and db.run("SELECT 1 FROM documents WHERE kind = ? LIMIT 1", QUESTION):
+            return CANNED_WEIGHTS
+        return self._engine.manifest.pool_calibration or DEFAULT_WEIGHTS
 
     def _retrieve(
         self, db: Transaction, view: View, query: Query, request: Request

@@ -78,6 +78,7 @@ class Priors:
 
     total: float
     floor: float  # the count that a reply added by hand is given at least, so that it can win without a history
+    has_history: bool  # whether chats have used the replies once each, on average
 
     @classmethod
     def read(cls, db: Transaction) -> "Priors":
@@ -85,7 +86,8 @@ class Priors:
         counts, min_chats, replies = np.array(rows, float).reshape(-1, 3).T
         # The count of the reply that a typical turn gets.
         floor = float(np.exp((replies * counts) @ np.log(np.maximum(counts, 1)) / max(replies @ counts, 1)))
-        return cls(max(1.0, float(replies @ np.where(min_chats == 0, np.maximum(counts, floor), counts))), floor)
+        total = max(1.0, float(replies @ np.where(min_chats == 0, np.maximum(counts, floor), counts)))
+        return cls(total, floor, bool(replies @ counts >= replies.sum()))
 
     def log_share(self, counts: np.ndarray, min_chats: np.ndarray) -> np.ndarray:
         return np.log(np.maximum(counts, np.where(min_chats == 0, self.floor, 1)) / self.total).astype(np.float32)
@@ -99,7 +101,7 @@ class View:
     model: int | None
     documents: int
     priors: Priors
-    calibration: list[float] | None
+    weights: Sequence[float]
 
 
 class VectorIndex(Protocol):
