@@ -47,6 +47,7 @@ def build_folder(
         calibration=list(calibration),
         network=asdict(config),
         gpu_inputs={stage.name: stage.inputs for stage in stages if stage.name in (f"encode-{config.length}", "score")},
+        reply_piece=network.reply_piece,
         files={name: checksum(content) for name, content in files.items()},
     )
     folder = ModelFolder(Path(), manifest, files)

@@ -52,7 +52,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
                 {"tokens": [channels, "texts", length, width], "last_turn": [channels, 1, length, width]},
                 _ENCODED[:3],
             )
-        for other in lengths:
+        for other in [network.reply_piece] if network.reply_piece else lengths:
             yield Stage(
                 f"match-{length}x{other}",
                 lambda turns, replies: [network.match(turns.unsqueeze(1), replies.unsqueeze(1))[0]],

@@ -8,15 +8,16 @@ import numpy as np
 
 from matcher.runtime.encodings import Encoding, by_length, stack
 
-_TOKENS_PER_RUN = 640  # so that a run's similarity matrices stay in the CPU's cache
+_TOKENS_PER_RUN = 800  # so that a run's similarity matrices stay in the CPU's cache
 _SLACK = 100
 
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Candidates stand shortest first, so each run fills a slice."""
+    """Candidates stand longest first. If they are cut into pieces, all first pieces come before all second ones."""
 
-    runs: list[tuple[slice, np.ndarray]]  # tokens [channels, candidates, length, width]
+    runs: list[np.ndarray]  # tokens [channels, rows, length, width]
+    layers: list[int]  # how many candidates have a first piece, a second, and so on
     summaries: np.ndarray
     places: np.ndarray  # where each candidate stands, in the order given
     truncated: np.ndarray  # in the order given
@@ -24,19 +25,34 @@ class Block:
     key: object = field(default_factory=object)
 
     @classmethod
-    def build(cls, encodings: Sequence[Encoding]) -> "Block":
-        runs = []
-        order: list[int] = []
-        for length, members in by_length([encoding.tokens.shape[1] for encoding in encodings], _SLACK, _TOKENS_PER_RUN):
-            rows = slice(len(order), len(order) + len(members))
-            runs.append((rows, stack([encodings[at].tokens for at in members], length)))
-            order += members
-        summaries = np.array([encodings[at].summary for at in order])
-        return cls(runs, summaries, np.argsort(order), np.array([encoding.truncated for encoding in encodings]))
+    def build(cls, encodings: Sequence[Encoding], piece: int) -> "Block":
+        """With `piece`, every row has that many tokens. With 0, a row is a whole candidate in its bucket."""
+        order = sorted(range(len(encodings)), key=lambda at: -encodings[at].count)
+        standing = [encodings[at] for at in order]
+        if piece:
+            starts = range(0, max(1, standing[0].count), piece)
+            layers = [[e.tokens[:, at : at + piece] for e in standing if e.count > at or not at] for at in starts]
+        else:
+            layers = [[encoding.tokens for encoding in standing]]
+        rows = [tokens for layer in layers for tokens in layer]
+        # by_length keeps the order of lengths that rise, so it reads the rows from the end.
+        groups = by_length([piece or tokens.shape[1] for tokens in rows[::-1]], _SLACK, _TOKENS_PER_RUN)
+        runs = [stack([rows[~at] for at in members[::-1]], length) for length, members in groups][::-1]
+        summaries = np.array([encoding.summary for encoding in standing])
+        truncated = np.array([encoding.truncated for encoding in encodings])
+        return cls(runs, [len(layer) for layer in layers], summaries, np.argsort(order), truncated)
 
     @property
     def tokens(self) -> int:
-        return sum(tokens.shape[1] * tokens.shape[2] for _, tokens in self.runs)
+        return sum(tokens.shape[1] * tokens.shape[2] for tokens in self.runs)
 
     def size(self, texts: Sequence[str]) -> int:
-        return sum(tokens.nbytes for _, tokens in self.runs) + self.summaries.nbytes + sum(map(sys.getsizeof, texts))
+        return sum(tokens.nbytes for tokens in self.runs) + self.summaries.nbytes + sum(map(sys.getsizeof, texts))
+
+    def join(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
+        """Each run's matching vectors, as one row for each candidate: the sum of its pieces."""
+        rows, start = np.concatenate(outputs), self.layers[0]
+        for count in self.layers[1:]:
+            rows[:count] += rows[start : start + count]
+            start += count
+        return rows[: self.layers[0]]

@@ -18,7 +18,7 @@ from matcher.runtime.workers import Workers
 
 _CELLS_PER_RUN = 64_000
 _SLACK_CELLS = 12_000  # padding that costs as much as one more run
-_CELLS_TO_SHARE = 40_000  # below this, waking a thread costs more than it saves
+_CELLS_TO_SHARE = 150_000  # below this, waking a thread costs more than it saves
 _FUSED_TOKENS_PER_RUN = 128
 
 # For each turn of a job: its summary, and its matching vectors with the job's block [candidates, width].
@@ -62,7 +62,7 @@ class CpuPlan:
         keys += [("reply", text) for texts in new for text in texts]
         encodings = self._encoder.encode(list(dict.fromkeys(keys)))
         for texts in new:
-            blocks[texts] = block = Block.build([encodings["reply", text] for text in texts])
+            blocks[texts] = block = Block.build([encodings["reply", t] for t in texts], self._manifest.reply_piece)
             self._cache.put([(("block", texts), block, block.size(texts))])
         return [blocks[job.candidates] for job in jobs], encodings
 
@@ -85,36 +85,37 @@ class CpuPlan:
 
     def _match(self, work: Sequence[tuple[Block, list[np.ndarray]]]) -> list[np.ndarray]:
         """For each turn of each block, in order, its matching vectors [candidates, width]."""
-        pieces: list[list[np.ndarray]] = []
 
-        def run(turns: np.ndarray, replies: np.ndarray, slots: list[list[np.ndarray]], column: int) -> None:
+        def run(turns: np.ndarray, replies: np.ndarray, outputs: list[np.ndarray], column: int) -> None:
             graph = f"match-{turns.shape[2]}x{replies.shape[2]}"
-            (vectors,) = self._sessions.run(graph, {"turns": turns, "replies": replies})
-            for row, slot in enumerate(slots):
-                slot[column] = vectors[:, row]
+            (outputs[column],) = self._sessions.run(graph, {"turns": turns, "replies": replies})
 
         tasks: list[Callable[[], None]] = []
-        cells = 0
+        groups, first, cells = [], 0, 0
         for block, turns in work:
-            slots = [[block.summaries] * len(block.runs) for _ in turns]  # each place is overwritten
-            pieces += slots
-            per_run = block.tokens // len(block.runs)
-            lengths = [tokens.shape[1] for tokens in turns]
+            tokens, lengths = block.tokens, [turn.shape[1] for turn in turns]
+            per_run = tokens // len(block.runs)
             for length, members in by_length(lengths, _SLACK_CELLS / per_run, _CELLS_PER_RUN // per_run):
-                stacked, own = stack([turns[at] for at in members], length), [slots[at] for at in members]
-                tasks += [partial(run, stacked, tokens, own, column) for column, (_, tokens) in enumerate(block.runs)]
-                cells += len(members) * length * block.tokens
+                stacked, outputs = stack([turns[at] for at in members], length), list(block.runs)  # each is overwritten
+                tasks += [partial(run, stacked, replies, outputs, column) for column, replies in enumerate(block.runs)]
+                groups.append((block, outputs, [first + at for at in members]))
+                cells += len(members) * length * tokens
+            first += len(turns)
         self._counts.cells += cells
         self._workers.run(tasks, share=cells > _CELLS_TO_SHARE)
-        return [np.concatenate(slot) for slot in pieces]
+        vectors: dict[int, np.ndarray] = {}
+        for block, outputs, members in groups:
+            # Copies, or one cached turn would keep its whole group alive.
+            vectors |= zip(members, (own.copy() for own in block.join(outputs).swapaxes(0, 1)), strict=True)
+        return [vectors[at] for at in range(first)]
 
     def _match_fused(self, job: Job, block: Block, encodings: dict[Key, Encoding]) -> _Matched:
         """DUA reads every text together with the last turn, so nothing after the encoder can be kept."""
         turns = [encodings["turn", turn.text].tokens for turn in job.turns]
         groups = list(by_length([tokens.shape[1] for tokens in turns], 0, _FUSED_TOKENS_PER_RUN))
-        stacks = [tokens for _, tokens in block.runs] + [stack([turns[at] for at in ats], n) for n, ats in groups]
+        stacks = block.runs + [stack([turns[at] for at in ats], n) for n, ats in groups]
         fused = self._fuse(stacks, turns[-1])
-        runs = [(rows, outputs[2]) for (rows, _), outputs in zip(block.runs, fused, strict=False)]
+        runs = [outputs[2] for outputs in fused[: len(block.runs)]]
         by_turn = {
             at: (outputs[0][:, row], outputs[1][row])
             for (_, members), outputs in zip(groups, fused[len(runs) :], strict=True)

@@ -17,12 +17,14 @@ from matcher.runtime.workers import Workers
 Key = tuple[str, str]  # "turn" or "reply", and the text
 
 _TOKENS_PER_RUN = 512
+_TOKENS_TO_SHARE = 100  # below this, waking a thread costs more than it saves
 _SLACK = 40  # tokens of padding that cost as much as one more run of the encoder
 
 
 class Encoding(NamedTuple):
     tokens: np.ndarray  # [channels, its own bucket's length, width]
     summary: np.ndarray
+    count: int  # tokens that are not padding
     truncated: bool
 
 
@@ -55,10 +57,11 @@ class Encoder:
             for row, at in enumerate(members):
                 tokens, summaries = outputs[:2] if keys[at][0] == "turn" else outputs[2:]
                 # Copies, or one cached row would keep its whole batch alive.
-                encodings[keys[at]] = Encoding(tokens[:, row, : lengths[at]].copy(), summaries[row].copy(), read[at][1])
+                own = tokens[:, row, : lengths[at]].copy(), summaries[row].copy()
+                encodings[keys[at]] = Encoding(*own, len(read[at][0]), read[at][1])
 
         groups = sorted(by_length(lengths, _SLACK, _TOKENS_PER_RUN), key=lambda group: -group[0] * len(group[1]))
-        self._workers.run([partial(run, *group) for group in groups], share=True)
+        self._workers.run([partial(run, *group) for group in groups], share=sum(lengths) > _TOKENS_TO_SHARE)
         return encodings
 
 

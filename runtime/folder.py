@@ -35,6 +35,7 @@ class Manifest:
     network: dict[str, Any]  # to build the PyTorch network again
     gpu_inputs: dict[str, dict[str, list[int | str]]]  # input shapes, for TensorRT's profiles
     files: dict[str, str]  # SHA-256 by name
+    reply_piece: int = 0  # if set, a reply is matched in pieces of this length, and their matching vectors add up
     pool_calibration: list[float] | None = None
     training: dict[str, Any] = field(default_factory=dict)
 
@@ -112,11 +113,11 @@ def checksum(content: bytes) -> str:
 
 def bucketed_graphs(manifest: Manifest) -> list[str]:
     """The graphs of the CPU's plan."""
-    lengths = manifest.lengths
+    lengths, replies = manifest.lengths, [manifest.reply_piece] if manifest.reply_piece else manifest.lengths
     return [
         *(f"encode-{length}" for length in lengths),
         *(f"fuse-{length}" for length in lengths if manifest.fuses),
-        *(f"match-{turn}x{reply}" for turn in lengths for reply in lengths),
+        *(f"match-{turn}x{reply}" for turn in lengths for reply in replies),
         "context",
         "accumulate",
     ]

@@ -1,6 +1,7 @@
 """Text to token ids, for training and serving alike."""
 
 from collections.abc import Sequence
+from functools import lru_cache, partial
 from typing import TypeVar
 
 import numpy as np
@@ -10,9 +11,11 @@ from matcher.runtime.messages import well_formed
 
 T = TypeVar("T")
 
+_KEPT_WORDS, _LONGEST_KEPT = 8192, 24  # about 2 MB
+
 
 class TextTokenizer:
-    """Id 0 is padding, and no text yields it. Nothing changes after construction, so threads can share one."""
+    """Id 0 is padding, and no text yields it. Threads can share one."""
 
     def __init__(self, definition: str, max_tokens: int) -> None:
         self.definition = definition
@@ -21,6 +24,10 @@ class TextTokenizer:
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # "[PAD]" in a message is text
+        # Where no token spans a space, a known word's ids are ten times quicker to look up than to work out.
+        added = "".join(token.content for token in self._tokenizer.get_added_tokens_decoder().values())
+        self._by_word = "BertPreTokenizer" in repr(self._tokenizer.pre_tokenizer) and " " not in added
+        self._word_ids = lru_cache(_KEPT_WORDS)(partial(_encode, self._tokenizer))
 
     @property
     def vocabulary_size(self) -> int:
@@ -28,9 +35,11 @@ class TextTokenizer:
 
     def ids(self, text: str) -> tuple[list[int], bool]:
         """The ids that the model reads, and whether any were cut."""
-        ids = self._tokenizer.encode(well_formed(text), add_special_tokens=False).ids
-        if 0 in ids:  # a pretrained Unigram vocabulary holds its special tokens as ordinary pieces
-            ids = [token for token in ids if token]
+        words = text.split(" ", self.max_tokens)
+        if self._by_word and text.isascii() and max(map(len, words)) <= _LONGEST_KEPT:
+            ids = [token for word in words for token in self._word_ids(word)]
+        else:
+            ids = _encode(self._tokenizer, text)
         return self._cut(ids), len(ids) > self.max_tokens
 
     def pieces(self, text: str) -> list[str]:
@@ -49,6 +58,11 @@ class TextTokenizer:
             return tokens
         head = self.max_tokens // 2
         return tokens[:head] + tokens[head - self.max_tokens :]
+
+
+def _encode(tokenizer: Tokenizer, text: str) -> list[int]:
+    # A pretrained Unigram vocabulary holds its special tokens as ordinary pieces.
+    return [token for token in tokenizer.encode(well_formed(text), add_special_tokens=False).ids if token]
 
 
 def pad_ids(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:

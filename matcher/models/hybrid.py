@@ -35,6 +35,7 @@ class Conversation(NamedTuple):
 
 class Hybrid(Network):
     blend: Tensor
+    reply_piece = 10
 
     def __init__(self, config: NetworkConfig, dropout: float = 0.0) -> None:
         super().__init__(config)

@@ -27,6 +27,8 @@ class Network(nn.Module, ABC):
     fuses = False
     # How many leading entries of a context and of a reply's summary are vectors to retrieve with.
     vector_size = 0
+    # If a matching vector is a sum over the reply's tokens: the length of the pieces that a reply is matched in.
+    reply_piece = 0
 
     def __init__(self, config: NetworkConfig) -> None:
         super().__init__()

@@ -44,7 +44,7 @@ def test_only_batch_axes_are_dynamic_and_weights_are_stored_once(model):
         inputs = onnx.load(model / name, load_external_data=False).graph.input
         return [[size.dim_value or size.dim_param for size in value.type.tensor_type.shape.dim] for value in inputs]
 
-    assert shapes("match-14x20.onnx") == [[4, "turns", 14, 32], [4, "replies", 20, 32]]
+    assert shapes("match-20x10.onnx") == [[4, "turns", 20, 32], [4, "replies", 10, 32]]
     assert shapes("accumulate.onnx")[0] == ["rows", 4, 24]
     for file in model.glob("*.onnx"):
         tensors = onnx.load(file, load_external_data=False).graph.initializer

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from tokenizers import Tokenizer
 
 from matcher import DeviceError, Matcher
 from matcher.export.parity import torch_scores
@@ -16,6 +17,7 @@ from matcher.export.weights import load_network
 from matcher.runtime.devices import Device
 from matcher.runtime.engine import Engine
 from matcher.runtime.folder import ModelFolder
+from matcher.runtime.tokens import TextTokenizer
 from tests.chats import sentences
 
 TEXTS = st.sampled_from(sentences(40)) | st.text(max_size=12)
@@ -33,6 +35,14 @@ def test_buckets_and_caches_give_what_full_padding_gives(pair, messages, candida
     expected = torch_scores(network, loaded._engine.tokenizer, loaded._engine.read_job(messages, candidates))
     for _ in ("perhaps cached", "cached"):
         np.testing.assert_allclose(loaded.score(messages, candidates), expected, atol=1e-4)
+
+
+@given(text=st.text(st.characters(codec="ascii") | st.sampled_from(" e.'"), max_size=40) | TEXTS)
+def test_kept_words_give_the_ids_of_the_whole_text(pair, text):
+    definition = pair[0]._engine.tokenizer.definition
+    whole = Tokenizer.from_str(definition)
+    whole.encode_special_tokens = True
+    assert TextTokenizer(definition, 1000).ids(text) == (whole.encode(text, add_special_tokens=False).ids, False)
 
 
 def test_a_candidate_scores_alike_alone_among_many_and_twice(pair):
@@ -114,7 +124,7 @@ def test_a_next_turn_matches_only_its_new_messages(model):
     loaded.score(["a", "b", "c", "d"], candidates)
     first = counts.cells
     loaded.score(["a", "b", "c", "d", "e", "f"], candidates)
-    assert (first, counts.cells - first) == (4 * 14 * 50 * 14, 2 * 14 * 50 * 14)
+    assert (first, counts.cells - first) == (4 * 14 * 50 * 10, 2 * 14 * 50 * 10)
 
 
 def test_distinct_texts_stay_within_the_cache_budget(model):
@@ -125,4 +135,4 @@ def test_distinct_texts_stay_within_the_cache_budget(model):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert 2**20 < loaded._engine.cache.size <= 4 * 2**20
-    assert held < 5 * 2**20
+    assert held < 7 * 2**20  # the tokenizer keeps 2 MB of words
