@@ -52,16 +52,18 @@ def test_a_question_from_elsewhere_gets_no_reply(mined):
     assert mined.reply("grub fails after upgrading kernel modules", min_probability=0.3) == []
 
 
-def test_canned_replies_follow_a_change_of_subject(pool):
-    pool.add(
-        [
-            {"id": "gift", "text": "Ask at the till.", "questions": ["do you sell gift vouchers"]},
-            {"id": "park", "text": "Behind the shop.", "questions": ["where can I park my car"]},
-        ]
-    )
+def test_canned_replies_follow_a_change_of_subject(location, starter):
+    # In the tiny model's few dimensions, unrelated questions are alike by chance.
     earlier = ["do you sell gift vouchers", "Ask at the till.", "grub fails after upgrading kernel modules", "Hm."]
-    assert [reply.id for reply in pool.reply([*earlier, "where can I park"], min_probability=0.3)] == ["park"]
-    assert pool.reply(earlier[:3], min_probability=0.3) == []
+    with Pool.open(location, starter) as pool:
+        pool.add(
+            [
+                {"id": "gift", "text": "Ask at the till.", "questions": ["do you sell gift vouchers"]},
+                {"id": "park", "text": "Behind the shop.", "questions": ["where can I park my car"]},
+            ]
+        )
+        assert [reply.id for reply in pool.reply([*earlier, "where can I park"], min_probability=0.3)] == ["park"]
+        assert pool.reply(earlier[:3], min_probability=0.3) == []
 
 
 def test_a_new_reply_wins_without_a_history(mined):
