@@ -18,7 +18,7 @@ demo: $(VENV)/.runtime
 	@echo; echo "Try it yourself: $(BIN)/matcher chat build/helpdesk.db"
 
 test: $(VENV)/.dev
-	$(BIN)/pytest -m "not integration"
+	$(BIN)/pytest -m "not integration" -n 2 --dist loadfile -p no:benchmark
 
 # It also needs chromium, nginx and micromamba on the PATH.
 test-integration: $(VENV)/.integration
