@@ -141,19 +141,20 @@ def latency(data: Path, out: Path, model: list[Path] | None = None) -> None:
 
 
 @app.command()
-def plot(out: Path, title: str = "") -> None:
-    """Draw OUT.json as OUT.png."""
-    figure, panel = plt.subplots(figsize=(8, 4.2), layout="constrained")
-    for name, own in json.loads(out.with_suffix(".json").read_text()).items():
-        colour, cold, recall = "#1d4ed8" if own.get("ours") else "#b45309", own["cold"], own["recall"]
-        panel.plot([own.get("warm", cold), cold], [recall] * 2, "-o", color=colour, markerfacecolor="white")
-        panel.plot(cold, recall, "o", color=colour)
-        panel.annotate(f"{name} {recall:.3f}", (cold, recall), (7, -3), textcoords="offset points", color=colour)
-    label = "Milliseconds for 10 turns × 100 candidates (open: candidates seen before; filled: all new)"
-    panel.set(xscale="log", xlabel=label, ylabel="R10@1", title=title, xlim=(0.5, 30_000))
-    panel.xaxis.set_major_formatter("{x:g}")
-    panel.grid(alpha=0.25)
-    figure.savefig(out.with_suffix(".png"), dpi=110)
+def plot(picture: Path, outs: list[Path]) -> None:
+    """Draw one panel for each OUT.json, titled with its name."""
+    figure, panels = plt.subplots(len(outs), figsize=(9, 3.4 * len(outs)), layout="constrained", squeeze=False)
+    for out, panel in zip(outs, panels.flat, strict=True):
+        for name, own in json.loads(out.with_suffix(".json").read_text()).items():
+            colour, cold, recall = "#1d4ed8" if own.get("ours") else "#b45309", own["cold"], own["recall"]
+            panel.plot([own.get("warm", cold), cold], [recall] * 2, "-o", color=colour, markerfacecolor="white")
+            panel.plot(cold, recall, "o", color=colour)
+            panel.annotate(f"{name} {recall:.3f}", (cold, recall), (7, -3), textcoords="offset points", color=colour)
+        panel.set(xscale="log", ylabel="R10@1", title=out.stem, xlim=(1, 100_000))
+        panel.xaxis.set_major_formatter("{x:g}")
+        panel.grid(alpha=0.25)
+    figure.supxlabel("Milliseconds for 10 turns × 100 candidates (open: seen before; filled: all new)", size="medium")
+    figure.savefig(picture, dpi=100)
 
 
 if __name__ == "__main__":
