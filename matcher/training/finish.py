@@ -59,9 +59,10 @@ def finish(
 
 def _pool_calibration(folder: ModelFolder, split: Split) -> list[float] | None:
     """What `matcher pool calibrate` finds for a pool of training chats. Pools use it until they have their own."""
+    logger.info("calibrating for pools")
     chats = list(islice((record for record in split.training_records() if isinstance(record, Chat)), 10 * _POOL_CHATS))
-    # DUA and transformers are slow on text that they have not seen, so they get a smaller trial.
-    share = 8 if folder.manifest.fuses or folder.manifest.network["transformer"] else 1
+    # The papers' models and transformers are slow on text that they have not seen, so they get a smaller trial.
+    share = 1 if folder.manifest.vector_size and not folder.manifest.network["transformer"] else 8
     chats = [Chat(chat.turns) for chat in chats[:: 1 + len(chats) * share // _POOL_CHATS]]
     held_out = list(dict.fromkeys((example.turns, example.reply) for example in right_replies(split.groups)))
     with (
