@@ -11,13 +11,14 @@ import numpy as np
 
 from matcher.runtime.calibration import minimise
 
-REPLY_FEATURES = ("logit", "log share of uses", "keyword likeness", "question likeness")
+# A text that logs hold only once is mostly someone's own wording, and recurs less than its share suggests.
+REPLY_FEATURES = ("logit", "log share of uses", "keyword likeness", "question likeness", "sent before", "used once")
 NONE_FEATURES = ("constant", "unknown share of the last message", "of the conversation", "its fourth power")
 # Where fitting starts, and what a feature keeps if the data says nothing of it.
-DEFAULT_WEIGHTS = (1.0, 0.8, 3.0, 12.0, -1.5, 3.0, 8.0, 3.0)
+DEFAULT_WEIGHTS = (1.0, 0.8, 3.0, 12.0, 0.0, 0.0, -1.5, 3.0, 8.0, 3.0)
 # For replies with example questions and no history: the model has not seen their subject, and earlier turns mislead it.
-CANNED_WEIGHTS = (0.25, 0.8, 10.0, 15.0, 0.5, 1.5, 0.0, 0.0)
-_PULL = np.array([1.0, 1.0, 1.0, 1.0, 0.3, 3.0, 3.0, 0.1])
+CANNED_WEIGHTS = (0.25, 0.8, 10.0, 15.0, 0.0, 0.0, 0.5, 1.5, 0.0, 0.0)
+_PULL = np.array([1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.3, 3.0, 3.0, 0.1])
 
 
 class Features(NamedTuple):
@@ -26,7 +27,7 @@ class Features(NamedTuple):
 
     def as_stranger(self) -> "Features":
         """The same shortlist for a conversation with no word that the pool knows."""
-        return Features(self.replies * [1, 1, 0, 0], none_features(1, 1))
+        return Features(self.replies * [1, 1, 0, 0, 0, 1], none_features(1, 1))
 
     def design(self) -> np.ndarray:
         """One row for each reply and a last one for none, over all the weights."""

@@ -125,12 +125,15 @@ class Retriever:
         rows = [stored[key] for key in keys]
         slope, bias = manifest.calibration
         logits = self._engine.score([Job(turns, tuple(row[1] for row in rows))])[0].scores * slope + bias
-        shares = view.priors.log_share(*np.array([row[4:] for row in rows]).reshape(-1, 2).T)
+        counts, min_chats = np.array([row[4:] for row in rows]).reshape(-1, 2).T
+        sent = _sent(turns)
         columns = [
             logits,
-            shares,
+            view.priors.log_share(counts, min_chats),
             [by_keywords.get(key, 0.0) for key in keys],
             [max(0.0, by_question.get(key, 0.0) - _UNRELATED) for key in keys],
+            [row[3] in sent for row in rows],
+            (counts == 1) & (min_chats > 0),
         ]
         features = Features(np.column_stack(columns), none_features(query.unknown_last, query.unknown_all))
         return Shortlist(rows, features, view.weights)
@@ -166,8 +169,12 @@ def check_strategy(strategy: str) -> None:
         raise InputError(f"strategy must be {' or '.join(STRATEGIES)}, not {describe(strategy)}")
 
 
+def _sent(turns: Sequence[Turn]) -> list[str]:
+    return [digest(turn.text) for turn in turns if turn.speaker == ASSISTANT]
+
+
 def _filter(db: Transaction, request: Request) -> Filter:
-    sent = [digest(turn.text) for turn in request.turns if request.exclude_sent and turn.speaker == ASSISTANT]
+    sent = _sent(request.turns) if request.exclude_sent else []
     if not sent and not request.exclude_ids:
         return Filter(request.tags)
     sql = "SELECT key FROM replies WHERE id IN ? UNION SELECT key FROM replies WHERE digest IN ?"

@@ -9,6 +9,7 @@ from matcher import InputError, Matcher, Pool
 from matcher.runtime.messages import alternate
 from matcher.runtime.pool.choice import DEFAULT_WEIGHTS, Features, choose, fit_weights
 from matcher.runtime.pool.keywords import Query
+from matcher.runtime.pool.retrieval import Request
 from tests.chats import TOPICS, make_chats
 
 
@@ -126,10 +127,19 @@ def test_threads_coroutines_and_forked_children_reply_while_a_writer_works(mined
     assert results.get(timeout=60) == best() == "We open at nine."
 
 
+def test_a_shortlist_marks_replies_sent_before_and_those_mined_once(pool):
+    pool.add_chats([["hi", "Hello."], ["hey", "Hello."], ["yo", "Sup?"]])
+    pool.add(["Welcome."])
+    shortlist = pool._retriever.shortlist(Request(alternate(["hi", "Hello.", "hi again"])))
+    marks = {row[1]: own[4:].tolist() for row, own in zip(shortlist.rows, shortlist.features.replies, strict=True)}
+    assert marks == {"Hello.": [1, 0], "Sup?": [0, 1], "Welcome.": [0, 0]}
+
+
 def test_fitting_recovers_the_weights_behind_the_data():
-    rng, truth, cases = np.random.default_rng(0), [0.5, 1.2, 1.0, 12.0, 0.5, 2.0, 7.0, 1.0], []
+    rng, truth, cases = np.random.default_rng(0), [0.5, 1.2, 1.0, 12.0, -0.5, -1.5, 0.5, 2.0, 7.0, 1.0], []
     for _ in range(3000):
-        features = Features(rng.normal(size=(5, 4)) * [2, 1, 1, 0], np.array([1, *rng.normal(size=3) / [3, 3, 1]]))
+        replies = rng.normal(size=(5, 6)) * [2, 1, 1, 0, 1, 1]
+        features = Features(replies, np.array([1, *rng.normal(size=3) / [3, 3, 1]]))
         chances = choose(features, truth)[1]
         right = rng.choice(6, p=[*chances, max(0, 1 - chances.sum())])
         cases.append((features, right if right < 5 else None))
