@@ -30,7 +30,7 @@ def minimise(
     slopes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     start: np.ndarray,
 ) -> np.ndarray:
-    """Newton's method on a convex loss. `slopes` gives the gradient and the Hessian."""
+    """Newton's method. `slopes` gives the gradient, and the Hessian or a positive definite stand-in."""
     weights = np.array(start, np.float64)
     for _ in range(100):
         gradient, hessian = slopes(weights)

@@ -136,11 +136,13 @@ def test_a_shortlist_marks_replies_sent_before_and_those_mined_once(pool):
 
 
 def test_fitting_recovers_the_weights_behind_the_data():
-    rng, truth, cases = np.random.default_rng(0), [0.5, 1.2, 1.0, 12.0, -0.5, -1.5, 0.5, 2.0, 7.0, 1.0], []
+    rng, truth, cases = np.random.default_rng(0), [0.5, 1.2, 1.0, 12.0, -0.5, -1.5, 0.5, 2.0, 7.0, 1.0, 0.8], []
     for _ in range(3000):
         replies = rng.normal(size=(5, 6)) * [2, 1, 1, 0, 1, 1]
         features = Features(replies, np.array([1, *rng.normal(size=3) / [3, 3, 1]]))
         chances = choose(features, truth)[1]
         right = rng.choice(6, p=[*chances, max(0, 1 - chances.sum())])
         cases.append((features, right if right < 5 else None))
-    assert fit_weights(cases) == pytest.approx([*truth[:3], DEFAULT_WEIGHTS[3], *truth[4:]], abs=0.2, rel=0.15)
+    fitted = fit_weights(cases)
+    assert fitted == pytest.approx([*truth[:3], DEFAULT_WEIGHTS[3], *truth[4:]], abs=0.2, rel=0.15)
+    assert fitted[-1] == pytest.approx(truth[-1], abs=0.03)
