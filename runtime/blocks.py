@@ -27,11 +27,11 @@ class Block:
     @classmethod
     def build(cls, encodings: Sequence[Encoding], piece: int) -> "Block":
         """With `piece`, every row has that many tokens. With 0, a row is a whole candidate in its bucket."""
-        order = sorted(range(len(encodings)), key=lambda at: -encodings[at].count)
+        order = sorted(range(len(encodings)), key=lambda at: -encodings[at].length)
         standing = [encodings[at] for at in order]
         if piece:
-            starts = range(0, max(1, standing[0].count), piece)
-            layers = [[e.tokens[:, at : at + piece] for e in standing if e.count > at or not at] for at in starts]
+            starts = range(0, max(1, standing[0].length), piece)
+            layers = [[e.tokens[:, at : at + piece] for e in standing if e.length > at or not at] for at in starts]
         else:
             layers = [[encoding.tokens for encoding in standing]]
         rows = [tokens for layer in layers for tokens in layer]

@@ -24,7 +24,7 @@ _SLACK = 40  # tokens of padding that cost as much as one more run of the encode
 class Encoding(NamedTuple):
     tokens: np.ndarray  # [channels, its own bucket's length, width]
     summary: np.ndarray
-    count: int  # tokens that are not padding
+    length: int  # tokens that are not padding
     truncated: bool
 
 
