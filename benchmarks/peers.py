@@ -149,8 +149,11 @@ def plot(picture: Path, outs: list[Path]) -> None:
             colour, cold, recall = "#1d4ed8" if own.get("ours") else "#b45309", own["cold"], own["recall"]
             panel.plot([own.get("warm", cold), cold], [recall] * 2, "-o", color=colour, markerfacecolor="white")
             panel.plot(cold, recall, "o", color=colour)
-            panel.annotate(f"{name} {recall:.3f}", (cold, recall), (7, -3), textcoords="offset points", color=colour)
-        panel.set(xscale="log", ylabel="R10@1", title=out.stem, xlim=(1, 100_000))
+            # Ours are named on the left and the peers on the right, so that close results stay legible.
+            x, offset, side = (own["warm"], -7, "right") if own.get("ours") else (cold, 7, "left")
+            label = f"{name} {recall:.3f}"
+            panel.annotate(label, (x, recall), (offset, -3), textcoords="offset points", color=colour, ha=side)
+        panel.set(xscale="log", ylabel="R10@1", title=out.stem, xlim=(0.5, 300_000))
         panel.xaxis.set_major_formatter("{x:g}")
         panel.grid(alpha=0.25)
     figure.supxlabel("Milliseconds for 10 turns × 100 candidates (open: seen before; filled: all new)", size="medium")
