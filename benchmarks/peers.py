@@ -149,8 +149,9 @@ def plot(picture: Path, outs: list[Path]) -> None:
             colour, cold, recall = "#1d4ed8" if own.get("ours") else "#b45309", own["cold"], own["recall"]
             panel.plot([own.get("warm", cold), cold], [recall] * 2, "-o", color=colour, markerfacecolor="white")
             panel.plot(cold, recall, "o", color=colour)
-            # Ours are named on the left and the peers on the right, so that close results stay legible.
-            x, offset, side = (own["warm"], -7, "right") if own.get("ours") else (cold, 7, "left")
+            # The quick are named on the left and the slow on the right, so that close results stay legible.
+            on_left = own.get("ours") or name == "TF-IDF"
+            x, offset, side = (own.get("warm", cold), -7, "right") if on_left else (cold, 7, "left")
             label = f"{name} {recall:.3f}"
             panel.annotate(label, (x, recall), (offset, -3), textcoords="offset points", color=colour, ha=side)
         panel.set(xscale="log", ylabel="R10@1", title=out.stem, xlim=(0.5, 300_000))
