@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.calibration import minimise
+from matcher.runtime.calibration import minimise, sigmoid
 
 # A text that logs hold only once is mostly someone's own wording, and recurs less than its share suggests.
 REPLY_FEATURES = ("logit", "log share of uses", "keyword likeness", "question likeness", "sent before", "used once")
@@ -70,12 +70,12 @@ def fit_weights(cases: Sequence[tuple[Features, int | None]]) -> list[float]:
     def slopes(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The curvature is that of expectation–maximisation, which is always positive."""
         log_chances, direct, either = log_odds(point)
-        shares, ceiling = np.exp(direct - either), 1 / (1 + np.exp(-point[-1]))
+        shares, ceiling = np.exp(direct - either), sigmoid(point[-1])
         weighted = rows * np.exp(log_chances)[:, None]
         means, curvature = np.add.reduceat(weighted, starts), np.diag(_PULL)
         curvature[:-1, :-1] += (weighted.T * shares[owners]) @ rows - (means.T * shares) @ means
         curvature[-1, -1] += len(cases) * ceiling * (1 - ceiling)
         return np.append(shares @ (means - chosen), (ceiling - shares).sum()) + _PULL * (point - prior), curvature
 
-    *weights, odds = minimise(loss, slopes, np.array(prior)).tolist()
-    return [*weights, float(1 / (1 + np.exp(-odds)))]
+    best = minimise(loss, slopes, np.array(prior))
+    return [*best[:-1].tolist(), float(sigmoid(best[-1]))]
