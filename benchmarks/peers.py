@@ -150,7 +150,7 @@ def plot(picture: Path, outs: list[Path]) -> None:
             panel.plot([own.get("warm", cold), cold], [recall] * 2, "-o", color=colour, markerfacecolor="white")
             panel.plot(cold, recall, "o", color=colour)
             # The quick are named on the left and the slow on the right, so that close results stay legible.
-            on_left = own.get("ours") or name == "TF-IDF"
+            on_left = own.get("ours") or cold < 100
             x, offset, side = (own.get("warm", cold), -7, "right") if on_left else (cold, 7, "left")
             label = f"{name} {recall:.3f}"
             panel.annotate(label, (x, recall), (offset, -3), textcoords="offset points", color=colour, ha=side)

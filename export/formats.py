@@ -10,7 +10,7 @@ import onnxruntime as ort
 
 from matcher.export.folders import build_folder
 from matcher.export.parity import TOLERANCE, check, probes, torch_scores
-from matcher.export.precision import measure_fp16
+from matcher.export.precision import try_fp16
 from matcher.export.publishing import check_destination, publish
 from matcher.export.stages import single_stage
 from matcher.export.tracing import trace
@@ -65,6 +65,6 @@ def _load(source: ModelFolder, precision: str) -> tuple[Network, TextTokenizer]:
     network = load_network(source)
     tokenizer = TextTokenizer(source.files[TOKENIZER].decode(), source.manifest.max_tokens)
     if precision == "fp16":
-        error, headroom = measure_fp16(network, tokenizer, probes(network, tokenizer))
-        logger.info("fp16 arithmetic moves a logit by at most %.2g; values stay %.0f× below overflow", error, headroom)
+        trial = try_fp16(network, tokenizer, probes(network, tokenizer))
+        logger.info("fp16 moves a logit by at most %.2g; values stay %.0f× below overflow", trial.error, trial.headroom)
     return network, tokenizer

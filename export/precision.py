@@ -2,7 +2,7 @@
 
 import copy
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -31,12 +31,21 @@ class _LargestValue(TorchFunctionMode):
         return result
 
 
-def measure_fp16(network: Network, tokenizer: TextTokenizer, jobs: Sequence[Job]) -> tuple[float, float]:
-    """The largest change in a logit, and how many times larger every value could be before it overflows."""
+class Fp16Trial(NamedTuple):
+    exact: list[np.ndarray]  # each job's scores
+    half: list[np.ndarray]
+    headroom: float  # how many times larger every value could be before it overflows
+
+    @property
+    def error(self) -> float:
+        return float(np.abs(np.concatenate(self.half) - np.concatenate(self.exact)).max())
+
+
+def try_fp16(network: Network, tokenizer: TextTokenizer, jobs: Sequence[Job]) -> Fp16Trial:
     with _LargestValue() as values:
-        exact = np.concatenate([torch_scores(network, tokenizer, job) for job in jobs])
+        exact = [torch_scores(network, tokenizer, job) for job in jobs]
     headroom = torch.finfo(torch.half).max / values.largest
     if headroom < _LEAST_HEADROOM:
         raise ModelError(f"this model's values reach {values.largest:,.0f}, too near fp16's limit; export it as fp32")
     half = copy.deepcopy(network).half()
-    return float(np.abs(np.concatenate([torch_scores(half, tokenizer, job) for job in jobs]) - exact).max()), headroom
+    return Fp16Trial(exact, [torch_scores(half, tokenizer, job) for job in jobs], headroom)

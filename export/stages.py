@@ -8,6 +8,7 @@ from torch import Tensor
 
 from matcher.models.masking import unflatten
 from matcher.models.network import Network
+from matcher.runtime.folder import match_shapes
 
 _ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
 _INTEGERS = {"ids", "speakers", "owners", "turn_picks", "reply_picks", "context", "reply"}
@@ -52,16 +53,13 @@ def split_stages(network: Network) -> Iterator[Stage]:
                 {"tokens": [channels, "texts", length, width], "last_turn": [channels, 1, length, width]},
                 _ENCODED[:3],
             )
-        for other in [network.reply_piece] if network.reply_piece else lengths:
-            yield Stage(
-                f"match-{length}x{other}",
-                lambda turns, replies: [network.match(turns.unsqueeze(1), replies.unsqueeze(1))[0]],
-                {
-                    "turns": [channels, "turns", length, ready_width],
-                    "replies": [channels, "replies", other, ready_width],
-                },
-                ["matches"],
-            )
+    for length, other in match_shapes(lengths, network.reply_piece):
+        yield Stage(
+            f"match-{length}x{other}",
+            lambda turns, replies: [network.match(turns.unsqueeze(1), replies.unsqueeze(1))[0]],
+            {"turns": [channels, "turns", length, ready_width], "replies": [channels, "replies", other, ready_width]},
+            ["matches"],
+        )
     yield Stage(
         "context",
         lambda *inputs: [network.context(*inputs)],

@@ -14,7 +14,7 @@ _SLACK = 100
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Candidates stand longest first. If they are cut into pieces, all first pieces come before all second ones."""
+    """Candidates stand shortest first. If they are cut into pieces, all first pieces come before all second ones."""
 
     runs: list[np.ndarray]  # tokens [channels, rows, length, width]
     layers: list[int]  # how many candidates have a first piece, a second, and so on
@@ -27,17 +27,16 @@ class Block:
     @classmethod
     def build(cls, encodings: Sequence[Encoding], piece: int) -> "Block":
         """With `piece`, every row has that many tokens. With 0, a row is a whole candidate in its bucket."""
-        order = sorted(range(len(encodings)), key=lambda at: -encodings[at].length)
+        order = sorted(range(len(encodings)), key=lambda at: encodings[at].length)
         standing = [encodings[at] for at in order]
         if piece:
-            starts = range(0, max(1, standing[0].length), piece)
+            starts = range(0, max(1, standing[-1].length), piece)
             layers = [[e.tokens[:, at : at + piece] for e in standing if e.length > at or not at] for at in starts]
         else:
             layers = [[encoding.tokens for encoding in standing]]
         rows = [tokens for layer in layers for tokens in layer]
-        # by_length keeps the order of lengths that rise, so it reads the rows from the end.
-        groups = by_length([piece or tokens.shape[1] for tokens in rows[::-1]], _SLACK, _TOKENS_PER_RUN)
-        runs = [stack([rows[~at] for at in members[::-1]], length) for length, members in groups][::-1]
+        groups = by_length([piece or tokens.shape[1] for tokens in rows], _SLACK, _TOKENS_PER_RUN)
+        runs = [stack([rows[at] for at in members], length) for length, members in groups]
         summaries = np.array([encoding.summary for encoding in standing])
         truncated = np.array([encoding.truncated for encoding in encodings])
         return cls(runs, [len(layer) for layer in layers], summaries, np.argsort(order), truncated)
@@ -52,7 +51,8 @@ class Block:
     def join(self, outputs: Sequence[np.ndarray]) -> np.ndarray:
         """Each run's matching vectors, as one row for each candidate: the sum of its pieces."""
         rows, start = np.concatenate(outputs), self.layers[0]
+        sums = rows[:start]
         for count in self.layers[1:]:
-            rows[:count] += rows[start : start + count]
+            sums[-count:] += rows[start : start + count]
             start += count
-        return rows[: self.layers[0]]
+        return sums

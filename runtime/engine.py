@@ -16,12 +16,13 @@ from matcher.runtime.gpu_plan import GpuPlan
 from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
 from matcher.runtime.plan import Job, Plan, Scored, speaker_array
 from matcher.runtime.sessions import Sessions
-from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.tokens import WORD_BYTES, TextTokenizer
 from matcher.runtime.workers import Workers
 
 logger = logging.getLogger(__name__)
 
 CACHE_MB = 256
+_WORDS_SHARE = 1 / 32  # of the caches' budget, for the tokenizer's known words
 _WAVE = 512  # texts and rows in flight at once, which bounds a call's memory
 
 
@@ -44,7 +45,9 @@ class Engine:
     ) -> None:
         """`tiled` runs the GPU's plan on the CPU, to check it."""
         self.folder, self.manifest, self.device, self.limits = folder, folder.manifest, device, limits or Limits()
-        self.tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens)
+        words = int(cache_mb * 2**20 * _WORDS_SHARE / WORD_BYTES)
+        self.tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens, words)
+        cache_mb *= 1 - _WORDS_SHARE
         self.counts = Counts()
         self._workers = Workers(threads)
         self._plan: Plan | None

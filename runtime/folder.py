@@ -2,7 +2,9 @@
 
 import hashlib
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -111,13 +113,18 @@ def checksum(content: bytes) -> str:
     return hashlib.sha256(content).hexdigest()
 
 
+def match_shapes(lengths: Sequence[int], reply_piece: int) -> list[tuple[int, int]]:
+    """The turn's and the reply's length in each `match` graph."""
+    return list(product(lengths, [reply_piece] if reply_piece else lengths))
+
+
 def bucketed_graphs(manifest: Manifest) -> list[str]:
     """The graphs of the CPU's plan."""
-    lengths, replies = manifest.lengths, [manifest.reply_piece] if manifest.reply_piece else manifest.lengths
+    lengths = manifest.lengths
     return [
         *(f"encode-{length}" for length in lengths),
         *(f"fuse-{length}" for length in lengths if manifest.fuses),
-        *(f"match-{turn}x{reply}" for turn in lengths for reply in replies),
+        *(f"match-{turn}x{reply}" for turn, reply in match_shapes(lengths, manifest.reply_piece)),
         "context",
         "accumulate",
     ]

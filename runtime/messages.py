@@ -3,6 +3,8 @@
 import math
 import reprlib
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
+from itertools import cycle
 from numbers import Integral, Real
 from typing import Any, NamedTuple
 
@@ -53,16 +55,18 @@ def read_turns(messages: object, max_characters: int = MAX_CHARACTERS) -> tuple[
 
 def alternate(texts: Sequence[str]) -> tuple[Turn, ...]:
     """Turns whose speakers alternate, ending with the user."""
-    return tuple(Turn(USER if (len(texts) - at) % 2 else ASSISTANT, text) for at, text in enumerate(texts))
+    return tuple(map(Turn, cycle((USER, ASSISTANT) if len(texts) % 2 else (ASSISTANT, USER)), texts))
 
 
 def read_texts(values: object, name: str, max_characters: int = MAX_CHARACTERS) -> tuple[str, ...]:
     texts = tuple(as_list(values, name, "strings"))
+    with suppress(TypeError):  # one pass in C; only bad input pays for the loop that names it
+        if max(map(str.__len__, texts), default=0) <= max_characters:
+            return texts
     for position, text in enumerate(texts):
         if not isinstance(text, str):
             raise InputError(f"{name}[{position}] must be a string, not {describe(text)}")
-        if len(text) > max_characters:
-            check_length(text, f"{name}[{position}]", max_characters)
+        check_length(text, f"{name}[{position}]", max_characters)
     return texts
 
 

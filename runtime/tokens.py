@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import lru_cache, partial
+from itertools import chain
 from typing import TypeVar
 
 import numpy as np
@@ -11,13 +12,14 @@ from matcher.runtime.messages import well_formed
 
 T = TypeVar("T")
 
-_KEPT_WORDS, _LONGEST_KEPT = 8192, 24  # about 2 MB
+WORD_BYTES = 400  # a kept word of a few tokens, with its ids
+_LONGEST_KEPT = 24
 
 
 class TextTokenizer:
     """Id 0 is padding, and no text yields it. Threads can share one."""
 
-    def __init__(self, definition: str, max_tokens: int) -> None:
+    def __init__(self, definition: str, max_tokens: int, kept_words: int = 200_000) -> None:
         self.definition = definition
         self.max_tokens = max_tokens
         self._tokenizer = Tokenizer.from_str(definition)
@@ -27,7 +29,7 @@ class TextTokenizer:
         # Where no token spans a space, a known word's ids are ten times quicker to look up than to work out.
         added = "".join(token.content for token in self._tokenizer.get_added_tokens_decoder().values())
         self._by_word = "BertPreTokenizer" in repr(self._tokenizer.pre_tokenizer) and " " not in added
-        self._word_ids = lru_cache(_KEPT_WORDS)(partial(_encode, self._tokenizer))
+        self._word_ids = lru_cache(kept_words)(partial(_encode, self._tokenizer))
 
     @property
     def vocabulary_size(self) -> int:
@@ -37,7 +39,7 @@ class TextTokenizer:
         """The ids that the model reads, and whether any were cut."""
         words = text.split(" ", self.max_tokens)
         if self._by_word and text.isascii() and max(map(len, words)) <= _LONGEST_KEPT:
-            ids = [token for word in words for token in self._word_ids(word)]
+            ids = list(chain.from_iterable(map(self._word_ids, words)))
         else:
             ids = _encode(self._tokenizer, text)
         return self._cut(ids), len(ids) > self.max_tokens

@@ -35,12 +35,16 @@ def read_tabbed(path: Path, lines: Iterable[str]) -> Iterator[Group]:
     """label, turns…, reply. There is no quoting, and a turn may be empty."""
 
     def pairs() -> Iterator[_Pair]:
+        context: list[str] = []
         for number, (label, *texts) in _unpadded(lines):
             with located(path, f"line {number:,}"):
                 if len(texts) < 2:
                     raise InputError("expected a label, at least one turn and a reply, with tabs between them")
-                *turns, reply = (text.strip() for text in read_texts(texts, "column"))
-                pair = alternate(turns), reply, read_label(label)
+                reply = read_texts(texts, "column")[-1].strip()
+                if texts[:-1] != context:  # most lines repeat the one before
+                    context = texts[:-1]
+                    turns = alternate(list(map(str.strip, context)))
+                pair = turns, reply, read_label(label)
             yield pair
 
     return _grouped(pairs())
@@ -53,7 +57,7 @@ def _unpadded(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
     )
     edge = [(0, [""])]
     for (number, cells), *others in zip(rows, chain(edge, before), chain(islice(after, 1, None), edge), strict=False):
-        if not any(other[-1].strip() and other[1:-1] == cells[1:-1] for _, other in others):
+        if not cells[-1].strip() and not any(other[-1].strip() and other[1:-1] == cells[1:-1] for _, other in others):
             cells = "\t".join(cells).rstrip().split("\t")
         yield number, cells
 

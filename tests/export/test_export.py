@@ -9,7 +9,7 @@ from matcher import Matcher, ModelError
 from matcher.export.engines import self_contained
 from matcher.export.formats import rebuild
 from matcher.export.parity import check_folder
-from matcher.export.precision import measure_fp16
+from matcher.export.precision import try_fp16
 from matcher.export.weights import load_network
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.tokens import pad_ids
@@ -88,4 +88,4 @@ def test_fp16_is_refused_near_overflow(trained):
     network = load_network(loaded._engine.folder)
     network.encoder.embedding.weight.data *= 300
     with pytest.raises(ModelError, match="too near fp16's limit"):
-        measure_fp16(network, loaded._engine.tokenizer, [loaded._engine.read_job("refund", ["refund"])])
+        try_fp16(network, loaded._engine.tokenizer, [loaded._engine.read_job("refund", ["refund"])])

@@ -135,4 +135,4 @@ def test_distinct_texts_stay_within_the_cache_budget(model):
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
     assert 2**20 < loaded._engine.cache.size <= 4 * 2**20
-    assert held < 7 * 2**20  # the tokenizer keeps 2 MB of words
+    assert held < 5 * 2**20
