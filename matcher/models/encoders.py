@@ -10,6 +10,8 @@ from matcher.models.gru import Gru
 from matcher.models.masking import NEVER
 
 EMBEDDING_STD = 0.15
+# A multilingual table is most of its model's weights, and one language's chats touch few of its rows.
+_MOST_TUNED_WORDS = 100_000
 
 
 class Tokens(NamedTuple):
@@ -49,7 +51,9 @@ class TransformerEncoder(nn.Module):
         self.model = AutoModel.from_config(config, attn_implementation="eager", dtype=torch.float32)
         if hasattr(self.model, "pooler"):
             self.model.pooler = None
-        self.embedding_size = self.model.get_input_embeddings().embedding_dim
+        words = self.model.get_input_embeddings()
+        words.requires_grad_(words.num_embeddings <= _MOST_TUNED_WORDS)
+        self.embedding_size = words.embedding_dim
         self.hidden_size = config.hidden_size
 
     def forward(self, ids: Tensor) -> Tokens:

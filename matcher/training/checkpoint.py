@@ -22,6 +22,7 @@ class Progress:
     best_loss: float | None = None
     setbacks: int = 0  # validations since the best one
     slowdown: float = 1.0
+    validated: int | None = None  # the validation groups behind `best_loss`, if not all
 
 
 @dataclass(frozen=True)

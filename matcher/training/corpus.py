@@ -2,7 +2,7 @@
 
 from array import array
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -42,6 +42,14 @@ class Corpus:
         """Each example's right reply, or -1."""
         first = self.starts[:-1]
         return np.where(self.labels[first] == 1, self.candidates[first], -1)
+
+    def head(self, count: int | None) -> "Corpus":
+        """The first examples, or all."""
+        starts = self.starts[: count and count + 1]
+        own = {name: getattr(self, name)[:count] for name in ("contexts", "speakers", "chats", "parts", "mirrored")}
+        return replace(
+            self, starts=starts, candidates=self.candidates[: starts[-1]], labels=self.labels[: starts[-1]], **own
+        )
 
     def ids(self, texts: np.ndarray, length: int) -> np.ndarray:
         places = self.offsets[texts, None] + np.arange(length)

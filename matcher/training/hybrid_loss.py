@@ -23,6 +23,8 @@ _HARD, _RANDOM = 3, 1
 _MATCHED_EXAMPLES = 64
 # Until this share of the run, the vector score's mistakes are little harder than random replies.
 _MATCHING_STARTS = 0.3
+# Matching doubles a step's time, and the vector score gains more from that time.
+_MATCHING_EVERY = 4
 # Sequential matching corrects the other scores. They are surer of training data than they will be of new data.
 _TRUST = 0.7
 
@@ -32,9 +34,10 @@ class HybridLoss(nn.Module):
         super().__init__()
         self.network, self.corpus, self.recipe = network, corpus, recipe
 
-    def forward(self, examples: np.ndarray, rng: np.random.Generator, progress: float) -> Tensor:
+    def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int, progress: float) -> Tensor:
         network = self.network
-        sequential = progress >= _MATCHING_STARTS and network.config.ablation != "no-sequential"
+        due = progress >= _MATCHING_STARTS and step % _MATCHING_EVERY == 0
+        sequential = due and network.config.ablation != "no-sequential"
         owners, places = self.corpus.rows(examples)
         if self.recipe.negatives == "sampled":
             owners, places = np.arange(len(examples)), self.corpus.starts[examples]

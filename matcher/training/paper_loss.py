@@ -19,7 +19,7 @@ class PaperLoss(nn.Module):
         self.network, self.corpus, self.recipe = network, corpus, recipe
         self.replies = corpus.replies[corpus.replies >= 0]
 
-    def forward(self, examples: np.ndarray, rng: np.random.Generator, progress: float) -> Tensor:
+    def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int, progress: float) -> Tensor:
         if self.recipe.negatives == "given":
             owners, places = self.corpus.rows(examples)
             texts, labels = self.corpus.candidates[places], self.corpus.labels[places]

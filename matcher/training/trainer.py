@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import math
 import time
 from dataclasses import replace
 from pathlib import Path
@@ -27,6 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 _WARMUP_STEPS = 30
+_VALIDATION_SHARE, _LEAST_VALIDATION_SECONDS = 0.03, 5  # of `minutes`, for one validation
 
 
 class Trainer:
@@ -92,7 +94,7 @@ class Trainer:
         rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._spent()))
         self.network.train()
         with self.team.mixed_precision():
-            loss = self.loss(examples, rng, max(self._spent(), state.step / self.batches_per_epoch / 4))
+            loss = self.loss(examples, rng, state.step, max(self._spent(), state.step / self.batches_per_epoch / 4))
         if not torch.isfinite(loss):
             raise InputError(f"training diverged at step {state.step}; lower the learning rate")
         self.network.zero_grad()
@@ -103,7 +105,8 @@ class Trainer:
         state.step, state.batch = state.step + 1, state.batch + 1
         with torch.no_grad():
             for averaged, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
-                averaged.lerp_(weight, max(0.002, 9 / (state.step + 9)))
+                if weight.requires_grad:
+                    averaged.lerp_(weight, max(0.002, 9 / (state.step + 9)))
         return loss.item()
 
     def _spent(self) -> float:
@@ -124,9 +127,14 @@ class Trainer:
 
     def _validate(self) -> None:
         state = self.progress
+        # The first validation finds how many groups the budget has time for, and the later ones keep to those.
+        limited = self.recipe.minutes if state.best_loss is None else None
         with self.team.mixed_precision():
-            parts = part_scores(self.average, self.valid)
-        result = judge(parts, self.valid)
+            seconds = max(_LEAST_VALIDATION_SECONDS, 60 * limited * _VALIDATION_SHARE) if limited else math.inf
+            parts = part_scores(self.average, self.valid.head(state.validated), seconds)
+        scored = int(np.searchsorted(self.valid.starts, len(parts)))
+        result = judge(parts, self.valid.head(scored))
+        state.validated = int(self.team.agree(scored))
         loss = self.team.agree(result.loss)
         if state.best_loss is None or loss < state.best_loss:
             state.best_loss, state.setbacks, self.best = loss, 0, _snapshot(self.average)

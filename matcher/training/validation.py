@@ -1,5 +1,7 @@
 """Scoring the validation groups, and fitting on them what training data would overstate."""
 
+import math
+import time
 from dataclasses import dataclass
 
 import numpy as np
@@ -23,10 +25,11 @@ class Validation:
     scores: np.ndarray
 
 
-def part_scores(network: Network, corpus: Corpus) -> np.ndarray:
-    """[candidates, parts]: the hybrid's three scores, or another network's one."""
+def part_scores(network: Network, corpus: Corpus, seconds: float = math.inf) -> np.ndarray:
+    """[candidates, parts]: the hybrid's three scores, or another network's one. Past `seconds`, no new group starts."""
     network.eval()
-    rows = 256 if network.fuses else 1000
+    deadline = time.monotonic() + seconds
+    rows = 256 if network.fuses or network.config.transformer else 1000
     cuts = np.unique(corpus.starts[:-1] // rows, return_index=True)[1]
     scores = []
     with torch.no_grad():
@@ -35,6 +38,8 @@ def part_scores(network: Network, corpus: Corpus) -> np.ndarray:
             inputs = stage_inputs(network, make_batch(network, corpus, examples, owners, corpus.candidates[places]))
             parts = network.parts(*inputs) if isinstance(network, Hybrid) else network.accumulate(*inputs)[:, None]
             scores.append(parts.float().cpu().numpy())
+            if time.monotonic() > deadline:
+                break
     return np.concatenate(scores)
 
 

@@ -13,8 +13,10 @@ from matcher import DeviceError, InputError, Matcher, ModelError
 from matcher.data.sampling import chat_key
 from matcher.data.sources import Source
 from matcher.evaluation import evaluate
-from matcher.runtime.folder import read_manifest
-from matcher.training import train
+from matcher.export.weights import load_network
+from matcher.models import encoders
+from matcher.runtime.folder import ModelFolder, read_manifest
+from matcher.training import train, trainer
 from matcher.training.pretrained import load_pretrained
 from matcher.training.split import split_data
 from tests.chats import QUICK, TINY, TOPICS, make_chats, write_lines
@@ -86,6 +88,18 @@ def test_labelled_negatives_are_used_as_given(tmp_path, arch, loss):
     assert evaluate(data, model=tmp_path / "model").metrics["r2@1"] > 0.95
 
 
+def test_slow_validation_keeps_to_its_first_groups_and_the_result_has_all(tmp_path, monkeypatch):
+    monkeypatch.setattr(trainer, "_VALIDATION_SHARE", 0)
+    monkeypatch.setattr(trainer, "_LEAST_VALIDATION_SECONDS", 0)
+    scored, judge = [], trainer.judge
+    monkeypatch.setattr(trainer, "judge", lambda parts, corpus: scored.append(len(corpus)) or judge(parts, corpus))
+    data, out = make_chats(40), tmp_path / "model"
+    for epochs in (1, 2):
+        train(data, out, valid=make_chats(100, seed=1), minutes=60, epochs=epochs, resume=True, **SMALL)
+    assert len(scored) >= 2 and len(set(scored)) == 1
+    assert 100 <= scored[0] < read_manifest(out).training["groups"] / 2
+
+
 def test_init_goes_on_from_a_model_and_keeps_its_shape(model, tmp_path):
     result = train(make_chats(30, seed=3), tmp_path / "model", init=model, epochs=1, **QUICK)
     assert result.metrics["recall@1"] > 0.85
@@ -127,7 +141,7 @@ train(*sys.argv[2:4], resume=True, **json.loads(sys.argv[4]))
         train(data, out, resume=True, **options)
 
 
-def test_a_transformer_in_a_folder_is_tuned_and_exported(tmp_path):
+def test_a_transformer_in_a_folder_is_tuned_and_exported(tmp_path, monkeypatch):
     from transformers import BertConfig, BertModel, BertTokenizer
 
     words = {word for chat in make_chats(50) for message in chat["messages"] for word in message["content"].split()}
@@ -141,8 +155,12 @@ def test_a_transformer_in_a_folder_is_tuned_and_exported(tmp_path):
     found = load_pretrained(str(tmp_path / "encoder"), 4).vectors(["when do you open", "a"])[:1]
     torch.testing.assert_close(found, expected.detach(), atol=1e-5, rtol=0)
 
+    monkeypatch.setattr(encoders, "_MOST_TUNED_WORDS", 10)
     result = train(make_chats(50), tmp_path / "model", encoder=str(tmp_path / "encoder"), epochs=8, **TINY, **QUICK)
     shutil.rmtree(tmp_path / "encoder")
     assert result.metrics["recall@1"] > 0.5
     empty, padded = Matcher.load(tmp_path / "model").score("hi", ["", "[PAD]"])
     assert np.isfinite(empty) and empty != padded
+    tuned = load_network(ModelFolder.read(tmp_path / "model")).encoder.model.state_dict()
+    kept = [name for name, weight in tuned.items() if weight.equal(pretrained.state_dict()[name].half().float())]
+    assert "embeddings.word_embeddings.weight" in kept and "encoder.layer.0.output.dense.weight" not in kept
