@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from matcher.export.unrolling import unrolled
 from matcher.models.masking import unflatten
 from matcher.models.network import Network
 from matcher.runtime.folder import match_shapes
@@ -66,9 +67,14 @@ def split_stages(network: Network) -> Iterator[Stage]:
         {"turn_summaries": ["conversations", turns, ready.turn_summary.shape[1]], "speakers": ["conversations", turns]},
         ["contexts"],
     )
+
+    def accumulate(*inputs: Tensor) -> list[Tensor]:
+        with unrolled(network):
+            return [network.accumulate(*inputs)]
+
     yield Stage(
         "accumulate",
-        lambda *inputs: [network.accumulate(*inputs)],
+        accumulate,
         {
             "matches": ["rows", turns, match_width],
             "reply_summaries": ["rows", reply_width],

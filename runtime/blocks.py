@@ -8,7 +8,7 @@ import numpy as np
 
 from matcher.runtime.encodings import Encoding, by_length, stack
 
-_TOKENS_PER_RUN = 800  # so that a run's similarity matrices stay in the CPU's cache
+_TOKENS_PER_RUN = 1200  # so that a run's similarity matrices stay in the CPU's cache
 _SLACK = 100
 
 

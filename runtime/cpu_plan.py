@@ -4,6 +4,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -16,13 +17,15 @@ from matcher.runtime.sessions import Sessions
 from matcher.runtime.tokens import TextTokenizer
 from matcher.runtime.workers import Workers
 
-_CELLS_PER_RUN = 64_000
+_CELLS_PER_RUN = 128_000
 _SLACK_CELLS = 12_000  # padding that costs as much as one more run
-_CELLS_TO_SHARE = 150_000  # below this, waking a thread costs more than it saves
+_ROWS_PER_RUN = 160  # of `accumulate`, so that its states stay in the CPU's cache
 _FUSED_TOKENS_PER_RUN = 128
+# Below these, waking a thread costs more than it saves.
+_CELLS_TO_SHARE, _ROWS_TO_SHARE = 30_000, 40
 
-# For each turn of a job: its summary, and its matching vectors with the job's block [candidates, width].
-_Matched = tuple[list[np.ndarray], list[np.ndarray]]
+# For each job, an array for each of its turns.
+_ByTurn = Sequence[Sequence[np.ndarray]]
 
 
 class CpuPlan:
@@ -44,10 +47,14 @@ class CpuPlan:
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         blocks, encodings = self._encode(jobs)
         if self._manifest.fuses:
-            matched = [self._match_fused(job, block, encodings) for job, block in zip(jobs, blocks, strict=True)]
-        else:
-            matched = self._match_cached(jobs, blocks, encodings)
-        return self._accumulate(jobs, blocks, matched)
+            fused = (self._match_fused(job, block, encodings) for job, block in zip(jobs, blocks, strict=True))
+            summaries, matched = zip(*fused, strict=True)
+            return self._accumulate(blocks, matched, self._contexts(jobs, summaries))
+        own = [[encodings["turn", turn.text].summary for turn in job.turns] for job in jobs]
+        contexts: Callable[[], np.ndarray] = partial(self._contexts, jobs, own)
+        if self._manifest.vector_size and sum(len(job.candidates) for job in jobs) >= _ROWS_TO_SHARE:
+            contexts = self._workers.start(contexts)  # the hybrid's is a GRU, which can run beside the matching
+        return self._accumulate(blocks, self._match_cached(jobs, blocks, encodings), contexts())
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
         encodings = self._encoder.encode([(side, text) for text in dict.fromkeys(texts)])
@@ -66,7 +73,7 @@ class CpuPlan:
             self._cache.put([(("block", texts), block, block.size(texts))])
         return [blocks[job.candidates] for job in jobs], encodings
 
-    def _match_cached(self, jobs: Sequence[Job], blocks: list[Block], encodings: dict[Key, Encoding]) -> list[_Matched]:
+    def _match_cached(self, jobs: Sequence[Job], blocks: list[Block], encodings: dict[Key, Encoding]) -> _ByTurn:
         pairs = {(block.key, turn.text): block for job, block in zip(jobs, blocks, strict=True) for turn in job.turns}
         vectors = dict(zip(pairs, self._cache.get(pairs), strict=True))
         missing: dict[Block, list[str]] = {}
@@ -78,10 +85,7 @@ class CpuPlan:
             keys = [(block.key, text) for block, texts in missing.items() for text in texts]
             vectors |= zip(keys, self._match(work), strict=True)
             self._cache.put((key, vectors[key], vectors[key].nbytes + sys.getsizeof(key[1])) for key in keys)
-        return [
-            ([encodings["turn", t.text].summary for t in job.turns], [vectors[block.key, t.text] for t in job.turns])
-            for job, block in zip(jobs, blocks, strict=True)
-        ]
+        return [[vectors[block.key, turn.text] for turn in job.turns] for job, block in zip(jobs, blocks, strict=True)]
 
     def _match(self, work: Sequence[tuple[Block, list[np.ndarray]]]) -> list[np.ndarray]:
         """For each turn of each block, in order, its matching vectors [candidates, width]."""
@@ -109,8 +113,8 @@ class CpuPlan:
             vectors |= zip(members, (own.copy() for own in block.join(outputs).swapaxes(0, 1)), strict=True)
         return [vectors[at] for at in range(first)]
 
-    def _match_fused(self, job: Job, block: Block, encodings: dict[Key, Encoding]) -> _Matched:
-        """DUA reads every text together with the last turn, so nothing after the encoder can be kept."""
+    def _match_fused(self, job: Job, block: Block, encodings: dict[Key, Encoding]) -> _ByTurn:
+        """The turns' summaries and matching vectors. DUA reads each text with the last turn, so neither can be kept."""
         turns = [encodings["turn", turn.text].tokens for turn in job.turns]
         groups = list(by_length([tokens.shape[1] for tokens in turns], 0, _FUSED_TOKENS_PER_RUN))
         stacks = block.runs + [stack([turns[at] for at in ats], n) for n, ats in groups]
@@ -143,24 +147,29 @@ class CpuPlan:
             for parts in outputs
         ]
 
-    def _accumulate(self, jobs: Sequence[Job], blocks: list[Block], matched: list[_Matched]) -> list[Scored]:
-        max_turns, sizes = self._manifest.max_turns, [len(job.candidates) for job in jobs]
-        summary, vector = matched[0][0][0], matched[0][1][0]
-        summaries = np.zeros((len(jobs), max_turns, len(summary)), summary.dtype)
-        matches = np.zeros((sum(sizes), max_turns, vector.shape[1]), vector.dtype)
-        starts = [0]
-        for number, (own_summaries, vectors) in enumerate(matched):
-            starts.append(starts[-1] + sizes[number])
-            summaries[number, : len(vectors)] = own_summaries
+    def _contexts(self, jobs: Sequence[Job], summaries: _ByTurn) -> np.ndarray:
+        max_turns, first = self._manifest.max_turns, summaries[0][0]
+        padded = np.zeros((len(jobs), max_turns, len(first)), first.dtype)
+        for row, own in zip(padded, summaries, strict=True):
+            row[: len(own)] = own
+        inputs = {"turn_summaries": padded, "speakers": speaker_array([job.turns for job in jobs], max_turns)}
+        return self._sessions.run("context", inputs)[0]
+
+    def _accumulate(self, blocks: list[Block], matched: _ByTurn, contexts: np.ndarray) -> list[Scored]:
+        sizes, first = [len(block.places) for block in blocks], matched[0][0]
+        starts = list(accumulate(sizes, initial=0))
+        matches = np.zeros((starts[-1], self._manifest.max_turns, first.shape[1]), first.dtype)
+        for (start, end), vectors in zip(pairwise(starts), matched, strict=True):
             for turn, vector in enumerate(vectors):
-                matches[starts[-2] : starts[-1], turn] = vector
-        speakers = speaker_array([job.turns for job in jobs], max_turns)
-        (contexts,) = self._sessions.run("context", {"turn_summaries": summaries, "speakers": speakers})
-        inputs = {
-            "matches": matches,
-            "reply_summaries": np.concatenate([block.summaries for block in blocks]),
-            "contexts": contexts,
-            "owners": np.repeat(np.arange(len(jobs)), sizes),
-        }
-        logits = self._sessions.run("accumulate", inputs)[0].astype(np.float32, copy=False)
+                matches[start:end, turn] = vector
+        replies = np.concatenate([block.summaries for block in blocks])
+        owners, logits = np.arange(len(blocks)).repeat(sizes), np.empty(starts[-1], np.float32)
+
+        def run(rows: slice) -> None:
+            inputs = {"matches": matches[rows], "reply_summaries": replies[rows], "owners": owners[rows]}
+            (logits[rows],) = self._sessions.run("accumulate", inputs | {"contexts": contexts})
+
+        runs = max(min(self._workers.threads, len(logits) // _ROWS_TO_SHARE), -(-len(logits) // _ROWS_PER_RUN))
+        size = -(-len(logits) // runs)
+        self._workers.run([partial(run, slice(at, at + size)) for at in range(0, len(logits), size)], share=True)
         return [Scored(logits[start + b.places], b.truncated) for start, b in zip(starts, blocks, strict=False)]

@@ -7,8 +7,11 @@ from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
+from typing import TypeVar
 
 from matcher.runtime.forks import reset_after_fork
+
+T = TypeVar("T")
 
 
 class Workers:
@@ -19,6 +22,14 @@ class Workers:
 
     def after_fork(self) -> None:
         self._helpers = ThreadPoolExecutor(max(1, self.threads - 1), thread_name_prefix="matcher")
+
+    def start(self, task: Callable[[], T]) -> Callable[[], T]:
+        """Offer a task to a helper. The function returned gives its result, and runs it if no helper has begun to."""
+        with suppress(RuntimeError):  # closed, or the interpreter is exiting
+            if self.threads > 1:
+                future = self._helpers.submit(task)
+                return lambda: task() if future.cancel() else future.result()
+        return task
 
     def run(self, tasks: Sequence[Callable[[], None]], share: bool) -> None:
         """Run every task. The caller works too, so it never waits for a helper that is busy elsewhere."""
@@ -32,14 +43,10 @@ class Workers:
                     return
                 task()
 
-        helpers = []
-        with suppress(RuntimeError):  # closed, or the interpreter is exiting: the caller does it all
-            for _ in range(min(self.threads, len(tasks)) - 1 if share else 0):
-                helpers.append(self._helpers.submit(drain))
+        helpers = [self.start(drain) for _ in range(min(self.threads, len(tasks)) - 1 if share else 0)]
         drain()
-        for helper in helpers:
-            if not helper.cancel():
-                helper.result()
+        for finish in helpers:
+            finish()
 
     def close(self) -> None:
         self._helpers.shutdown()

@@ -5,7 +5,7 @@ from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
 from matcher.models.gru import Gru
-from matcher.models.masking import ages, last_position, masked_softmax, unflatten, weighted_sum
+from matcher.models.masking import ages, last_position, masked_softmax, unflatten
 from matcher.models.network import Network
 
 
@@ -30,11 +30,12 @@ class Dynamic(nn.Module):
 
     def __init__(self, size: int) -> None:
         super().__init__()
-        self.from_state = nn.Linear(size, size)
+        self.size, self.from_state = size, nn.Linear(size, size)
         self.query = nn.Linear(size, 1, bias=False)
 
     def forward(self, states: Tensor, turns: Tensor, mask: Tensor) -> Tensor:
-        return masked_softmax(self.query(torch.tanh(turns + self.from_state(states)))[..., 0], mask)
+        rows = torch.tanh(turns.reshape(-1, self.size) + self.from_state(states.reshape(-1, self.size)))
+        return masked_softmax(self.query(rows).reshape(-1, int(mask.shape[1])), mask)
 
 
 class Accumulation(nn.Module):
@@ -48,7 +49,9 @@ class Accumulation(nn.Module):
 
     def forward(self, matches: Tensor, turns: Tensor, mask: Tensor) -> Tensor:
         states = self.gru(matches, mask)
-        return self.output(weighted_sum(self.weighting(states, turns, mask), states))[..., 0]
+        # The output layer is linear, so it may come before the sum, where it is one product for the whole batch.
+        votes = (states @ self.output.weight.T).reshape(-1, int(mask.shape[1]))
+        return (self.weighting(states, turns, mask) * votes).sum(dim=1) + self.output.bias
 
     def trace(self, matches: Tensor, turns: Tensor, mask: Tensor) -> dict[str, Tensor]:
         states = self.gru(matches, mask)

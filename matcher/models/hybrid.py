@@ -129,6 +129,8 @@ class Hybrid(Network):
         row = self._by_row(contexts, owners)
         vector = (row.vector * reply_summaries[:, : self.vector_size]).sum(dim=1)
         shared = (row.overlap_weights * overlap(matches)).sum(dim=1)
+        if self.config.ablation == "no-sequential":
+            return torch.stack([vector, shared, torch.zeros_like(vector)], dim=1)
         sequential = self.accumulation(self._steps(matches, reply_summaries, row), row.offsets, row.mask)
         return torch.stack([vector, shared, sequential.to(vector.dtype)], dim=1)
 

@@ -51,6 +51,14 @@ def test_only_batch_axes_are_dynamic_and_weights_are_stored_once(model):
         assert all(len(tensor.raw_data) <= 4 * 512 for tensor in tensors)
 
 
+def test_only_the_gpu_keeps_the_turn_gru_as_one_operator(model, trained):
+    def operators(folder, name):
+        return [node.op_type for node in onnx.load(folder / name, load_external_data=False).graph.node]
+
+    assert "GRU" in operators(model, "score.onnx") and "GRU" not in operators(model, "accumulate.onnx")
+    assert "Tanh" not in operators(trained("hybrid", "no-sequential"), "accumulate.onnx")
+
+
 def test_exporting_again_changes_no_score(model, matcher, tmp_path, cli):
     cli("export", folder := shutil.copytree(model, tmp_path / "model"))
     again = Matcher.load(folder)

@@ -161,7 +161,7 @@ def plain_hybrid(w, config):
     whole = linear(w, "query", states) * linear(w, "key", reply["pooled"]) + w["place.weight"][places]
     steps = gru(w, "accumulation.gru", np.tanh(linear(w, "from_match", 4 * matches.reshape(3, -1)) + whole))
     sequential = linear(w, "accumulation.output", attend(w, steps, w["place.weight"][places]) @ steps)[0]
-    return w["blend"] @ [12 * np.exp(5 * w["log_scale"][0]) * cosine, overlap, sequential]
+    return w["blend"] @ [12 * np.exp(5 * w["log_scale"][0]) * cosine, overlap, 0 if config.ablation else sequential]
 
 
 def random_network(arch, ablation=None):
