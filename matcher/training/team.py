@@ -24,8 +24,8 @@ class Team:
     def share_gradients(self, module: nn.Module) -> nn.Module:
         if self.size == 1:
             return module
-        # The hybrid's sequential matching joins in only after a while.
-        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True, broadcast_buffers=False)
+        # The hybrid's sequential matching takes part in only some steps.
+        return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
     def agree(self, value: float) -> float:
         """The leader's value, so that all take the same decision from a clock or a score."""
