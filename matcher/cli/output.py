@@ -27,6 +27,9 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     table = Table(*(Column(title, overflow="fold") for title in titles), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else plain(str(cell))) for cell in row))
-    console = Console()
-    # A pipe has no width to wrap to.
-    (console if console.is_terminal else Console(width=10_000)).print(table)
+    if (console := Console()).is_terminal:
+        console.print(table)
+        return
+    # A pipe has no width to wrap to, and no use for padding at the end of a line.
+    for line in Console(width=10_000).render_lines(table, pad=False):
+        print("".join(segment.text for segment in line).rstrip())
