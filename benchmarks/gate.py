@@ -1,6 +1,7 @@
 """The regression gate: this checkout against benchmarks/baseline.json."""
 
 import time
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -37,6 +38,10 @@ def slow_down(matcher: Matcher, share: float) -> None:
     matcher._engine.score = slower
 
 
+def median_of_three(judge: Callable[[], speed.Verdict]) -> speed.Verdict:
+    return sorted((judge() for _ in range(3)), key=lambda verdict: verdict.figures.ratio)[1]
+
+
 def main(save: bool = False, counts_only: bool = False, plant: float = 0.0) -> None:
     """--save writes a new baseline. --counts-only never fails on time. --plant 0.3 adds 30%, to try the gate."""
     saved, verdicts = None if save else speed.load(BASELINE), []
@@ -46,7 +51,9 @@ def main(save: bool = False, counts_only: bool = False, plant: float = 0.0) -> N
                 slow_down(matcher, plant)
             run = partial(speed.measure, matcher, generated_samples(turns, candidates)[:requests], case, 7)
             tolerance = float("inf") if counts_only else speed.TOLERANCE
-            verdicts.append(speed.judge(f"{arch}, {case}, {turns}x{candidates}", run, saved, tolerance))
+            judge = partial(speed.judge, f"{arch}, {case}, {turns}x{candidates}", run, saved, tolerance)
+            # A lucky baseline would fail every later run, so it is the middle one of three.
+            verdicts.append(median_of_three(judge) if save else judge())
     print_verdicts(verdicts, speed.TOLERANCE)
     if save:
         speed.save(BASELINE, verdicts)

@@ -37,6 +37,17 @@ def memory(server: Server) -> int:
     return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) // 1024
 
 
+def over_library(server: Server, rounds: int = 9) -> float:
+    """The two take turns, since a machine's speed drifts by more than their difference."""
+    matcher, ratios = Matcher.load(), []
+    for _ in range(rounds):
+        first = next(_serials)
+        conversations = ([text.replace("#", str(first + at)) for text in MESSAGES] for at in range(100))
+        library = 1000 * median(timed(partial(matcher.rank, own, SAMPLE.candidates)) for own in conversations)
+        ratios.append(wrk(server, 1, 1, SAMPLE.candidates)["p50"] / library)
+    return median(ratios)
+
+
 @app.command()
 def latency(seconds: int = 4) -> None:
     """1, 8 and 64 clients; batching off; and the library itself."""
@@ -47,11 +58,9 @@ def latency(seconds: int = 4) -> None:
             result = wrk(own, clients, seconds, SAMPLE.candidates[:size])
             batching = "on" if own is server else "off"
             rows.append((size, clients, batching, round(result["per_second"]), result["p50"], result["p99"]))
+        overhead = over_library(server)
     print_table(("candidates", "clients", "batching", "per second", "p50 ms", "p99 ms"), rows)
-    matcher = Matcher.load()
-    conversations = ([text.replace("#", str(serial)) for text in MESSAGES] for serial in range(1000))
-    library = 1000 * median(timed(partial(matcher.rank, own, SAMPLE.candidates)) for own in conversations)
-    print(f"The library takes {library:.2f} ms, and one client {rows[0][4] / library:.2f}× that.")
+    print(f"One client waits {overhead:.2f}× as long as a caller of the library.")
     print(f"Batching gives {rows[-2][3] / rows[-1][3]:.2f}× the requests a second.")
 
 

@@ -1,5 +1,7 @@
 """Latency over the baselines', all in one run: 10 turns × 100 candidates, text in and scores out."""
 
+import math
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -10,37 +12,54 @@ from benchmarks.baselines import EagerDua, EagerSmn, OnnxMiniLm, load
 from matcher import Matcher
 from matcher.cli.output import print_table
 from matcher.data.sources import Source
-from matcher.evaluation.speed import measure, timed
-from matcher.evaluation.workloads import CASES, corpus_samples, generated_samples
+from matcher.evaluation.speed import timed
+from matcher.evaluation.workloads import CASES, Sample, corpus_samples, generated_samples
 from matcher.training.allocator import keep_freed_memory
 
+Timer = Callable[[], float]
 
-def main(corpus: Path | None = None, model: list[Path] | None = None, device: str = "cpu", minilm: bool = True) -> None:
+
+def median_ms(call: Callable[[Sample], object], samples: list[Sample]) -> float:
+    return 1000 * median(timed(partial(call, sample)) for sample in samples)
+
+
+def own_ms(matcher: Matcher, samples: list[Sample], case: str) -> float:
+    return 1000 * median(timed(sample.prepare(matcher, case)) for sample in samples)
+
+
+def minilm_timers(samples: list[Sample]) -> dict[str, Timer]:
+    other = OnnxMiniLm()
+    warm = partial(other.score, known=other.embed(samples[0].candidates))
+    return {"cold": partial(median_ms, other.score, samples[:5]), "warm": partial(median_ms, warm, samples)}
+
+
+def main(
+    corpus: Path | None = None,
+    model: list[Path] | None = None,
+    device: str = "cpu",
+    minilm: bool = True,
+    rounds: int = 5,
+) -> None:
     """--model adds a model folder. --no-minilm spares a download."""
+    keep_freed_memory()  # page faults would otherwise slow PyTorch, and flatter us
     samples = corpus_samples(Source(corpus)) if corpus else generated_samples()
     matchers = {arch: load(arch, device) for arch in ("hybrid", "smn-dynamic", "dua")}
     matchers |= {path.name: Matcher.load(path, device=device) for path in model or ()}
-    ours = {
-        (name, case): measure(matcher, samples, case, rounds=5 if name in ("hybrid", "smn-dynamic") else 1).p50_ms
-        for name, matcher in matchers.items()
-        for case in CASES
-    }
-    keep_freed_memory()  # page faults would otherwise slow PyTorch, and flatter us
-    eager_smn, eager_dua = EagerSmn().eval(), EagerDua()
-    smn_ms = 1000 * median(timed(partial(eager_smn, sample)) for sample in samples[:7])
-    dua_ms = 1000 * min(timed(partial(eager_dua, sample)) for sample in samples[:2])
-    peer = dict.fromkeys(CASES, float("nan"))
-    if minilm:
-        other = OnnxMiniLm()
-        peer["cold"] = 1000 * median(timed(partial(other.score, sample)) for sample in samples)
-        known = other.embed(samples[0].candidates)
-        peer["warm"] = peer["next turn"] = 1000 * median(timed(partial(other.score, s, known)) for s in samples * 3)
-    rows = [
-        (name, case, ms, f"{(dua_ms if name == 'dua' else smn_ms) / ms:.1f}×", f"{peer[case] / ms:.2f}×")
-        for (name, case), ms in ours.items()
-    ]
+    peer, smn, dua, rows = minilm_timers(samples) if minilm else {}, EagerSmn().eval(), EagerDua(), []
+    for name, matcher in matchers.items():
+        eager = partial(median_ms, dua, samples[:1]) if name == "dua" else partial(median_ms, smn, samples[:3])
+        timers = {case: partial(own_ms, matcher, samples, case) for case in CASES}
+        timers |= {"eager": eager} | {f"MiniLM {case}": timer for case, timer in peer.items()}
+        # All take turns, since a machine's speed drifts. The slow models get one turn.
+        turns = range(rounds if name in ("hybrid", "smn-dynamic") else 1)
+        runs = [{key: timer() for key, timer in timers.items()} for _ in turns]
+        for case in CASES:
+            others = "eager", "MiniLM cold" if case == "cold" else "MiniLM warm"
+            ratios = (median(run.get(other, math.nan) / run[case] for run in runs) for other in others)
+            rows.append((name, case, median(run[case] for run in runs), *(f"{ratio:.1f}×" for ratio in ratios)))
+        baselines = (f"{key} {median(run[key] for run in runs):.0f}" for key in timers if key not in CASES)
+        print(f"Beside {name}, in ms: {', '.join(baselines)}")
     print_table(("model", "case", "p50 ms", "over eager", "over MiniLM"), rows)
-    print(f"In ms: eager SMN {smn_ms:.0f}, DUA {dua_ms:.0f}; MiniLM {peer['cold']:.0f} cold, {peer['warm']:.1f} warm")
 
 
 if __name__ == "__main__":
