@@ -22,7 +22,7 @@ class Progress:
     best_loss: float | None = None
     setbacks: int = 0  # validations since the best one
     slowdown: float = 1.0
-    validated: int | None = None  # the validation groups behind `best_loss`, if not all
+    validated: int | None = None  # how many validation groups are behind `best_loss`; None means all
 
 
 @dataclass(frozen=True)
