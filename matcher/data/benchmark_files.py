@@ -4,7 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice, tee
+from operator import ne
 from pathlib import Path
+from unicodedata import normalize
 
 from matcher.data.lines import located
 from matcher.data.records import Group, is_label, read_label
@@ -107,7 +109,7 @@ def _unmarked(reply: str) -> str:
 
 def _grouped(pairs: Iterable[_Pair]) -> Iterator[Group]:
     """Lines in a row with one context are one group, unless they are plainly several of the file's usual size."""
-    runs = (list(run) for _, run in groupby(pairs, key=lambda pair: pair[0]))
+    runs = (list(run) for _, run in groupby(_one_spelling(pairs), key=lambda pair: pair[0]))
     head = list(islice(runs, 1000))
     if not head:
         return
@@ -117,6 +119,19 @@ def _grouped(pairs: Iterable[_Pair]) -> Iterator[Group]:
         for start in range(0, len(run), size):
             turns, candidates, labels = zip(*run[start : start + size], strict=True)
             yield Group(turns[0], candidates, labels)
+
+
+def _one_spelling(pairs: Iterable[_Pair]) -> Iterator[_Pair]:
+    """A context that differs from the one before only in its spaces or its Unicode form is that context."""
+
+    def plain(turn: Turn) -> tuple[int, list[str]]:
+        return turn.speaker, normalize("NFKC", turn.text).split()
+
+    before: tuple[Turn, ...] = ()
+    for turns, reply, label in pairs:
+        if turns != before and (len(turns) != len(before) or any(map(ne, map(plain, turns), map(plain, before)))):
+            before = turns
+        yield before, reply, label
 
 
 def _group_size(labels: list[int], usual: int, uniform: bool) -> int:

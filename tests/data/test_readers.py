@@ -150,6 +150,12 @@ def test_groups_keep_their_sizes(read, runs, sizes):
     assert [len(group.labels) for group in read("\n".join(lines))] == sizes
 
 
+def test_a_context_spelled_another_way_stays_in_its_group(read):
+    contexts = ["un caf\xe9", "un\xa0caf\xe9", "un  cafe\u0301", "un cafe"]
+    groups = read("".join(f"{int(not at)}\thi\t{context}\treply {at}\n" for at, context in enumerate(contexts)))
+    assert [(g.turns[-1].text, len(g.labels)) for g in groups] == [("un café", 3), ("un cafe", 1)]
+
+
 def test_both_ubuntu_v2_layouts(read):
     context = '"hi, all __eou__ anyone? __eou__ __eot__ ask __eou__ __eot__ "'
     (pair,) = read(f"Context,Utterance,Label\n{context},ok __eou__ well __eou__,0.0\n")
