@@ -12,7 +12,7 @@ from matcher.runtime.blocks import Block
 from matcher.runtime.cache import Cache, Counts
 from matcher.runtime.encodings import Encoder, Encoding, Key, by_length, stack
 from matcher.runtime.folder import Manifest
-from matcher.runtime.plan import Job, Scored, speaker_array
+from matcher.runtime.plan import Job, Scored, context_inputs
 from matcher.runtime.sessions import Sessions
 from matcher.runtime.tokens import TextTokenizer
 from matcher.runtime.workers import Workers
@@ -148,11 +148,7 @@ class CpuPlan:
         ]
 
     def _contexts(self, jobs: Sequence[Job], summaries: _ByTurn) -> np.ndarray:
-        max_turns, first = self._manifest.max_turns, summaries[0][0]
-        padded = np.zeros((len(jobs), max_turns, len(first)), first.dtype)
-        for row, own in zip(padded, summaries, strict=True):
-            row[: len(own)] = own
-        inputs = {"turn_summaries": padded, "speakers": speaker_array([job.turns for job in jobs], max_turns)}
+        inputs = context_inputs([job.turns for job in jobs], summaries, self._manifest.max_turns)
         return self._sessions.run("context", inputs)[0]
 
     def _accumulate(self, blocks: list[Block], matched: _ByTurn, contexts: np.ndarray) -> list[Scored]:

@@ -14,7 +14,7 @@ from matcher.runtime.errors import DeviceError, InputError, ModelError
 from matcher.runtime.folder import TOKENIZER, ModelFolder, bucketed_graphs, gpu_graphs
 from matcher.runtime.gpu_plan import GpuPlan
 from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
-from matcher.runtime.plan import Job, Plan, Scored, speaker_array
+from matcher.runtime.plan import Job, Plan, Scored, context_inputs
 from matcher.runtime.sessions import Sessions
 from matcher.runtime.tokens import WORD_BYTES, TextTokenizer
 from matcher.runtime.workers import Workers
@@ -133,10 +133,7 @@ class Engine:
         max_turns = self.manifest.max_turns
         turns = turns[-max_turns:]
         own = self.plan.summaries([turn.text for turn in turns], "turn")
-        summaries = np.zeros((1, max_turns, own.shape[1]), own.dtype)
-        summaries[0, : len(own)] = own
-        inputs = {"turn_summaries": summaries, "speakers": speaker_array([turns], max_turns)}
-        (contexts,) = self.on_cpu("context").run("context", inputs)
+        (contexts,) = self.on_cpu("context").run("context", context_inputs([turns], [own], max_turns))
         vector, topic = (row[: self.manifest.vector_size].astype(np.float32) for row in (contexts[0], own[-1]))
         return vector * np.float32(self.manifest.vector_weight), topic
 

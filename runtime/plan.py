@@ -1,7 +1,7 @@
 """What a way of running the graphs must offer. The CPU and a GPU want opposite ways."""
 
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -32,3 +32,14 @@ def speaker_array(conversations: Sequence[Sequence[Turn]], max_turns: int) -> np
     for row, turns in zip(speakers, conversations, strict=True):
         row[: len(turns)] = [turn.speaker for turn in turns]
     return speakers
+
+
+def context_inputs(
+    conversations: Sequence[Sequence[Turn]], summaries: Sequence[Any], max_turns: int
+) -> dict[str, np.ndarray]:
+    """What the `context` graph reads. `summaries` holds, for each conversation, a row for each of its turns."""
+    first = summaries[0][0]
+    padded = np.zeros((len(conversations), max_turns, len(first)), first.dtype)
+    for row, own in zip(padded, summaries, strict=True):
+        row[: len(own)] = own
+    return {"turn_summaries": padded, "speakers": speaker_array(conversations, max_turns)}
