@@ -28,13 +28,10 @@ test-gpu: $(VENV)/.dev
 	$(BIN)/pip install -q -e ".[tensorrt]"
 	$(BIN)/pytest -m gpu
 
-# mypy does not follow pyproject.toml's folder mapping, so it reads an installed copy.
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	rm -rf build/lib build/typed
-	$(BIN)/pip install -q --no-deps --target build/typed .
-	cd build/typed && $(abspath $(BIN))/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p matcher
+	$(BIN)/mypy
 
 bench: $(VENV)/.dev
 	$(BIN)/pytest benchmarks --benchmark-columns=median,max,ops --benchmark-time-unit=ms $(ARGS)

@@ -15,11 +15,11 @@ from matcher.export.weights import round_to_stored
 from matcher.models import build_network
 from matcher.models.config import NetworkConfig
 from matcher.models.network import Network
-from matcher.runtime.devices import Device
 from matcher.runtime.engine import Engine
 from matcher.runtime.folder import STARTER, TOKENIZER, ModelFolder
-from matcher.runtime.tokens import TextTokenizer, pad_ids
-from matcher.runtime.workers import usable_cpus
+from matcher.runtime.graphs.devices import Device
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from matcher.runtime.threads.workers import usable_cpus
 
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 

@@ -12,6 +12,7 @@ from matcher import Matcher
 from matcher.cli.checks import print_verdicts
 from matcher.evaluation import speed
 from matcher.evaluation.workloads import CASES, generated_samples
+from matcher.runtime.matcher import engine_of
 
 BASELINE = Path(__file__).with_name("baseline.json")
 # Architecture, case, turns, candidates, requests.
@@ -25,7 +26,7 @@ WORKLOADS = [
 
 
 def slow_down(matcher: Matcher, share: float) -> None:
-    score = matcher._engine.score
+    score = engine_of(matcher).score
 
     def slower(jobs: list) -> list:
         start = time.perf_counter()
@@ -35,7 +36,7 @@ def slow_down(matcher: Matcher, share: float) -> None:
             pass
         return results
 
-    matcher._engine.score = slower
+    engine_of(matcher).score = slower
 
 
 def median_of_three(judge: Callable[[], speed.Verdict]) -> speed.Verdict:

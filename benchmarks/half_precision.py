@@ -9,11 +9,12 @@ from matcher.data.sources import Source
 from matcher.evaluation.ranking import metric_table, read_groups
 from matcher.export.precision import try_fp16
 from matcher.export.weights import load_network
-from matcher.runtime.plan import Job
+from matcher.runtime.graphs.jobs import Job
+from matcher.runtime.matcher import engine_of
 
 
 def main(test: Path, model: Path | None = None, groups: int = 1000) -> None:
-    engine, own = Matcher.load(model, device="cpu")._engine, read_groups(Source(test))[:groups]
+    engine, own = engine_of(Matcher.load(model, device="cpu")), read_groups(Source(test))[:groups]
     jobs = [Job(group.turns[-engine.manifest.max_turns :], group.candidates) for group in own]
     trial = try_fp16(load_network(engine.folder), engine.tokenizer, jobs)
     print(f"A logit moves by {trial.error:.3f} at most, and values stay {trial.headroom:.0f}× below overflow.")

@@ -14,6 +14,7 @@ from matcher.evaluation.ranking import metric_table, read_groups
 from matcher.export.weights import load_network
 from matcher.models.hybrid import PARTS
 from matcher.runtime.engine import Engine
+from matcher.runtime.matcher import engine_of
 from matcher.training.corpus import validation_corpus
 from matcher.training.validation import judge, part_scores
 
@@ -32,7 +33,7 @@ def hardened(engine: Engine, groups: list[Group]) -> list[Group]:
 
 def main(valid: Path, test: Path, model: Path | None = None) -> None:
     """Each subset of the scores is blended anew on VALID's random groups, and measured on TEST."""
-    engine = Matcher.load(model, device="cpu")._engine
+    engine = engine_of(Matcher.load(model, device="cpu"))
     network, groups = load_network(engine.folder), read_groups(Source(test))
     sets = read_groups(Source(valid)), groups, hardened(engine, groups)
     corpora = [validation_corpus(own, engine.tokenizer, engine.manifest.max_turns) for own in sets]

@@ -20,7 +20,8 @@ from matcher.evaluation.speed import measure, timed
 from matcher.evaluation.workloads import CASES, corpus_samples, generated_samples
 from matcher.export.stages import split_stages
 from matcher.export.weights import load_network
-from matcher.runtime.sessions import Sessions
+from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.matcher import engine_of
 
 
 def peak_gflops(side: int = 512) -> float:
@@ -37,7 +38,7 @@ def peak_gflops(side: int = 512) -> float:
 
 def flop_counter(matcher: Matcher) -> Callable[[Callable[[], object]], int]:
     """Counts a call's products and convolutions, padding included, by repeating its graph runs in PyTorch."""
-    stages = {stage.name: stage for stage in split_stages(load_network(matcher._engine.folder))}
+    stages = {stage.name: stage for stage in split_stages(load_network(engine_of(matcher).folder))}
 
     def count(call: Callable[[], object]) -> int:
         with patch.object(Sessions, "run", autospec=True, side_effect=Sessions.run) as runs:

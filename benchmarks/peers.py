@@ -21,14 +21,15 @@ from matcher.data.sampling import right_replies
 from matcher.data.sources import Source
 from matcher.evaluation import ranking, speed
 from matcher.evaluation.workloads import corpus_samples
-from matcher.runtime.messages import Turn
-from matcher.runtime.tfidf import TfIdf
+from matcher.runtime.matcher import engine_of
+from matcher.runtime.text.messages import Turn
+from matcher.runtime.text.tfidf import TfIdf
 from matcher.training.allocator import keep_freed_memory
-from matcher.training.team import Team
+from matcher.training.processes import Processes
 
 app = typer.Typer()
 CROSS_ENCODER = "cross-encoder/ms-marco-MiniLM-L6-v2"
-mixed_precision = Team(torch.device("cpu")).mixed_precision
+mixed_precision = Processes(torch.device("cpu")).mixed_precision
 
 
 def joined(turns: Sequence[Turn]) -> str:
@@ -111,7 +112,7 @@ def accuracy(
         record(out, name, recall=round(ranking.metric_table(own, scores)[:, 0].mean(), 3))
 
     for path in model or ():
-        keep(path.name, ranking.measure(Matcher.load(path)._engine, own).scores)
+        keep(path.name, ranking.measure(engine_of(Matcher.load(path)), own).scores)
     keep("TF-IDF", ranking.tfidf_scores(own))
     keep("MiniLM", encoder.scores(own))
     encoder.tune(data, minutes)

@@ -17,6 +17,7 @@ from matcher import Matcher, Pool
 from matcher.data.sources import Source
 from matcher.evaluation.speed import measure, timed
 from matcher.evaluation.workloads import corpus_samples, generated_samples
+from matcher.runtime.matcher import engine_of
 
 app = typer.Typer()
 
@@ -61,7 +62,7 @@ def use_pool(location: Path, corpus: Path) -> None:
     opening = timed(lambda: opened.append(Pool.open(location, matcher)))
     times = []
     for sample in samples * 3:
-        matcher._engine.cache.clear()
+        engine_of(matcher).cache.clear()
         times.append(1000 * timed(partial(opened[0].reply, sample.messages)))
     ratio = median(times) / measure(matcher, samples, "cold").p50_ms
     print(f"  opened in {opening:.2f} s; reply {median(times):.1f} ms, {ratio:.2f}× a cold ranking of 100; {peak()}")

@@ -13,6 +13,7 @@ from matcher.data.sources import Source
 from matcher.evaluation.metrics import confidence_interval
 from matcher.evaluation.ranking import by_context_length, means, measure, read_groups
 from matcher.models.config import ABLATIONS
+from matcher.runtime.matcher import engine_of
 from matcher.training import train
 
 
@@ -34,7 +35,7 @@ def run(folder: Path, options: dict, data: Path, valid: Path | None, test: Path,
         return result
     steps = train(data, folder / "model", valid=valid, minutes=minutes, resume=True, **options).steps
     with Matcher.load(folder / "model") as matcher:
-        outcomes = measure(matcher._engine, read_groups(Source(test)))
+        outcomes = measure(engine_of(matcher), read_groups(Source(test)))
     hits = outcomes.model[:, 0]
     lengths = {name: hits[rows].mean() for name, rows in by_context_length(outcomes.groups).items()}
     result = {"settings": settings, "steps": steps, "hits": hits.tolist(), "lengths": lengths} | means(outcomes.model)

@@ -8,6 +8,7 @@ import pytest
 
 from benchmarks.baselines import EagerSmn
 from matcher.evaluation.workloads import CASES, generated_samples
+from matcher.runtime.matcher import engine_of
 
 ARCHS = pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic", "dua"])
 
@@ -63,5 +64,6 @@ def test_throughput(benchmark, load, arch, device):
     matcher = load(arch, device)
     requests = [(sample.messages, sample.candidates) for sample in generated_samples(candidates=10)]
     assert (
-        len(benchmark.pedantic(lambda: matcher.rank_many(requests), setup=matcher._engine.cache.clear, rounds=10)) == 20
+        len(benchmark.pedantic(lambda: matcher.rank_many(requests), setup=engine_of(matcher).cache.clear, rounds=10))
+        == 20
     )

@@ -9,10 +9,10 @@ from typing import Any
 
 import onnx
 
-from matcher.runtime.devices import has_driver
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import WEIGHTS, ModelFolder, gpu_graphs
-from matcher.runtime.tiles import shape_profile
+from matcher.runtime.gpu.tiles import shape_profile
+from matcher.runtime.graphs.devices import has_driver
 
 
 def export_engines(folder: ModelFolder, out: Path) -> None:

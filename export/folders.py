@@ -13,7 +13,7 @@ from matcher.export.weights import StoredWeights, serialize
 from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, WEIGHTS, Manifest, ModelFolder, checksum
-from matcher.runtime.plan import Job
+from matcher.runtime.graphs.jobs import Job
 
 logger = logging.getLogger(__name__)
 

@@ -18,7 +18,7 @@ from matcher.export.weights import load_network
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import CARD, TOKENIZER, TRAINED_CHATS, ModelFolder
-from matcher.runtime.tokens import TextTokenizer, pad_ids
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
 logger = logging.getLogger(__name__)
 

@@ -7,13 +7,13 @@ import numpy as np
 import torch
 
 from matcher.models.network import Network
-from matcher.runtime.devices import Device
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import ModelError
 from matcher.runtime.folder import ModelFolder
-from matcher.runtime.messages import alternate
-from matcher.runtime.plan import Job, speaker_array
-from matcher.runtime.tokens import TextTokenizer, pad_ids
+from matcher.runtime.graphs.devices import Device
+from matcher.runtime.graphs.jobs import Job, speaker_array
+from matcher.runtime.text.messages import alternate
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
 TOLERANCE = {"fp32": 1e-4, "fp16": 0.25}
 

@@ -12,8 +12,8 @@ from matcher.export.parity import torch_scores
 from matcher.models.masking import NEVER
 from matcher.models.network import Network
 from matcher.runtime.errors import ModelError
-from matcher.runtime.plan import Job
-from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.graphs.jobs import Job
+from matcher.runtime.text.tokens import TextTokenizer
 
 _LEAST_HEADROOM = 4
 

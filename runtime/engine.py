@@ -1,4 +1,4 @@
-"""A loaded model: checked input in, scores and vectors out. `Matcher`, the pool and the server stand on this."""
+"""A loaded model: checked input in, scores and vectors out. The internal interface behind `Matcher`."""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -6,22 +6,24 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from matcher.runtime.cache import Cache, Counts
 from matcher.runtime.calibration import sigmoid
-from matcher.runtime.cpu_plan import CpuPlan
-from matcher.runtime.devices import Device, has_driver
+from matcher.runtime.cpu.plan import CpuPlan
 from matcher.runtime.errors import DeviceError, InputError, ModelError
 from matcher.runtime.folder import TOKENIZER, ModelFolder, bucketed_graphs, gpu_graphs
-from matcher.runtime.gpu_plan import GpuPlan
-from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
-from matcher.runtime.plan import Job, Plan, Scored, context_inputs
-from matcher.runtime.sessions import Sessions
-from matcher.runtime.tokens import WORD_BYTES, TextTokenizer
-from matcher.runtime.workers import Workers
+from matcher.runtime.gpu.plan import GpuPlan
+from matcher.runtime.graphs.cache import Cache, Counts
+from matcher.runtime.graphs.devices import Device, has_driver
+from matcher.runtime.graphs.jobs import Job, Plan, Scored, context_inputs
+from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
+from matcher.runtime.text.tokens import WORD_BYTES, TextTokenizer
+from matcher.runtime.threads.batcher import MAX_QUEUE, Batcher
+from matcher.runtime.threads.workers import Workers
 
 logger = logging.getLogger(__name__)
 
 CACHE_MB = 256
+MAX_BATCH = 512
 _WORDS_SHARE = 1 / 32  # of the caches' budget, for the tokenizer's known words
 _WAVE = 512  # texts and rows in flight at once, which bounds a call's memory
 
@@ -30,6 +32,8 @@ _WAVE = 512  # texts and rows in flight at once, which bounds a call's memory
 class Limits:
     candidates: int = MAX_CANDIDATES
     characters: int = MAX_CHARACTERS
+    batch: int = MAX_BATCH  # candidates after which a batch of waiting requests closes
+    queue: int = MAX_QUEUE
 
 
 class Engine:
@@ -50,6 +54,9 @@ class Engine:
         cache_mb *= 1 - _WORDS_SHARE
         self.counts = Counts()
         self._workers = Workers(threads)
+        self.batcher: Batcher[Job, Scored] = Batcher(
+            self.score, lambda job: len(job.candidates), self.limits.batch, self.limits.queue
+        )
         self._plan: Plan | None
         if device.kind == "cpu" and not tiled:
             self.cache = Cache(int(cache_mb * 2**20), self.counts)
@@ -104,15 +111,19 @@ class Engine:
         return Job(turns, texts)
 
     def cut(self, job: Job) -> list[Job]:
-        """A job in pieces that the plan takes."""
+        """A job as several, each with as many candidates as the plan takes."""
         size = self.plan.block_size
         return [Job(job.turns, job.candidates[start : start + size]) for start in range(0, len(job.candidates), size)]
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
-        pieces = [self.cut(job) for job in jobs]
-        waves = _waves([piece for own in pieces for piece in own])
+        cut_jobs = [self.cut(job) for job in jobs]
+        waves = _waves([part for parts in cut_jobs for part in parts])
         scored = (result for wave in waves for result in self.plan.score(wave))
-        return [join([next(scored) for _ in own]) for own in pieces]
+        return [join([next(scored) for _ in parts]) for parts in cut_jobs]
+
+    async def ascore(self, job: Job) -> Scored:
+        """Off the event loop, in a batch with other callers' jobs."""
+        return join(await self.batcher.ask(self.cut(job)))
 
     def warm(self) -> None:
         """Run a text of each bucket, so that no request pays for a first run."""
@@ -144,6 +155,7 @@ class Engine:
         return self._on_cpu[graph]
 
     def close(self) -> None:
+        self.batcher.close()
         self._plan, self._on_cpu = None, {}
         self._workers.close()
         self.cache.clear()

@@ -3,9 +3,9 @@
 import numpy as np
 
 from matcher.runtime.engine import Engine
-from matcher.runtime.plan import Job, speaker_array
+from matcher.runtime.graphs.jobs import Job, speaker_array
 from matcher.runtime.results import Explanation, TurnExplanation
-from matcher.runtime.tokens import pad_ids
+from matcher.runtime.text.tokens import pad_ids
 
 _PER_TURN = ("update_gates", "reset_gates", "turn_weights")
 

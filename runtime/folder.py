@@ -11,7 +11,7 @@ from typing import Any
 from matcher.runtime.errors import ModelError
 
 FORMAT_VERSION = 1
-STARTER = Path(__file__).with_name("starter")
+STARTER = Path(__file__).resolve().with_name("starter")
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
@@ -38,6 +38,7 @@ class Manifest:
     gpu_inputs: dict[str, dict[str, list[int | str]]]  # input shapes, for TensorRT's profiles
     files: dict[str, str]  # SHA-256 by name
     reply_piece: int = 0  # if set, a reply is matched in pieces of this length, and their matching vectors add up
+    meanings: bool = False  # whether a turn's vector was distilled from a sentence encoder
     pool_calibration: list[float] | None = None
     training: dict[str, Any] = field(default_factory=dict)
 

@@ -7,36 +7,24 @@ from typing import Self
 
 import numpy as np
 
-from matcher.runtime.batcher import MAX_QUEUE, Batcher
-from matcher.runtime.devices import GPU_MEMORY_MB
-from matcher.runtime.engine import CACHE_MB, Engine, Limits, join
+from matcher.runtime.checks import as_list, check_count, check_range, describe
+from matcher.runtime.engine import CACHE_MB, MAX_BATCH, Engine, Limits
 from matcher.runtime.errors import InputError
 from matcher.runtime.explain import explain
 from matcher.runtime.folder import STARTER, ModelFolder
-from matcher.runtime.messages import (
-    MAX_CANDIDATES,
-    MAX_CHARACTERS,
-    Messages,
-    as_list,
-    check_count,
-    check_range,
-    describe,
-)
-from matcher.runtime.plan import Job, Scored
+from matcher.runtime.graphs.devices import GPU_MEMORY_MB
+from matcher.runtime.graphs.jobs import Job, Scored
 from matcher.runtime.results import Explanation, Ranked
-from matcher.runtime.workers import usable_cpus
-
-MAX_BATCH = 512
+from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Messages
+from matcher.runtime.threads.batcher import MAX_QUEUE
+from matcher.runtime.threads.workers import usable_cpus
 
 
 class Matcher:
     """Scores replies to conversations. Make one with `Matcher.load`, and share it between threads."""
 
-    def __init__(self, engine: Engine, max_batch: int = MAX_BATCH, max_queue: int = MAX_QUEUE) -> None:
+    def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._batcher: Batcher[Job, Scored] = Batcher(
-            engine.score, lambda job: len(job.candidates), max_batch, max_queue
-        )
 
     @classmethod
     def load(
@@ -62,8 +50,8 @@ class Matcher:
         check_count(max_batch, "max_batch")
         check_count(max_queue, "max_queue")
         folder = ModelFolder.named(STARTER if path is None else Path(path))
-        engine = Engine.open(folder, device, gpu_memory_mb, threads, cache_mb, Limits(max_candidates, max_characters))
-        return cls(engine, max_batch, max_queue)
+        limits = Limits(max_candidates, max_characters, max_batch, max_queue)
+        return cls(Engine.open(folder, device, gpu_memory_mb, threads, cache_mb, limits))
 
     @property
     def device(self) -> str:
@@ -101,7 +89,7 @@ class Matcher:
     async def arank(self, messages: Messages, candidates: Sequence[str], *, top_k: int | None = None) -> list[Ranked]:
         """`rank` off the event loop, batched with other callers. A full queue raises `OverloadedError`."""
         job = self._read(messages, candidates, top_k)
-        return self._ranked(job, join(await self._batcher.ask(self._engine.cut(job))), top_k)
+        return self._ranked(job, await self._engine.ascore(job), top_k)
 
     def explain(self, messages: Messages, candidate: str) -> Explanation:
         """The similarity matrices, gates and turn weights behind one score."""
@@ -111,7 +99,6 @@ class Matcher:
 
     def close(self) -> None:
         """Finish the queued requests, then free threads, sessions and caches."""
-        self._batcher.close()
         self._engine.close()
 
     def __enter__(self) -> Self:
@@ -134,3 +121,8 @@ class Matcher:
         columns = order, scores, self._engine.probabilities(scores), scored.truncated[order]
         rows = zip(*(column.tolist() for column in columns), strict=True)
         return [Ranked(index, job.candidates[index], *rest) for index, *rest in rows]
+
+
+def engine_of(matcher: Matcher) -> Engine:
+    """For this package's own modules. It is a function so that `Matcher` shows only what is released."""
+    return matcher._engine  # noqa: SLF001

@@ -5,8 +5,10 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 from functools import cache
+from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 from matcher import Matcher
@@ -19,15 +21,22 @@ settings.load_profile("quick")
 
 @pytest.fixture(scope="session")
 def trained(tmp_path_factory):
-    """The folder of a tiny model of any architecture, really trained and exported, once for all tests."""
+    """The folder of a tiny model of any architecture, really trained and exported, once for all tests.
+
+    With MATCHER_TEST_MODELS set to a folder, the models are kept there between runs.
+    """
+    kept = Path(os.environ.get("MATCHER_TEST_MODELS") or tmp_path_factory.mktemp("models"))
 
     @cache
     def folder(arch="hybrid", ablation=None):
-        from matcher.training import train
+        out = kept / f"{arch}-{ablation}" / "model"
+        out.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(out.with_name("lock")):  # pytest's other process may want the same model
+            if not out.exists():
+                from matcher.training import train
 
-        out = tmp_path_factory.mktemp("models") / "model"
-        epochs = 1 if ablation else 6 if arch == "hybrid" else 16
-        train(make_chats(100), out, arch=arch, ablation=ablation, epochs=epochs, **TINY, **QUICK)
+                epochs = 1 if ablation else 6 if arch == "hybrid" else 16
+                train(make_chats(100), out, arch=arch, ablation=ablation, epochs=epochs, **TINY, **QUICK)
         return out
 
     return folder

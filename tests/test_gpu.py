@@ -10,7 +10,8 @@ from matcher import DeviceError, Matcher
 from matcher.evaluation.doctor import diagnose
 from matcher.export.parity import torch_scores
 from matcher.export.weights import load_network
-from matcher.runtime.devices import has_driver, installed_version
+from matcher.runtime.graphs.devices import has_driver, installed_version
+from matcher.runtime.matcher import engine_of
 from matcher.training import train
 from tests.chats import QUICK, TINY, make_chats, sentences
 
@@ -36,7 +37,7 @@ def test_training_on_cuda_exports_what_pytorch_scores_there(arch, tmp_path, monk
     result = train(make_chats(100), tmp_path / "model", arch=arch, epochs=16, **TINY, **QUICK | {"device": "cuda"})
     assert result.metrics["recall@1"] > 0.5
     monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    engine = Matcher.load(tmp_path / "model", device="cpu")._engine
+    engine = engine_of(Matcher.load(tmp_path / "model", device="cpu"))
     job = engine.read_job(sentences(4), sentences(20, seed=1))
     on_gpu = torch_scores(load_network(engine.folder).cuda(), engine.tokenizer, job)
     np.testing.assert_allclose(on_gpu, engine.score([job])[0].scores, atol=2e-3)

@@ -20,8 +20,8 @@ from matcher.data.sources import Source
 from matcher.evaluation.progress import progress_bar
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool import listing, upkeep
-from matcher.runtime.pool.pool import Pool, model_for, open_store
+from matcher.runtime.pool import listing, maintenance
+from matcher.runtime.pool.pool import Pool, backend_of, model_for, open_store
 
 logger = logging.getLogger(__name__)
 app = typer.Typer(help="Keep a pool of replies.", no_args_is_help=True, rich_markup_mode=None)
@@ -39,7 +39,7 @@ def open_pool(location: str, model: Path | None, device: str, create: bool = Fal
 @contextmanager
 def _showing_progress(pool: Pool, title: str) -> Iterator[None]:
     with progress_bar(title) as bar:
-        pool._progress = lambda done, total: bar(done / total, f"{done:,} of {total:,}")
+        backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} of {total:,}")
         yield
 
 
@@ -58,7 +58,7 @@ def add(
     contents = read_contents(data, layout(columns, roles, date_order))
     with open_pool(location, model, device, create=True) as pool:
         with _showing_progress(pool, "indexing"):
-            upkeep.load(pool, contents, min_count)
+            maintenance.load(pool, contents, min_count)
         print(
             f"Read {len(contents.replies):,} replies and {len(contents.chats):,} chats; the pool holds {len(pool):,}."
         )
@@ -129,7 +129,7 @@ def reindex(
         Pool(open_store(location, create=False), matcher) as pool,
     ):
         with _showing_progress(pool, "indexing"):
-            upkeep.reindex(pool, drop_others)
+            maintenance.reindex(pool, drop_others)
         print(f"{len(pool):,} replies are indexed for the model {matcher.fingerprint}.")
 
 
@@ -146,9 +146,9 @@ def calibrate(
     """Fit the pool's probabilities to chats that neither it nor the model has seen."""
     chats = Source(data, layout(columns, roles, date_order)).chats()
     with open_pool(location, model, device) as pool, _showing_progress(pool, "calibrating"):
-        if known := upkeep.known_chats(pool, chats):
+        if known := maintenance.known_chats(pool, chats):
             logger.warning("the pool holds %d chats with these ids, so its probabilities may come out too high", known)
-        upkeep.calibrate(pool, [example for chat in chats for example in chat.examples()])
+        maintenance.calibrate(pool, [example for chat in chats for example in chat.examples()])
     print(f"Calibrated on {len(chats):,} chats.")
 
 

@@ -7,12 +7,12 @@ from typing import Annotated, Literal
 
 from typer import Option
 
-from matcher.runtime.batcher import MAX_QUEUE
-from matcher.runtime.devices import GPU_MEMORY_MB
-from matcher.runtime.engine import CACHE_MB
-from matcher.runtime.matcher import MAX_BATCH, Matcher
-from matcher.runtime.messages import MAX_CANDIDATES, MAX_CHARACTERS
+from matcher.runtime.engine import CACHE_MB, MAX_BATCH
+from matcher.runtime.graphs.devices import GPU_MEMORY_MB
+from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool.pool import Pool, model_for
+from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS
+from matcher.runtime.threads.batcher import MAX_QUEUE
 
 
 def serve(

@@ -12,7 +12,7 @@ from matcher.data.lines import located
 from matcher.data.records import Group, is_label, read_label
 from matcher.data.tables import Header, read_rows
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import ASSISTANT, USER, Turn, alternate, read_texts
+from matcher.runtime.text.messages import ASSISTANT, USER, Turn, alternate, read_texts
 
 _Pair = tuple[tuple[Turn, ...], str, int]
 _TEST_GROUP = 10

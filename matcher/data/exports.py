@@ -9,9 +9,9 @@ from typing import NamedTuple
 from matcher.data.lines import located
 from matcher.data.tables import Header, column_name, read_rows
 from matcher.data.times import DATE_ORDERS, possible_orders, read_time
-from matcher.runtime.chats import Chat
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import ASSISTANT, MAX_CHARACTERS, SKIPPED_ROLES, SPEAKERS, USER, Turn, check_length
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import ASSISTANT, MAX_CHARACTERS, SKIPPED_ROLES, SPEAKERS, USER, Turn, check_length
 
 _CHATS = ("conversation", "conv", "chat", "dialogue", "dialog", "session", "thread", "ticket", "case")
 # The earlier name wins where a file has several.

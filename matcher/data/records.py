@@ -5,9 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from matcher.runtime.chats import Chat, read_chat
+from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import Turn, as_list, describe, read_conversation, read_texts
+from matcher.runtime.text.chats import Chat, read_chat
+from matcher.runtime.text.messages import Turn, read_conversation, read_texts
 
 
 @dataclass(frozen=True)

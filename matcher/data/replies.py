@@ -14,12 +14,12 @@ from matcher.data.json_files import read_json
 from matcher.data.lines import located
 from matcher.data.sources import is_json, peek
 from matcher.data.tables import Header, find_header, read_rows
-from matcher.runtime.chats import read_chat
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.choice import DEFAULT_WEIGHTS
 from matcher.runtime.pool.entries import NewReply, digest, read_history, read_id, read_reply
-from matcher.runtime.pool.upkeep import Contents
+from matcher.runtime.pool.maintenance import Contents
 from matcher.runtime.results import PoolEntry
+from matcher.runtime.text.chats import read_chat
 
 _TEXT = ("reply", "answer", "response", "cannedresponse", "replytext", "text", "replies", "answers", "content", "body")
 _QUESTIONS = re.compile(r"(example|sample|user)?(questions?|examples?|quer(y|ies))\d*")

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from matcher.data.records import Group, Record
-from matcher.runtime.chats import Chat
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import Turn
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import Turn
 
 GROUP_SIZE = 10
 

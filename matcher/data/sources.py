@@ -12,9 +12,9 @@ from matcher.data.json_files import read_json
 from matcher.data.lines import located, read_lines
 from matcher.data.records import Record, read_record
 from matcher.data.tables import HEAD_LINES, find_header
-from matcher.runtime.chats import Chat
+from matcher.runtime.checks import as_list
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import as_list
+from matcher.runtime.text.chats import Chat
 
 # A file, several files, or chats and groups as they would stand in a JSON Lines file.
 Data = str | os.PathLike[str] | Iterable[Any]

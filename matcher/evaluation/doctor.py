@@ -9,12 +9,12 @@ import numpy as np
 
 from matcher.evaluation.speed import measure
 from matcher.evaluation.workloads import CASES, generated_samples
-from matcher.runtime.devices import Device, has_driver, installed_version, package_conflict
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import gpu_graphs
-from matcher.runtime.matcher import Matcher
-from matcher.runtime.sessions import open_session
+from matcher.runtime.graphs.devices import Device, has_driver, installed_version, package_conflict
+from matcher.runtime.graphs.sessions import open_session
+from matcher.runtime.matcher import Matcher, engine_of
 
 _PACKAGES = (
     "reply-matcher",
@@ -59,8 +59,8 @@ def diagnose(model: Path | None, device: str) -> Diagnosis:
         return result
     with matcher:
         result.device = matcher.device
-        _check_placement(matcher._engine, result)
-        _check_parity(matcher._engine, result)
+        _check_placement(engine_of(matcher), result)
+        _check_parity(engine_of(matcher), result)
         samples = generated_samples()[:5]
         result.latency_ms = {case: measure(matcher, samples, case, rounds=2).p50_ms for case in CASES}
     return result

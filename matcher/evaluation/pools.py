@@ -7,12 +7,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from matcher.evaluation.metrics import calibration_error
-from matcher.runtime.chats import Chat
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool import upkeep
+from matcher.runtime.pool import maintenance
 from matcher.runtime.pool.choice import choose
 from matcher.runtime.pool.entries import digest
-from matcher.runtime.pool.pool import Pool
+from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
 
@@ -47,18 +47,18 @@ def first_replies(pool: Pool, chats: Sequence[Chat], strategy: str = "combined")
     (infinite if it was not found), and the first reply's probability."""
     rows = []
     examples = [example for chat in chats for example in chat.examples()]
-    for shortlist, reply in upkeep.shortlists(pool, examples, strategy=strategy):
+    for shortlist, reply in maintenance.shortlists(pool, examples, strategy=strategy):
         scores, probabilities = choose(shortlist.features, shortlist.weights)
         if (place := shortlist.place_of(reply)) is not None:
             places = place, np.argsort(-scores, kind="stable").tolist().index(place)
-        with pool._store.transaction() as db:
+        with backend_of(pool).store.transaction() as db:
             stored = bool(db.run("SELECT 1 FROM replies WHERE digest = ? LIMIT 1", digest(reply)))
         rows.append((stored, *((np.inf, np.inf) if place is None else places), probabilities.max(initial=0)))
     return np.array(rows, float).reshape(-1, 4)
 
 
 def measure_pool(pool: Pool, chats: Sequence[Chat], strategy: str, wanted_precision: float) -> PoolEvaluation:
-    if known := upkeep.known_chats(pool, chats):
+    if known := maintenance.known_chats(pool, chats):
         logger.warning("the pool holds %d chats with these ids, so its figures here may be too good", known)
     stored, retrieved, ranked, probabilities = first_replies(pool, chats, strategy).T
     if not stored.any():

@@ -11,12 +11,12 @@ from matcher.data.sampling import chat_key, right_replies, sample_groups
 from matcher.data.sources import Source
 from matcher.evaluation.metrics import METRICS, calibration_error, group_metrics, is_scorable
 from matcher.evaluation.progress import Report
-from matcher.runtime.chats import Chat
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import TRAINED_CHATS
-from matcher.runtime.plan import Job
-from matcher.runtime.tfidf import TfIdf
+from matcher.runtime.graphs.jobs import Job
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.tfidf import TfIdf
 
 logger = logging.getLogger(__name__)
 

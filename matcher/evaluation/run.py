@@ -12,10 +12,10 @@ from matcher.data.sources import Data, Source
 from matcher.evaluation.pools import PoolEvaluation, measure_pool
 from matcher.evaluation.progress import progress_bar
 from matcher.evaluation.ranking import means, measure, read_groups
+from matcher.runtime.checks import check_range
 from matcher.runtime.errors import InputError
-from matcher.runtime.matcher import Matcher
-from matcher.runtime.messages import check_range
-from matcher.runtime.pool.pool import Location, Pool, model_for
+from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.pool.pool import Location, Pool, backend_of, model_for
 from matcher.runtime.pool.retrieval import check_strategy
 
 
@@ -63,12 +63,12 @@ def evaluate(  # type: ignore[misc]
             model = stack.enter_context(Matcher.load(model_for(pool, model), device=device))
         if pool is not None:
             opened = stack.enter_context(Pool.open(pool, model, create=False))
-            opened._progress = lambda done, total: bar(done / total, f"{done:,} turns")
+            backend_of(opened).progress = lambda done, total: bar(done / total, f"{done:,} turns")
             return measure_pool(opened, source.chats(), strategy, precision)
-        outcomes = measure(model._engine, read_groups(source, model._engine, seed), bar)
+        outcomes = measure(engine_of(model), read_groups(source, engine_of(model), seed), bar)
     if report:
         from matcher.reports.evaluation import write_report
 
-        write_report(outcomes, model._engine.manifest, Path(report))
+        write_report(outcomes, engine_of(model).manifest, Path(report))
     metrics, baseline = means(outcomes.model), means(outcomes.baseline)
     return Evaluation(len(outcomes.groups), outcomes.skipped, metrics, baseline, outcomes.calibration_error)

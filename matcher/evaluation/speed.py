@@ -11,7 +11,7 @@ import numpy as np
 
 from matcher.evaluation.workloads import Sample
 from matcher.runtime.errors import InputError
-from matcher.runtime.matcher import Matcher
+from matcher.runtime.matcher import Matcher, engine_of
 
 FORMAT_VERSION = 1
 TOLERANCE = 0.15
@@ -58,7 +58,7 @@ def timed(call: Callable[[], object]) -> float:
 
 
 def measure(matcher: Matcher, samples: Sequence[Sample], case: str, rounds: int = 5) -> Figures:
-    counts, work = matcher._engine.counts, np.zeros(4)
+    counts, work = engine_of(matcher).counts, np.zeros(4)
     for sample in samples:  # this pass also warms everything up
         call, before = sample.prepare(matcher, case), astuple(counts)
         call()

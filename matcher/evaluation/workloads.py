@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from matcher.data.records import Group, Record
 from matcher.runtime.errors import InputError
-from matcher.runtime.matcher import Matcher
-from matcher.runtime.messages import ASSISTANT
+from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.text.messages import ASSISTANT
 
 CASES = ("cold", "warm", "next turn")
 SAMPLES = 20
@@ -33,7 +33,7 @@ class Sample:
 
     def prepare(self, matcher: Matcher, case: str) -> Callable[[], object]:
         """Bring the caches to the state that `case` names, and return the call to time."""
-        matcher._engine.cache.clear()
+        engine_of(matcher).cache.clear()
         if case == "warm":
             matcher.score(["hello"], self.candidates)
         elif case == "next turn":

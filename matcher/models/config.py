@@ -3,8 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
+from matcher.runtime.checks import check_count
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import check_count
 
 _SMN_ABLATIONS = ("only-m1", "only-m2", "replace-m", "replace-a")
 ABLATIONS = {

@@ -6,7 +6,7 @@ from typing import Any
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import well_formed
+from matcher.runtime.text.messages import well_formed
 
 _templates = Environment(
     loader=PackageLoader("matcher.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True

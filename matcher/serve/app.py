@@ -10,17 +10,17 @@ from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
+from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError, MatcherError, OverloadedError
-from matcher.runtime.matcher import Matcher
-from matcher.runtime.messages import check_count, check_range
-from matcher.runtime.pool.pool import Pool
-from matcher.serve.guard import Guard
+from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.serve.metrics import Metrics
+from matcher.serve.middleware import RequestMiddleware
 from matcher.serve.pool_routes import add_pool_routes
 from matcher.serve.ranking_routes import add_ranking_routes
 from matcher.serve.rerank_routes import add_rerank_routes
+from matcher.serve.schemas import Problem, answer, problem
 from matcher.serve.service import Service
-from matcher.serve.wire import Problem, answer, problem
 
 _STATIC = Path(__file__).with_name("static")
 
@@ -40,9 +40,9 @@ def create_app(
     check_range(timeout, "timeout", 0.001)
     if api_key is not None and not api_key.strip():
         raise InputError("the API key is empty; set a real one, or none at all")
-    matcher = matcher or (pool._matcher if pool is not None else Matcher.load())
+    matcher = matcher or (backend_of(pool).matcher if pool is not None else Matcher.load())
     # Here and not at startup, since a mounted app gets no startup event.
-    matcher._engine.warm()
+    engine_of(matcher).warm()
     service, metrics = Service(matcher, pool, max_candidates, api_key is not None), Metrics(matcher)
 
     app = FastAPI(
@@ -72,7 +72,14 @@ def create_app(
     app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in (MatcherError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain_error)
-    app.add_middleware(Guard, metrics, api_key and api_key.strip(), max_body_bytes, matcher._batcher.max_queue, timeout)
+    app.add_middleware(
+        RequestMiddleware,
+        metrics,
+        api_key and api_key.strip(),
+        max_body_bytes,
+        engine_of(matcher).batcher.max_queue,
+        timeout,
+    )
     return app
 
 

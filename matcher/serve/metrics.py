@@ -6,7 +6,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessColl
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
-from matcher.runtime.matcher import Matcher
+from matcher.runtime.matcher import Matcher, engine_of
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
 _REFUSALS = {401: "unauthorized", 408: "slow_client", 413: "too_large", 429: "overloaded", 504: "deadline"}
@@ -24,7 +24,7 @@ class Metrics(Collector):
         sizes = Histogram(
             "matcher_batch_size", "Requests in a batch", buckets=(1, 2, 4, 8, 16, 32, 64), registry=self._registry
         )
-        matcher._batcher.on_batch = sizes.observe
+        engine_of(matcher).batcher.on_batch = sizes.observe
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
 
@@ -34,8 +34,10 @@ class Metrics(Collector):
             self._refusals.labels(_REFUSALS[status]).inc()
 
     def collect(self) -> Iterator[Metric]:
-        matcher, engine = self._matcher, self._matcher._engine
-        yield GaugeMetricFamily("matcher_queue_depth", "Requests waiting to be ranked", matcher._batcher.depth)
+        matcher, engine = self._matcher, engine_of(self._matcher)
+        yield GaugeMetricFamily(
+            "matcher_queue_depth", "Requests waiting to be ranked", engine_of(matcher).batcher.depth
+        )
         yield GaugeMetricFamily("matcher_cache_bytes", "Bytes that the caches hold", engine.cache.size)
         yield CounterMetricFamily("matcher_cache_hits", "Cache lookups that hit", engine.counts.cache_hits)
         yield CounterMetricFamily("matcher_cache_misses", "Cache lookups that missed", engine.counts.cache_misses)

@@ -5,9 +5,9 @@ from typing import Annotated, Any
 from fastapi import FastAPI, HTTPException, Query, Response
 
 from matcher.runtime.pool import listing
-from matcher.runtime.pool.pool import Pool
+from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.serve.schemas import AddRequest, RepliesPage, answer
 from matcher.serve.service import Service
-from matcher.serve.wire import AddRequest, RepliesPage, answer
 
 
 def add_pool_routes(app: FastAPI, service: Service) -> None:
@@ -21,7 +21,7 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
         after: Annotated[int, Query(ge=0, lt=2**53)] = 0, limit: Annotated[int, Query(ge=1, le=1000)] = 100
     ) -> Response:
         """A page of replies, in the order that they were added."""
-        with editable()._store.transaction() as db:
+        with backend_of(editable()).store.transaction() as db:
             found = listing.page(db, after, limit + 1)
         keys = list(found)[:limit]
         return answer({"results": [found[key] for key in keys], "next": keys[-1] if len(found) > limit else None})

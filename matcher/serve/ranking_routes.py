@@ -5,9 +5,9 @@ from typing import Any
 
 from fastapi import FastAPI, Response
 
-from matcher.runtime.batcher import Batcher, call_queue
+from matcher.runtime.threads.batcher import Batcher, call_queue
+from matcher.serve.schemas import ExplainRequest, RankAnswer, RankRequest, ReplyAnswer, ReplyRequest, answer
 from matcher.serve.service import Service
-from matcher.serve.wire import ExplainRequest, RankAnswer, RankRequest, ReplyAnswer, ReplyRequest, answer
 
 _MOST_EXPLANATIONS_WAITING = 16
 

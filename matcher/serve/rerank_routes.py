@@ -7,10 +7,10 @@ from typing import Any
 from fastapi import FastAPI, Response
 from pydantic import BaseModel, Field, SkipValidation
 
+from matcher.runtime.checks import as_list, check_count, describe
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import as_list, check_count, describe
+from matcher.serve.schemas import answer
 from matcher.serve.service import Service
-from matcher.serve.wire import answer
 
 _SPEAKER = re.compile(r"^[ \t]*(user|assistant):", re.IGNORECASE | re.MULTILINE)
 

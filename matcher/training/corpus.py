@@ -9,9 +9,9 @@ import numpy as np
 
 from matcher.data.records import Group, Record
 from matcher.data.sampling import chat_key
-from matcher.runtime.chats import Chat
-from matcher.runtime.messages import ASSISTANT, USER, Turn
-from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import ASSISTANT, USER, Turn
+from matcher.runtime.text.tokens import TextTokenizer
 
 
 @dataclass(frozen=True)

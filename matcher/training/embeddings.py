@@ -11,7 +11,7 @@ import torch
 
 from matcher.models.encoders import EMBEDDING_STD, GruEncoder
 from matcher.runtime.errors import InputError
-from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.corpus import Corpus
 from matcher.training.pretrained import load_pretrained
 

@@ -17,16 +17,16 @@ from matcher.export.publishing import publish
 from matcher.export.weights import round_to_stored
 from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
-from matcher.runtime.chats import Chat
-from matcher.runtime.devices import Device
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import ModelFolder
+from matcher.runtime.graphs.devices import Device
+from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.plan import Job
-from matcher.runtime.pool import upkeep
+from matcher.runtime.pool import maintenance
 from matcher.runtime.pool.pool import Pool
-from matcher.runtime.workers import usable_cpus
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.card import model_card
 from matcher.training.checkpoint import Checkpoint
 from matcher.training.corpus import Corpus
@@ -72,5 +72,5 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> list[float] | None:
         suppress(InputError),  # too few replies recur
     ):
         pool.add_chats(chats)
-        return upkeep.calibrate(pool, held_out, _POOL_TURNS // share)
+        return maintenance.calibrate(pool, held_out, _POOL_TURNS // share)
     return None

@@ -14,9 +14,9 @@ from torch.nn import functional as F
 from matcher.models.hybrid import Hybrid
 from matcher.models.masking import NEVER
 from matcher.models.network import Encoded
+from matcher.training.batches import Batch, EncodedTexts, make_batch, match_rows
 from matcher.training.corpus import Corpus
-from matcher.training.recipe import Recipe
-from matcher.training.staged import Bank, Batch, make_batch, match_rows
+from matcher.training.settings import Settings
 
 _ALONE = 0.3
 _HARD, _RANDOM = 3, 1
@@ -30,21 +30,21 @@ _TRUST = 0.7
 
 
 class HybridLoss(nn.Module):
-    def __init__(self, network: Hybrid, corpus: Corpus, recipe: Recipe) -> None:
+    def __init__(self, network: Hybrid, corpus: Corpus, settings: Settings) -> None:
         super().__init__()
-        self.network, self.corpus, self.recipe = network, corpus, recipe
+        self.network, self.corpus, self.settings = network, corpus, settings
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int, progress: float) -> Tensor:
         network = self.network
         due = progress >= _MATCHING_STARTS and step % _MATCHING_EVERY == 0
         sequential = due and network.config.ablation != "no-sequential"
         owners, places = self.corpus.rows(examples)
-        if self.recipe.negatives == "sampled":
+        if self.settings.negatives == "sampled":
             owners, places = np.arange(len(examples)), self.corpus.starts[examples]
         batch = make_batch(network, self.corpus, examples, owners, self.corpus.candidates[places])
-        bank, in_turns, in_replies = self._encode(batch, sequential)
-        contexts = network.context(batch.gather(bank.turn_summaries, batch.contexts), batch.tensor(batch.speakers))
-        replies = batch.gather(bank.reply_summaries, batch.candidates)
+        encoded, in_turns, in_replies = self._encode(batch, sequential)
+        contexts = network.context(batch.gather(encoded.turn_summaries, batch.contexts), batch.tensor(batch.speakers))
+        replies = batch.gather(encoded.reply_summaries, batch.candidates)
         conversations = network.unpack(contexts)
 
         shared = overlap_matrix(batch, in_turns, in_replies)  # [texts, rows]
@@ -68,12 +68,12 @@ class HybridLoss(nn.Module):
         known = logits.detach()[batch.tensor(chosen)]
         rows = _right_then_wrong(known.cpu().numpy(), right[chosen], batch.candidates, rng)
         picked = replace(batch, owners=np.repeat(chosen, rows.shape[1]), candidates=batch.candidates[rows.ravel()])
-        matches = match_rows(network, bank, picked)
+        matches = match_rows(network, encoded, picked)
         parts = network.parts(matches, batch.gather(replies, rows.ravel()), contexts, batch.tensor(picked.owners))
         total = _TRUST * known.gather(1, batch.tensor(rows)) + parts[:, 2].reshape(rows.shape)
         return loss + F.cross_entropy(total, batch.tensor(np.zeros(len(rows))))
 
-    def _encode(self, batch: Batch, sequential: bool) -> tuple[Bank, list[Tensor], list[Tensor]]:
+    def _encode(self, batch: Batch, sequential: bool) -> tuple[EncodedTexts, list[Tensor], list[Tensor]]:
         parts, in_turns, in_replies = [], [], []
         for ids in batch.ids:
             tokens = self.network.encoder(ids)
@@ -83,7 +83,7 @@ class HybridLoss(nn.Module):
             in_turn, in_reply = self.network.alignment.weights(ids, tokens)
             in_turns.append(in_turn)
             in_replies.append(in_reply[..., :2])
-        return Bank(parts), in_turns, in_replies
+        return EncodedTexts(parts), in_turns, in_replies
 
     def _usable(self, examples: np.ndarray, batch: Batch, right: np.ndarray, labelled_wrong: np.ndarray) -> np.ndarray:
         """Which rows each example is ranked against: its right reply, and the same role's replies in other chats."""

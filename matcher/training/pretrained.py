@@ -8,7 +8,7 @@ from torch import Tensor
 
 from matcher.models.encoders import TransformerEncoder
 from matcher.runtime.errors import ModelError
-from matcher.runtime.tokens import TextTokenizer, pad_ids
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
 
 @dataclass(frozen=True)

@@ -14,15 +14,15 @@ from matcher.data.sources import Data, Source
 from matcher.evaluation.progress import progress_bar
 from matcher.export.publishing import check_destination
 from matcher.runtime.errors import InputError
-from matcher.runtime.workers import usable_cpus
-from matcher.training import origin
+from matcher.runtime.threads.workers import usable_cpus
+from matcher.training import start as starts
 from matcher.training.allocator import keep_freed_memory
 from matcher.training.checkpoint import Checkpoint, checkpoint_path, load_checkpoint
 from matcher.training.corpus import training_corpus, validation_corpus
 from matcher.training.finish import finish
-from matcher.training.recipe import Recipe
+from matcher.training.processes import join_processes
+from matcher.training.settings import Settings
 from matcher.training.split import split_data
-from matcher.training.team import join_team
 from matcher.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
@@ -88,21 +88,21 @@ def train(
         "maps": maps,
     }
     shape = {name: value for name, value in given.items() if value is not None}
-    starts = {"encoder": encoder, "init": init, "embeddings": embeddings}
-    if len(chosen := [name for name, value in starts.items() if value]) > 1:
+    origins = {"encoder": encoder, "init": init, "embeddings": embeddings}
+    if len(chosen := [name for name, value in origins.items() if value]) > 1:
         raise InputError(f"--{chosen[0]} and --{chosen[1]} both say where the weights start; choose one")
     if encoder and arch not in (None, "hybrid"):
         raise InputError(f"--encoder is for the hybrid architecture, not for {arch}; drop one of the two")
-    recipe = Recipe(
+    settings = Settings(
         loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs, bool(init or embeddings)
     )
-    config = None if init or resume else origin.configure(shape)
+    config = None if init or resume else starts.configure(shape)
     check_destination(out)
     path = checkpoint_path(out)
 
     keep_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
-    with join_team(device) as team:
+    with join_processes(device) as processes:
         source = Source(data, layout)
         split = split_data(source, None if valid is None else Source(valid, layout), seed)
         dropout = (0.2 if split.replies < _SMALL_DATA else 0.05) if dropout is None else dropout
@@ -111,19 +111,19 @@ def train(
         if resumed:
             if resumed.data != split.signature():
                 raise InputError(f"{path} was made from other data or another seed; train without --resume")
-            start = origin.from_checkpoint(resumed, shape, dropout)
+            start = starts.from_checkpoint(resumed, shape, dropout)
             logger.info("resuming from step %d, after %.0f s", resumed.progress.step, resumed.progress.seconds)
         elif init:
-            start = origin.from_folder(os.fspath(init), shape, dropout)
+            start = starts.from_folder(os.fspath(init), shape, dropout)
         elif encoder:
-            start = origin.from_encoder(config or origin.configure(shape), encoder, dropout)
+            start = starts.from_encoder(config or starts.configure(shape), encoder, dropout)
         else:
-            start = origin.from_scratch(config or origin.configure(shape), split.sample, dropout)
+            start = starts.from_scratch(config or starts.configure(shape), split.sample, dropout)
         if resume and not resumed:
             logger.warning("there is no checkpoint at %s, so training starts from the beginning", path)
 
         config, tokenizer = start.network.config, start.tokenizer
-        recipe = recipe.settled(config, dropout)
+        settings = settings.settled(config, dropout)
         parts = [
             (split.training_records(part), size < _SMALL_DATA and config.arch == "hybrid")
             for part, size in zip(source.parts(), split.sizes, strict=True)
@@ -134,17 +134,17 @@ def train(
         validation = validation_corpus(split.groups, tokenizer, config.max_turns)
         logger.info(
             "%s on %s: %d chats, %d replies, %d validation groups; %.1f%% of messages are cut to %d tokens",
-            *(config.arch, team.device, len(split.trained_on), split.replies, len(validation)),
+            *(config.arch, processes.device, len(split.trained_on), split.replies, len(validation)),
             *(100 * corpus.share_cut, config.max_tokens),
         )
         start.adapt(corpus, os.fspath(embeddings) if embeddings else None, seed)
         chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.trained_on, "<u8"))
         run = resumed or Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes())
-        with progress_bar("training", progress and team.leads) as bar:
-            best = Trainer(start.network, corpus, validation, recipe, team, run, path).run(bar)
+        with progress_bar("training", progress and processes.leads) as bar:
+            best = Trainer(start.network, corpus, validation, settings, processes, run, path).run(bar)
 
     metrics: dict[str, float] = {}
-    if team.leads:
+    if processes.leads:
         logger.info("exporting to %s", out)
         facts = {
             "data": source.names,
@@ -153,7 +153,7 @@ def train(
             "share_cut": corpus.share_cut,
             "steps": run.progress.step,
             "seconds": round(run.progress.seconds, 1),
-            "settings": asdict(recipe) | {name: Path(value).name for name, value in starts.items() if value},
+            "settings": asdict(settings) | {name: Path(value).name for name, value in origins.items() if value},
         }
         metrics = finish(best, run, split, validation, facts, out)
     return TrainingResult(out, metrics, run.progress.step, run.progress.seconds)

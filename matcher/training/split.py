@@ -10,9 +10,9 @@ from matcher.data.records import Group, Record
 from matcher.data.sampling import chat_key, right_replies, sample_groups
 from matcher.data.sources import Source
 from matcher.evaluation.metrics import is_scorable
-from matcher.runtime.chats import Chat
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import well_formed
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import well_formed
 
 MIN_CHATS = 8
 _VALIDATION_GROUPS = 1500

@@ -20,8 +20,8 @@ from matcher.training.corpus import Corpus
 from matcher.training.hybrid_loss import HybridLoss
 from matcher.training.optimizer import Optimizer
 from matcher.training.paper_loss import PaperLoss
-from matcher.training.recipe import Recipe
-from matcher.training.team import Team
+from matcher.training.processes import Processes
+from matcher.training.settings import Settings
 from matcher.training.validation import judge, part_scores
 
 logger = logging.getLogger(__name__)
@@ -35,21 +35,28 @@ class Trainer:
     """Validation and the result use a running average of the weights, which is steadier than the weights."""
 
     def __init__(
-        self, network: Network, corpus: Corpus, valid: Corpus, recipe: Recipe, team: Team, start: Checkpoint, path: Path
+        self,
+        network: Network,
+        corpus: Corpus,
+        valid: Corpus,
+        settings: Settings,
+        processes: Processes,
+        start: Checkpoint,
+        path: Path,
     ) -> None:
-        self.network = network.to(team.device)
-        self.corpus, self.valid, self.recipe, self.team = corpus, valid, recipe, team
+        self.network = network.to(processes.device)
+        self.corpus, self.valid, self.settings, self.processes = corpus, valid, settings, processes
         self.start, self.progress, self.path = start, start.progress, path
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
-        self.optimizer = Optimizer(self.network, recipe.pretrained_embeddings)
+        self.optimizer = Optimizer(self.network, settings.pretrained_embeddings)
         if isinstance(network, Hybrid):
-            self.loss = team.share_gradients(HybridLoss(network, corpus, recipe))
+            self.loss = processes.share_gradients(HybridLoss(network, corpus, settings))
         else:
-            self.loss = team.share_gradients(PaperLoss(network, corpus, recipe))
-        takes_lone_negatives = recipe.negatives == "given" and not isinstance(network, Hybrid)
+            self.loss = processes.share_gradients(PaperLoss(network, corpus, settings))
+        takes_lone_negatives = settings.negatives == "given" and not isinstance(network, Hybrid)
         self.examples = np.flatnonzero(takes_lone_negatives | (corpus.replies >= 0))
-        self.batches_per_epoch = max(1, len(self.examples) // max(recipe.batch_size or 0, 2 * team.size))
+        self.batches_per_epoch = max(1, len(self.examples) // max(settings.batch_size or 0, 2 * processes.size))
         self._validation_seconds = 0.0
         if start.tensors:
             self._restore(start)
@@ -65,15 +72,15 @@ class Trainer:
             if state.batch == len(batches):
                 state.epoch, state.batch = state.epoch + 1, 0
                 batches = self._batches()
-            state.seconds = self.team.agree(time.monotonic() - began)
+            state.seconds = self.processes.agree(time.monotonic() - began)
             report(self._spent() or None, f"epoch {state.epoch + 1}, loss {loss:.3f}")
             finished = self._finished()
             if finished or self._validation_due(state.step - checked_step, state.seconds - checked_at):
                 self._validate()
-                now = self.team.agree(time.monotonic() - began)
+                now = self.processes.agree(time.monotonic() - began)
                 self._validation_seconds, state.seconds = now - state.seconds, now
                 checked_step, checked_at = state.step, now
-                if finished or state.setbacks >= self.recipe.patience:
+                if finished or state.setbacks >= self.settings.patience:
                     self.average.load_state_dict(self.best)
                     return self.average
 
@@ -82,26 +89,29 @@ class Trainer:
 
         A batch keeps to one file: replies on another file's subject would be too easy to learn from.
         """
-        rng = np.random.default_rng([self.recipe.seed, self.progress.epoch])
+        rng = np.random.default_rng([self.settings.seed, self.progress.epoch])
         keys = [rng.permutation(own.max() + 1)[own[self.examples]] for own in (self.corpus.chats, self.corpus.parts)]
         batches = np.array_split(self.examples[np.lexsort(keys)], self.batches_per_epoch)
-        return [np.array_split(batches[at], self.team.size)[self.team.rank] for at in rng.permutation(len(batches))]
+        return [
+            np.array_split(batches[at], self.processes.size)[self.processes.rank]
+            for at in rng.permutation(len(batches))
+        ]
 
     def _step(self, examples: np.ndarray) -> float:
         state = self.progress
-        rng = np.random.default_rng([self.recipe.seed, state.step, self.team.rank, 1])
+        rng = np.random.default_rng([self.settings.seed, state.step, self.processes.rank, 1])
         torch.manual_seed(int(rng.integers(2**62)))
         rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._spent()))
         self.network.train()
-        with self.team.mixed_precision():
+        with self.processes.mixed_precision():
             loss = self.loss(examples, rng, state.step, max(self._spent(), state.step / self.batches_per_epoch / 4))
         if not torch.isfinite(loss):
             raise InputError(f"training diverged at step {state.step}; lower the learning rate")
         self.network.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
-        with self.team.mixed_precision():
-            self.optimizer.step(self.recipe.learning_rate * rate)
+        with self.processes.mixed_precision():
+            self.optimizer.step(self.settings.learning_rate * rate)
         state.step, state.batch = state.step + 1, state.batch + 1
         with torch.no_grad():
             for averaged, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
@@ -111,36 +121,36 @@ class Trainer:
 
     def _spent(self) -> float:
         """The share of the budget that is used; 0 if there is none."""
-        state, recipe = self.progress, self.recipe
-        by_time = (state.seconds + self._validation_seconds) / (60 * recipe.minutes) if recipe.minutes else 0
-        by_epochs = (state.epoch + state.batch / self.batches_per_epoch) / recipe.epochs if recipe.epochs else 0
+        state, settings = self.progress, self.settings
+        by_time = (state.seconds + self._validation_seconds) / (60 * settings.minutes) if settings.minutes else 0
+        by_epochs = (state.epoch + state.batch / self.batches_per_epoch) / settings.epochs if settings.epochs else 0
         return min(1.0, max(by_time, by_epochs))
 
     def _finished(self) -> bool:
         return self._spent() >= 1
 
     def _validation_due(self, steps: int, seconds: float) -> bool:
-        if seconds < 6 * self._validation_seconds and self.recipe.minutes:
+        if seconds < 6 * self._validation_seconds and self.settings.minutes:
             return False
-        on_the_clock = self.recipe.minutes is not None and seconds >= min(300, 60 * self.recipe.minutes / 5)
+        on_the_clock = self.settings.minutes is not None and seconds >= min(300, 60 * self.settings.minutes / 5)
         return on_the_clock or steps >= min(max(self.batches_per_epoch, 20), 1000)
 
     def _validate(self) -> None:
         state = self.progress
         # The first validation finds how many groups the budget has time for, and the later ones keep to those.
-        limited = self.recipe.minutes if state.best_loss is None else None
-        with self.team.mixed_precision():
+        limited = self.settings.minutes if state.best_loss is None else None
+        with self.processes.mixed_precision():
             seconds = max(_LEAST_VALIDATION_SECONDS, 60 * limited * _VALIDATION_SHARE) if limited else math.inf
             parts = part_scores(self.average, self.valid.head(state.validated), seconds)
         scored = int(np.searchsorted(self.valid.starts, len(parts)))
         result = judge(parts, self.valid.head(scored))
-        state.validated = int(self.team.agree(scored))
-        loss = self.team.agree(result.loss)
+        state.validated = int(self.processes.agree(scored))
+        loss = self.processes.agree(result.loss)
         if state.best_loss is None or loss < state.best_loss:
             state.best_loss, state.setbacks, self.best = loss, 0, _snapshot(self.average)
         else:
             state.setbacks, state.slowdown = state.setbacks + 1, state.slowdown * 0.6
-        if self.team.leads:
+        if self.processes.leads:
             logger.info(
                 "step %d, %.0f s: validation loss %.4f, recall@1 %.3f",
                 state.step,

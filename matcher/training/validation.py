@@ -13,8 +13,8 @@ from matcher.evaluation.metrics import group_metrics
 from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.calibration import fit_logistic
+from matcher.training.batches import make_batch, stage_inputs
 from matcher.training.corpus import Corpus
-from matcher.training.staged import make_batch, stage_inputs
 
 
 @dataclass(frozen=True)

@@ -6,17 +6,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
+from matcher.runtime.checks import as_list, check_count, describe
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import (
-    MAX_CHARACTERS,
-    as_list,
-    check_count,
-    check_length,
-    describe,
-    read_texts,
-    well_formed,
-)
 from matcher.runtime.results import PoolEntry
+from matcher.runtime.text.messages import MAX_CHARACTERS, check_length, read_texts, well_formed
 
 MAX_ID = 200
 _KEYS = {"id", "text", "questions", "metadata", "count", "min_chats", "history"}

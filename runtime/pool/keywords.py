@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from matcher.runtime.messages import Turn
 from matcher.runtime.pool.store import Filter, Transaction
-from matcher.runtime.tfidf import idf, words
+from matcher.runtime.text.messages import Turn
+from matcher.runtime.text.tfidf import idf, words
 
 _EARLIER_TERMS = 5
 _MOST_TERMS = 200  # of one message in a query

@@ -3,11 +3,11 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from matcher.runtime.chats import Chat, read_chat
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, Use, digest, read_id, storable
 from matcher.runtime.pool.store import Transaction
 from matcher.runtime.pool.writer import Writer
+from matcher.runtime.text.chats import Chat, read_chat
 
 
 def read_chats(chats: Iterable[object]) -> dict[str, Chat]:

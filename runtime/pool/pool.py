@@ -2,22 +2,22 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 from typing import Any, Self
 
-from matcher.runtime.batcher import Batcher, call_queue
+from matcher.runtime.checks import as_list, check_count, describe
 from matcher.runtime.errors import InputError, PoolError
-from matcher.runtime.matcher import Matcher
-from matcher.runtime.messages import Messages, as_list, check_count, describe
+from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool import listing, mining
+from matcher.runtime.pool.backend import PoolBackend
 from matcher.runtime.pool.entries import NewReply, read_id, read_ids, read_reply
-from matcher.runtime.pool.retrieval import Request, Retriever
+from matcher.runtime.pool.retrieval import Request
 from matcher.runtime.pool.sqlite import SqliteStore
-from matcher.runtime.pool.store import Store, Transaction, VectorIndex
-from matcher.runtime.pool.vectors import MemoryIndex
-from matcher.runtime.pool.writer import Progress, Writer
+from matcher.runtime.pool.store import Store
 from matcher.runtime.results import PoolEntry, Reply
+from matcher.runtime.text.messages import Messages
+from matcher.runtime.threads.batcher import Batcher, call_queue
 
 Location = str | os.PathLike[str]
 
@@ -52,18 +52,9 @@ class Pool:
     """Replies to choose from. Make one with `Pool.open`, and share it between threads."""
 
     def __init__(self, store: Store, matcher: Matcher) -> None:
-        self._store, self._matcher, self._engine = store, matcher, matcher._engine
-        index: VectorIndex
-        if isinstance(store, SqliteStore):
-            index = MemoryIndex(self._engine)
-        else:
-            from matcher.runtime.pool.postgres import HnswIndex
-
-            index = HnswIndex()
-        self._retriever = Retriever(store, index, self._engine)
+        self._backend = PoolBackend(store, matcher)
         # Its own queue, so that a database that hangs does not hold up ranking.
-        self._queue: Batcher[Callable[[], list[Reply]], list[Reply]] = call_queue(matcher._batcher.max_queue)
-        self._progress: Progress = lambda done, total: None
+        self._queue: Batcher[Callable[[], list[Reply]], list[Reply]] = call_queue(engine_of(matcher).batcher.max_queue)
 
     @classmethod
     def open(cls, location: Location, matcher: Matcher, *, create: bool = True) -> Self:
@@ -72,8 +63,9 @@ class Pool:
             raise InputError(f"a pool needs a loaded Matcher, not {describe(matcher)}")
         pool = cls(open_store(location, create), matcher)
         try:
-            with pool._store.transaction() as db:
-                pool._retriever.view(db)
+            backend = backend_of(pool)
+            with backend.store.transaction() as db:
+                backend.retriever.view(db)
         except BaseException:
             pool.close()
             raise
@@ -87,7 +79,7 @@ class Pool:
                 checked.append(read_reply(reply))
             except InputError as error:
                 raise InputError(f"replies[{position}]: {error}") from None
-        with self._writing() as (_, writer):
+        with self._backend.writing() as (_, writer):
             writer.put(list({reply.id: reply for reply in checked}.values()))
         return [reply.id for reply in checked]
 
@@ -95,25 +87,25 @@ class Pool:
         """Add every assistant turn that at least `min_count` chats have used, with what it answered."""
         check_count(min_count, "min_count")
         named = mining.read_chats(as_list(chats, "chats", "chats"))
-        with self._writing() as (db, writer):
+        with self._backend.writing() as (db, writer):
             mining.add_chats(db, writer, named, min_count)
 
     def remove(self, ids: Iterable[str]) -> int:
         """Returns how many of the replies were there."""
         checked = read_ids(ids, "ids")
-        with self._writing() as (_, writer):
+        with self._backend.writing() as (_, writer):
             return writer.remove(checked)
 
     def remove_chats(self, ids: Iterable[str]) -> int:
         """Erase all that these chats brought. Returns how many of them were there."""
         checked = read_ids(ids, "ids")
-        with self._writing() as (_, writer):
+        with self._backend.writing() as (_, writer):
             found = writer.forget_chats(checked)
-        self._store.scrub()
+        self._backend.store.scrub()
         return found
 
     def get(self, id: str) -> PoolEntry | None:
-        with self._store.transaction() as db:
+        with self._backend.store.transaction() as db:
             return next(iter(listing.entries(db, "id = ?", read_id(id)).values()), None)
 
     def reply(
@@ -128,7 +120,7 @@ class Pool:
         strategy: str = "combined",
     ) -> list[Reply]:
         """The best replies, best first; none if none fits."""
-        turns = self._engine.read_turns(messages)
+        turns = self._backend.engine.read_turns(messages)
         return self._answer(Request.read(turns, top_k, min_probability, where, exclude_ids, exclude_sent, strategy))
 
     async def areply(
@@ -143,20 +135,20 @@ class Pool:
         strategy: str = "combined",
     ) -> list[Reply]:
         """`reply` off the event loop. A full queue raises `OverloadedError`."""
-        turns = self._engine.read_turns(messages)
+        turns = self._backend.engine.read_turns(messages)
         request = Request.read(turns, top_k, min_probability, where, exclude_ids, exclude_sent, strategy)
         return (await self._queue.ask([lambda: self._answer(request)]))[0]
 
     def close(self) -> None:
         """The Matcher stays open."""
         self._queue.close()
-        self._store.close()
+        self._backend.store.close()
 
     def __len__(self) -> int:
-        return listing.count(self._store)
+        return listing.count(self._backend.store)
 
     def __iter__(self) -> Iterator[PoolEntry]:
-        return listing.all_entries(self._store)
+        return listing.all_entries(self._backend.store)
 
     def __contains__(self, id: str) -> bool:
         return self.get(id) is not None
@@ -168,14 +160,12 @@ class Pool:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Pool {self._store.name}>"
+        return f"<Pool {self._backend.store.name}>"
 
     def _answer(self, request: Request) -> list[Reply]:
-        return self._retriever.shortlist(request).replies(request.top_k, request.min_probability)
+        return self._backend.retriever.shortlist(request).replies(request.top_k, request.min_probability)
 
-    @contextmanager
-    def _writing(self) -> Iterator[tuple[Transaction, Writer]]:
-        with self._store.transaction(write=True) as db:
-            writer = Writer(self._store, db, self._engine, self._progress)
-            yield db, writer
-            writer.finish()
+
+def backend_of(pool: Pool) -> PoolBackend:
+    """For this package's own modules. It is a function so that `Pool` shows only what is released."""
+    return pool._backend  # noqa: SLF001

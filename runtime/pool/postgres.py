@@ -13,8 +13,8 @@ from pgvector.psycopg import register_vector
 from psycopg.conninfo import conninfo_to_dict
 
 from matcher.runtime.errors import PoolError
-from matcher.runtime.forks import reset_after_fork
 from matcher.runtime.pool.store import FORMAT_VERSION, SCHEMA, Filter, Transaction, View, check_version
+from matcher.runtime.threads.forks import reset_after_fork
 
 _NAMESPACE = "matcher"
 _WRITER_LOCK = 0x4D544348

@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from matcher.runtime.checks import check_count, check_range, describe
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import InputError, PoolError
-from matcher.runtime.forks import reset_after_fork
-from matcher.runtime.messages import ASSISTANT, Turn, check_count, check_range, describe
-from matcher.runtime.plan import Job
+from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.pool.choice import CANNED_WEIGHTS, DEFAULT_WEIGHTS, Features, choose, none_features
 from matcher.runtime.pool.entries import digest, read_ids, read_metadata, tags_of
 from matcher.runtime.pool.keywords import Query
 from matcher.runtime.pool.store import QUESTION, Filter, Priors, Store, Transaction, VectorIndex, View, settings
 from matcher.runtime.results import Reply
+from matcher.runtime.text.messages import ASSISTANT, Turn
+from matcher.runtime.threads.forks import reset_after_fork
 
 STRATEGIES = ("combined", "keywords")
 MAX_TOP_K = 1000

@@ -6,8 +6,8 @@ import pytest
 from matcher import InputError
 from matcher.data.exports import Layout
 from matcher.data.sources import Source
-from matcher.runtime.chats import Chat
-from matcher.runtime.messages import Turn
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import Turn
 
 CHATS = [
     Chat((Turn(1, "Hi, I need help"), Turn(2, 'Say "more"')), "a"),

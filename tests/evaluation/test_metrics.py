@@ -11,6 +11,7 @@ from matcher.data.sampling import right_replies, sample_groups
 from matcher.data.sources import Source
 from matcher.evaluation import evaluate
 from matcher.evaluation.metrics import calibration_error, confidence_interval, group_metrics
+from matcher.runtime.matcher import engine_of
 from tests.chats import make_chats
 
 
@@ -35,8 +36,10 @@ def test_metrics_are_the_mean_over_all_orders_of_ties(group):
 
 
 def test_a_constant_model_scores_as_chance(matcher, monkeypatch):
-    score = matcher._engine.score
-    monkeypatch.setattr(matcher._engine, "score", lambda jobs: [s._replace(scores=0 * s.scores) for s in score(jobs)])
+    score = engine_of(matcher).score
+    monkeypatch.setattr(
+        engine_of(matcher), "score", lambda jobs: [s._replace(scores=0 * s.scores) for s in score(jobs)]
+    )
     groups = [{"messages": ["hi"], "candidates": list("abcdefghij"), "labels": [1] + [0] * 9}]
     result = evaluate(groups, model=matcher)
     assert (result.metrics["recall@1"], result.metrics["r2@1"], result.baseline["recall@1"]) == (0.1, 0.5, 0.1)

@@ -12,7 +12,8 @@ from matcher.export.parity import check_folder
 from matcher.export.precision import try_fp16
 from matcher.export.weights import load_network
 from matcher.runtime.folder import ModelFolder
-from matcher.runtime.tokens import pad_ids
+from matcher.runtime.matcher import engine_of
+from matcher.runtime.text.tokens import pad_ids
 from tests.chats import sentences
 from tests.export.cuda_kernels import missing_kernels
 from tests.variants import VARIANTS
@@ -71,7 +72,7 @@ def test_exporting_again_changes_no_score(model, matcher, tmp_path, cli):
 def test_the_single_graph_runs_in_plain_onnx_runtime(trained, arch, tmp_path, cli):
     cli("export", trained(arch), "--format", "single", "--out", tmp_path / "one.onnx")
     loaded, messages, replies = Matcher.load(trained(arch)), sentences(3), sentences(2, seed=1)
-    turns, ids = ([loaded._engine.tokenizer.ids(text)[0] for text in texts] for texts in (messages, replies))
+    turns, ids = ([engine_of(loaded).tokenizer.ids(text)[0] for text in texts] for texts in (messages, replies))
     context = np.stack([pad_ids([*turns, []], 20), pad_ids([[], *turns], 20)])  # padded on either side
     session = onnxruntime.InferenceSession(tmp_path / "one.onnx", providers=["CPUExecutionProvider"])
     (logits,) = session.run(["logit"], {"context": context, "reply": pad_ids(ids, 20)})
@@ -93,7 +94,7 @@ def test_fp16_stays_close_and_has_cuda_kernels(trained, arch):
 
 def test_fp16_is_refused_near_overflow(trained):
     loaded = Matcher.load(trained("smn-last"))
-    network = load_network(loaded._engine.folder)
+    network = load_network(engine_of(loaded).folder)
     network.encoder.embedding.weight.data *= 300
     with pytest.raises(ModelError, match="too near fp16's limit"):
-        try_fp16(network, loaded._engine.tokenizer, [loaded._engine.read_job("refund", ["refund"])])
+        try_fp16(network, engine_of(loaded).tokenizer, [engine_of(loaded).read_job("refund", ["refund"])])

@@ -4,7 +4,7 @@ import threading
 import pytest
 
 from matcher import MatcherError, OverloadedError
-from matcher.runtime.batcher import Batcher
+from matcher.runtime.threads.batcher import Batcher
 from tests.chats import sentences
 
 

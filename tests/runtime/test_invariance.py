@@ -14,10 +14,11 @@ from tokenizers import Tokenizer
 from matcher import DeviceError, Matcher
 from matcher.export.parity import torch_scores
 from matcher.export.weights import load_network
-from matcher.runtime.devices import Device
 from matcher.runtime.engine import Engine
 from matcher.runtime.folder import ModelFolder
-from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.graphs.devices import Device
+from matcher.runtime.matcher import engine_of
+from matcher.runtime.text.tokens import TextTokenizer
 from tests.chats import sentences
 
 TEXTS = st.sampled_from(sentences(40)) | st.text(max_size=12)
@@ -32,14 +33,14 @@ def pair(request, trained):
 @given(messages=st.lists(TEXTS, min_size=1, max_size=6), candidates=st.lists(TEXTS, min_size=1, max_size=12))
 def test_buckets_and_caches_give_what_full_padding_gives(pair, messages, candidates):
     loaded, network = pair
-    expected = torch_scores(network, loaded._engine.tokenizer, loaded._engine.read_job(messages, candidates))
+    expected = torch_scores(network, engine_of(loaded).tokenizer, engine_of(loaded).read_job(messages, candidates))
     for _ in ("perhaps cached", "cached"):
         np.testing.assert_allclose(loaded.score(messages, candidates), expected, atol=1e-4)
 
 
 @given(text=st.text(st.characters(codec="ascii") | st.sampled_from(" e.'"), max_size=40) | TEXTS)
 def test_kept_words_give_the_ids_of_the_whole_text(pair, text):
-    definition = pair[0]._engine.tokenizer.definition
+    definition = engine_of(pair[0]).tokenizer.definition
     whole = Tokenizer.from_str(definition)
     whole.encode_special_tokens = True
     assert TextTokenizer(definition, 1000).ids(text) == (whole.encode(text, add_special_tokens=False).ids, False)
@@ -50,7 +51,7 @@ def test_a_candidate_scores_alike_alone_among_many_and_twice(pair):
     messages, others = sentences(3, seed=1), sentences(500, seed=2)
     ranked = loaded.rank(messages, ["We open at nine.", *others, "We open at nine."])
     copies = [result for result in ranked if result.index in (0, 501)]
-    alone = Matcher(Engine(loaded._engine.folder, Device(), cache_mb=0)).score(messages, ["We open at nine."])[0]
+    alone = Matcher(Engine(engine_of(loaded).folder, Device(), cache_mb=0)).score(messages, ["We open at nine."])[0]
     assert [result.score for result in copies] == pytest.approx([alone, alone], abs=1e-4)
 
 
@@ -59,7 +60,7 @@ def test_shared_batches_and_the_gpu_plan_give_the_same_scores(pair):
     shared = sentences(140, seed=3)
     lists = [shared, [], *(sentences(n, seed=n) for n in (1, 3, 4, 16, 17)), shared[:2] * 2, *[shared[:20]] * 9]
     requests = [(sentences(1 + at % 5, seed=at), candidates) for at, candidates in enumerate(lists)]
-    tiled = Matcher(Engine(loaded._engine.folder, Device(), tiled=True))
+    tiled = Matcher(Engine(engine_of(loaded).folder, Device(), tiled=True))
     for batched in (loaded.rank_many(requests), tiled.rank_many(requests)):
         for request, ranked in zip(requests, batched, strict=True):
             alone = {result.index: result for result in loaded.rank(*request)}
@@ -111,7 +112,7 @@ def test_a_forked_child_scores(model):
     context = multiprocessing.get_context("fork")
     results = context.Queue()
     child = context.Process(target=lambda: results.put(asyncio.run(loaded.arank(*request))), daemon=True)
-    with loaded._engine.cache._lock:  # as if another thread were in the cache just then
+    with engine_of(loaded).cache._lock:  # as if another thread were in the cache just then
         child.start()
     assert [r.score for r in results.get(timeout=60)] == pytest.approx(
         [r.score for r in loaded.rank(*request)], abs=1e-4
@@ -120,7 +121,7 @@ def test_a_forked_child_scores(model):
 
 def test_a_next_turn_matches_only_its_new_messages(model):
     loaded, candidates = Matcher.load(model), [f"reply {number}" for number in range(50)]
-    counts = loaded._engine.counts
+    counts = engine_of(loaded).counts
     loaded.score(["a", "b", "c", "d"], candidates)
     first = counts.cells
     loaded.score(["a", "b", "c", "d", "e", "f"], candidates)
@@ -134,5 +135,5 @@ def test_distinct_texts_stay_within_the_cache_budget(model):
         loaded.score([f"question {start}"], [f"reply {number}" for number in range(start, start + 500)])
     held = tracemalloc.get_traced_memory()[0]
     tracemalloc.stop()
-    assert 2**20 < loaded._engine.cache.size <= 4 * 2**20
+    assert 2**20 < engine_of(loaded).cache.size <= 4 * 2**20
     assert held < 5 * 2**20

@@ -7,10 +7,10 @@ import onnxruntime
 import pytest
 
 from matcher import DeviceError, Matcher, ModelError
-from matcher.runtime import devices
-from matcher.runtime.devices import Device, has_driver
 from matcher.runtime.folder import STARTER, read_manifest
-from matcher.runtime.workers import usable_cpus
+from matcher.runtime.graphs import devices
+from matcher.runtime.graphs.devices import Device, has_driver
+from matcher.runtime.threads.workers import usable_cpus
 
 without_gpu = pytest.mark.skipif(has_driver(), reason="this machine has an NVIDIA driver")
 

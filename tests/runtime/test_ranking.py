@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from matcher import InputError, Matcher, ModelError
+from matcher.runtime.matcher import engine_of
 from tests.chats import sentences
 
 ASK = ["can I get a refund"]
@@ -115,7 +116,7 @@ def test_only_the_newest_turns_are_read(matcher):
 
 
 def test_order_follows_the_logit_when_probabilities_are_both_one(matcher, monkeypatch):
-    monkeypatch.setattr(matcher._engine, "probabilities", np.ones_like)
+    monkeypatch.setattr(engine_of(matcher), "probabilities", np.ones_like)
     assert matcher.rank(ASK, REPLIES)[0].index == 1
 
 

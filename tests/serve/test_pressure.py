@@ -7,6 +7,7 @@ import threading
 import pytest
 
 from matcher import InputError, Matcher
+from matcher.runtime.matcher import engine_of
 from matcher.serve import create_app
 
 
@@ -14,14 +15,14 @@ class Stuck:
     def __init__(self, model, **options):
         self.matcher = Matcher.load(model, max_queue=4)
         self.app, self.seen, self.released = create_app(self.matcher, **options), [], threading.Event()
-        self.matcher._batcher._run = self.run
+        engine_of(self.matcher).batcher._run = self.run
 
     def run(self, jobs):
         self.seen += [job.turns[0].text for job in jobs]
         assert self.released.wait(30)
         if any(job.turns[0].text == "poison" for job in jobs):
             raise InputError("poisoned")
-        return self.matcher._engine.score(jobs)
+        return engine_of(self.matcher).score(jobs)
 
     async def post(self, text, hang_up=None, chunks=None):
         body = json.dumps({"messages": text, "candidates": ["a"]}).encode()
@@ -47,7 +48,7 @@ class Stuck:
         async with asyncio.timeout(30):
             for request in requests:
                 tasks.append(asyncio.create_task(request))
-                while len(self.seen) + self.matcher._batcher.depth < len(tasks) or not self.seen:
+                while len(self.seen) + engine_of(self.matcher).batcher.depth < len(tasks) or not self.seen:
                     await asyncio.sleep(0.001)
         return tasks
 

@@ -8,10 +8,10 @@ from matcher.data.sources import Source
 from matcher.export.weights import load_network
 from matcher.models.alignment import overlap
 from matcher.runtime.folder import TOKENIZER, ModelFolder
-from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.text.tokens import TextTokenizer
+from matcher.training.batches import make_batch, stage_inputs
 from matcher.training.corpus import training_corpus
 from matcher.training.hybrid_loss import HybridLoss, overlap_matrix
-from matcher.training.staged import make_batch, stage_inputs
 from tests.chats import sentences
 
 

@@ -6,8 +6,9 @@ import sys
 import pytest
 
 from matcher import InputError, Matcher, Pool, PoolEntry, PoolError
-from matcher.runtime.chats import read_chat
-from matcher.runtime.pool import upkeep
+from matcher.runtime.pool import maintenance
+from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.text.chats import read_chat
 from tests.chats import make_chats
 
 REFUND = {
@@ -130,8 +131,9 @@ def test_a_kill_during_add_leaves_all_or_nothing(pool, location, model):
     code = """
 import os, sys
 from matcher import Matcher, Pool
+from matcher.runtime.pool.pool import backend_of
 pool = Pool.open(sys.argv[1], Matcher.load(sys.argv[2]))
-pool._progress = lambda done, total: done > 1000 and os.kill(os.getpid(), 9)
+backend_of(pool).progress = lambda done, total: done > 1000 and os.kill(os.getpid(), 9)
 pool.add([f"reply {number}" for number in range(3000)])
 """
     assert subprocess.run([sys.executable, "-c", code, location, model]).returncode == -signal.SIGKILL
@@ -143,7 +145,9 @@ def test_an_export_moves_to_another_store_with_nothing_lost(location, model, mat
     with Pool.open(tmp_path / "first.db", matcher) as first:
         first.add([REFUND, {"id": "=1+1", "text": "=SUM(A1)\n退款"}])
         first.add_chats(make_chats(40), min_count=2)
-        upkeep.calibrate(first, [example for chat in make_chats(30, seed=1) for example in read_chat(chat).examples()])
+        maintenance.calibrate(
+            first, [example for chat in make_chats(30, seed=1) for example in read_chat(chat).examples()]
+        )
         expected = first.reply("can I get a refund")
     exported = cli("pool", "export", tmp_path / "first.db").out
     assert '"waiting"' in exported and '"calibration"' in exported
@@ -173,7 +177,7 @@ def test_other_files_are_refused_and_left_alone(tmp_path, matcher):
 
 
 def test_a_newer_format_is_refused_by_its_version(pool, location, matcher):
-    with pool._store.transaction(write=True) as db:
+    with backend_of(pool).store.transaction(write=True) as db:
         db.run("UPDATE settings SET value = 7 WHERE name = 'format_version'")
     with pytest.raises(PoolError, match="format 7"):
         Pool.open(location, matcher)

@@ -6,10 +6,11 @@ import numpy as np
 import pytest
 
 from matcher import InputError, Matcher, Pool
-from matcher.runtime.messages import alternate
 from matcher.runtime.pool.choice import DEFAULT_WEIGHTS, Features, choose, fit_weights
 from matcher.runtime.pool.keywords import Query
+from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.retrieval import Request
+from matcher.runtime.text.messages import alternate
 from tests.chats import TOPICS, make_chats
 
 
@@ -37,7 +38,7 @@ def test_a_model_without_vectors_replies_too(location, trained, arch, strategy):
 
 def test_the_papers_query_adds_five_rare_words_of_earlier_turns(pool):
     pool.add(["alpha bravo delta golf kilo lima common", "common final", "common lima", "common kilo lima"])
-    with pool._store.transaction() as db:
+    with backend_of(pool).store.transaction() as db:
         query = Query.build(db, alternate(["common lima kilo golf unheard", "delta bravo alpha", "final"]), documents=4)
     assert set(query.holding) == {"final", "alpha", "bravo", "delta", "golf", "kilo"}
 
@@ -130,7 +131,7 @@ def test_threads_coroutines_and_forked_children_reply_while_a_writer_works(mined
 def test_a_shortlist_marks_replies_sent_before_and_those_mined_once(pool):
     pool.add_chats([["hi", "Hello."], ["hey", "Hello."], ["yo", "Sup?"]])
     pool.add(["Welcome."])
-    shortlist = pool._retriever.shortlist(Request(alternate(["hi", "Hello.", "hi again"])))
+    shortlist = backend_of(pool).retriever.shortlist(Request(alternate(["hi", "Hello.", "hi again"])))
     marks = {row[1]: own[4:].tolist() for row, own in zip(shortlist.rows, shortlist.features.replies, strict=True)}
     assert marks == {"Hello.": [1, 0], "Sup?": [0, 1], "Welcome.": [0, 0]}
 

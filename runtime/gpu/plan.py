@@ -8,14 +8,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from matcher.runtime.cache import Cache, Counts
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import Manifest
-from matcher.runtime.messages import USER, Turn
-from matcher.runtime.plan import Job, Scored, speaker_array
-from matcher.runtime.sessions import Sessions
-from matcher.runtime.tiles import Tiles
-from matcher.runtime.tokens import TextTokenizer, pad_ids
+from matcher.runtime.gpu.tiles import Tiles
+from matcher.runtime.graphs.cache import Cache, Counts
+from matcher.runtime.graphs.jobs import Job, Scored, speaker_array
+from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.text.messages import USER, Turn
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
 
 class _Resident(NamedTuple):

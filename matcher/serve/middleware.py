@@ -12,7 +12,7 @@ from fastapi import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from matcher.serve.metrics import Metrics
-from matcher.serve.wire import problem
+from matcher.serve.schemas import problem
 
 logger = logging.getLogger("matcher.requests")
 
@@ -62,7 +62,7 @@ class _Exchange:
             deadline.reschedule(0)  # cancels the handler, and with it the queued work
 
 
-class Guard:
+class RequestMiddleware:
     def __init__(
         self, app: ASGIApp, metrics: Metrics, api_key: str | None, max_body_bytes: int, max_open: int, timeout: float
     ) -> None:

@@ -3,15 +3,15 @@
 from dataclasses import dataclass, replace
 
 from matcher.models.config import NetworkConfig
+from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import check_count, check_range
 
 LOSSES = ("listwise", "cross-entropy")
 NEGATIVES = ("sampled", "given")
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Settings:
     loss: str
     negatives: str
     batch_size: int | None
@@ -39,7 +39,7 @@ class Recipe:
         if self.dropout is not None:
             check_range(self.dropout, "dropout", 0, 0.9)
 
-    def settled(self, config: NetworkConfig, dropout: float) -> "Recipe":
+    def settled(self, config: NetworkConfig, dropout: float) -> "Settings":
         """With the defaults that depend on the network. Dear examples get small batches, to leave enough steps."""
         if config.arch == "hybrid" and self.loss != "listwise":
             raise InputError("the hybrid ranks against its whole batch, so its loss is listwise; drop --loss")

@@ -13,9 +13,9 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from matcher.runtime.errors import MatcherError, OverloadedError
-from matcher.runtime.forks import reset_after_fork
+from matcher.runtime.threads.forks import reset_after_fork
 
-Piece = TypeVar("Piece")
+Part = TypeVar("Part")
 Result = TypeVar("Result")
 
 MAX_QUEUE = 256
@@ -24,23 +24,23 @@ _IDLE_SECONDS = 5
 
 
 @dataclass
-class _Request(Generic[Piece, Result]):
-    pieces: Sequence[Piece]
+class _Request(Generic[Part, Result]):
+    parts: Sequence[Part]
     results: list[Result] = field(default_factory=list)
     future: Future[list[Result]] = field(default_factory=Future)
 
     @property
-    def next_piece(self) -> Piece:
-        return self.pieces[len(self.results)]
+    def next_part(self) -> Part:
+        return self.parts[len(self.results)]
 
 
-class Batcher(Generic[Piece, Result]):
-    """A request is a list of pieces. A batch takes one piece of each, so small requests pass a huge one."""
+class Batcher(Generic[Part, Result]):
+    """A request is a list of parts. A batch takes one part of each, so small requests pass a huge one."""
 
     def __init__(
         self,
-        run: Callable[[list[Piece]], list[Result]],
-        cost: Callable[[Piece], int],
+        run: Callable[[list[Part]], list[Result]],
+        cost: Callable[[Part], int],
         budget: int,
         max_queue: int = MAX_QUEUE,
     ) -> None:
@@ -52,17 +52,17 @@ class Batcher(Generic[Piece, Result]):
 
     def after_fork(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: deque[_Request[Piece, Result]] = deque()
+        self._waiting: deque[_Request[Part, Result]] = deque()
         self._worker: threading.Thread | None = None
 
     @property
     def depth(self) -> int:
         return len(self._waiting)
 
-    def submit(self, pieces: Sequence[Piece]) -> Future[list[Result]]:
-        """Cancelling the future drops the pieces that have not started."""
-        request: _Request[Piece, Result] = _Request(pieces)
-        if not pieces:
+    def submit(self, parts: Sequence[Part]) -> Future[list[Result]]:
+        """Cancelling the future drops the parts that have not started."""
+        request: _Request[Part, Result] = _Request(parts)
+        if not parts:
             request.future.set_result([])
             return request.future
         with self._changed:
@@ -79,8 +79,8 @@ class Batcher(Generic[Piece, Result]):
             self._changed.notify()
         return request.future
 
-    async def ask(self, pieces: Sequence[Piece]) -> list[Result]:
-        return await asyncio.wrap_future(self.submit(pieces))
+    async def ask(self, parts: Sequence[Part]) -> list[Result]:
+        return await asyncio.wrap_future(self.submit(parts))
 
     def close(self) -> None:
         """Finish what was accepted, and take no more."""
@@ -95,8 +95,8 @@ class Batcher(Generic[Piece, Result]):
             self.on_batch(len(batch))
             self._serve(batch)
 
-    def _take(self) -> list[_Request[Piece, Result]]:
-        batch: list[_Request[Piece, Result]] = []
+    def _take(self) -> list[_Request[Part, Result]]:
+        batch: list[_Request[Part, Result]] = []
         with self._changed:
             while not batch:
                 self._changed.wait_for(lambda: self._waiting or self._closed, _IDLE_SECONDS)
@@ -108,12 +108,12 @@ class Batcher(Generic[Piece, Result]):
                     request = self._waiting.popleft()
                     if not request.future.cancelled():
                         batch.append(request)
-                        spent += self._cost(request.next_piece)
+                        spent += self._cost(request.next_part)
         return batch
 
-    def _serve(self, batch: list[_Request[Piece, Result]]) -> None:
+    def _serve(self, batch: list[_Request[Part, Result]]) -> None:
         try:
-            served = list(zip(batch, self._run([request.next_piece for request in batch]), strict=True))
+            served = list(zip(batch, self._run([request.next_part for request in batch]), strict=True))
         except BaseException as error:  # a panic in a Rust library is no Exception, and its caller must hear of it
             if len(batch) > 1:
                 for request in batch:  # find the culprit, and spare its neighbours
@@ -124,7 +124,7 @@ class Batcher(Generic[Piece, Result]):
             return
         for request, result in served:
             request.results.append(result)
-            if len(request.results) < len(request.pieces):
+            if len(request.results) < len(request.parts):
                 with self._changed:
                     self._waiting.append(request)
             else:
@@ -133,5 +133,5 @@ class Batcher(Generic[Piece, Result]):
 
 
 def call_queue(max_queue: int) -> Batcher[Callable[[], Result], Result]:
-    """The same bounded queue, for work that has nothing to share: each piece is a function to call."""
+    """The same bounded queue, for work that has nothing to share: each part is a function to call."""
     return Batcher(lambda calls: [call() for call in calls], lambda call: 1, 1, max_queue)

@@ -14,7 +14,7 @@ from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, ModelFolder
-from matcher.runtime.tokens import TextTokenizer
+from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
 from matcher.training.corpus import Corpus
 from matcher.training.embeddings import start_embeddings
@@ -26,7 +26,7 @@ _HYBRID_SIZES: dict[str, Any] = {"embedding_size": 128, "hidden_size": 128, "mat
 
 
 @dataclass(frozen=True)
-class Origin:
+class Start:
     network: Network
     tokenizer: TextTokenizer
     is_new: bool
@@ -47,36 +47,36 @@ def configure(shape: dict[str, Any]) -> NetworkConfig:
     return NetworkConfig(**(_HYBRID_SIZES if shape.get("arch", "hybrid") == "hybrid" else {}) | shape)
 
 
-def from_scratch(config: NetworkConfig, texts: list[str], dropout: float) -> Origin:
+def from_scratch(config: NetworkConfig, texts: list[str], dropout: float) -> Start:
     tokenizer = TextTokenizer(learn_tokenizer(texts, config.vocabulary_size), config.max_tokens)
-    return Origin(build_network(replace(config, vocabulary_size=tokenizer.vocabulary_size), dropout), tokenizer, True)
+    return Start(build_network(replace(config, vocabulary_size=tokenizer.vocabulary_size), dropout), tokenizer, True)
 
 
-def from_encoder(config: NetworkConfig, name: str, dropout: float) -> Origin:
+def from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
     pretrained = load_pretrained(name, config.max_tokens)
     tokenizer = TextTokenizer(pretrained.tokenizer, config.max_tokens)
     config = replace(config, vocabulary_size=tokenizer.vocabulary_size, transformer=pretrained.settings)
     network = build_network(config, dropout)
     assert isinstance(network.encoder, TransformerEncoder)
     pretrained.load_into(network.encoder)
-    return Origin(network, tokenizer, True)
+    return Start(network, tokenizer, True)
 
 
-def from_folder(location: str, shape: dict[str, Any], dropout: float) -> Origin:
+def from_folder(location: str, shape: dict[str, Any], dropout: float) -> Start:
     folder = ModelFolder.named(Path(location))
     network = load_network(folder, dropout)
     _check_shape(shape, network.config, "--init")
     if isinstance(network, Hybrid):
         network.blend.fill_(1)
     tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), network.config.max_tokens)
-    return Origin(network, tokenizer, False, folder.files[TRAINED_CHATS])
+    return Start(network, tokenizer, False, folder.files[TRAINED_CHATS])
 
 
-def from_checkpoint(checkpoint: Checkpoint, shape: dict[str, Any], dropout: float) -> Origin:
+def from_checkpoint(checkpoint: Checkpoint, shape: dict[str, Any], dropout: float) -> Start:
     # A learned vocabulary may have come out smaller than was asked.
     _check_shape({k: v for k, v in shape.items() if k != "vocabulary_size"}, checkpoint.config, "--resume")
     tokenizer = TextTokenizer(checkpoint.tokenizer, checkpoint.config.max_tokens)
-    return Origin(build_network(checkpoint.config, dropout), tokenizer, False, checkpoint.trained_chats)
+    return Start(build_network(checkpoint.config, dropout), tokenizer, False, checkpoint.trained_chats)
 
 
 def _check_shape(shape: dict[str, Any], config: NetworkConfig, option: str) -> None:

@@ -49,7 +49,7 @@ def make_batch(
     return Batch(ids, local_contexts.reshape(contexts.shape), corpus.speakers[examples], owners, local_candidates)
 
 
-class Bank:
+class EncodedTexts:
     """The encodings of a batch's texts."""
 
     def __init__(self, parts: Sequence[Encoded]) -> None:
@@ -69,27 +69,27 @@ class Bank:
 
 def stage_inputs(network: Network, batch: Batch) -> tuple[Tensor, Tensor, Tensor, Tensor]:
     """The arguments of `network.accumulate` for the batch's rows."""
-    bank = Bank([network.encode(ids) for ids in batch.ids])
+    encoded = EncodedTexts([network.encode(ids) for ids in batch.ids])
     if network.fuses:
-        bank, batch = _fuse(network, bank, batch)
-    contexts = network.context(batch.gather(bank.turn_summaries, batch.contexts), batch.tensor(batch.speakers))
-    replies = batch.gather(bank.reply_summaries, batch.candidates)
-    return match_rows(network, bank, batch), replies, contexts, batch.tensor(batch.owners)
+        encoded, batch = _fuse(network, encoded, batch)
+    contexts = network.context(batch.gather(encoded.turn_summaries, batch.contexts), batch.tensor(batch.speakers))
+    replies = batch.gather(encoded.reply_summaries, batch.candidates)
+    return match_rows(network, encoded, batch), replies, contexts, batch.tensor(batch.owners)
 
 
-def match_rows(network: Network, bank: Bank, batch: Batch) -> Tensor:
+def match_rows(network: Network, encoded: EncodedTexts, batch: Batch) -> Tensor:
     """Matching vectors [rows, turns, width], zero for absent turns."""
     real = batch.speakers[batch.owners] > 0
-    count, buckets = len(bank.bucket), len(bank.parts)
+    count, buckets = len(encoded.bucket), len(encoded.parts)
     turns = batch.contexts[batch.owners][real]
     replies = np.broadcast_to(batch.candidates[:, None], real.shape)[real]
-    shapes = bank.bucket[turns] * buckets + bank.bucket[replies]
+    shapes = encoded.bucket[turns] * buckets + encoded.bucket[replies]
     pairs, places = np.unique((shapes * count + turns) * count + replies, return_inverse=True)
     _, starts = np.unique(pairs // count**2, return_index=True)
     vectors = [
         network.match(
-            bank.tokens(_filled(same_shape // count % count), as_turn=True).unsqueeze(2),
-            bank.tokens(_filled(same_shape % count), as_turn=False).unsqueeze(2),
+            encoded.tokens(_filled(same_shape // count % count), as_turn=True).unsqueeze(2),
+            encoded.tokens(_filled(same_shape % count), as_turn=False).unsqueeze(2),
         )[: len(same_shape), 0, 0]
         for same_shape in np.split(pairs, starts[1:])
     ]
@@ -98,25 +98,29 @@ def match_rows(network: Network, bank: Bank, batch: Batch) -> Tensor:
     return batch.gather(F.pad(torch.cat(vectors), (0, 0, 0, 1)), index)
 
 
-def _fuse(network: Network, bank: Bank, batch: Batch) -> tuple[Bank, Batch]:
-    """A new bank, whose texts are the (text, last turn) pairs that the batch needs."""
-    count, real = len(bank.bucket), batch.speakers > 0
+def _fuse(network: Network, encoded: EncodedTexts, batch: Batch) -> tuple[EncodedTexts, Batch]:
+    """A new encoded, whose texts are the (text, last turn) pairs that the batch needs."""
+    count, real = len(encoded.bucket), batch.speakers > 0
     last = batch.contexts[np.arange(len(real)), real.sum(axis=1) - 1]
     contexts = np.where(real, batch.contexts, last[:, None])
     keys = np.concatenate([(contexts * count + last[:, None]).ravel(), batch.candidates * count + last[batch.owners]])
     pairs, numbers = np.unique(keys, return_inverse=True)
     texts, lasts = pairs // count, pairs % count
     distinct = np.unique(last)
-    last_tokens = [bank.tokens(distinct[bank.bucket[distinct] == b], True) for b in np.unique(bank.bucket[distinct])]
+    last_tokens = [
+        encoded.tokens(distinct[encoded.bucket[distinct] == b], True) for b in np.unique(encoded.bucket[distinct])
+    ]
     parts = []
-    for bucket in np.unique(bank.bucket[texts]):
-        chosen = bank.bucket[texts] == bucket
-        tokens = bank.tokens(_filled(texts[chosen]), as_turn=True)
+    for bucket in np.unique(encoded.bucket[texts]):
+        chosen = encoded.bucket[texts] == bucket
+        tokens = encoded.tokens(_filled(texts[chosen]), as_turn=True)
         resized = torch.cat([F.pad(t, (0, 0, 0, tokens.shape[2] - t.shape[2])) for t in last_tokens], dim=1)
         places = batch.tensor(np.searchsorted(distinct, _filled(lasts[chosen])))
         parts.append(network.fuse(tokens, resized.index_select(1, places)))
-    fused_contexts, candidates = np.split(_lay_out(bank.bucket[texts])[numbers], [contexts.size])
-    return Bank(parts), Batch(batch.ids, fused_contexts.reshape(real.shape), batch.speakers, batch.owners, candidates)
+    fused_contexts, candidates = np.split(_lay_out(encoded.bucket[texts])[numbers], [contexts.size])
+    return EncodedTexts(parts), Batch(
+        batch.ids, fused_contexts.reshape(real.shape), batch.speakers, batch.owners, candidates
+    )
 
 
 def _filled(rows: np.ndarray) -> np.ndarray:

@@ -1,13 +1,12 @@
 """Conversations and candidates as callers give them, checked and brought into one form."""
 
-import math
 import reprlib
-from collections.abc import Iterable, Mapping, Sequence, Set
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from itertools import cycle
-from numbers import Integral, Real
 from typing import Any, NamedTuple
 
+from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
 
 # Speaker 0 marks an absent turn in the arrays that the graphs read.
@@ -70,37 +69,12 @@ def read_texts(values: object, name: str, max_characters: int = MAX_CHARACTERS) 
     return texts
 
 
-def as_list(values: object, name: str, of: str) -> Sequence[Any]:
-    """Any ordered collection, but not a string or a mapping, which only look like one."""
-    if isinstance(values, list | tuple):
-        return values
-    if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
-        raise InputError(f"{name} must be a list of {of}, not {describe(values)}")
-    return list(values)
-
-
 def check_length(text: str, name: str, max_characters: int) -> None:
     if len(text) > max_characters:
         raise InputError(
             f"{name} has {len(text):,} characters, over the limit of {max_characters:,}; "
             "shorten it or raise max_characters"
         )
-
-
-def check_count(value: object, name: str, minimum: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
-        raise InputError(f"{name} must be a whole number of at least {minimum}, not {describe(value)}")
-
-
-def check_range(value: object, name: str, low: float, high: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= value <= high or value == math.inf:  # type: ignore[operator]
-        span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
-        raise InputError(f"{name} must be a number {span}, not {describe(value)}")
-
-
-def describe(value: object) -> str:
-    """A value for an error message: short, however large the value is."""
-    return "None" if value is None else f"{type(value).__name__} {reprlib.repr(value)}"
 
 
 def well_formed(text: str) -> str:

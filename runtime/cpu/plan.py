@@ -8,14 +8,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from matcher.runtime.blocks import Block
-from matcher.runtime.cache import Cache, Counts
-from matcher.runtime.encodings import Encoder, Encoding, Key, by_length, stack
+from matcher.runtime.cpu.blocks import Block
+from matcher.runtime.cpu.encodings import Encoder, Encoding, Key, by_length, stack
 from matcher.runtime.folder import Manifest
-from matcher.runtime.plan import Job, Scored, context_inputs
-from matcher.runtime.sessions import Sessions
-from matcher.runtime.tokens import TextTokenizer
-from matcher.runtime.workers import Workers
+from matcher.runtime.graphs.cache import Cache, Counts
+from matcher.runtime.graphs.jobs import Job, Scored, context_inputs
+from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.text.tokens import TextTokenizer
+from matcher.runtime.threads.workers import Workers
 
 _CELLS_PER_RUN = 128_000
 _SLACK_CELLS = 12_000  # padding that costs as much as one more run

@@ -8,7 +8,7 @@ from typing import TypeVar
 import numpy as np
 from tokenizers import Tokenizer
 
-from matcher.runtime.messages import well_formed
+from matcher.runtime.text.messages import well_formed
 
 T = TypeVar("T")
 

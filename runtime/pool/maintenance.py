@@ -4,13 +4,13 @@ import random
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from matcher.runtime.chats import Chat, Example
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool import mining
 from matcher.runtime.pool.choice import fit_weights
 from matcher.runtime.pool.entries import NewReply, Use
-from matcher.runtime.pool.pool import Pool
+from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.pool.retrieval import Request, Shortlist
+from matcher.runtime.text.chats import Chat, Example
 
 MIN_TURNS = 20
 _MOST_TURNS = 4000
@@ -30,18 +30,18 @@ class Contents:
 def load(pool: Pool, contents: Contents, min_count: int) -> None:
     """In one transaction."""
     chats = mining.read_chats(contents.chats)
-    with pool._writing() as (db, writer):
+    with backend_of(pool).writing() as (db, writer):
         writer.put(list(contents.replies.values()))
         writer.record_uses(contents.waiting)
         if chats:
             mining.add_chats(db, writer, chats, min_count)
-        if weights := contents.calibrations.get(pool._engine.manifest.fingerprint):
+        if weights := contents.calibrations.get(backend_of(pool).engine.manifest.fingerprint):
             writer.set_calibration(weights)
         writer.note_model()
 
 
 def reindex(pool: Pool, drop_others: bool) -> None:
-    with pool._writing() as (_, writer):
+    with backend_of(pool).writing() as (_, writer):
         writer.reindex()
         if drop_others:
             writer.drop_other_models()
@@ -54,14 +54,14 @@ def shortlists(
     if most and len(examples) > most:
         examples = [examples[at] for at in sorted(random.Random(0).sample(range(len(examples)), most))]
     for done, (turns, reply) in enumerate(examples, 1):
-        yield pool._retriever.shortlist(Request(turns, strategy=strategy)), reply
-        pool._progress(done, len(examples))
+        yield backend_of(pool).retriever.shortlist(Request(turns, strategy=strategy)), reply
+        backend_of(pool).progress(done, len(examples))
 
 
 def known_chats(pool: Pool, chats: Sequence[Chat]) -> int:
     """How many of these chats the pool was built from."""
     names = [chat.id or f"{chat.digest():016x}" for chat in chats]
-    with pool._store.transaction() as db:
+    with backend_of(pool).store.transaction() as db:
         return len(db.run("SELECT DISTINCT chat FROM uses WHERE chat IN ?", names))
 
 
@@ -74,6 +74,6 @@ def calibrate(pool: Pool, examples: Sequence[Example], most: int = _MOST_TURNS) 
         )
     # A team's own chats never show a conversation on another subject.
     weights = fit_weights([*cases, *((features.as_stranger(), None) for features, _ in cases[::_STRANGER_EVERY])])
-    with pool._writing() as (_, writer):
+    with backend_of(pool).writing() as (_, writer):
         writer.set_calibration(weights)
     return weights

@@ -14,7 +14,7 @@ import onnxruntime as ort
 
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import Manifest
-from matcher.runtime.tiles import shape_profile
+from matcher.runtime.gpu.tiles import shape_profile
 
 PROVIDERS = {"cpu": "CPUExecutionProvider", "cuda": "CUDAExecutionProvider", "tensorrt": "TensorrtExecutionProvider"}
 GPU_MEMORY_MB = 4096

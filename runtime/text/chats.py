@@ -6,8 +6,9 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
-from matcher.runtime.messages import ASSISTANT, USER, Turn, as_list, describe, read_turns
+from matcher.runtime.text.messages import ASSISTANT, USER, Turn, read_turns
 
 # The turns that led to a reply, and the reply.
 Example = tuple[tuple[Turn, ...], str]

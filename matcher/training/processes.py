@@ -12,7 +12,7 @@ from matcher.runtime.errors import DeviceError
 
 
 @dataclass(frozen=True)
-class Team:
+class Processes:
     device: torch.device
     rank: int = 0
     size: int = 1
@@ -45,16 +45,16 @@ class Team:
 
 
 @contextmanager
-def join_team(device: str) -> Iterator[Team]:
+def join_processes(device: str) -> Iterator[Processes]:
     size, chosen = int(os.environ.get("WORLD_SIZE", "1")), _choose(device)
     if size == 1:
-        yield Team(chosen)
+        yield Processes(chosen)
         return
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
     distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
     try:
-        yield Team(chosen, distributed.get_rank(), size)
+        yield Processes(chosen, distributed.get_rank(), size)
     finally:
         distributed.destroy_process_group()
 

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.cache import Cache
 from matcher.runtime.folder import Manifest
-from matcher.runtime.sessions import Sessions
-from matcher.runtime.tokens import TextTokenizer, pad_ids
-from matcher.runtime.workers import Workers
+from matcher.runtime.graphs.cache import Cache
+from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from matcher.runtime.threads.workers import Workers
 
 Key = tuple[str, str]  # "turn" or "reply", and the text
 

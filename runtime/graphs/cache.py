@@ -8,7 +8,7 @@ from typing import Any
 
 from cachetools import LRUCache
 
-from matcher.runtime.forks import reset_after_fork
+from matcher.runtime.threads.forks import reset_after_fork
 
 # An entry's key, array headers and places in the cache's own tables.
 _ENTRY_BYTES = 800

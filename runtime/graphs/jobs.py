@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from matcher.runtime.messages import Turn
+from matcher.runtime.text.messages import Turn
 
 
 class Job(NamedTuple):

@@ -1,0 +1,1 @@
+"""How the CPU scores a job."""

@@ -1,0 +1,1 @@
+"""How a GPU scores a job."""

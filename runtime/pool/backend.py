@@ -1,0 +1,33 @@
+"""A pool's working parts: the internal interface that `Pool`, the commands, the server and evaluation share."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.pool.retrieval import Retriever
+from matcher.runtime.pool.sqlite import SqliteStore
+from matcher.runtime.pool.store import Store, Transaction, VectorIndex
+from matcher.runtime.pool.vectors import MemoryIndex
+from matcher.runtime.pool.writer import Progress, Writer
+
+
+class PoolBackend:
+    def __init__(self, store: Store, matcher: Matcher) -> None:
+        self.store, self.matcher, self.engine = store, matcher, engine_of(matcher)
+        index: VectorIndex
+        if isinstance(store, SqliteStore):
+            index = MemoryIndex(self.engine)
+        else:
+            from matcher.runtime.pool.postgres import HnswIndex
+
+            index = HnswIndex()
+        self.retriever = Retriever(store, index, self.engine)
+        self.progress: Progress = lambda done, total: None
+
+    @contextmanager
+    def writing(self) -> Iterator[tuple[Transaction, Writer]]:
+        """One transaction, which commits unless the block raises."""
+        with self.store.transaction(write=True) as db:
+            writer = Writer(self.store, db, self.engine, self.progress)
+            yield db, writer
+            writer.finish()

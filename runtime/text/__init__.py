@@ -1,0 +1,1 @@
+"""Text in: conversations and chats as callers give them, their tokens and their words."""

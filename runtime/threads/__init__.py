@@ -1,0 +1,1 @@
+"""Sharing one model between threads, event loops and forked processes."""
