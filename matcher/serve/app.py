@@ -1,12 +1,9 @@
-"""The application: routes, errors and the playground."""
+"""The application: its routes, and how errors are answered."""
 
 from importlib import metadata
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import FileResponse
-from fastapi.staticfiles import StaticFiles
 from prometheus_client import CONTENT_TYPE_LATEST
 from starlette.exceptions import HTTPException
 
@@ -14,15 +11,15 @@ from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError, MatcherError, OverloadedError
 from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.serve.console import add_console
 from matcher.serve.metrics import Metrics
 from matcher.serve.middleware import RequestMiddleware
 from matcher.serve.pool_routes import add_pool_routes
 from matcher.serve.ranking_routes import add_ranking_routes
 from matcher.serve.rerank_routes import add_rerank_routes
+from matcher.serve.route_table import RouteTable
 from matcher.serve.schemas import Problem, answer, problem
 from matcher.serve.service import Service
-
-_STATIC = Path(__file__).with_name("static")
 
 
 def create_app(
@@ -48,12 +45,11 @@ def create_app(
     app = FastAPI(
         title="matcher",
         version=metadata.version("reply-matcher"),
+        docs_url=None,
         redoc_url=None,
         responses={"4XX": {"model": Problem}, 422: {"model": Problem}, "5XX": {"model": Problem}},
     )
-    add_ranking_routes(app, service)
-    add_rerank_routes(app, service)
-    add_pool_routes(app, service)
+    add_console(app, service)
 
     @app.get("/health")
     async def health() -> Response:
@@ -61,19 +57,20 @@ def create_app(
             {"status": "ok", "device": matcher.device, "fingerprint": matcher.fingerprint, "pool": pool is not None}
         )
 
+    public = list(app.routes)  # all that is added below needs the key
+    add_ranking_routes(app, service)
+    add_rerank_routes(app, service)
+    add_pool_routes(app, service)
+
     @app.get("/metrics", response_class=Response)
     async def prometheus() -> Response:
         return Response(metrics.render(), media_type=CONTENT_TYPE_LATEST)
 
-    @app.get("/", include_in_schema=False)
-    async def playground() -> Response:
-        return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": "default-src 'self'"})
-
-    app.mount("/static", StaticFiles(directory=_STATIC))
     for kind in (MatcherError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain_error)
     app.add_middleware(
         RequestMiddleware,
+        RouteTable(app.routes, public),
         metrics,
         api_key and api_key.strip(),
         max_body_bytes,

@@ -12,12 +12,11 @@ from fastapi import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from matcher.serve.metrics import Metrics
+from matcher.serve.route_table import RouteTable
 from matcher.serve.schemas import problem
 
 logger = logging.getLogger("matcher.requests")
 
-_PUBLIC = re.compile(r"/|/health|/docs|/openapi\.json|/static/[\w.]+")
-_ROUTE = re.compile(r"/(?:v[12]/(?:rank|reply|explain|rerank|replies)|rerank|health|metrics)(?=/|$)")
 _REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
 _HUNG_UP = 499
 
@@ -64,8 +63,16 @@ class _Exchange:
 
 class RequestMiddleware:
     def __init__(
-        self, app: ASGIApp, metrics: Metrics, api_key: str | None, max_body_bytes: int, max_open: int, timeout: float
+        self,
+        app: ASGIApp,
+        routes: RouteTable,
+        metrics: Metrics,
+        api_key: str | None,
+        max_body_bytes: int,
+        max_open: int,
+        timeout: float,
     ) -> None:
+        self._routes = routes
         self._app, self._metrics, self._key = app, metrics, api_key and api_key.encode()
         self._max_body_bytes, self._max_open, self._timeout = max_body_bytes, max_open, timeout
         # By route, so that a pool whose database hangs leaves room for ranking.
@@ -76,11 +83,11 @@ class RequestMiddleware:
             return await self._app(scope, receive, send)
         started, headers = time.perf_counter(), dict(scope["headers"])
         path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
-        route = known[0] if (known := _ROUTE.match(path)) else "other"  # a path may hold a user's text
+        route, public = self._routes.find(path)
         given = headers.get(b"x-request-id", b"")
         exchange = _Exchange(receive, send, given if _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode())
         try:
-            refusal = self._refusal(path, route, headers) or await self._serve(scope, route, exchange)
+            refusal = self._refusal(public, route, headers) or await self._serve(scope, route, exchange)
             if refusal and not exchange.status:
                 await refusal(scope, receive, exchange.send)
         finally:
@@ -90,8 +97,8 @@ class RequestMiddleware:
             level = logging.DEBUG if route in ("/health", "/metrics") else logging.INFO
             logger.log(level, "request", extra={"fields": fields | {"ms": round(1000 * seconds, 2)}})
 
-    def _refusal(self, path: str, route: str, headers: dict[bytes, bytes]) -> Response | None:
-        if self._key and not _PUBLIC.fullmatch(path):
+    def _refusal(self, public: bool, route: str, headers: dict[bytes, bytes]) -> Response | None:
+        if self._key and not public:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             if not (hmac.compare_digest(token.strip(), self._key) and scheme.lower() == b"bearer"):
                 return problem(401, "the API key is missing or wrong; send it as `Authorization: Bearer KEY`")
