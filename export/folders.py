@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from matcher.export.gpu_stages import gpu_stages
 from matcher.export.parity import check_folder
 from matcher.export.stages import split_stages
 from matcher.export.tracing import trace
 from matcher.export.weights import StoredWeights, serialize
-from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, WEIGHTS, Manifest, ModelFolder, checksum
 from matcher.runtime.graphs.jobs import Job
@@ -30,7 +30,7 @@ def build_folder(
     config = network.config
     files = {WEIGHTS: serialize(network), TOKENIZER: tokenizer.encode(), TRAINED_CHATS: trained_chats}
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
-    stages, weights = list(split_stages(traced)), StoredWeights(files[WEIGHTS])
+    stages, weights = [*split_stages(traced), *gpu_stages(traced)], StoredWeights(files[WEIGHTS])
     for stage in stages:
         weights.link(model := trace(traced, stage))
         files[f"{stage.name}.onnx"] = model.SerializeToString()
@@ -42,12 +42,13 @@ def build_folder(
         margin=config.margin,
         fuses=network.fuses,
         vector_size=network.vector_size,
-        vector_weight=float(network.blend[0]) if isinstance(network, Hybrid) else 0.0,
+        vector_weight=network.vector_weight,
         precision=precision,
         calibration=list(calibration),
         network=asdict(config),
         gpu_inputs={stage.name: stage.inputs for stage in stages if stage.name in (f"encode-{config.length}", "score")},
         reply_piece=network.reply_piece,
+        meanings=network.has_meanings,
         files={name: checksum(content) for name, content in files.items()},
     )
     folder = ModelFolder(Path(), manifest, files)

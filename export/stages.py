@@ -1,18 +1,17 @@
 """The graphs of a model folder: what each computes, and the shapes of its inputs."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from matcher.export.unrolling import unrolled
-from matcher.models.masking import unflatten
 from matcher.models.network import Network
 from matcher.runtime.folder import match_shapes
 
 _ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
-_INTEGERS = {"ids", "speakers", "owners", "turn_picks", "reply_picks", "context", "reply"}
+_INTEGERS = frozenset({"ids", "speakers", "owners", "context", "reply"})
 
 
 @dataclass(frozen=True)
@@ -21,13 +20,14 @@ class Stage:
     function: Callable[..., Sequence[Tensor]]
     inputs: dict[str, list[int | str]]  # a named axis is dynamic
     outputs: Sequence[str]
+    integers: Collection[str] = _INTEGERS  # the inputs that are int64
 
     def examples(self, dtype: torch.dtype) -> list[Tensor]:
         # An example of size 1 would freeze its axis.
         return [
             torch.ones(
                 [3 if isinstance(size, str) else size for size in shape],
-                dtype=torch.long if name in _INTEGERS else dtype,
+                dtype=torch.long if name in self.integers else dtype,
             )
             for name, shape in self.inputs.items()
         ]
@@ -84,27 +84,6 @@ def split_stages(network: Network) -> Iterator[Stage]:
         ["logits"],
     )
 
-    def score(*inputs: Tensor) -> list[Tensor]:
-        turn_tokens, turn_summaries, turn_picks, speakers, reply_tokens, reply_summaries, reply_picks = inputs
-        own_turns = _pick(turn_tokens, 1, turn_picks), _pick(turn_summaries, 0, turn_picks)
-        own_replies = _pick(reply_tokens, 1, reply_picks), _pick(reply_summaries, 0, reply_picks)
-        return [network.score(*own_turns, speakers, *own_replies)]
-
-    yield Stage(
-        "score",
-        score,
-        {
-            "turn_tokens": [channels, "turns", longest, width],
-            "turn_summaries": ["turns", encoded.turn_summary.shape[1]],
-            "turn_picks": ["conversations", turns],
-            "speakers": ["conversations", turns],
-            "reply_tokens": [channels, "replies", longest, width],
-            "reply_summaries": ["replies", reply_width],
-            "reply_picks": ["conversations", "candidates"],
-        },
-        ["logits"],
-    )
-
     def explain(*inputs: Tensor) -> dict[str, Tensor]:
         turn_tokens, turn_summaries, speakers, reply_tokens, reply_summaries = inputs
         return network.explain(
@@ -119,7 +98,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
         "reply_summaries": [1, reply_width],
     }
     with torch.no_grad():
-        names = list(explain(*Stage("explain", score, one_pair, ()).examples(dtype)))
+        names = list(explain(*Stage("explain", network.encode, one_pair, ()).examples(dtype)))
     yield Stage("explain", lambda *inputs: list(explain(*inputs).values()), one_pair, names)
 
 
@@ -139,7 +118,3 @@ def single_stage(network: Network) -> Stage:
         return [network(context.gather(1, sources), speakers.long(), reply).float()]
 
     return Stage("single", whole, {"context": ["batch", turns, length], "reply": ["batch", length]}, ["logit"])
-
-
-def _pick(values: Tensor, axis: int, picks: Tensor) -> Tensor:
-    return unflatten(values.index_select(axis, picks.flatten()), axis, list(picks.shape))

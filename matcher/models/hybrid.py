@@ -71,6 +71,10 @@ class Hybrid(Network):
             for weight in layer.parameters():
                 nn.init.zeros_(weight)
 
+    @property
+    def vector_weight(self) -> float:
+        return float(self.blend[0])
+
     def encode(self, ids: Tensor) -> Encoded:
         tokens = self.encoder(ids)
         as_turn, as_reply = self.alignment.encode(ids, tokens)

@@ -34,6 +34,16 @@ class Network(nn.Module, ABC):
         super().__init__()
         self.config = config
 
+    @property
+    def vector_weight(self) -> float:
+        """The vector score's weight in the logit."""
+        return 0.0
+
+    @property
+    def has_meanings(self) -> bool:
+        """Whether a turn's vector was distilled from a sentence encoder."""
+        return False
+
     @abstractmethod
     def encode(self, ids: Tensor) -> Encoded:
         """Once per message: ids [batch, L]."""
