@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from matcher.runtime.pool.store import Filter, Transaction
 from matcher.runtime.text.messages import Turn
-from matcher.runtime.text.tfidf import idf, words
+from matcher.runtime.text.tfidf import clip, idf, words
 
 _EARLIER_TERMS = 5
 _MOST_TERMS = 200  # of one message in a query
@@ -16,7 +16,7 @@ _ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
 
 def terms(text: str) -> list[str]:
     """Words without their commonest English endings. Stored pools depend on this, so it is part of their format."""
-    return [_ENDING.sub("", word[:40]) for word in words(text)]
+    return [_ENDING.sub("", word[:40]) for word in words(clip(text))]
 
 
 @dataclass(frozen=True)
