@@ -5,10 +5,12 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from matcher.data.exports import Layout
+from matcher.data.layout import Layout
 from matcher.runtime.errors import InputError
 
-Files = Annotated[list[Path], Argument(metavar="DATA...", help="JSON Lines, JSON, CSV, TSV or benchmark files")]
+Files = Annotated[
+    list[Path], Argument(metavar="DATA...", help="JSON, CSV, Excel, Parquet or benchmark files; - is standard input")
+]
 PoolArgument = Annotated[str, Argument(metavar="POOL", help="A SQLite file, or a postgresql:// address")]
 Model = Annotated[Path | None, Option(metavar="DIR", help="A model folder  [default: the pool's, or the starter]")]
 DeviceName = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or tensorrt")]
@@ -18,13 +20,15 @@ MessageTexts = Annotated[
 ]
 Columns = Annotated[
     list[str] | None,
-    Option("--column", metavar="KIND=NAME", help="A table's conversation, speaker, text or time column"),
+    Option("--column", metavar="KIND=NAME", help="A table's name for a column, such as text, speaker or question"),
 ]
 Roles = Annotated[
     list[str] | None,
     Option("--role", metavar="NAME=ROLE", help="Who a speaker is: user, assistant or skip; * is all others"),
 ]
 DateOrder = Annotated[str | None, Option(help="dmy or mdy, for dates such as 01/02/2024")]
+Encoding = Annotated[str | None, Option(help="Of text files, such as windows-1252 or utf-16  [default: utf-8]")]
+SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Name the rows that cannot be read, and go on")]
 Strategy = Annotated[str, Option(help="How a pool retrieves: combined, or keywords as in the SMN paper")]
 
 
@@ -35,5 +39,12 @@ def pairs(values: list[str] | None, option: str) -> dict[str, str]:
     return dict(value.split("=", 1) for value in values or ())
 
 
-def layout(columns: list[str] | None, roles: list[str] | None, date_order: str | None) -> Layout:
-    return Layout(pairs(columns, "--column"), pairs(roles, "--role"), date_order)
+def layout(
+    columns: list[str] | None,
+    roles: list[str] | None,
+    date_order: str | None,
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
+) -> Layout:
+    """The options that say how to read files, as the readers take them."""
+    return Layout(pairs(columns, "--column"), pairs(roles, "--role"), date_order, encoding, skip_bad_rows)

@@ -1,11 +1,11 @@
 """A help desk's export: a table with one row per message."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from matcher.data.layout import Layout
 from matcher.data.lines import located
 from matcher.data.tables import Header, column_name, read_rows
 from matcher.data.times import DATE_ORDERS, possible_orders, read_time
@@ -29,30 +29,15 @@ _ROLES = (
 )
 
 
-@dataclass(frozen=True)
-class Layout:
-    """What the user says of a table whose names are not the usual ones."""
+def _find(layout: Layout, header: Header, kind: str) -> int | None:
+    if kind in layout.columns:
+        return header.find([layout.columns[kind]]) if layout.columns[kind] else None
+    return header.find(COLUMN_NAMES[kind])
 
-    columns: Mapping[str, str] = field(default_factory=dict)
-    roles: Mapping[str, str] = field(default_factory=dict)
-    date_order: str | None = None
 
-    def __post_init__(self) -> None:
-        if unknown := self.columns.keys() - COLUMN_NAMES.keys():
-            raise InputError(f"there is no column kind {min(unknown)!r}; choose one of {', '.join(COLUMN_NAMES)}")
-        if unknown := set(self.roles.values()) - {"user", "assistant", "skip"}:
-            raise InputError(f"a speaker cannot stand for {min(unknown)!r}; choose user, assistant or skip")
-        if self.date_order not in (None, *DATE_ORDERS):
-            raise InputError(f"the date order must be dmy or mdy, not {self.date_order!r}")
-
-    def find(self, header: Header, kind: str) -> int | None:
-        if kind in self.columns:
-            return header.find([self.columns[kind]]) if self.columns[kind] else None
-        return header.find(COLUMN_NAMES[kind])
-
-    def missing(self, header: Header) -> list[str]:
-        needed = ["conversation", "speaker", "text", *(["time"] if self.columns.get("time") else [])]
-        return [kind for kind in needed if self.find(header, kind) is None]
+def missing(layout: Layout, header: Header) -> list[str]:
+    needed = ["conversation", "speaker", "text", *(["time"] if layout.columns.get("time") else [])]
+    return [kind for kind in needed if _find(layout, header, kind) is None]
 
 
 class _Row(NamedTuple):
@@ -62,7 +47,7 @@ class _Row(NamedTuple):
 
 
 def read_export(path: Path, lines: Iterable[str], header: Header, layout: Layout) -> Iterator[Chat]:
-    conversation, speaker, text, time = (layout.find(header, kind) for kind in COLUMN_NAMES)
+    conversation, speaker, text, time = (_find(layout, header, kind) for kind in COLUMN_NAMES)
     assert conversation is not None and speaker is not None and text is not None
     # A date and a time of day may stand in two columns.
     date = header.find(["date"]) if time is not None and header.names[time] == "time" else None

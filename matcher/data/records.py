@@ -32,6 +32,14 @@ class Group:
         return self.labels
 
 
+@dataclass(frozen=True)
+class Labelled:
+    """A conversation with the id of the stored reply that is right for it, or None where no reply fits."""
+
+    turns: tuple[Turn, ...]
+    reply: str | None
+
+
 Record = Chat | Group
 
 

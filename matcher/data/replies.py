@@ -9,8 +9,9 @@ from pathlib import Path
 from typing import Any, TextIO
 
 from matcher.data.benchmark_files import is_tabbed, is_ubuntu_v2
-from matcher.data.exports import Layout, read_export
+from matcher.data.exports import missing, read_export
 from matcher.data.json_files import read_json
+from matcher.data.layout import Layout
 from matcher.data.lines import located
 from matcher.data.sources import is_json, peek
 from matcher.data.tables import Header, find_header, read_rows
@@ -39,7 +40,7 @@ def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
                     _add_json(contents, value)
         elif suffix in (".json", ".jsonl"):
             raise InputError(f"{path} does not start as JSON does; remove what stands before the first {{ or [")
-        elif header := find_header(head, lambda header: not layout.missing(header)):
+        elif header := find_header(head, lambda header: not missing(layout, header)):
             contents.chats += read_export(path, lines, header, layout)
         elif is_tabbed(head[-1]) or find_header(head, is_ubuntu_v2):
             raise InputError(f"{path} holds labelled candidates; a pool takes chats or canned replies")

@@ -7,14 +7,16 @@ from pathlib import Path
 from typing import Any
 
 from matcher.data.benchmark_files import is_resaved, is_tabbed, is_ubuntu_v2, read_tabbed, read_ubuntu_v2
-from matcher.data.exports import Layout, read_export
+from matcher.data.exports import missing, read_export
 from matcher.data.json_files import read_json
+from matcher.data.layout import Layout
 from matcher.data.lines import located, read_lines
-from matcher.data.records import Record, read_record
+from matcher.data.records import Labelled, Record, read_record
 from matcher.data.tables import HEAD_LINES, find_header
 from matcher.runtime.checks import as_list
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import read_conversation
 
 # A file, several files, or chats and groups as they would stand in a JSON Lines file.
 Data = str | os.PathLike[str] | Iterable[Any]
@@ -23,7 +25,7 @@ Data = str | os.PathLike[str] | Iterable[Any]
 class Source:
     """Records that can be read more than once, without holding a file in memory."""
 
-    def __init__(self, data: Data, layout: Layout | None = None) -> None:
+    def __init__(self, data: Data, layout: Layout | None = None, *, once: bool = False) -> None:
         self.layout = layout or Layout()
         self.items = as_list(
             [data] if isinstance(data, str | os.PathLike | Mapping) else data, "data", "files or chats"
@@ -45,6 +47,23 @@ class Source:
         if len(chats) < len(records):
             raise InputError("this needs whole chats, and the data holds groups of candidates")
         return chats
+
+    def labelled(self) -> list[Chat | Labelled]:
+        """What a pool is measured or calibrated on: whole chats, and conversations labelled with a reply's id."""
+        found: list[Chat | Labelled] = []
+        for item in self.items:
+            values = [item]
+            if isinstance(item, str | os.PathLike):
+                head, lines = peek(Path(item))
+                values = (
+                    [v for _, v in read_json(Path(item), lines)] if is_json(head) else Source(item, self.layout).chats()
+                )
+            for value in values:
+                if isinstance(value, Mapping) and "reply" in value:
+                    found.append(Labelled(read_conversation(value.get("messages")), value["reply"]))
+                else:
+                    found += Source([value]).chats()
+        return found
 
     def __iter__(self) -> Iterator[Record]:
         for position, item in enumerate(self.items):
@@ -86,7 +105,7 @@ def read_file(path: Path, layout: Layout) -> Iterator[Record]:
             yield record
         return
     with located(path, "the header"):
-        header = find_header(head, lambda header: is_ubuntu_v2(header) or not layout.missing(header))
+        header = find_header(head, lambda header: is_ubuntu_v2(header) or not missing(layout, header))
     if header and is_ubuntu_v2(header):
         yield from read_ubuntu_v2(path, lines, header)
     elif header:
@@ -105,9 +124,9 @@ def _unrecognised(path: Path, head: list[str], layout: Layout) -> str:
             return f"{path}: the data seem to start at line {number}, in a format with no header; remove what is above"
     if all(is_resaved(line) for line in head if line.strip()):
         return f"{path} seems to be a benchmark file saved as CSV; it needs tabs between its cells, and no quoting"
-    header = find_header(head, lambda header: len(layout.missing(header)) < 3)
+    header = find_header(head, lambda header: len(missing(layout, header)) < 3)
     if header := header or find_header(head, lambda header: len(header.titles) >= 3):
-        kind = layout.missing(header)[0]
+        kind = missing(layout, header)[0]
         titles = ", ".join(title[:30] for title in header.titles[:20])
         return f"{path}, line {header.line}: found no {kind} column among {titles}; name it with --column {kind}=NAME"
     return (

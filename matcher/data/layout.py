@@ -1,0 +1,53 @@
+"""What the user says about their files."""
+
+import io
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+
+from matcher.data.times import DATE_ORDERS
+from matcher.runtime.checks import describe
+from matcher.runtime.errors import InputError
+
+COLUMN_KINDS = (
+    *("conversation", "speaker", "text", "time", "date", "parent", "private"),
+    *("id", "reply", "question", "counterexample"),
+)
+
+
+@dataclass(frozen=True)
+class Layout:
+    """How to read files that are not laid out or saved in the usual way.
+
+    Attributes:
+        columns: A table's own title for any of `COLUMN_KINDS`. An empty title says that it has no such column.
+        roles: What a speaker's name stands for: "user", "assistant" or "skip". The name "*" is all other speakers.
+        date_order: "dmy" or "mdy", for dates such as 01/02/2024.
+        encoding: The encoding of text files, if it is not UTF-8.
+        skip_bad_rows: Whether a row that cannot be read is named and left out, instead of stopping the reading.
+
+    Raises:
+        InputError: If a kind of column, a role, the date order or the encoding is unknown.
+    """
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    roles: Mapping[str, str] = field(default_factory=dict)
+    date_order: str | None = None
+    encoding: str | None = None
+    skip_bad_rows: bool = False
+
+    def __post_init__(self) -> None:
+        for name, pairs in (("columns", self.columns), ("roles", self.roles)):
+            if not isinstance(pairs, Mapping) or not all(isinstance(text, str) for text in (*pairs, *pairs.values())):
+                raise InputError(f"{name} must be a dict of strings, not {describe(pairs)}")
+        if unknown := self.columns.keys() - set(COLUMN_KINDS):
+            raise InputError(f"there is no column kind {min(unknown)!r}; choose one of {', '.join(COLUMN_KINDS)}")
+        if unknown := set(self.roles.values()) - {"user", "assistant", "skip"}:
+            raise InputError(f"a speaker cannot stand for {min(unknown)!r}; choose user, assistant or skip")
+        if self.date_order not in (None, *DATE_ORDERS):
+            raise InputError(f"the date order must be dmy or mdy, not {self.date_order!r}")
+        try:
+            io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
+        except (LookupError, TypeError, ValueError):
+            raise InputError(
+                f"there is no text encoding {self.encoding!r}; give one such as windows-1252, utf-16 or shift-jis"
+            ) from None
