@@ -10,6 +10,7 @@ from matcher.data.benchmark_files import is_resaved, is_tabbed, is_ubuntu_v2, re
 from matcher.data.exports import missing, read_export
 from matcher.data.json_files import read_json
 from matcher.data.layout import Layout
+from matcher.data.lines import STANDARD_INPUT as STANDARD_INPUT
 from matcher.data.lines import located, read_lines
 from matcher.data.records import Labelled, Record, read_record
 from matcher.data.tables import HEAD_LINES, find_header
