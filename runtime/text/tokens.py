@@ -1,12 +1,13 @@
 """Text to token ids, for training and serving alike."""
 
+import re
 from collections.abc import Sequence
 from functools import lru_cache, partial
 from itertools import chain
 from typing import TypeVar
 
 import numpy as np
-from tokenizers import Tokenizer
+from tokenizers import Encoding, Tokenizer
 
 from matcher.runtime.text.messages import well_formed
 
@@ -14,6 +15,14 @@ T = TypeVar("T")
 
 WORD_BYTES = 400  # a kept word of a few tokens, with its ids
 _LONGEST_KEPT = 24
+
+# Cutting a text does not change the tokens that lie this many characters away. WordPiece gives up on a word at 100.
+_MARGIN = 104
+# BPE splits a run such as "aaaa…" by its length, so characters leave a word in multiples of the tokens' usual lengths.
+_STRIDE = 96
+_LONGEST_TOKEN = 32
+_BLANKS = re.compile(r"[ \t\r\n]{2,}")
+_LONG_RUN = re.compile(r"\b[a-zA-Z0-9]{256,}|([^a-zA-Z0-9])\1{255,}+")
 
 
 class TextTokenizer:
@@ -29,7 +38,7 @@ class TextTokenizer:
         # Where no token spans a space, a known word's ids are ten times quicker to look up than to work out.
         added = "".join(token.content for token in self._tokenizer.get_added_tokens_decoder().values())
         self._by_word = "BertPreTokenizer" in repr(self._tokenizer.pre_tokenizer) and " " not in added
-        self._word_ids = lru_cache(kept_words)(partial(_encode, self._tokenizer))
+        self._word_ids = lru_cache(kept_words)(partial(_word_ids, self._tokenizer))
 
     @property
     def vocabulary_size(self) -> int:
@@ -41,18 +50,42 @@ class TextTokenizer:
         if self._by_word and text.isascii() and max(map(len, words)) <= _LONGEST_KEPT:
             ids = list(chain.from_iterable(map(self._word_ids, words)))
         else:
-            ids = _encode(self._tokenizer, text)
+            _, encoding = self._encode_ends(text)
+            ids = _without_padding(encoding)
         return self._cut(ids), len(ids) > self.max_tokens
 
     def pieces(self, text: str) -> list[str]:
         """The part of the text behind each id, to label an axis with."""
-        text = well_formed(text)
-        encoding = self._tokenizer.encode(text, add_special_tokens=False)
+        text, encoding = self._encode_ends(text)
         spans = zip(encoding.ids, encoding.offsets, strict=True)
         return self._cut([text[start:end].strip() for token, (start, end) in spans if token])
 
     def spell(self, token: int) -> str:
         return self._tokenizer.decode([token])
+
+    def _encode_ends(self, text: str) -> tuple[str, Encoding]:
+        """The text, less as much of its middle as the model would not read anyway, and its encoding."""
+        keep = _MARGIN + self.max_tokens * (4 if text.isascii() else 1)
+        while len(text) > 3 * keep:
+            ends = well_formed(_ends(text, keep))
+            encoding = self._tokenizer.encode(ends, add_special_tokens=False)
+            if self._reads_only(encoding, keep - _MARGIN, len(ends)):
+                return ends, encoding
+            if self._by_word and keep > 10 * self.max_tokens:  # prose would have given enough tokens by now
+                text = _without_filler(text, _MARGIN + _LONGEST_TOKEN * self.max_tokens // 2)
+            keep *= 4
+        text = well_formed(text)
+        return text, self._tokenizer.encode(text, add_special_tokens=False)
+
+    def _reads_only(self, encoding: Encoding, reach: int, length: int) -> bool:
+        """Whether tokens are cut, and those that stay lie within `reach` characters of the ends of the text."""
+        positions = [position for position, token in enumerate(encoding.ids) if token]
+        if len(positions) <= self.max_tokens:
+            return False
+        head = self.max_tokens // 2
+        _, head_end = encoding.token_to_chars(positions[max(head - 1, 0)]) or (0, length)
+        tail_start, _ = encoding.token_to_chars(positions[head - self.max_tokens]) or (0, length)
+        return head_end <= reach and tail_start >= length - reach
 
     def _cut(self, tokens: list[T]) -> list[T]:
         """A long message keeps its start and its end."""
@@ -62,9 +95,31 @@ class TextTokenizer:
         return tokens[:head] + tokens[head - self.max_tokens :]
 
 
-def _encode(tokenizer: Tokenizer, text: str) -> list[int]:
+def _ends(text: str, keep: int) -> str:
+    """The first and the last `keep` characters, and between them the start of the word in which the last begin."""
+    tail = len(text) - keep
+    word = max(text.rfind(" ", 0, tail), keep)
+    dropped = max(tail - word - _LONGEST_KEPT, 0) // _STRIDE * _STRIDE
+    return text[:keep] + text[word : tail - dropped] + text[tail:]
+
+
+def _without_filler(text: str, keep: int) -> str:
+    """The text less what can be long and give few tokens: blank space, and the inside of a word or a repetition."""
+
+    def shorten(run: re.Match[str]) -> str:
+        dropped = max(len(run[0]) - 2 * keep, 0) // _STRIDE * _STRIDE
+        return run[0][:keep] + run[0][keep + dropped :]
+
+    return _LONG_RUN.sub(shorten, _BLANKS.sub(" ", text))
+
+
+def _word_ids(tokenizer: Tokenizer, word: str) -> list[int]:
+    return _without_padding(tokenizer.encode(word, add_special_tokens=False))
+
+
+def _without_padding(encoding: Encoding) -> list[int]:
     # A pretrained Unigram vocabulary holds its special tokens as ordinary pieces.
-    return [token for token in tokenizer.encode(well_formed(text), add_special_tokens=False).ids if token]
+    return [token for token in encoding.ids if token]
 
 
 def pad_ids(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:
