@@ -13,14 +13,19 @@ from matcher.runtime.errors import InputError
 USER = 1
 ASSISTANT = 2
 SPEAKERS = {"user": USER, "customer": USER, "human": USER} | dict.fromkeys(
-    ("assistant", "agent", "bot", "ai"), ASSISTANT
+    ("assistant", "agent", "bot", "ai", "model", "chatbot"), ASSISTANT
 )
-SKIPPED_ROLES = frozenset({"system", "developer", "tool"})
+SKIPPED_ROLES = frozenset({"system", "developer", "tool", "function", "reasoning"})
+# The kinds of content part that hold speech. Reasoning, files and tools' results may have a `text` too.
+_SPOKEN_PARTS = ("text", "input_text", "output_text")
+_MISNAMED_CONTENT = ("body", "message", "text", "value")
+_MAPPING = (dict, Mapping)  # the test for dict is several times quicker
 
 MAX_CHARACTERS = 100_000
 MAX_CANDIDATES = 10_000
 
-Messages = str | Sequence[str] | Sequence[Mapping[str, Any]]
+# Strings; or messages as mappings, as objects of an SDK, or as (role, content) pairs.
+Messages = str | Sequence[Any]
 
 
 class Turn(NamedTuple):
@@ -82,27 +87,70 @@ def well_formed(text: str) -> str:
     return text if text.isascii() else text.encode("utf-8", "replace").decode()
 
 
-def _read_message(message: object, position: int) -> Turn | None:
-    if not isinstance(message, Mapping):
-        raise InputError(
-            f"messages[{position}] is {describe(message)}; give only strings, or only {{role, content}} objects"
-        )
-    role = message.get("role")
-    role = role.strip().lower() if isinstance(role, str) else role
-    if not isinstance(role, str) or (role not in SPEAKERS and role not in SKIPPED_ROLES):
-        raise InputError(f"messages[{position}] has the unknown role {reprlib.repr(role)}; use user or assistant")
-    if role in SKIPPED_ROLES:
+def _read_message(item: object, position: int) -> Turn | None:
+    """A message of any SDK as a turn, or None if it is not something that the user or the assistant said."""
+    message = _unwrap(item, position)
+    role, kind = _label(_field(message, "role")), _label(_field(message, "type"))
+    if role is None and isinstance(kind, str):
+        role = kind.removesuffix("messagechunk")  # LangChain names the speaker in `type`
+    if kind == "reasoning" or (isinstance(role, str) and role in SKIPPED_ROLES):
         return None
-    if "content" not in message and (stray := {"text", "message", "value", "body"} & message.keys()):
-        raise InputError(f"messages[{position}] has no content; rename its key {min(stray)!r} to 'content'")
-    text = _read_content(message.get("content"), position)
-    return Turn(SPEAKERS[role], text) if text.strip() else None
+    speaker = SPEAKERS.get(role) if isinstance(role, str) else None
+    is_event = speaker is None and isinstance(kind, str) and role == kind  # such as a call of a tool
+    text = _read_text(message, position) if speaker or is_event else ""
+    if speaker is None and (text or not is_event):
+        raise InputError(f"messages[{position}] has the unknown role {reprlib.repr(role)}; use user or assistant")
+    return Turn(speaker, text) if speaker and text.strip() else None
 
 
-def _read_content(content: object, position: int) -> str:
+def _unwrap(item: object, position: int) -> object:
+    """What holds the role and the content: the item itself, but for pairs and for LangChain's two stored forms."""
+    if isinstance(item, _MAPPING):
+        inner = None if "role" in item or "content" in item else item.get("kwargs") or item.get("data")
+        return {"type": item.get("type"), **inner} if isinstance(inner, Mapping) and "content" in inner else item
+    if isinstance(item, list | tuple) and len(item) == 2:
+        return {"role": item[0], "content": item[1]}
+    if not hasattr(item, "role") and not hasattr(item, "type"):
+        raise InputError(
+            f"messages[{position}] is {describe(item)}; give only strings, or only {{role, content}} objects"
+        )
+    return item
+
+
+def _read_text(message: object, position: int) -> str:
+    name = "parts" if not _field(message, "content") and _has_field(message, "parts") else "content"
+    content = _field(message, name)
+    if not _has_field(message, name):
+        _refuse_misnamed(message, position)
     if content is None or isinstance(content, str):
         return content or ""
     if not isinstance(content, list | tuple):
-        raise InputError(f"messages[{position}].content must be a string or a list of parts, not {describe(content)}")
-    texts = (part.get("text") if isinstance(part, Mapping) else part for part in content)
-    return "\n".join(text for text in texts if isinstance(text, str))
+        raise InputError(f"messages[{position}].{name} must be a string or a list of parts, not {describe(content)}")
+    return "\n".join(text for text in map(_spoken_text, content) if isinstance(text, str))
+
+
+def _refuse_misnamed(message: object, position: int) -> None:
+    for name in _MISNAMED_CONTENT:
+        if _has_field(message, name):
+            raise InputError(f"messages[{position}] has no content; rename its key {name!r} to 'content'")
+
+
+def _spoken_text(part: object) -> object:
+    if isinstance(part, str):
+        return part
+    kind = _label(_field(part, "type"))
+    if kind is None:  # Gemini's and Bedrock's parts have no type
+        return None if _field(part, "thought") else _field(part, "text")
+    return (_field(part, "text") or _field(part, "content")) if kind in _SPOKEN_PARTS else None
+
+
+def _field(holder: object, name: str) -> Any:
+    return holder.get(name) if isinstance(holder, _MAPPING) else getattr(holder, name, None)
+
+
+def _has_field(holder: object, name: str) -> bool:
+    return name in holder if isinstance(holder, _MAPPING) else hasattr(holder, name)
+
+
+def _label(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
