@@ -1,6 +1,6 @@
 """What ranking, explaining and replying return."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,24 +19,32 @@ class Ranked:
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """A reply from a pool. `probability` is the chance that it is the right one."""
+    """A reply from a pool. `probability` is the chance that it is the right one.
+
+    `blanks` names the placeholders that are still open in `text`. `matched` is the stored question or message that is
+    most like the one asked, if there is one.
+    """
 
     id: str
     text: str
     score: float
     probability: float
     metadata: dict[str, Any]
+    blanks: tuple[str, ...] = ()
+    matched: str | None = None
 
 
 @dataclass(frozen=True, slots=True)
 class PoolEntry:
-    """A stored reply. `count` is how often chats used it."""
+    """A stored reply. `count` is how often chats used it, and `blanks` names the placeholders in its text."""
 
     id: str
     text: str
     questions: tuple[str, ...]
     metadata: dict[str, Any]
     count: int
+    counterexamples: tuple[str, ...] = ()
+    blanks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -54,10 +62,14 @@ class TurnExplanation:
 
 @dataclass(frozen=True)
 class Explanation:
-    """Why a reply scored as it did. `turns` are those that the model read, oldest first."""
+    """Why a reply scored as it did. `turns` are those that the model read, oldest first.
+
+    `parts` splits the score by where it comes from, and its values add up to the score.
+    """
 
     text: str
     tokens: list[str]
     score: float
     probability: float
     turns: list[TurnExplanation]
+    parts: dict[str, float] = field(default_factory=dict)

@@ -39,7 +39,8 @@ def test_a_checkpoint_holds_its_model_and_trains_on(expected):
 
 def test_a_pool_has_its_replies_history_and_calibration(expected):
     with Pool.open("pool.db", Matcher.load("hybrid", device="cpu"), create=False) as pool:
-        assert json.loads(json.dumps([asdict(entry) for entry in pool])) == expected["entries"]
+        entries = json.loads(json.dumps([asdict(entry) for entry in pool]))
+        assert entries == [{"counterexamples": [], "blanks": []} | entry for entry in expected["entries"]]
         replies = {reply.id: reply.probability for reply in pool.reply(expected["messages"])}
         assert replies == pytest.approx(expected["replies"], abs=1e-4)
         assert pool.remove_chats([f"chat-0-{number}" for number in range(30)]) == 30

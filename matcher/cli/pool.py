@@ -20,7 +20,7 @@ from matcher.data.sources import Source
 from matcher.evaluation.progress import progress_bar
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool import listing, maintenance
+from matcher.runtime.pool import exporting, listing, maintenance
 from matcher.runtime.pool.pool import Pool, backend_of, model_for, open_store
 
 logger = logging.getLogger(__name__)
@@ -113,7 +113,7 @@ def export(
         if format == "csv":
             write_csv(listing.all_entries(store), file)
         else:
-            file.writelines(json.dumps(record) + "\n" for record in listing.export_records(store))
+            file.writelines(json.dumps(record) + "\n" for record in exporting.export_records(store))
 
 
 @app.command()

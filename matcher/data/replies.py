@@ -16,9 +16,8 @@ from matcher.data.lines import located
 from matcher.data.sources import is_json, peek
 from matcher.data.tables import Header, find_header, read_rows
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.choice import DEFAULT_WEIGHTS
-from matcher.runtime.pool.entries import NewReply, digest, read_history, read_id, read_reply
-from matcher.runtime.pool.maintenance import Contents
+from matcher.runtime.pool.entries import NewReply, digest, read_reply
+from matcher.runtime.pool.importing import Contents
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.text.chats import read_chat
 
@@ -70,14 +69,7 @@ def _add_json(contents: Contents, value: Any) -> None:
         if "candidates" in value:
             raise InputError("this is a group of candidates; a pool takes chats or canned replies")
         contents.chats.append(read_chat(value))
-    elif isinstance(value, Mapping) and "waiting" in value:
-        contents.waiting[read_id(value["waiting"])] = read_history(value.get("history"))
-    elif isinstance(value, Mapping) and "calibration" in value:
-        weights = value["calibration"]
-        if not isinstance(weights, list) or [type(w) for w in weights] != [float] * len(DEFAULT_WEIGHTS):
-            raise InputError("this calibration is not as an export writes it; remove the line")
-        contents.calibrations[read_id(value.get("model"), "model")] = weights
-    else:
+    elif not contents.read_record(value):
         _add_reply(contents, read_reply(value))
 
 

@@ -2,21 +2,27 @@
 
 import hashlib
 import json
+import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-from matcher.runtime.checks import as_list, check_count, describe
+from matcher.runtime.checks import as_list, check_count, check_range, describe
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.blanks import names_in
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.text.messages import MAX_CHARACTERS, check_length, read_texts, well_formed
 
 MAX_ID = 200
-_KEYS = {"id", "text", "questions", "metadata", "count", "min_chats", "history"}
+MAX_DEPTH = 32  # of metadata
+OPENING = 100  # characters of a reply that are indexed for a search by prefix
+FIELDS = ("text", "questions", "counterexamples", "metadata", "blanks")
+_KEYS = {"id", *FIELDS, "count", "min_chats", "history"}
+_MOST_TIMES = 1_000_000  # that one chat can use a reply
 
 
 class Use(NamedTuple):
-    """One chat's use of a reply."""
+    """One chat's use of a reply. Feedback that wrote the reply has one too, of 0 times."""
 
     chat: str
     times: int
@@ -29,8 +35,18 @@ class NewReply:
     text: str
     questions: tuple[str, ...] = ()
     metadata: dict[str, Any] = field(default_factory=dict)
-    min_chats: int = 0
+    min_chats: int | None = 0  # 0 makes it canned, and None leaves a mined reply with this id mined
     history: tuple[Use, ...] = ()
+    counterexamples: tuple[str, ...] = ()
+    blanks: tuple[str, ...] = ()
+
+
+class ChatRecord(NamedTuple):
+    """What is kept of a chat, beside its uses."""
+
+    id: str
+    digest: str | None
+    metadata: dict[str, Any]
 
 
 def storable(text: str) -> str:
@@ -42,6 +58,16 @@ def digest(text: str) -> str:
     return hashlib.blake2b(storable(text).strip().encode(), digest_size=10).hexdigest()
 
 
+def folded(text: str) -> str:
+    """Text as a search by prefix compares it: in any case, with any apostrophe, and however it is spaced."""
+    plain = unicodedata.normalize("NFKC", storable(text)).casefold().replace("\u2019", "'")
+    return " ".join(plain.split())
+
+
+def opening(text: str) -> str:
+    return folded(text[: 4 * OPENING])[:OPENING]
+
+
 def read_id(value: object, name: str = "id") -> str:
     if isinstance(value, bool) or not isinstance(value, str | int) or not 0 < len(str(value)) <= MAX_ID:
         raise InputError(f"{name} must be a string of 1 to {MAX_ID} characters, not {describe(value)}")
@@ -49,35 +75,36 @@ def read_id(value: object, name: str = "id") -> str:
 
 
 def read_ids(values: object, name: str) -> list[str]:
-    return [read_id(value, f"{name}[{at}]") for at, value in enumerate(as_list(values, name, "ids"))]
+    return [read_id(value, f"{name}[{place}]") for place, value in enumerate(as_list(values, name, "ids"))]
 
 
 def read_reply(value: object) -> NewReply:
     if isinstance(value, NewReply):
         return value
     if isinstance(value, PoolEntry):
-        value = {"id": value.id, "text": value.text, "questions": value.questions, "metadata": value.metadata}
+        value = {name: getattr(value, name) for name in ("id", *FIELDS)}
     reply = {"text": value} if isinstance(value, str) else value
     if not isinstance(reply, Mapping):
         raise InputError(f"a reply must be a string or an object with a text, not {describe(reply)}")
     if unknown := reply.keys() - _KEYS:
         raise InputError(
             f"a reply has the unknown key {describe(min(map(str, unknown)))}; "
-            "it takes id, text, questions and metadata, so put anything else inside metadata"
+            "it takes id, text, questions, counterexamples, blanks and metadata, so put anything else inside metadata"
         )
     text = reply.get("text")
     if not isinstance(text, str) or not text.strip():
         raise InputError(f"a reply's text must be a string that is not blank, not {describe(text)}")
     check_length(text, "a reply's text", MAX_CHARACTERS)
-    min_chats = reply.get("min_chats", 0)
-    check_count(min_chats, "min_chats", minimum=0)
+    history = read_history(reply.get("history") or ())
     return NewReply(
-        digest(text) if reply.get("id") is None else read_id(reply["id"]),
-        storable(text),
-        _clean_texts(reply.get("questions") or (), "questions"),
-        read_metadata({} if reply.get("metadata") is None else reply["metadata"], "metadata"),
-        min_chats,
-        read_history(reply.get("history") or ()),
+        id=digest(text) if reply.get("id") is None else read_id(reply["id"]),
+        text=storable(text),
+        questions=_clean_texts(reply.get("questions") or (), "questions"),
+        metadata=read_metadata({} if reply.get("metadata") is None else reply["metadata"], "metadata"),
+        min_chats=_read_min_chats(reply, history),
+        history=history,
+        counterexamples=_clean_texts(reply.get("counterexamples") or (), "counterexamples"),
+        blanks=_read_blanks(reply.get("blanks") or (), text),
     )
 
 
@@ -87,7 +114,8 @@ def read_history(history: object) -> tuple[Use, ...]:
     for use in as_list(history, "history", "objects"):
         if not isinstance(use, Mapping):
             raise InputError(f"history must hold objects as an export writes them, not {describe(use)}")
-        check_count(use.get("times"), "history's times")
+        check_count(use.get("times"), "history's times", minimum=0)
+        check_range(use["times"], "history's times", 0, _MOST_TIMES)
         chat = read_id(use.get("chat"), "history's chat")
         uses[chat] = Use(chat, use["times"], _clean_texts(use.get("answered", ()), "answered"))
     return tuple(uses.values())
@@ -96,6 +124,7 @@ def read_history(history: object) -> tuple[Use, ...]:
 def read_metadata(metadata: object, name: str) -> dict[str, Any]:
     if not isinstance(metadata, Mapping) or not all(isinstance(key, str) for key in metadata):
         raise InputError(f"{name} must be an object with string keys, not {describe(metadata)}")
+    _check_depth(metadata, name)
     try:
         text = json.dumps(dict(metadata), allow_nan=False)
     except (TypeError, ValueError, RecursionError) as error:
@@ -115,6 +144,33 @@ def tags_of(metadata: Mapping[str, Any]) -> list[tuple[str, ...]]:
 def _tag(name: str, value: Any) -> str:
     whole = isinstance(value, float) and value.is_integer()
     return digest(json.dumps([name, int(value) if whole else value], sort_keys=True))
+
+
+def _check_depth(metadata: Mapping[str, Any], name: str) -> None:
+    """What nests too deeply could be stored, and then not be written as JSON again."""
+    level: list[Any] = [metadata]
+    for _ in range(MAX_DEPTH):
+        items = (item for value in level for item in (value.values() if isinstance(value, Mapping) else value))
+        level = list({id(item): item for item in items if isinstance(item, Mapping | list | tuple)}.values())
+        if not level:
+            return
+    raise InputError(f"{name} nests more than {MAX_DEPTH} levels deep; flatten it, or store it as a string")
+
+
+def _read_min_chats(reply: Mapping[str, Any], history: tuple[Use, ...]) -> int | None:
+    if "min_chats" not in reply:
+        return 0 if reply.get("id") is None else None
+    check_count(reply["min_chats"], "min_chats", minimum=0)
+    if reply["min_chats"] > len(history):
+        raise InputError("min_chats belongs to an export, with a history of at least that many chats; leave it out")
+    return int(reply["min_chats"])
+
+
+def _read_blanks(blanks: object, text: str) -> tuple[str, ...]:
+    declared, present = set(read_texts(blanks, "blanks")), names_in(text)
+    if absent := declared.difference(present):
+        raise InputError(f"blanks names {describe(min(absent))}, which the text does not hold in single braces")
+    return tuple(name for name in present if name in declared)
 
 
 def _clean_texts(values: object, name: str) -> tuple[str, ...]:

@@ -57,7 +57,7 @@ class Query:
             chosen.append(term)
         found: dict[int, float] = {}
         total = sum(self.weights.values()) or 1
-        for reply, text in db.search(chosen, allowed, 4 * limit) if chosen else ():
+        for reply, text, _, _ in db.search(chosen, *allowed.sql("documents.reply"), 4 * limit) if chosen else ():
             own = set(text.split())
             shared = own & self.weights.keys()
             likeness = sum(self.weights[term] for term in shared) / total * (len(shared) / len(own)) ** 0.25

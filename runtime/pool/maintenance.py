@@ -2,12 +2,11 @@
 
 import random
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
 
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool import mining
+from matcher.runtime.pool import importing, listing
 from matcher.runtime.pool.choice import fit_weights
-from matcher.runtime.pool.entries import NewReply, Use
+from matcher.runtime.pool.importing import Contents
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.pool.retrieval import Request, Shortlist
 from matcher.runtime.text.chats import Chat, Example
@@ -17,32 +16,17 @@ _MOST_TURNS = 4000
 _STRANGER_EVERY = 10
 
 
-@dataclass
-class Contents:
-    """All that some files hold for a pool."""
-
-    replies: dict[str, NewReply] = field(default_factory=dict)
-    chats: list[Chat] = field(default_factory=list)
-    waiting: dict[str, tuple[Use, ...]] = field(default_factory=dict)  # uses of replies that are not stored
-    calibrations: dict[str, list[float]] = field(default_factory=dict)
-
-
-def load(pool: Pool, contents: Contents, min_count: int) -> None:
-    """In one transaction."""
-    chats = mining.read_chats(contents.chats)
+def load(pool: Pool, contents: Contents, min_count: int, keep_details: bool = False) -> None:
+    """Add all that some files hold, in one transaction."""
     with backend_of(pool).writing() as (db, writer):
-        writer.put(list(contents.replies.values()))
-        writer.record_uses(contents.waiting)
-        if chats:
-            mining.add_chats(db, writer, chats, min_count)
-        if weights := contents.calibrations.get(backend_of(pool).engine.manifest.fingerprint):
-            writer.set_calibration(weights)
+        importing.load(db, writer, contents, backend_of(pool).engine, min_count, keep_details)
         writer.note_model()
 
 
 def reindex(pool: Pool, drop_others: bool) -> None:
     with backend_of(pool).writing() as (_, writer):
         writer.reindex()
+        writer.note_model()
         if drop_others:
             writer.drop_other_models()
 
@@ -60,9 +44,7 @@ def shortlists(
 
 def known_chats(pool: Pool, chats: Sequence[Chat]) -> int:
     """How many of these chats the pool was built from."""
-    names = [chat.id or f"{chat.digest():016x}" for chat in chats]
-    with backend_of(pool).store.transaction() as db:
-        return len(db.run("SELECT DISTINCT chat FROM uses WHERE chat IN ?", names))
+    return sum(listing.seen_chats(backend_of(pool).store, chats))
 
 
 def calibrate(pool: Pool, examples: Sequence[Example], most: int = _MOST_TURNS) -> list[float]:

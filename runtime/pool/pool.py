@@ -2,24 +2,27 @@
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
-from matcher.runtime.checks import as_list, check_count, describe
+from matcher.runtime.checks import as_list, check_count, check_range, describe
 from matcher.runtime.errors import InputError, PoolError
 from matcher.runtime.matcher import Matcher, engine_of
-from matcher.runtime.pool import listing, mining
+from matcher.runtime.pool import erasing, feedback, listing, migration, mining
 from matcher.runtime.pool.backend import PoolBackend
-from matcher.runtime.pool.entries import NewReply, read_id, read_ids, read_reply
+from matcher.runtime.pool.blanks import Filling, names_in
+from matcher.runtime.pool.entries import FIELDS, NewReply, read_id, read_ids, read_reply
 from matcher.runtime.pool.retrieval import Request
 from matcher.runtime.pool.sqlite import SqliteStore
-from matcher.runtime.pool.store import Store
+from matcher.runtime.pool.store import MissingPoolError, Store
 from matcher.runtime.results import PoolEntry, Reply
 from matcher.runtime.text.messages import Messages
 from matcher.runtime.threads.batcher import Batcher, call_queue
 
 Location = str | os.PathLike[str]
+_MOST_MIN_COUNT = 1_000_000
 
 
 def open_store(location: Location, create: bool) -> Store:
@@ -39,9 +42,13 @@ def open_store(location: Location, create: bool) -> Store:
 
 def model_for(location: Location | None, model: Location | None) -> Location | None:
     """The model that was named, or else the one that the pool was last indexed with."""
-    if model is not None or location is None or not ("://" in os.fspath(location) or Path(location).exists()):
+    if model is not None or location is None:
         return model
-    with closing(open_store(location, create=True)) as store:
+    try:
+        store = open_store(location, create=False)
+    except MissingPoolError:
+        return None
+    with closing(store):
         path = listing.last_model(store)
     if path and not Path(path).exists():
         raise PoolError(f"{store.name} was indexed with the model in {path}, which is gone; name it with --model")
@@ -58,21 +65,27 @@ class Pool:
 
     @classmethod
     def open(cls, location: Location, matcher: Matcher, *, create: bool = True) -> Self:
-        """Open a SQLite file, or a `postgresql://` address."""
+        """Open a SQLite file, or a `postgresql://` address, and migrate it if an older release wrote it.
+
+        With `create`, a pool that is not there is made. Raises `PoolError` if the pool is missing, unreachable, or
+        not indexed for the matcher's model.
+        """
         if not isinstance(matcher, Matcher):
             raise InputError(f"a pool needs a loaded Matcher, not {describe(matcher)}")
-        pool = cls(open_store(location, create), matcher)
-        try:
-            backend = backend_of(pool)
-            with backend.store.transaction() as db:
-                backend.retriever.view(db)
-        except BaseException:
-            pool.close()
-            raise
+        with ExitStack() as on_failure:
+            store = on_failure.enter_context(closing(open_store(location, create)))
+            store = on_failure.enter_context(closing(migration.up_to_date(store, engine_of(matcher))))
+            pool = cls(store, matcher)
+            backend_of(pool).check()
+            on_failure.pop_all()
         return pool
 
     def add(self, replies: Iterable[str | Mapping[str, Any] | PoolEntry]) -> list[str]:
-        """Add replies, all or none, replacing those with the same ids. Returns the ids."""
+        """Add replies, all or none, replacing those with the same ids. Returns the ids.
+
+        A reply is a text, or an object with a `text` and any of `id`, `questions`, `counterexamples`, `metadata` and
+        `blanks`. Raises `InputError`, which names the reply, if one is malformed.
+        """
         checked: list[NewReply] = []
         for position, reply in enumerate(as_list(replies, "replies", "strings or objects")):
             try:
@@ -83,30 +96,87 @@ class Pool:
             writer.put(list({reply.id: reply for reply in checked}.values()))
         return [reply.id for reply in checked]
 
-    def add_chats(self, chats: Iterable[Any], *, min_count: int = 1) -> None:
-        """Add every assistant turn that at least `min_count` chats have used, with what it answered."""
+    def update(
+        self,
+        id: str,
+        *,
+        text: str | None = None,
+        questions: Sequence[str] | None = None,
+        counterexamples: Sequence[str] | None = None,
+        metadata: Mapping[str, Any] | None = None,
+        blanks: Sequence[str] | None = None,
+    ) -> PoolEntry:
+        """Replace the given fields of a reply, and return the reply as it then is. A mined reply stays mined.
+
+        Raises `InputError` if there is no reply with this id, or a field is malformed.
+        """
+        id = read_id(id)
+        given = zip(FIELDS, (text, questions, counterexamples, metadata, blanks), strict=True)
+        changes = {name: value for name, value in given if value is not None}
+        with self._backend.writing() as (db, writer):
+            entry = listing.entry(db, id)
+            if entry is None:
+                raise InputError(f"the pool has no reply with the id {id!r}; add it first")
+            if isinstance(text, str):
+                entry = replace(entry, blanks=tuple(name for name in entry.blanks if name in names_in(text)))
+            reply = read_reply(asdict(entry) | changes)
+            writer.put([reply])
+        return replace(entry, **{name: getattr(reply, name) for name in FIELDS})
+
+    def add_chats(self, chats: Iterable[Any], *, min_count: int = 1, keep_details: bool = False) -> None:
+        """Add every assistant turn that at least `min_count` chats have used, with what it answered.
+
+        A chat is its messages, or an object with `messages` and perhaps an `id` and `metadata`, which `where` can
+        filter on. Customers' details become placeholders before anything is stored, unless `keep_details` is set.
+        Raises `InputError`, which names the chat, if one is malformed.
+        """
         check_count(min_count, "min_count")
+        check_range(min_count, "min_count", 1, _MOST_MIN_COUNT)
+        if not isinstance(keep_details, bool):
+            raise InputError(f"keep_details must be true or false, not {describe(keep_details)}")
         named = mining.read_chats(as_list(chats, "chats", "chats"))
         with self._backend.writing() as (db, writer):
-            mining.add_chats(db, writer, named, min_count)
+            mining.add_chats(db, writer, named, min_count, keep_details)
+
+    def feedback(
+        self,
+        messages: Messages,
+        *,
+        reply_id: str | None = None,
+        accepted: bool | None = None,
+        text: str | None = None,
+        chat_id: str | None = None,
+        metadata: Mapping[str, Any] | None = None,
+    ) -> str:
+        """Record what an agent did with a suggestion for these messages. It bears on the next reply.
+
+        Give `reply_id` and `accepted`, or the `text` that was sent instead, which becomes a reply. `metadata` keeps
+        the feedback to one tenant. Returns an id; `remove_chats` erases the feedback by that id, or by `chat_id`.
+        Raises `InputError` if there is no reply with this id.
+        """
+        turns = self._backend.engine.read_turns(messages)
+        given = feedback.Feedback.read(turns, reply_id, accepted, text, chat_id, metadata)
+        with self._backend.writing() as (db, writer):
+            return feedback.add(db, writer, given)
 
     def remove(self, ids: Iterable[str]) -> int:
-        """Returns how many of the replies were there."""
+        """Remove replies, with their histories and feedback. Returns how many of them were there."""
         checked = read_ids(ids, "ids")
         with self._backend.writing() as (_, writer):
             return writer.remove(checked)
 
     def remove_chats(self, ids: Iterable[str]) -> int:
-        """Erase all that these chats brought. Returns how many of them were there."""
-        checked = read_ids(ids, "ids")
-        with self._backend.writing() as (_, writer):
-            found = writer.forget_chats(checked)
-        self._backend.store.scrub()
-        return found
+        """Erase all that these chats, or pieces of feedback, brought. Returns how many of them were there.
+
+        A canned reply that they used stays, and is named in a logged warning. Raises `PoolError` if a reader keeps
+        the erased text in the files; the chats are then out of the pool, and calling again finishes the job.
+        """
+        return erasing.erase_chats(self._backend, read_ids(ids, "ids")).found
 
     def get(self, id: str) -> PoolEntry | None:
+        """The reply with this id, or None."""
         with self._backend.store.transaction() as db:
-            return next(iter(listing.entries(db, "id = ?", read_id(id)).values()), None)
+            return listing.entry(db, read_id(id))
 
     def reply(
         self,
@@ -118,10 +188,28 @@ class Pool:
         exclude_ids: Sequence[str] = (),
         exclude_sent: bool = False,
         strategy: str = "combined",
+        prefix: str | None = None,
+        values: Mapping[str, Any] | None = None,
+        allow_blanks: bool = False,
     ) -> list[Reply]:
-        """The best replies, best first; none if none fits."""
-        turns = self._backend.engine.read_turns(messages)
-        return self._answer(Request.read(turns, top_k, min_probability, where, exclude_ids, exclude_sent, strategy))
+        """The best `top_k` replies that reach `min_probability`, best first; none if none fits.
+
+        `where` filters by metadata. `exclude_ids` and `exclude_sent` leave out some replies, and `prefix` all that do
+        not begin with it. `values` fills placeholders, and `allow_blanks` also offers replies with one still open.
+        Raises `InputError` for a malformed argument, and `PoolError` if the pool cannot be read.
+        """
+        request = Request.read(
+            self._backend.engine.read_turns(messages),
+            top_k=top_k,
+            min_probability=min_probability,
+            where=where,
+            exclude_ids=exclude_ids,
+            exclude_sent=exclude_sent,
+            strategy=strategy,
+            prefix=prefix,
+            filling=Filling.read(values, allow_blanks),
+        )
+        return self._backend.retriever.reply(request)
 
     async def areply(
         self,
@@ -133,11 +221,23 @@ class Pool:
         exclude_ids: Sequence[str] = (),
         exclude_sent: bool = False,
         strategy: str = "combined",
+        prefix: str | None = None,
+        values: Mapping[str, Any] | None = None,
+        allow_blanks: bool = False,
     ) -> list[Reply]:
         """`reply` off the event loop. A full queue raises `OverloadedError`."""
-        turns = self._backend.engine.read_turns(messages)
-        request = Request.read(turns, top_k, min_probability, where, exclude_ids, exclude_sent, strategy)
-        return (await self._queue.ask([lambda: self._answer(request)]))[0]
+        request = Request.read(
+            self._backend.engine.read_turns(messages),
+            top_k=top_k,
+            min_probability=min_probability,
+            where=where,
+            exclude_ids=exclude_ids,
+            exclude_sent=exclude_sent,
+            strategy=strategy,
+            prefix=prefix,
+            filling=Filling.read(values, allow_blanks),
+        )
+        return (await self._queue.ask([lambda: self._backend.retriever.reply(request)]))[0]
 
     def close(self) -> None:
         """The Matcher stays open."""
@@ -161,9 +261,6 @@ class Pool:
 
     def __repr__(self) -> str:
         return f"<Pool {self._backend.store.name}>"
-
-    def _answer(self, request: Request) -> list[Reply]:
-        return self._backend.retriever.shortlist(request).replies(request.top_k, request.min_probability)
 
 
 def backend_of(pool: Pool) -> PoolBackend:

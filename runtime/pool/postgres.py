@@ -13,7 +13,8 @@ from pgvector.psycopg import register_vector
 from psycopg.conninfo import conninfo_to_dict
 
 from matcher.runtime.errors import PoolError
-from matcher.runtime.pool.store import FORMAT_VERSION, SCHEMA, Filter, Transaction, View, check_version
+from matcher.runtime.pool.schema import FORMAT_1, FORMAT_2, OLD_WRITER_MESSAGE
+from matcher.runtime.pool.store import Filter, MissingPoolError, Transaction, View, check_version
 from matcher.runtime.threads.forks import reset_after_fork
 
 _NAMESPACE = "matcher"
@@ -21,6 +22,12 @@ _WRITER_LOCK = 0x4D544348
 _CONNECTIONS = 8
 _REACH = 100  # replies taken by vector, and again by count, before the two are joined
 _TERMS = "array_to_tsvector(string_to_array(terms, ' '))"
+_TYPES = {"key": "BIGINT PRIMARY KEY", "vector": "halfvec", "bytewise_text": 'TEXT COLLATE "C"'}
+_REFUSE_OLD_WRITERS = f"""
+CREATE FUNCTION refuse_old_writers() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN RAISE '{OLD_WRITER_MESSAGE}'; END $$;
+CREATE TRIGGER refuse_old_writers BEFORE UPDATE ON settings FOR EACH ROW
+WHEN (old.name = 'format_version' AND new.value = old.value) EXECUTE FUNCTION refuse_old_writers()
+"""
 _TIMEOUTS = {"connect_timeout": "3", "tcp_user_timeout": "10000", "keepalives_idle": "10", "keepalives_interval": "2"}
 
 
@@ -41,15 +48,21 @@ class _Transaction:
             for row in rows:
                 copy.write_row(row)
 
-    def search(self, terms: Sequence[str], allowed: Filter, limit: int) -> list[Any]:
+    def holding(self, terms: Sequence[str]) -> tuple[str, list[Any]]:
+        return f"{_TERMS} @@ ?::tsquery", [" & ".join(f"'{term}':*" for term in terms)]
+
+    def upgrade_tables(self) -> None:
+        self._connection.execute(f"{FORMAT_2.format(**_TYPES)}; {_REFUSE_OLD_WRITERS}")
+
+    def search(self, terms: Sequence[str], condition: str, values: Sequence[Any], limit: int) -> list[Any]:
         query = " | ".join(f"'{term}'" for term in terms)
-        condition, values = allowed.sql("documents.reply")
         # ts_rank knows nothing of rarity, so each shared term counts by its own.
         return self.run(
             "WITH rare AS MATERIALIZED (SELECT term, 1 / ln(documents + 2) AS weight FROM terms WHERE term IN ?) "
-            f"SELECT reply, terms FROM documents, string_to_array(terms, ' ') own WHERE {_TERMS} @@ ?::tsquery "
-            f"AND {condition} ORDER BY (SELECT sum(weight) FROM rare WHERE term = ANY(own)) / (cardinality(own) + 20) "
-            "DESC, key LIMIT ?",
+            "SELECT reply, terms, key, kind FROM documents, string_to_array(terms, ' ') held "
+            f"WHERE {_TERMS} @@ ?::tsquery AND {condition} "
+            "ORDER BY (SELECT sum(weight) FROM rare WHERE term = ANY(held)) / (cardinality(held) + 20) DESC, key "
+            "LIMIT ?",
             *(terms, query, *values, limit),
         )
 
@@ -80,7 +93,7 @@ class PostgresStore:
             exists = f"SELECT 1 FROM pg_tables WHERE schemaname = '{_NAMESPACE}' AND tablename = 'settings'"
             if not db.run(exists):
                 if not create:
-                    raise PoolError(f"there is no pool in {self.name}; make one with `matcher pool add`")
+                    raise MissingPoolError(self.name)
                 db.run("SELECT pg_advisory_xact_lock(?)", _WRITER_LOCK)
                 if not db.run(exists):
                     _create(connection)
@@ -165,9 +178,10 @@ def _create(connection: psycopg.Connection[Any]) -> None:
     connection.execute(
         f"CREATE EXTENSION IF NOT EXISTS vector; CREATE SCHEMA IF NOT EXISTS {_NAMESPACE}; "
         f"SET LOCAL search_path = {_NAMESPACE}, public; "
-        + SCHEMA.format(key="BIGINT PRIMARY KEY", vector="halfvec", version=FORMAT_VERSION)
+        + FORMAT_1.format(**_TYPES)
         + f"; CREATE INDEX documents_terms ON documents USING gin ({_TERMS})"
     )
+    _Transaction(connection).upgrade_tables()
 
 
 class HnswIndex:

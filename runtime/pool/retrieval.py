@@ -3,7 +3,7 @@
 import json
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -12,10 +12,21 @@ from matcher.runtime.checks import check_count, check_range, describe
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import InputError, PoolError
 from matcher.runtime.graphs.jobs import Job
+from matcher.runtime.pool.blanks import Filling
 from matcher.runtime.pool.choice import CANNED_WEIGHTS, DEFAULT_WEIGHTS, Features, choose, none_features
-from matcher.runtime.pool.entries import digest, read_ids, read_metadata, tags_of
+from matcher.runtime.pool.entries import digest, folded, read_ids, read_metadata, tags_of
 from matcher.runtime.pool.keywords import Query
-from matcher.runtime.pool.store import QUESTION, Filter, Priors, Store, Transaction, VectorIndex, View, settings
+from matcher.runtime.pool.store import (
+    QUESTION,
+    Filter,
+    Priors,
+    Store,
+    Transaction,
+    VectorIndex,
+    View,
+    find_model,
+    settings,
+)
 from matcher.runtime.results import Reply
 from matcher.runtime.text.messages import ASSISTANT, Turn
 from matcher.runtime.threads.forks import reset_after_fork
@@ -38,17 +49,22 @@ class Request:
     exclude_ids: Sequence[str] = ()
     exclude_sent: bool = False
     strategy: str = "combined"
+    prefix: str = ""
+    filling: Filling = Filling()  # noqa: RUF009
 
     @classmethod
     def read(
         cls,
         turns: tuple[Turn, ...],
+        *,
         top_k: int,
         min_probability: float,
         where: object,
         exclude_ids: object,
         exclude_sent: bool,
         strategy: str,
+        prefix: object,
+        filling: Filling,
     ) -> "Request":
         check_count(top_k, "top_k")
         check_range(top_k, "top_k", 1, MAX_TOP_K)
@@ -57,7 +73,10 @@ class Request:
         tags = tuple(tags_of(read_metadata({} if where is None else where, "where")))
         if len(tags) > _MOST_FILTER_KEYS:
             raise InputError(f"where has {len(tags):,} keys, over the limit of {_MOST_FILTER_KEYS}")
-        return cls(turns, top_k, min_probability, tags, read_ids(exclude_ids, "exclude_ids"), exclude_sent, strategy)
+        if not isinstance(prefix, str | None):
+            raise InputError(f"prefix must be a string, not {describe(prefix)}")
+        excluded = read_ids(exclude_ids, "exclude_ids")
+        return cls(turns, top_k, min_probability, tags, excluded, exclude_sent, strategy, prefix or "", filling)
 
 
 @dataclass(frozen=True)
@@ -98,13 +117,13 @@ class Retriever:
         with self._refreshing:
             if self._view is None or self._view.revision < current["revision"]:
                 fingerprint = self._engine.manifest.fingerprint
-                models = db.run("SELECT key, calibration FROM models WHERE fingerprint = ?", fingerprint)
-                if not models and current["documents"]:
+                known = find_model(db, fingerprint)
+                if not known and current["documents"]:
                     raise PoolError(
                         f"{self._store.name} is not indexed for the model {fingerprint}; "
                         f"run `matcher pool reindex` on it with --model {self._engine.folder.path}"
                     )
-                model, calibration = models[0] if models else (None, None)
+                model, calibration = known or (None, None)
                 priors = Priors.read(db)
                 weights = json.loads(calibration) if calibration else self._starting_weights(db, priors)
                 view = View(current["revision"], model, current["documents"], priors, weights)
@@ -112,6 +131,17 @@ class Retriever:
                     self._index.refresh(db, view)
                 self._view = view
             return self._view
+
+    def reply(self, request: Request) -> list[Reply]:
+        offered = self.shortlist(request).replies(MAX_TOP_K, request.min_probability)
+        with self._store.transaction() as db:
+            blanks = dict(db.run("SELECT id, blanks FROM replies WHERE id IN ?", [reply.id for reply in offered]))
+        return [
+            replace(reply, text=filled.text, blanks=filled.blanks)
+            for reply in offered
+            if (filled := request.filling.fill(reply.text, blanks.get(reply.id, "")))
+            and folded(filled.text).startswith(folded(request.prefix))
+        ][: request.top_k]
 
     def shortlist(self, request: Request) -> Shortlist:
         manifest = self._engine.manifest

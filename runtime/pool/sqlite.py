@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 
 from matcher.runtime.errors import PoolError
-from matcher.runtime.pool.store import FORMAT_VERSION, SCHEMA, Filter, Transaction, check_version
+from matcher.runtime.pool.schema import FORMAT_1, FORMAT_2, OLD_WRITER_MESSAGE
+from matcher.runtime.pool.store import MissingPoolError, Transaction, check_version
 
 _APPLICATION_ID = 0x4D544348
 _WAIT_SECONDS = 30
@@ -22,6 +23,12 @@ _SEARCH = [
     "CREATE TRIGGER unindex AFTER DELETE ON documents BEGIN "
     "INSERT INTO search (search, rowid, terms) VALUES ('delete', old.key, old.terms); END",
 ]
+_REFUSE_OLD_WRITERS = (
+    "CREATE TRIGGER refuse_old_writers BEFORE UPDATE ON settings "
+    "WHEN old.name = 'format_version' AND new.value = old.value "
+    f"BEGIN SELECT RAISE(ABORT, '{OLD_WRITER_MESSAGE}'); END"
+)
+_TYPES = {"key": "INTEGER PRIMARY KEY", "vector": "BLOB", "bytewise_text": "TEXT"}
 
 
 class _Transaction:
@@ -41,11 +48,18 @@ class _Transaction:
         if table == "documents":  # several times quicker than a trigger
             self.run_many("INSERT INTO search (rowid, terms) VALUES (?, ?)", [(row[0], row[-1]) for row in rows])
 
-    def search(self, terms: Sequence[str], allowed: Filter, limit: int) -> list[Any]:
+    def holding(self, terms: Sequence[str]) -> tuple[str, list[Any]]:
+        query = " AND ".join(f'"{term}"*' for term in terms)
+        return "documents.key IN (SELECT rowid FROM search WHERE search MATCH ?)", [query]
+
+    def upgrade_tables(self) -> None:
+        for statement in (*FORMAT_2.format(**_TYPES).split(";"), _REFUSE_OLD_WRITERS):
+            self._connection.execute(statement)
+
+    def search(self, terms: Sequence[str], condition: str, values: Sequence[Any], limit: int) -> list[Any]:
         query = " OR ".join(f'"{term}"' for term in terms)  # quoted, or NOT would be an operator
-        condition, values = allowed.sql("documents.reply")
         return self.run(
-            "SELECT reply, documents.terms FROM search JOIN documents ON key = search.rowid "
+            "SELECT reply, documents.terms, key, kind FROM search JOIN documents ON key = search.rowid "
             f"WHERE search MATCH ? AND {condition} ORDER BY bm25(search), key LIMIT ?",
             *(query, *values, limit),
         )
@@ -57,10 +71,12 @@ class SqliteStore:
         self._idle: list[sqlite3.Connection] = []
         self._closed = False
         if not create and not path.exists():
-            raise PoolError(f"there is no pool at {path}; make one with `matcher pool add`")
+            raise MissingPoolError(self.name)
         _stores.add(self)
         with self._connection(may_create=create) as connection:
-            if create and not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                if not create:
+                    raise MissingPoolError(self.name)
                 self._create(connection)
             if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
                 raise PoolError(f"{path} is not a reply pool; choose another file")
@@ -120,9 +136,10 @@ class SqliteStore:
         with connection:
             connection.execute("BEGIN IMMEDIATE")
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                schema = SCHEMA.format(key="INTEGER PRIMARY KEY", vector="BLOB", version=FORMAT_VERSION)
+                schema = FORMAT_1.format(**_TYPES)
                 for statement in (*schema.split(";"), *_SEARCH, f"PRAGMA application_id = {_APPLICATION_ID}"):
                     connection.execute(statement)
+                _Transaction(connection).upgrade_tables()
 
 
 _stores: weakref.WeakSet[SqliteStore] = weakref.WeakSet()

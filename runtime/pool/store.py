@@ -8,44 +8,17 @@ from typing import Any, Protocol
 import numpy as np
 
 from matcher.runtime.errors import PoolError
-
-FORMAT_VERSION = 1
-
-# Keys come from the `next_key` setting, and are never used twice. A reply's `min_chats` is how many chats must have
-# used it for it to stay; 0 marks one added by hand. `uses` also counts replies that are not stored, by their digest.
-SCHEMA = """
-CREATE TABLE settings (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
-CREATE TABLE models (
-    key {key}, fingerprint TEXT NOT NULL UNIQUE, path TEXT NOT NULL, indexed BIGINT NOT NULL, calibration TEXT
-);
-CREATE TABLE replies (
-    key {key}, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL, digest TEXT NOT NULL, metadata TEXT NOT NULL,
-    min_chats INTEGER NOT NULL, count BIGINT NOT NULL, revision BIGINT NOT NULL
-);
-CREATE INDEX replies_digest ON replies (digest);
-CREATE INDEX replies_count ON replies (count, min_chats);
-CREATE INDEX replies_revision ON replies (revision);
-CREATE TABLE removed (key {key}, revision BIGINT NOT NULL);
-CREATE INDEX removed_revision ON removed (revision);
-CREATE TABLE tags (reply BIGINT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (reply, tag));
-CREATE INDEX tags_tag ON tags (tag, reply);
-CREATE TABLE uses (id TEXT NOT NULL, chat TEXT NOT NULL, times BIGINT NOT NULL, PRIMARY KEY (id, chat));
-CREATE INDEX uses_chat ON uses (chat);
-CREATE TABLE documents (
-    key {key}, reply BIGINT NOT NULL, kind TEXT NOT NULL, chat TEXT, text TEXT NOT NULL, terms TEXT NOT NULL
-);
-CREATE INDEX documents_reply ON documents (reply);
-CREATE INDEX documents_chat ON documents (chat);
-CREATE TABLE terms (term TEXT PRIMARY KEY, documents BIGINT NOT NULL);
-CREATE TABLE vectors (
-    reply BIGINT NOT NULL, model BIGINT NOT NULL, question INTEGER NOT NULL, vector {vector} NOT NULL
-);
-CREATE INDEX vectors_reply ON vectors (reply, model);
-INSERT INTO settings VALUES ('format_version', {version}), ('revision', 0), ('next_key', 1), ('documents', 0)
-"""
+from matcher.runtime.pool.schema import FORMAT_VERSION
 
 # The kinds of document: a reply's own text, a question given with it, and a message that it answered in a chat.
 OWN, QUESTION, ANSWERED = "own", "question", "answered"
+# A message that must not get the reply, and messages for which an agent took it or turned it down.
+COUNTEREXAMPLE, ACCEPTED, REJECTED = "counterexample", "accepted", "rejected"
+
+
+class MissingPoolError(PoolError):
+    def __init__(self, name: str) -> None:
+        super().__init__(f"there is no pool at {name}; make one with `matcher pool add`")
 
 
 class Transaction(Protocol):
@@ -54,10 +27,17 @@ class Transaction(Protocol):
 
     def run_many(self, sql: str, rows: Iterable[Sequence[Any]]) -> None: ...
 
-    def insert(self, table: str, rows: Iterable[Sequence[Any]]) -> None: ...
+    def insert(self, table: str, rows: Iterable[Sequence[Any]]) -> None:
+        """Each row has every column of the table."""
 
-    def search(self, terms: Sequence[str], allowed: "Filter", limit: int) -> list[Any]:
-        """(reply, terms) of the documents that best match any of the terms."""
+    def holding(self, terms: Sequence[str]) -> tuple[str, list[Any]]:
+        """A condition on `documents`, and its values: each of the terms begins one of the document's."""
+
+    def upgrade_tables(self) -> None:
+        """Change the tables of format 1 to those of format 2."""
+
+    def search(self, terms: Sequence[str], condition: str, values: Sequence[Any], limit: int) -> list[Any]:
+        """(reply, terms, key, kind) of the `documents` that meet a condition and best match any of the terms."""
 
 
 @dataclass(frozen=True)
@@ -134,6 +114,11 @@ class Store(Protocol):
 
 def settings(db: Transaction) -> dict[str, int]:
     return dict(db.run("SELECT name, value FROM settings"))
+
+
+def find_model(db: Transaction, fingerprint: str) -> tuple[int, str | None] | None:
+    """A model's key and stored calibration, or None if the pool is not indexed for it."""
+    return next(iter(db.run("SELECT key, calibration FROM models WHERE name = ?", fingerprint)), None)
 
 
 def check_version(db: Transaction, name: str) -> None:

@@ -1,32 +1,38 @@
 """Changes to a pool. One `Writer` is one transaction, and one new revision."""
 
 import json
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from typing import Any
 
 from matcher.runtime.engine import Engine
-from matcher.runtime.pool.entries import NewReply, Use, digest, tags_of
-from matcher.runtime.pool.keywords import terms
-from matcher.runtime.pool.store import ANSWERED, OWN, QUESTION, Store, Transaction, settings
-from matcher.runtime.pool.vectors import compute_vectors
+from matcher.runtime.pool.documents import Document, Documents
+from matcher.runtime.pool.embedding import missing_vectors
+from matcher.runtime.pool.entries import ChatRecord, NewReply, Use, digest, opening, tags_of
+from matcher.runtime.pool.store import (
+    ANSWERED,
+    COUNTEREXAMPLE,
+    OWN,
+    QUESTION,
+    Store,
+    Transaction,
+    find_model,
+    settings,
+)
 
 Progress = Callable[[int, int], None]  # done, total
 _CHUNK = 1000
-_Document = tuple[int, str, str | None, str]  # reply, kind, chat, text
 
 
 class Writer:
     def __init__(self, store: Store, db: Transaction, engine: Engine, progress: Progress) -> None:
         self._store, self._db, self._engine, self._progress = store, db, engine, progress
-        self._settings = settings(db)
-        self._revision = self._settings["revision"] = self._settings["revision"] + 1
-        self._terms: Counter[str] = Counter()
-        self._touched: set[str] = set()  # ids whose uses have changed
-        known = db.run("SELECT key FROM models WHERE fingerprint = ?", engine.manifest.fingerprint)
-        self._model = known[0][0] if known else self._new_key()
-        if not known:
-            db.insert("models", [(self._model, engine.manifest.fingerprint, "", 0, None)])
-            self.note_model()
+        stored = settings(db)
+        self._revision, self._next_key = stored["revision"] + 1, stored["next_key"]
+        self.documents = Documents(db, self._new_key)
+        self._touched: set[str] = set()  # ids of replies whose count, tags or documents may have changed
+        known = find_model(db, engine.manifest.fingerprint)
+        self._model = known[0] if known else self._add_model()
 
     def note_model(self) -> None:
         """Make this the model that commands use by default."""
@@ -34,125 +40,194 @@ class Writer:
         self._db.run(sql, self._engine.folder.location, self._revision, self._model)
 
     def put(self, replies: Sequence[NewReply]) -> None:
-        """Add replies, or replace those with the same ids. What chats have added to a reply stays."""
-        db = self._db
+        """Add replies, or replace those with the same ids. What chats and feedback have added to a reply stays."""
+        if any(reply.blanks or reply.counterexamples for reply in replies):
+            self.shut_out_old_readers()
         for start in range(0, len(replies), _CHUNK):
             chunk = replies[start : start + _CHUNK]
-            old = self._keys([reply.id for reply in chunk])
-            self._clear(list(old.values()), kinds=[OWN, QUESTION])
-            keyed = [(old.get(reply.id) or self._new_key(), reply) for reply in chunk]
-            db.insert(
-                "replies",
-                [
-                    (key, r.id, r.text, digest(r.text), json.dumps(r.metadata), r.min_chats, 0, self._revision)
-                    for key, r in keyed
-                ],
-            )
-            db.insert("tags", [(key, tag) for key, r in keyed for group in tags_of(r.metadata) for tag in group])
-            own: list[_Document] = [(key, OWN, None, reply.text) for key, reply in keyed]
-            self._add_documents(own + [(key, QUESTION, None, text) for key, r in keyed for text in r.questions])
-            self._embed([key for key, _ in keyed])
+            keyed = self._put_rows(chunk)
+            self._put_documents(keyed)
+            self.embed(list(keyed))
             self._touched.update(reply.id for reply in chunk)
             self.record_uses({reply.id: reply.history for reply in chunk if reply.history})
             self._progress(start + len(chunk), len(replies))
 
+    def record_chats(self, chats: Sequence[ChatRecord]) -> None:
+        ids = [chat.id for chat in chats]
+        self._db.run("DELETE FROM chats WHERE id IN ?", ids)
+        self._db.insert("chats", [(chat.id, chat.digest, json.dumps(chat.metadata)) for chat in chats])
+        self.tag_chats({chat.id: chat.metadata for chat in chats})
+
+    def tag_chats(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
+        """Give chats, or feedback, the tags of this metadata."""
+        self._touched.update(id for (id,) in self._db.run("SELECT id FROM uses WHERE chat IN ?", list(metadata)))
+        self._db.run("DELETE FROM chat_tags WHERE chat IN ?", list(metadata))
+        self._db.insert("chat_tags", [(chat, tag) for chat, given in metadata.items() for tag in _all_tags(given)])
+
     def record_uses(self, histories: Mapping[str, Sequence[Use]]) -> None:
         """What a reply answered is kept only if the reply is."""
-        db, keys = self._db, self._keys(list(histories))
+        if not histories:
+            return
+        db, keys = self._db, self.keys(list(histories))
         rows = [(reply, use.chat, use.times) for reply, uses in histories.items() for use in uses]
         db.run_many(
             "INSERT INTO uses VALUES (?, ?, ?) ON CONFLICT (id, chat) DO UPDATE SET times = excluded.times", rows
         )
-        sql = "SELECT reply, kind, chat, text FROM documents WHERE reply IN ? AND chat IN ?"
-        known = set(db.run(sql, list(keys.values()), list({chat for _, chat, _ in rows})))
+        sql = "SELECT reply, kind, chat, text FROM documents WHERE chat IN ?"
+        known = set(db.run(sql, list({chat for _, chat, _ in rows})))
         answered = (
-            (key, ANSWERED, use.chat, text)
+            Document(key, ANSWERED, use.chat, text)
             for id, key in keys.items()
             for use in histories[id]
             for text in use.answered
         )
-        self._add_documents([document for document in answered if document not in known])
+        self.documents.add(document for document in answered if document not in known)
         self._touched.update(histories)
 
-    def forget_chats(self, chats: Sequence[str]) -> int:
-        uses = self._db.run("SELECT id, chat FROM uses WHERE chat IN ?", chats)
-        self._touched.update(reply for reply, _ in uses)
-        self._db.run("DELETE FROM uses WHERE chat IN ?", chats)
-        self._drop_documents("chat IN ?", chats)
-        return len({chat for _, chat in uses})
+    def forget_chats(self, ids: Sequence[str]) -> None:
+        """Delete all that chats, or pieces of feedback, with these ids have brought."""
+        db = self._db
+        self.tag_chats({id: {} for id in ids})
+        sql = "SELECT id FROM replies WHERE key IN (SELECT reply FROM feedback WHERE id IN ?)"
+        self._touched.update(id for (id,) in db.run(sql, ids))
+        for table, column in (("uses", "chat"), ("chats", "id"), ("feedback", "id")):
+            db.run(f"DELETE FROM {table} WHERE {column} IN ?", ids)
+        self.documents.drop("chat IN ?", ids)
 
     def remove(self, ids: Sequence[str]) -> int:
-        keys = self._keys(ids)
+        """Returns how many of the replies were there."""
+        keys = self.keys(ids)
         self._db.run("DELETE FROM uses WHERE id IN ?", list(keys))
         self._discard(list(keys.values()))
         return len(keys)
 
     def reindex(self) -> None:
-        """Give every reply its vectors under this model."""
-        sql = "SELECT key FROM replies WHERE NOT EXISTS (SELECT 1 FROM vectors WHERE reply = key AND model = ?)"
-        keys = [key for (key,) in self._db.run(sql, self._model)]
+        """Give every document its vectors under this model."""
+        keys = [key for (key,) in self._db.run("SELECT key FROM replies ORDER BY key")]
         for start in range(0, len(keys), _CHUNK):
-            self._embed(keys[start : start + _CHUNK])
+            self.embed(keys[start : start + _CHUNK])
             self._progress(min(start + _CHUNK, len(keys)), len(keys))
-        self.note_model()
 
     def drop_other_models(self) -> None:
         self._db.run("DELETE FROM vectors WHERE model <> ?", self._model)
         self._db.run("DELETE FROM models WHERE key <> ?", self._model)
 
-    def set_calibration(self, weights: Sequence[float]) -> None:
-        self._db.run("UPDATE models SET calibration = ? WHERE key = ?", json.dumps(list(weights)), self._model)
+    def set_calibration(self, calibration: Any) -> None:
+        """Store any JSON value as this model's calibration."""
+        self._db.run("UPDATE models SET calibration = ? WHERE key = ?", json.dumps(calibration), self._model)
+        self.shut_out_old_readers()
+
+    def shut_out_old_readers(self) -> None:
+        """A process of format 1 would misread what is being stored. Without its model's row, it gives an error."""
+        prefix = "format 2: "
+        sql = "UPDATE models SET fingerprint = ? || fingerprint WHERE substr(fingerprint, 1, ?) <> ?"
+        self._db.run(sql, prefix, len(prefix), prefix)
+
+    def keys(self, ids: Sequence[str]) -> dict[str, int]:
+        """The keys of those replies that are stored."""
+        return dict(self._db.run("SELECT id, key FROM replies WHERE id IN ? ORDER BY key", ids))
+
+    def touch(self, ids: Iterable[str]) -> None:
+        """Tell readers that these replies have changed."""
+        self._touched.update(ids)
+
+    def embed(self, keys: Sequence[int]) -> None:
+        """Store the vectors that these replies' documents lack."""
+        vectors, pack = missing_vectors(self._db, self._engine, self._model, keys), self._store.pack
+        self._db.insert("vectors", [(v.reply, self._model, v.role, pack(v.vector), v.document) for v in vectors])
 
     def finish(self) -> None:
+        """Bring counts, tags and settings in line with the changes."""
         db, touched = self._db, list(self._touched)
         uses = "FROM uses WHERE uses.id = replies.id"
         rare = db.run(f"SELECT key FROM replies WHERE id IN ? AND min_chats > (SELECT count(*) {uses})", touched)
         self._discard([key for (key,) in rare])
         sql = f"UPDATE replies SET revision = ?, count = (SELECT coalesce(sum(times), 0) {uses}) WHERE id IN ?"
         db.run(sql, self._revision, touched)
-        changes = sorted((term, change) for term, change in self._terms.items() if change)
-        db.run_many(
-            "INSERT INTO terms VALUES (?, ?) "
-            "ON CONFLICT (term) DO UPDATE SET documents = terms.documents + excluded.documents",
-            changes,
-        )
-        db.run("DELETE FROM terms WHERE term IN ? AND documents <= 0", [term for term, n in changes if n < 0])
-        db.run_many("UPDATE settings SET value = ? WHERE name = ?", [(v, name) for name, v in self._settings.items()])
+        self._inherit_tags(touched)
+        self.documents.finish()
+        db.run("UPDATE settings SET value = value + ? WHERE name = 'documents'", self.documents.added)
+        changed = [(self._revision, "revision"), (self._next_key, "next_key")]
+        db.run_many("UPDATE settings SET value = ? WHERE name = ?", changed)
         if self._engine.manifest.vector_size:
             self._store.index_vectors(db, self._model, self._engine.manifest.vector_size)
 
-    def _keys(self, ids: Sequence[str]) -> dict[str, int]:
-        return dict(self._db.run("SELECT id, key FROM replies WHERE id IN ? ORDER BY key", ids))
-
     def _new_key(self) -> int:
-        self._settings["next_key"] += 1
-        return self._settings["next_key"] - 1
+        self._next_key += 1
+        return self._next_key - 1
 
-    def _embed(self, keys: list[int]) -> None:
-        vectors = compute_vectors(self._db, self._engine, keys)
-        self._db.insert("vectors", [(key, self._model, int(asks), self._store.pack(v)) for key, asks, v in vectors])
+    def _add_model(self) -> int:
+        """A model that format 1 knew keeps its row, but not its vectors, which do not name their documents."""
+        db, fingerprint = self._db, self._engine.manifest.fingerprint
+        for (key,) in db.run("SELECT key FROM models WHERE name IS NULL AND fingerprint LIKE ?", f"%{fingerprint}"):
+            db.run("DELETE FROM vectors WHERE model = ?", key)
+            db.run("UPDATE models SET name = ? WHERE key = ?", fingerprint, key)
+            return key
+        key = self._new_key()
+        db.insert("models", [(key, fingerprint, self._engine.folder.location, self._revision, None, fingerprint)])
+        return key
+
+    def _put_rows(self, replies: Sequence[NewReply]) -> dict[int, NewReply]:
+        db = self._db
+        stored = db.run("SELECT id, key, min_chats FROM replies WHERE id IN ?", [reply.id for reply in replies])
+        old_keys = {id: key for id, key, _ in stored}
+        old_min_chats = {id: min_chats for id, _, min_chats in stored}
+        if stored:
+            db.run("DELETE FROM replies WHERE key IN ?", list(old_keys.values()))
+            db.run("DELETE FROM tags WHERE reply IN ?", list(old_keys.values()))
+            db.run("DELETE FROM vectors WHERE reply IN ? AND document IS NULL", list(old_keys.values()))
+        keyed = {old_keys.get(reply.id) or self._new_key(): reply for reply in replies}
+        rows = []
+        for key, reply in keyed.items():
+            min_chats = old_min_chats.get(reply.id, 0) if reply.min_chats is None else reply.min_chats
+            content = reply.id, reply.text, digest(reply.text), json.dumps(reply.metadata)
+            rows.append((key, *content, min_chats, 0, self._revision, " ".join(reply.blanks), opening(reply.text)))
+        db.insert("replies", rows)
+        db.insert("tags", [(key, tag) for key, reply in keyed.items() for tag in _all_tags(reply.metadata)])
+        return keyed
+
+    def _put_documents(self, replies: Mapping[int, NewReply]) -> None:
+        """Stored documents stay, with their vectors, as far as they come in the wanted order."""
+        stored = defaultdict(list)
+        sql = "SELECT reply, kind, key, text FROM documents WHERE reply IN ? AND kind IN ? ORDER BY key"
+        for reply_key, kind, key, text in self._db.run(sql, list(replies), [OWN, QUESTION, COUNTEREXAMPLE]):
+            stored[reply_key, kind].append((key, text))
+        stale, fresh = [], []
+        for reply_key, reply in replies.items():
+            wanted = {OWN: (reply.text,), QUESTION: reply.questions, COUNTEREXAMPLE: reply.counterexamples}
+            for kind, texts in wanted.items():
+                kept = 0
+                for key, text in stored.get((reply_key, kind), ()):
+                    if texts[kept : kept + 1] == (text,):
+                        kept += 1
+                    else:
+                        stale.append(key)
+                fresh += [Document(reply_key, kind, None, text) for text in texts[kept:]]
+        self.documents.drop("key IN ?", stale)
+        self.documents.add(fresh)
+
+    def _inherit_tags(self, ids: Sequence[str]) -> None:
+        """A reply without metadata has the tags of the chats that used it."""
+        chosen = "replies.id IN ? AND replies.metadata = '{}'"
+        self._db.run(f"DELETE FROM tags WHERE reply IN (SELECT key FROM replies WHERE {chosen})", ids)
+        self._db.run(
+            "INSERT INTO tags SELECT DISTINCT replies.key, chat_tags.tag FROM replies "
+            f"JOIN uses ON uses.id = replies.id JOIN chat_tags ON chat_tags.chat = uses.chat WHERE {chosen}",
+            ids,
+        )
 
     def _discard(self, keys: list[int]) -> None:
-        self._clear(keys, kinds=[OWN, QUESTION, ANSWERED])
-        self._db.insert("removed", [(key, self._revision) for key in keys])
+        if not keys:
+            return
+        db = self._db
+        judged = {id for (id,) in db.run("SELECT id FROM feedback WHERE reply IN ?", keys)}
+        self.documents.drop("reply IN ?", keys)
+        for table, column in (("feedback", "reply"), ("tags", "reply"), ("vectors", "reply"), ("replies", "key")):
+            db.run(f"DELETE FROM {table} WHERE {column} IN ?", keys)
+        judged -= {id for (id,) in db.run("SELECT id FROM feedback WHERE id IN ?", list(judged))}
+        db.run("DELETE FROM chat_tags WHERE chat IN ?", list(judged))
+        db.insert("removed", [(key, self._revision) for key in keys])
 
-    def _clear(self, keys: list[int], kinds: list[str]) -> None:
-        if keys:
-            self._drop_documents("reply IN ? AND kind IN ?", keys, kinds)
-            for table, column in (("tags", "reply"), ("vectors", "reply"), ("replies", "key")):
-                self._db.run(f"DELETE FROM {table} WHERE {column} IN ?", keys)
 
-    def _add_documents(self, documents: Iterable[_Document]) -> None:
-        rows = []
-        for document in documents:
-            own = terms(document[3])
-            self._terms.update(set(own))
-            rows.append((self._new_key(), *document, " ".join(own)))
-        self._db.insert("documents", rows)
-        self._settings["documents"] += len(rows)
-
-    def _drop_documents(self, condition: str, *values: object) -> None:
-        for (own,) in self._db.run(f"SELECT terms FROM documents WHERE {condition}", *values):
-            self._terms.subtract(set(own.split()))
-            self._settings["documents"] -= 1
-        self._db.run(f"DELETE FROM documents WHERE {condition}", *values)
+def _all_tags(metadata: Mapping[str, Any]) -> list[str]:
+    return [tag for group in tags_of(metadata) for tag in group]

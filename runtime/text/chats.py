@@ -3,12 +3,13 @@
 import hashlib
 import json
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn, read_turns
+from matcher.runtime.text.notes import is_private
 
 # The turns that led to a reply, and the reply.
 Example = tuple[tuple[Turn, ...], str]
@@ -20,12 +21,13 @@ KEPT_TURNS = 64
 class Chat:
     turns: tuple[Turn, ...]
     id: str | None = None
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)  # as given: a pool checks it
 
     def examples(self, max_turns: int = KEPT_TURNS, speaker: int = ASSISTANT) -> Iterator[Example]:
         """Each reply of one speaker, after the turns that led to it. An opening line answers nothing."""
-        for at, turn in enumerate(self.turns):
-            if at and turn.speaker == speaker:
-                yield self.turns[max(0, at - max_turns) : at], turn.text
+        for place, turn in enumerate(self.turns):
+            if place and turn.speaker == speaker:
+                yield self.turns[max(0, place - max_turns) : place], turn.text
 
     def digest(self) -> int:
         """64 bits that stand for what was said, whatever the chat's id."""
@@ -33,16 +35,21 @@ class Chat:
 
 
 def read_chat(chat: Any) -> Chat:
-    """A chat from `{"id", "messages"}` or from its messages alone. Plain strings start with the user."""
+    """A chat from `{"id", "messages", "metadata"}` or from its messages alone. Plain strings start with the user.
+
+    Internal notes are left out.
+    """
     if isinstance(chat, Chat):
         return chat
-    chat_id = None
+    chat_id, metadata = None, None
     if isinstance(chat, Mapping):
         if "messages" not in chat:
             raise InputError(f'a chat needs the key "messages"; this one has {describe(list(chat))}')
-        chat_id, chat = chat.get("id"), chat["messages"]
+        chat_id = chat.get("id", chat.get("conversation_id"))
+        metadata, chat = chat.get("metadata"), chat["messages"]
     messages = as_list(chat, "a chat's messages", "strings or {role, content} objects")
+    messages = [message for message in messages if not (isinstance(message, Mapping) and is_private(message))]
     turns = read_turns(messages)
     if turns and isinstance(messages[0], str):
         turns = tuple(Turn(ASSISTANT if at % 2 else USER, t.text) for at, t in enumerate(turns) if t.text.strip())
-    return Chat(turns, None if chat_id is None else str(chat_id))
+    return Chat(turns, None if chat_id is None else str(chat_id), metadata or {})

@@ -1,0 +1,73 @@
+"""The tables of a pool. A new pool is made as format 1 and upgraded, so that it cannot differ from a migrated one."""
+
+FORMAT_VERSION = 2
+
+# Keys come from the `next_key` setting, and are never used twice. A reply's `min_chats` is how many chats must have
+# used it for it to stay; 0 marks a canned one. `uses` also counts replies that are not stored, by their digest.
+FORMAT_1 = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
+CREATE TABLE models (
+    key {key}, fingerprint TEXT NOT NULL UNIQUE, path TEXT NOT NULL, indexed BIGINT NOT NULL, calibration TEXT
+);
+CREATE TABLE replies (
+    key {key}, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL, digest TEXT NOT NULL, metadata TEXT NOT NULL,
+    min_chats INTEGER NOT NULL, count BIGINT NOT NULL, revision BIGINT NOT NULL
+);
+CREATE INDEX replies_digest ON replies (digest);
+CREATE INDEX replies_count ON replies (count, min_chats);
+CREATE INDEX replies_revision ON replies (revision);
+CREATE TABLE removed (key {key}, revision BIGINT NOT NULL);
+CREATE INDEX removed_revision ON removed (revision);
+CREATE TABLE tags (reply BIGINT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (reply, tag));
+CREATE INDEX tags_tag ON tags (tag, reply);
+CREATE TABLE uses (id TEXT NOT NULL, chat TEXT NOT NULL, times BIGINT NOT NULL, PRIMARY KEY (id, chat));
+CREATE INDEX uses_chat ON uses (chat);
+CREATE TABLE documents (
+    key {key}, reply BIGINT NOT NULL, kind TEXT NOT NULL, chat TEXT, text TEXT NOT NULL, terms TEXT NOT NULL
+);
+CREATE INDEX documents_reply ON documents (reply);
+CREATE INDEX documents_chat ON documents (chat);
+CREATE TABLE terms (term TEXT PRIMARY KEY, documents BIGINT NOT NULL);
+CREATE TABLE vectors (
+    reply BIGINT NOT NULL, model BIGINT NOT NULL, question INTEGER NOT NULL, vector {vector} NOT NULL
+);
+CREATE INDEX vectors_reply ON vectors (reply, model);
+INSERT INTO settings VALUES ('format_version', 1), ('revision', 0), ('next_key', 1), ('documents', 0)
+"""
+
+# Format 2 takes no column away, so that a process of format 1 which has the pool open can go on reading it.
+#
+# models.name      The fingerprint, once the model's vectors are of format 2. Format 1 looks in `fingerprint`.
+# replies.blanks   The names of its placeholders, with spaces between them.
+# replies.opening  Its first characters, folded, for a search by prefix.
+# vectors.question What the vector stands for; see `embedding`. `document` is NULL in a vector of format 1.
+# chats.digest     Stands for what was said, whatever the chat's id. It is NULL for a chat that format 1 stored.
+# chat_tags        The tags of a chat's metadata, or of a feedback's.
+# feedback         One row for each document that feedback brought, under the document's key.
+FORMAT_2 = """
+ALTER TABLE models ADD COLUMN name TEXT;
+ALTER TABLE replies ADD COLUMN blanks TEXT NOT NULL DEFAULT '';
+ALTER TABLE replies ADD COLUMN opening {bytewise_text} NOT NULL DEFAULT '';
+CREATE INDEX replies_opening ON replies (opening);
+ALTER TABLE vectors ADD COLUMN document BIGINT;
+CREATE INDEX vectors_document ON vectors (document);
+DROP INDEX documents_reply;
+CREATE INDEX documents_reply ON documents (reply, kind);
+CREATE TABLE chats (id TEXT PRIMARY KEY, digest TEXT, metadata TEXT NOT NULL);
+CREATE INDEX chats_digest ON chats (digest);
+CREATE TABLE chat_tags (chat TEXT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (chat, tag));
+CREATE INDEX chat_tags_tag ON chat_tags (tag, chat);
+CREATE TABLE feedback (
+    key {key}, id TEXT NOT NULL, chat TEXT, reply BIGINT NOT NULL, verdict TEXT NOT NULL, messages TEXT NOT NULL,
+    metadata TEXT NOT NULL
+);
+CREATE INDEX feedback_id ON feedback (id);
+CREATE INDEX feedback_chat ON feedback (chat);
+CREATE INDEX feedback_reply ON feedback (reply, verdict, key);
+CREATE INDEX feedback_verdict ON feedback (verdict, key);
+INSERT INTO chats SELECT DISTINCT chat, NULL, '{{}}' FROM uses;
+UPDATE settings SET value = 2 WHERE name = 'format_version'
+"""
+
+# Every write of format 1 sets `format_version` to what it was, and no later write does. A trigger refuses that.
+OLD_WRITER_MESSAGE = "a newer reply-matcher has upgraded this pool, so upgrade this one to change it"
