@@ -1,25 +1,37 @@
-"""The application: its routes, and how errors are answered."""
+"""The application, put together from its routes."""
 
 from importlib import metadata
+from typing import Any
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
-from prometheus_client import CONTENT_TYPE_LATEST
+from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
 from matcher.runtime.checks import check_count, check_range
-from matcher.runtime.errors import InputError, MatcherError, OverloadedError
+from matcher.runtime.errors import InputError, MatcherError
 from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.serve.console import add_console
-from matcher.serve.metrics import Metrics
+from matcher.serve.json_route import JsonRoute
 from matcher.serve.middleware import RequestMiddleware
 from matcher.serve.pool_routes import add_pool_routes
 from matcher.serve.ranking_routes import add_ranking_routes
 from matcher.serve.rerank_routes import add_rerank_routes
+from matcher.serve.responses import explain_error
 from matcher.serve.route_table import RouteTable
-from matcher.serve.schemas import Problem, answer, problem
-from matcher.serve.service import Service
+from matcher.serve.schemas import Problem
+from matcher.serve.service import Service, Settings
+from matcher.serve.status_routes import add_health_route, add_status_routes
+
+
+class _App(FastAPI):
+    def openapi(self) -> dict[str, Any]:
+        """The schema, which also tells of the key: the middleware checks it, where FastAPI does not see."""
+        schema = super().openapi()
+        schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
+        schema["security"] = [{"key": []}]
+        return schema
 
 
 def create_app(
@@ -31,69 +43,53 @@ def create_app(
     max_body_bytes: int = 2 * 2**20,
     timeout: float = 30,
 ) -> FastAPI:
-    """An app that is warm and ready, to run or to mount. The caller keeps the Matcher and the Pool, and closes them."""
+    """An app that is warm and ready, to run or to mount. The caller keeps the Matcher and the Pool, and closes them.
+
+    Args:
+        matcher: The model that ranks. By default it is the pool's, or else the starter.
+        pool: The replies to choose from, which it does with its own model.
+        api_key: The bearer token that requests must carry. Without one, the stored replies cannot be read or edited.
+        max_candidates: The most candidates in one request.
+        max_body_bytes: The largest body.
+        timeout: Seconds that a request may take.
+
+    Raises:
+        InputError: If a limit is out of range, or the key is blank.
+    """
     check_count(max_candidates, "max_candidates")
     check_count(max_body_bytes, "max_body_bytes")
     check_range(timeout, "timeout", 0.001)
     if api_key is not None and not api_key.strip():
         raise InputError("the API key is empty; set a real one, or none at all")
-    matcher = matcher or (backend_of(pool).matcher if pool is not None else Matcher.load())
-    # Here and not at startup, since a mounted app gets no startup event.
-    engine_of(matcher).warm()
-    service, metrics = Service(matcher, pool, max_candidates, api_key is not None), Metrics(matcher)
+    pool_matcher = None if pool is None else backend_of(pool).matcher
+    matcher = matcher or pool_matcher or Matcher.load()
+    for loaded in {matcher, pool_matcher or matcher}:
+        engine_of(loaded).warm()  # here and not at startup, since a mounted app gets no startup event
+    max_open = engine_of(matcher).batcher.max_queue
+    settings = Settings(api_key and api_key.strip(), max_candidates, max_body_bytes, max_open, timeout)
+    service = Service(matcher, pool, settings)
 
-    app = FastAPI(
+    app = _App(
         title="matcher",
         version=metadata.version("reply-matcher"),
         docs_url=None,
         redoc_url=None,
         responses={"4XX": {"model": Problem}, 422: {"model": Problem}, "5XX": {"model": Problem}},
     )
-    add_console(app, service)
-
-    @app.get("/health")
-    async def health() -> Response:
-        return answer(
-            {"status": "ok", "device": matcher.device, "fingerprint": matcher.fingerprint, "pool": pool is not None}
-        )
-
-    public = list(app.routes)  # all that is added below needs the key
-    add_ranking_routes(app, service)
-    add_rerank_routes(app, service)
-    add_pool_routes(app, service)
-
-    @app.get("/metrics", response_class=Response)
-    async def prometheus() -> Response:
-        return Response(metrics.render(), media_type=CONTENT_TYPE_LATEST)
-
+    app.add_middleware(RequestMiddleware, _add_routes(app, service), service.metrics, settings)
     for kind in (MatcherError, HTTPException, RequestValidationError):
-        app.add_exception_handler(kind, _explain_error)
-    app.add_middleware(
-        RequestMiddleware,
-        RouteTable(app.routes, public),
-        metrics,
-        api_key and api_key.strip(),
-        max_body_bytes,
-        engine_of(matcher).batcher.max_queue,
-        timeout,
-    )
+        app.add_exception_handler(kind, explain_error)
     return app
 
 
-async def _explain_error(request: Request, error: Exception) -> Response:
-    if isinstance(error, RequestValidationError):
-        # Not FastAPI's own answer, which echoes the input.
-        first = error.errors()[0]
-        if first["type"] == "json_invalid":
-            return problem(400, f"the body is not valid JSON: {first['ctx']['error']}")
-        return problem(422, f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}")
-    if isinstance(error, HTTPException):
-        unreadable = error.status_code == 400
-        response = problem(
-            error.status_code, "the body is not UTF-8 JSON, or nests too deeply" if unreadable else error.detail
-        )
-        response.headers.update(error.headers or {})
-        return response
-    return problem(
-        422 if isinstance(error, InputError) else 429 if isinstance(error, OverloadedError) else 503, str(error)
-    )
+def _add_routes(app: FastAPI, service: Service) -> RouteTable:
+    app.router.route_class = JsonRoute
+    add_console(app, service)
+    add_health_route(app, service)
+    public = list(app.routes)  # all that is added below needs the key
+    add_ranking_routes(app, service)
+    add_pool_routes(app, service)
+    add_rerank_routes(app, service)
+    add_status_routes(app, service)
+    app.router.route_class = APIRoute  # for any that the caller adds
+    return RouteTable(app.routes, public)

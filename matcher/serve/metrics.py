@@ -1,6 +1,7 @@
 """Prometheus metrics. Each app has its own registry, so that it can live inside a backend that has its own too."""
 
 from collections.abc import Iterator
+from functools import cache
 
 from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
@@ -21,23 +22,21 @@ class Metrics(Collector):
         self._refusals = Counter("matcher_refusals", "Requests refused", ["reason"], registry=self._registry)
         for reason in _REFUSALS.values():
             self._refusals.labels(reason)
-        sizes = Histogram(
+        self.batch_sizes = Histogram(
             "matcher_batch_size", "Requests in a batch", buckets=(1, 2, 4, 8, 16, 32, 64), registry=self._registry
         )
-        engine_of(matcher).batcher.on_batch = sizes.observe
+        self._latency_of = cache(self._latency.labels)  # `labels` takes a lock and checks its arguments each time
         ProcessCollector(registry=self._registry)
         self._registry.register(self)
 
     def observe(self, route: str, status: int, seconds: float) -> None:
-        self._latency.labels(route, status).observe(seconds)
+        self._latency_of(route, status).observe(seconds)
         if status in _REFUSALS:
             self._refusals.labels(_REFUSALS[status]).inc()
 
     def collect(self) -> Iterator[Metric]:
         matcher, engine = self._matcher, engine_of(self._matcher)
-        yield GaugeMetricFamily(
-            "matcher_queue_depth", "Requests waiting to be ranked", engine_of(matcher).batcher.depth
-        )
+        yield GaugeMetricFamily("matcher_queue_depth", "Requests waiting to be ranked", engine.batcher.depth)
         yield GaugeMetricFamily("matcher_cache_bytes", "Bytes that the caches hold", engine.cache.size)
         yield CounterMetricFamily("matcher_cache_hits", "Cache lookups that hit", engine.counts.cache_hits)
         yield CounterMetricFamily("matcher_cache_misses", "Cache lookups that missed", engine.counts.cache_misses)

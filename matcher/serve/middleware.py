@@ -6,18 +6,21 @@ import logging
 import os
 import re
 import time
-from collections import Counter
+from contextlib import nullcontext
 
 from fastapi import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
+from matcher.serve.admission import LARGE_BODY_BYTES, Admission, Lane
 from matcher.serve.metrics import Metrics
-from matcher.serve.route_table import RouteTable
-from matcher.serve.schemas import problem
+from matcher.serve.responses import problem
+from matcher.serve.route_table import RouteInfo, RouteTable
+from matcher.serve.service import Settings
 
 logger = logging.getLogger("matcher.requests")
 
-_REQUEST_ID = re.compile(rb"[\w.-]{1,64}")
+_PROBES = ("/health", "/metrics")  # never refused for load, and logged only for debugging
+_REQUEST_ID = re.compile(rb"[!-~]{1,200}")
 _HUNG_UP = 499
 
 
@@ -26,26 +29,26 @@ class _Exchange:
 
     def __init__(self, receive: Receive, send: Send, request_id: bytes) -> None:
         self._receive, self._send, self.request_id = receive, send, request_id
-        self.body: bytes | None = None
+        self._chunks: list[bytes] = []
+        self.size = 0
+        self.has_arrived = False
         self.status = 0
 
     async def read(self, limit: int) -> bool:
-        """Whether the body is within the limit. A chunked one has no length to check beforehand."""
-        body = bytearray()
-        while len(body) <= limit:
+        """Read on until the body ends or passes `limit`, and say whether it is within it."""
+        while self.size <= limit and not self.has_arrived:
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise ConnectionAbortedError
-            body += message.get("body", b"")
-            if not message.get("more_body"):
-                break
-        self.body = bytes(body)
-        return len(body) <= limit
+            self._chunks.append(message.get("body", b""))
+            self.size += len(self._chunks[-1])
+            self.has_arrived = not message.get("more_body")
+        return self.size <= limit
 
     async def replay(self) -> Message:
-        if self.body is None:
+        if not self._chunks:
             return await self._receive()
-        body, self.body = self.body, None
+        body, self._chunks = b"".join(self._chunks), []
         return {"type": "http.request", "body": body}
 
     async def send(self, message: Message) -> None:
@@ -56,81 +59,79 @@ class _Exchange:
 
     async def abandon_on_hang_up(self, deadline: asyncio.Timeout) -> None:
         await self._receive()
-        if not self.status:
+        if not self.status and not deadline.expired():
             self.status = _HUNG_UP
             deadline.reschedule(0)  # cancels the handler, and with it the queued work
 
 
 class RequestMiddleware:
-    def __init__(
-        self,
-        app: ASGIApp,
-        routes: RouteTable,
-        metrics: Metrics,
-        api_key: str | None,
-        max_body_bytes: int,
-        max_open: int,
-        timeout: float,
-    ) -> None:
-        self._routes = routes
-        self._app, self._metrics, self._key = app, metrics, api_key and api_key.encode()
-        self._max_body_bytes, self._max_open, self._timeout = max_body_bytes, max_open, timeout
-        # By route, so that a pool whose database hangs leaves room for ranking.
-        self._open: Counter[str] = Counter()
+    def __init__(self, app: ASGIApp, routes: RouteTable, metrics: Metrics, settings: Settings) -> None:
+        self._app, self._routes, self._metrics, self._settings = app, routes, metrics, settings
+        self._key = settings.api_key and settings.api_key.encode()
+        self._admission = Admission(settings.max_open, unlimited=_PROBES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, headers = time.perf_counter(), dict(scope["headers"])
-        path = scope["path"].removeprefix(scope.get("root_path", "")) or "/"
-        route, public = self._routes.find(path)
+        route = self._routes.find(scope["path"].removeprefix(scope.get("root_path", "")) or "/")
         given = headers.get(b"x-request-id", b"")
         exchange = _Exchange(receive, send, given if _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode())
         try:
-            refusal = self._refusal(public, route, headers) or await self._serve(scope, route, exchange)
+            refusal = self._check_headers(route, headers) or await self._serve_in_time(scope, route.name, exchange)
             if refusal and not exchange.status:
+                if refusal.status_code == 429:
+                    await self._admission.hold_refusal()
                 await refusal(scope, receive, exchange.send)
         finally:
-            seconds, status = time.perf_counter() - started, exchange.status or 500
-            self._metrics.observe(route, status, seconds)
-            fields = {"request_id": exchange.request_id.decode(), "route": route, "status": status}
-            level = logging.DEBUG if route in ("/health", "/metrics") else logging.INFO
-            logger.log(level, "request", extra={"fields": fields | {"ms": round(1000 * seconds, 2)}})
+            self._record(route.name, exchange, time.perf_counter() - started)
 
-    def _refusal(self, public: bool, route: str, headers: dict[bytes, bytes]) -> Response | None:
-        if self._key and not public:
+    def _check_headers(self, route: RouteInfo, headers: dict[bytes, bytes]) -> Response | None:
+        if self._key and not route.public:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             if not (hmac.compare_digest(token.strip(), self._key) and scheme.lower() == b"bearer"):
                 return problem(401, "the API key is missing or wrong; send it as `Authorization: Bearer KEY`")
-        if (length := headers.get(b"content-length", b"")).isdigit() and int(length[:20]) > self._max_body_bytes:
-            return self._too_large()
-        if self._open[route] >= self._max_open and route not in ("/health", "/metrics"):
-            return problem(429, f"{self._max_open:,} requests are in progress; try again shortly")
-        return None
+        length = headers.get(b"content-length", b"")
+        return self._too_large() if length.isdigit() and int(length[:20]) > self._settings.max_body_bytes else None
 
-    async def _serve(self, scope: Scope, route: str, exchange: _Exchange) -> Response | None:
-        # Every body here is JSON, whatever `curl -d` calls it.
-        others = (header for header in scope["headers"] if header[0] != b"content-type")
-        scope["headers"] = [*others, (b"content-type", b"application/json")]
-        watcher = None
-        self._open[route] += 1
+    async def _serve_in_time(self, scope: Scope, route: str, exchange: _Exchange) -> Response | None:
+        """Serve the request, or return the refusal that it should get."""
         try:
-            async with asyncio.timeout(self._timeout) as deadline:
-                if not await exchange.read(self._max_body_bytes):
-                    return self._too_large()
-                watcher = asyncio.create_task(exchange.abandon_on_hang_up(deadline))
-                await self._app(scope, exchange.replay, exchange.send)
+            async with asyncio.timeout(self._settings.timeout) as deadline:
+                return await self._admit(scope, route, exchange, deadline)
         except ConnectionAbortedError:
             exchange.status = _HUNG_UP
+            return None
         except TimeoutError:
-            return problem(
-                504 if watcher else 408, f"the request passed its deadline of {self._timeout:g} s (--timeout)"
-            )
+            message = f"the request passed its deadline of {self._settings.timeout:g} s (--timeout)"
+            return problem(504 if exchange.has_arrived else 408, message)
+
+    async def _admit(self, scope: Scope, route: str, exchange: _Exchange, deadline: asyncio.Timeout) -> Response | None:
+        # A small body takes its place only once it has arrived, so that slow senders hold none.
+        limit = self._settings.max_body_bytes
+        lane = Lane(route, large=not await exchange.read(min(LARGE_BODY_BYTES, limit)))
+        if not self._admission.enter(lane):
+            return problem(429, f"{self._admission.max_open:,} requests are in progress; try again shortly")
+        watcher = None
+        try:
+            if not await exchange.read(limit):
+                return self._too_large()
+            watcher = asyncio.create_task(exchange.abandon_on_hang_up(deadline))
+            async with self._admission.turn_for_large(route) if lane.large else nullcontext():
+                await self._app(scope, exchange.replay, exchange.send)
+            return None
         finally:
-            self._open[route] -= 1
+            self._admission.leave(lane)
             if watcher:
                 watcher.cancel()
-        return None
+
+    def _record(self, route: str, exchange: _Exchange, seconds: float) -> None:
+        status = exchange.status or 500
+        self._metrics.observe(route, status, seconds)
+        fields = {"request_id": exchange.request_id.decode(), "route": route, "status": status}
+        level = logging.DEBUG if route in _PROBES else logging.INFO
+        logger.log(level, "request", extra={"fields": fields | {"ms": round(1000 * seconds, 2)}})
 
     def _too_large(self) -> Response:
-        return problem(413, f"the body is over the limit of {self._max_body_bytes:,} bytes (--max-body-bytes)")
+        limit = self._settings.max_body_bytes
+        return problem(413, f"the body is over the limit of {limit:,} bytes (--max-body-bytes)")

@@ -6,12 +6,14 @@ import json
 import logging
 import signal
 import socket
+from collections.abc import Callable
 from datetime import UTC, datetime
 
 import uvicorn
 from fastapi import FastAPI
 
 from matcher.runtime.errors import InputError
+from matcher.serve.connections import allow_connections, guarded_protocol
 
 logger = logging.getLogger(__name__)
 
@@ -31,13 +33,19 @@ class JsonFormatter(logging.Formatter):
 def log_as_json(level: str) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(JsonFormatter())
-    for name, own_level in (("matcher", level.upper()), ("uvicorn", "WARNING")):
+    for name, logger_level in (("matcher", level.upper()), ("uvicorn", "WARNING")):
         logging.getLogger(name).handlers = [handler]
-        logging.getLogger(name).setLevel(own_level)
+        logging.getLogger(name).setLevel(logger_level)
 
 
-def run(app: FastAPI, host: str, port: int, has_key: bool, timeout: float) -> None:
-    """Serve until SIGTERM or Ctrl-C, then finish what was accepted."""
+def run(
+    app: FastAPI, host: str, port: int, has_key: bool, timeout: float, on_listening: Callable[[str], None] | None = None
+) -> None:
+    """Serve until SIGTERM or Ctrl-C, then finish what was accepted.
+
+    A connection has `timeout` seconds to send its request. `on_listening` is called with the server's URL once clients
+    can connect. Raises `InputError` if the address cannot be listened on.
+    """
     try:
         listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
     except OSError as error:
@@ -50,10 +58,18 @@ def run(app: FastAPI, host: str, port: int, has_key: bool, timeout: float) -> No
     signal.signal(signal.SIGTERM, lambda *_: None)
     gc.freeze()  # full collections then skip all that was loaded, which shortens the slowest requests
     config = uvicorn.Config(
-        app, log_config=None, access_log=False, timeout_keep_alive=75, timeout_graceful_shutdown=int(timeout) + 1
+        app,
+        http=guarded_protocol(timeout, allow_connections()),
+        ws="none",
+        log_config=None,
+        access_log=False,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=int(timeout) + 1,
     )
     url = f"http://[{address}]:{port}" if ":" in address else f"http://{address}:{port}"
     logger.info("listening on %s", url, extra={"fields": {"url": url}})
+    if on_listening:
+        on_listening(url)
     uvicorn.Server(config).run([listener])
 
 

@@ -2,33 +2,40 @@
 
 import re
 import uuid
+from collections.abc import Sequence
 from typing import Any
 
 from fastapi import FastAPI, Response
-from pydantic import BaseModel, Field, SkipValidation
+from pydantic import BaseModel, SkipValidation
 
 from matcher.runtime.checks import as_list, check_count, describe
 from matcher.runtime.errors import InputError
-from matcher.serve.schemas import answer
+from matcher.runtime.text.messages import read_texts
+from matcher.serve.responses import answer, as_json
+from matcher.serve.schemas import example
 from matcher.serve.service import Service
 
 _SPEAKER = re.compile(r"^[ \t]*(user|assistant):", re.IGNORECASE | re.MULTILINE)
-
-
-class Document(BaseModel):
-    text: str
+_MOST_RANK_FIELDS = 100
+_QUERY = "user: I need a table\nassistant: Which city?\nuser: San Jose"
+_TEXTS = ["What kind of food would you like?", "Your balance is $420."]
 
 
 class CohereRequest(BaseModel):
-    query: SkipValidation[str] = Field(examples=["user: I need a table\nassistant: Which city?\nuser: San Jose"])
-    documents: SkipValidation[list[str | Document]]
+    model_config = example(query=_QUERY, documents=_TEXTS)
+
+    query: SkipValidation[str]
+    documents: SkipValidation[list[str | dict[str, Any]]]
+    rank_fields: SkipValidation[list[str] | None] = None
     model: Any = None
     top_n: SkipValidation[int | None] = None
     return_documents: bool | None = None
 
 
 class EitherRequest(CohereRequest):
-    documents: SkipValidation[list[str | Document] | None] = None  # type: ignore[assignment]
+    model_config = example(query=_QUERY, texts=_TEXTS)
+
+    documents: SkipValidation[list[str | dict[str, Any]] | None] = None  # type: ignore[assignment]
     texts: SkipValidation[list[str] | None] = None
     raw_scores: bool | None = None
     return_text: bool | None = None
@@ -45,27 +52,57 @@ def read_query(query: object) -> str | list[dict[str, str]]:
     return [{"role": role, "content": text.strip()} for role, text in turns]
 
 
+def read_documents(documents: Sequence[Any], rank_fields: object) -> list[str]:
+    """The text to rank of each document. Of an object it is the `rank_fields` that it has, a line for each."""
+    names = read_texts(rank_fields or ["text"], "rank_fields")
+    if len(names) > _MOST_RANK_FIELDS:
+        raise InputError(f"rank_fields names {len(names):,} fields; name at most {_MOST_RANK_FIELDS}")
+    texts = []
+    for position, document in enumerate(documents):
+        if isinstance(document, str):
+            texts.append(document)
+            continue
+        if not isinstance(document, dict):
+            raise InputError(f"documents[{position}] must be a string or an object, not {describe(document)}")
+        values = [document[name] for name in dict.fromkeys(names) if document.get(name) is not None]
+        if not values:
+            raise InputError(f"documents[{position}] has no field {names[0]!r}; name its fields in rank_fields")
+        texts.append("\n".join(value if isinstance(value, str) else as_json(value).decode() for value in values))
+    return texts
+
+
 def add_rerank_routes(app: FastAPI, service: Service) -> None:
-    @app.post("/v1/rerank")
-    @app.post("/v2/rerank")
-    async def rerank(body: CohereRequest) -> Response:
-        """Cohere's rerank API. Any model name is accepted."""
+    async def as_cohere(body: CohereRequest, version: str) -> Response:
         if body.top_n is not None:
             check_count(body.top_n, "top_n")
-        documents = as_list(body.documents, "documents", "strings or {text} objects")
-        texts = [document.get("text") if isinstance(document, dict) else document for document in documents]
-        results = [
-            {"index": ranked.index, "relevance_score": ranked.probability}
-            | ({"document": {"text": ranked.text}} if body.return_documents else {})
-            for ranked in await service.rank(read_query(body.query), texts, body.top_n)
-        ]
-        return answer({"id": str(uuid.uuid4()), "results": results})
+        documents = as_list(body.documents, "documents", "strings or objects")
+        service.check_candidates(documents)
+        texts = read_documents(documents, body.rank_fields)
+        results = []
+        for ranked in await service.rank(read_query(body.query), texts, body.top_n):
+            result: dict[str, Any] = {"index": ranked.index, "relevance_score": ranked.probability}
+            if body.return_documents:
+                document = documents[ranked.index]
+                result["document"] = {"text": document} if isinstance(document, str) else document
+            results.append(result)
+        meta = {"api_version": {"version": version}, "billed_units": {"search_units": 1}}
+        return answer({"id": str(uuid.uuid4()), "results": results, "meta": meta})
 
-    @app.post("/rerank")
+    @app.post("/v1/rerank", tags=["Rerank"])
+    async def rerank_v1(body: CohereRequest) -> Response:
+        """Cohere's rerank API. Any model name is accepted."""
+        return await as_cohere(body, "1")
+
+    @app.post("/v2/rerank", tags=["Rerank"])
+    async def rerank_v2(body: CohereRequest) -> Response:
+        """The same, for clients of its second version."""
+        return await as_cohere(body, "2")
+
+    @app.post("/rerank", tags=["Rerank"])
     async def rerank_either(body: EitherRequest) -> Response:
         """With `texts`, Text Embeddings Inference's rerank API; with `documents`, Cohere's."""
         if body.texts is None:
-            return await rerank(body)
+            return await as_cohere(body, "1")
         results = [
             {"index": ranked.index, "score": ranked.score if body.raw_scores else ranked.probability}
             | ({"text": ranked.text} if body.return_text else {})

@@ -1,14 +1,29 @@
-"""Requests and answers. The library checks messages and options, so a fault reads the same here as in Python."""
+"""Requests and answers. The library checks messages and options, so a fault reads the same here as in Python.
 
-import json
-from dataclasses import asdict, is_dataclass
+Each example runs as it stands, in the order of the routes, on a pool of `examples/helpdesk.csv`.
+"""
+
 from typing import Any, Literal
 
-from fastapi import Response
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
-from pydantic_core import to_json
 
 from matcher.runtime.results import PoolEntry, Ranked, Reply
+
+EXAMPLE_REPLY_ID, EXAMPLE_CHAT_ID = "gift-wrap", "chat-1"
+
+
+def example(**body: Any) -> ConfigDict:
+    """The `model_config` that shows this body at `/docs`."""
+    return ConfigDict(json_schema_extra={"examples": [body]})
+
+
+class Body(BaseModel):
+    model_config = ConfigDict(extra="forbid")  # a misspelt option must not pass for an absent one
+
+    def arguments(self) -> dict[str, Any]:
+        """The fields as the library's keyword arguments. An option that is null takes its default."""
+        fields = type(self).model_fields
+        return {name: value for name, value in self if value is not None or fields[name].is_required()}
 
 
 class Part(BaseModel):
@@ -17,31 +32,40 @@ class Part(BaseModel):
 
 
 class Message(BaseModel):
-    role: str = Field(examples=["user"])
+    role: str
     content: str | list[Part] | None = None
 
 
-class Conversation(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a misspelt option must not pass for an absent one
-
-    messages: SkipValidation[list[str] | list[Message] | str] = Field(examples=[["I need a table for two"]])
+class Conversation(Body):
+    messages: SkipValidation[list[str] | list[Message] | str]
 
 
 class RankRequest(Conversation):
-    candidates: SkipValidation[list[str]] = Field(examples=[["Which city?", "Your refund is on its way."]])
+    model_config = example(
+        messages=["I need a table for two"], candidates=["Which city?", "Your refund is on its way."]
+    )
+
+    candidates: SkipValidation[list[str]]
     top_k: SkipValidation[int | None] = Field(None, json_schema_extra={"minimum": 1})
 
 
 class ReplyRequest(Conversation):
+    model_config = example(messages=["Where is my parcel?"], top_k=3, min_probability=0.3)
+
     top_k: SkipValidation[int | None] = 3
     min_probability: SkipValidation[float | None] = 0.0
     where: SkipValidation[dict[str, Any] | None] = None
     exclude_ids: SkipValidation[list[str] | None] = None
     exclude_sent: bool | None = False
     strategy: Literal["combined", "keywords"] | None = "combined"
+    prefix: SkipValidation[str | None] = None
+    values: SkipValidation[dict[str, str] | None] = None
+    allow_blanks: bool | None = False
 
 
 class ExplainRequest(Conversation):
+    model_config = example(messages=["I need a table for two"], candidate="Which city?")
+
     candidate: SkipValidation[str]
 
 
@@ -49,11 +73,51 @@ class NewEntry(BaseModel):
     text: str
     id: str | None = None
     questions: list[str] = []
+    counterexamples: list[str] = []
     metadata: dict[str, Any] = {}
+    blanks: list[str] = []
 
 
 class AddRequest(BaseModel):
+    model_config = example(
+        replies=[{"id": EXAMPLE_REPLY_ID, "text": "We wrap gifts for free.", "questions": ["Can you wrap it?"]}]
+    )
+
     replies: SkipValidation[list[str | NewEntry]]
+
+
+class UpdateRequest(Body):
+    model_config = example(questions=["Can you wrap it?", "It is a present"])
+
+    text: SkipValidation[str | None] = None
+    questions: SkipValidation[list[str] | None] = None
+    counterexamples: SkipValidation[list[str] | None] = None
+    metadata: SkipValidation[dict[str, Any] | None] = None
+    blanks: SkipValidation[list[str] | None] = None
+
+
+class NewChat(BaseModel):
+    messages: list[str] | list[Message]
+    id: str | None = None
+    metadata: dict[str, Any] = {}
+
+
+class ChatsRequest(Body):
+    model_config = example(chats=[{"id": EXAMPLE_CHAT_ID, "messages": ["Do you sell vouchers?", "Yes, from $10."]}])
+
+    chats: SkipValidation[list[NewChat | list[str] | list[Message]]]
+    min_count: SkipValidation[int | None] = Field(1, json_schema_extra={"minimum": 1})
+    keep_details: SkipValidation[bool | None] = False
+
+
+class FeedbackRequest(Conversation):
+    model_config = example(messages=["Please call off my order"], reply_id="cancel", accepted=True)
+
+    reply_id: SkipValidation[str | None] = None
+    accepted: SkipValidation[bool | None] = None
+    text: SkipValidation[str | None] = None
+    chat_id: SkipValidation[str | None] = None
+    metadata: SkipValidation[dict[str, Any] | None] = None
 
 
 class RankAnswer(BaseModel):
@@ -69,25 +133,8 @@ class ReplyAnswer(BaseModel):
 class RepliesPage(BaseModel):
     results: list[PoolEntry]
     next: int | None = Field(description="The `after` of the next page, or null on the last one")
+    total: int = Field(description="The replies in the pool, whatever the search")
 
 
 class Problem(BaseModel):
     message: str
-
-
-def answer(content: object, status: int = 200, headers: dict[str, str] | None = None) -> Response:
-    """JSON without FastAPI's second pass over the results, which would cost as much as ranking them."""
-    try:
-        body = to_json(content, fallback=lambda array: array.tolist())
-    except ValueError:  # half a surrogate pair has no UTF-8, but JSON can spell it
-        body = json.dumps(content, default=_plain).encode()
-    return Response(body, status, headers, "application/json")
-
-
-def problem(status: int, message: str) -> Response:
-    headers = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503: {"Retry-After": "1"}}.get(status)
-    return answer({"message": message[:1000]}, status, headers)
-
-
-def _plain(value: Any) -> Any:
-    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else value.tolist()

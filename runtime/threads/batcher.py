@@ -4,12 +4,14 @@ There is no timer. The worker takes whatever waits, so a lone request starts at 
 """
 
 import asyncio
+import heapq
 import threading
-from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass, field
+from itertools import count
 from typing import Generic, TypeVar
 
 from matcher.runtime.errors import MatcherError, OverloadedError
@@ -21,11 +23,17 @@ Result = TypeVar("Result")
 MAX_QUEUE = 256
 # An idle worker ends, so a batcher that was never closed keeps nothing alive.
 _IDLE_SECONDS = 5
+# What any part costs besides its own cost. Without it, a stream of tiny parts would starve a large one.
+_FIXED_COST = 16
+
+# A caller may set this to hear the size of each batch that its requests are in.
+batch_observer: ContextVar[Callable[[int], None] | None] = ContextVar("batch_observer", default=None)
 
 
 @dataclass
 class _Request(Generic[Part, Result]):
     parts: Sequence[Part]
+    observer: Callable[[int], None] | None = field(default_factory=batch_observer.get)
     results: list[Result] = field(default_factory=list)
     future: Future[list[Result]] = field(default_factory=Future)
 
@@ -35,7 +43,17 @@ class _Request(Generic[Part, Result]):
 
 
 class Batcher(Generic[Part, Result]):
-    """A request is a list of parts. A batch takes one part of each, so small requests pass a huge one."""
+    """Runs requests on a thread of its own. A request is a list of parts, and a batch takes at most one of each.
+
+    The queue is fair by cost: parts are taken in the order in which they would finish if all that wait shared the
+    worker equally. So a small request passes large ones, and equal ones keep their order.
+
+    Args:
+        run: Gives a result for each part of a batch. If it raises, each part is run again alone.
+        cost: The work in a part.
+        budget: The cost at which a batch is closed.
+        max_queue: How many requests may wait.
+    """
 
     def __init__(
         self,
@@ -45,14 +63,15 @@ class Batcher(Generic[Part, Result]):
         max_queue: int = MAX_QUEUE,
     ) -> None:
         self._run, self._cost, self._budget, self.max_queue = run, cost, budget, max_queue
-        self.on_batch: Callable[[int], None] = lambda size: None
         self._closed = False
         self.after_fork()
         reset_after_fork(self)
 
     def after_fork(self) -> None:
         self._changed = threading.Condition()
-        self._waiting: deque[_Request[Part, Result]] = deque()
+        self._waiting: list[tuple[float, int, _Request[Part, Result]]] = []  # a heap, by finish and then by arrival
+        self._arrivals = count()
+        self._share = 0.0  # the work that a request would have had by now, had it always been waiting
         self._worker: threading.Thread | None = None
 
     @property
@@ -60,7 +79,10 @@ class Batcher(Generic[Part, Result]):
         return len(self._waiting)
 
     def submit(self, parts: Sequence[Part]) -> Future[list[Result]]:
-        """Cancelling the future drops the parts that have not started."""
+        """The future of the parts' results. Cancelling it drops the parts that have not started.
+
+        Raises `OverloadedError` if the queue is full, and `MatcherError` once it is closed.
+        """
         request: _Request[Part, Result] = _Request(parts)
         if not parts:
             request.future.set_result([])
@@ -69,10 +91,10 @@ class Batcher(Generic[Part, Result]):
             if self._closed:
                 raise MatcherError("this object is closed; open a new one")
             if len(self._waiting) >= self.max_queue:
-                self._waiting = deque(other for other in self._waiting if not other.future.cancelled())
+                self._waiting = sorted(entry for entry in self._waiting if not entry[-1].future.cancelled())
             if len(self._waiting) >= self.max_queue:
                 raise OverloadedError(f"{self.max_queue:,} requests are waiting; try again shortly or raise max_queue")
-            self._waiting.append(request)
+            self._enqueue(request)
             if self._worker is None:
                 self._worker = threading.Thread(target=self._work, name="matcher-batcher", daemon=True)
                 self._worker.start()
@@ -90,9 +112,15 @@ class Batcher(Generic[Part, Result]):
         if worker:
             worker.join()
 
+    def _enqueue(self, request: _Request[Part, Result]) -> None:
+        finish = self._share + _FIXED_COST + self._cost(request.next_part)
+        heapq.heappush(self._waiting, (finish, next(self._arrivals), request))
+
     def _work(self) -> None:
         while batch := self._take():
-            self.on_batch(len(batch))
+            for observer in {request.observer for request in batch}:
+                if observer:
+                    observer(len(batch))
             self._serve(batch)
 
     def _take(self) -> list[_Request[Part, Result]]:
@@ -105,10 +133,12 @@ class Batcher(Generic[Part, Result]):
                     break
                 spent = 0
                 while self._waiting and spent < self._budget:
-                    request = self._waiting.popleft()
+                    *_, request = heapq.heappop(self._waiting)
                     if not request.future.cancelled():
                         batch.append(request)
-                        spent += self._cost(request.next_part)
+                        cost = self._cost(request.next_part)
+                        spent += cost
+                        self._share += (_FIXED_COST + cost) / (len(self._waiting) + len(batch))
         return batch
 
     def _serve(self, batch: list[_Request[Part, Result]]) -> None:
@@ -126,7 +156,7 @@ class Batcher(Generic[Part, Result]):
             request.results.append(result)
             if len(request.results) < len(request.parts):
                 with self._changed:
-                    self._waiting.append(request)
+                    self._enqueue(request)
             else:
                 with suppress(InvalidStateError):  # its caller left meanwhile
                     request.future.set_result(request.results)

@@ -31,6 +31,10 @@ class Deadline:
         finally:
             _current.reset(token)
 
+    @property
+    def abandoned(self) -> bool:
+        return self._outcome == "abandoned"
+
     def settle(self, outcome: Literal["abandoned", "committing"]) -> bool:
         """Whether `outcome` holds. The first side to ask decides."""
         with self._lock:
@@ -47,8 +51,15 @@ def seconds_left(default: float) -> float:
     return default if deadline is None else max(deadline.end - time.monotonic(), 0.001)
 
 
-def before_commit() -> None:
-    """The last step of a write transaction. Raises `MatcherError` if the edit's request has been refused."""
+def stop_if_abandoned() -> None:
+    """Between the steps of long work. Raises `MatcherError` if its request has been refused or has hung up."""
     deadline = _current.get()
-    if deadline is not None and not deadline.settle("committing"):
-        raise MatcherError("the edit passed its deadline and was not stored; send it again")
+    if deadline is not None and deadline.abandoned:
+        raise MatcherError("the request passed its deadline, and nothing was stored; send it again")
+
+
+def before_commit() -> None:
+    """The last step of a write transaction. Raises as `stop_if_abandoned` does, or else binds the request to wait."""
+    if deadline := _current.get():
+        deadline.settle("committing")
+    stop_if_abandoned()

@@ -11,17 +11,17 @@ from tests.chats import sentences
 class Held:
     """A batcher whose worker is stuck in a first batch until `finish`."""
 
-    def __init__(self, budget=10, max_queue=100):
+    def __init__(self, budget=10, max_queue=100, cost=lambda part: 1):
         self.batches, self.started, self.released = [], threading.Event(), threading.Event()
-        self.batcher = Batcher(self.run, lambda piece: 1, budget, max_queue)
+        self.batcher = Batcher(self.run, cost, budget, max_queue)
         self.batcher.submit([1])
         assert self.started.wait(30)
 
-    def run(self, pieces):
+    def run(self, parts):
         self.started.set()
         assert self.released.wait(30)
-        self.batches.append(pieces)
-        return [100 // piece for piece in pieces]
+        self.batches.append(parts)
+        return [100 // part for part in parts]
 
     def finish(self):
         self.released.set()
@@ -31,7 +31,7 @@ class Held:
 
 def test_waiting_requests_share_batches_up_to_the_budget():
     held = Held(budget=3)
-    futures = [held.batcher.submit([piece]) for piece in (2, 4, 5, 10)]
+    futures = [held.batcher.submit([part]) for part in (2, 4, 5, 10)]
     assert held.finish() == [[2, 4, 5], [10]]
     assert [future.result(0) for future in futures] == [[50], [25], [20], [10]]
 
@@ -43,9 +43,23 @@ def test_small_requests_pass_a_huge_one():
     assert huge.result(0) == [50, 25, 20]
 
 
+def test_a_cheap_request_passes_costly_ones():
+    held = Held(budget=1, cost=lambda part: part)
+    for part in (256, 256, 256, 2, 3):
+        held.batcher.submit([part])
+    assert held.finish() == [[2], [3], [256], [256], [256]]
+
+
+def test_cheap_requests_without_end_do_not_starve_a_costly_one():
+    held = Held(budget=1, cost=lambda part: part)
+    for parts in ([256], [1] * 100, [1] * 100):
+        held.batcher.submit(parts)
+    assert held.finish().index([256]) < 50
+
+
 def test_one_failure_spares_its_neighbours():
     held = Held()
-    good, bad, other = (held.batcher.submit([piece]) for piece in (2, 0, 4))
+    good, bad, other = (held.batcher.submit([part]) for part in (2, 0, 4))
     held.finish()
     assert (good.result(0), other.result(0)) == ([50], [25])
     assert isinstance(bad.exception(0), ZeroDivisionError)

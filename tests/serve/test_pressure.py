@@ -8,7 +8,7 @@ import pytest
 
 from matcher import InputError, Matcher
 from matcher.runtime.matcher import engine_of
-from matcher.serve import create_app
+from matcher.serve import admission, create_app
 
 
 class Stuck:
@@ -24,8 +24,8 @@ class Stuck:
             raise InputError("poisoned")
         return engine_of(self.matcher).score(jobs)
 
-    async def post(self, text, hang_up=None, chunks=None):
-        body = json.dumps({"messages": text, "candidates": ["a"]}).encode()
+    async def post(self, text, hang_up=None, chunks=None, padding=0):
+        body = json.dumps({"messages": text, "candidates": ["a"]}).encode() + b" " * padding
         waiting, sent = [{"type": "http.request", "body": c, "more_body": bool(chunks)} for c in chunks or [body]], []
 
         async def receive():
@@ -69,6 +69,39 @@ async def test_overload_gets_429_and_service_returns(model):
     server.released.set()
     assert [*await asyncio.gather(*accepted), await server.post("c")] == [OK] * 5
     assert "b" not in server.seen
+
+
+async def test_the_more_refusals_wait_the_longer_each_is_held(monkeypatch):
+    holds, sleep = [], asyncio.sleep
+    monkeypatch.setattr(asyncio, "sleep", lambda seconds: holds.append(seconds) or sleep(0))
+    limits = admission.Admission(1, unlimited=())
+    await asyncio.gather(*(limits.hold_refusal() for _ in range(1000)))
+    await limits.hold_refusal()
+    assert holds[0] == holds[-1] < 0.01 < holds[100] < holds[999] == 1
+
+
+async def test_senders_that_stall_take_no_places(model):
+    server = Stuck(model)
+    server.released.set()
+    starts = [b"{"] * 10 + [b" " * (admission.LARGE_BODY_BYTES + 1)] * 10
+    stalled = [asyncio.create_task(server.post("", chunks=[start])) for start in starts]
+    await asyncio.sleep(0)
+    assert await server.post("a") == OK
+    for task in stalled:
+        task.cancel()
+
+
+async def test_large_requests_leave_room_for_a_small_one(model):
+    server = Stuck(model)
+    large = await server.queue(*(server.post("large", padding=admission.LARGE_BODY_BYTES) for _ in range(2)))
+    large += [asyncio.create_task(server.post("later", padding=admission.LARGE_BODY_BYTES)) for _ in range(3)]
+    assert await large.pop() == (429, b"1")
+    small = asyncio.create_task(server.post("small"))
+    while engine_of(server.matcher).batcher.depth + len(server.seen) < 3:
+        await asyncio.sleep(0.001)
+    server.released.set()
+    assert await asyncio.gather(small, *large) == [OK] * 5
+    assert server.seen == ["large", "large", "small", "later", "later"]
 
 
 async def test_a_client_that_hangs_up_costs_no_work(model):

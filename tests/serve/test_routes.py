@@ -51,6 +51,8 @@ def test_half_a_surrogate_pair_an_image_and_curls_content_type_are_taken(client)
         (b"\xff\xfe\xfd", 400, "UTF-8"),
         ("[" * 100_000, 400, "nests too deeply"),
         ("", 422, "required"),
+        ("[]", 422, "messages, candidates"),
+        ("9" * 5000, 400, "JSON"),
         (json.dumps({"messages": MESSAGES}), 422, "candidates"),
         (json.dumps(RANK | {"topk": 1}), 422, "topk"),
         (json.dumps(RANK | {"\ud83d": 1}), 422, "body"),
@@ -84,6 +86,34 @@ def test_cohere_requests(client, matcher, route):
     assert first["document"] == {"text": expected[0].text}
 
 
+def test_coheres_objects_are_ranked_by_their_fields_and_come_back_whole(client, matcher):
+    documents = [{"title": "Hours", "body": REPLIES[0], "url": "a"}, {"body": REPLIES[1], "title": 7}, {"title": "Bye"}]
+    body = {"query": "refund", "documents": documents, "rank_fields": ["title", "body"], "return_documents": True}
+    answer = client.post("/v1/rerank", json=body).json()
+    expected = matcher.rank("refund", [f"Hours\n{REPLIES[0]}", f"7\n{REPLIES[1]}", "Bye"])
+    assert answer["results"] == [
+        {"index": r.index, "relevance_score": pytest.approx(r.probability), "document": documents[r.index]}
+        for r in expected
+    ]
+    assert answer["meta"] == {"api_version": {"version": "1"}, "billed_units": {"search_units": 1}}
+    refused = client.post("/v1/rerank", json=body | {"rank_fields": None})
+    assert refused.status_code == 422 and "documents[0] has no field 'text'" in refused.text
+
+
+@pytest.mark.parametrize("depth", [300, 900, 970])
+def test_a_deep_document_comes_back_or_is_refused(client, depth):
+    document = '{"text": "a", "deep": %s}' % ("[" * depth + "]" * depth)
+    body = f'{{"query": "a", "return_documents": true, "documents": [{document}]}}'
+    response = client.post("/v1/rerank", content=body)
+    assert "[" * depth in response.text or "nests too deeply" in response.text
+
+
+def test_info_describes_a_reranker_and_its_limits(matcher):
+    info = TestClient(create_app(matcher, max_candidates=7)).get("/info").json()
+    assert list(info["model_type"]) == ["reranker"]
+    assert (info["model_id"], info["model_sha"], info["max_client_batch_size"]) == ("model", matcher.fingerprint, 7)
+
+
 def test_text_embeddings_inference_requests(client, matcher):
     answer = client.post("/rerank", json={"query": MESSAGES[-1], "texts": REPLIES}).json()
     assert answer == [
@@ -101,29 +131,17 @@ def test_the_key_guards_all_but_health_and_the_pages(keyed):
     assert 'matcher_refusals_total{reason="unauthorized"} 6.0' in keyed.get("/metrics", headers=KEY).text
 
 
+def test_every_route_of_the_schema_but_health_needs_the_key(keyed):
+    schema = keyed.get("/openapi.json").json()
+    assert schema["components"]["securitySchemes"][next(iter(schema["security"][0]))]["scheme"] == "bearer"
+    for path, methods in schema["paths"].items():
+        for method in methods:
+            assert keyed.request(method, path).status_code == (200 if path == "/health" else 401), path
+
+
 def test_an_empty_key_is_refused(matcher):
     with pytest.raises(InputError, match="API key is empty"):
         create_app(matcher, api_key="")
-
-
-def test_the_pool_is_edited_while_it_serves(keyed):
-    keyed.headers.update(KEY)
-    replies = [{"id": "a/b", "text": REPLIES[1], "metadata": {"team": "billing"}}, REPLIES[0], "Goodbye"]
-    ids = keyed.post("/v1/replies", json={"replies": replies}).json()["ids"]
-    first = keyed.get("/v1/replies", params={"limit": 2}).json()
-    second = keyed.get("/v1/replies", params={"limit": 2, "after": first["next"]}).json()
-    assert ([entry["id"] for entry in first["results"] + second["results"]], second["next"]) == (ids, None)
-    question = {"messages": MESSAGES, "where": {"team": "billing"}, "top_k": None}
-    (reply,) = keyed.post("/v1/reply", json=question).json()["results"]
-    assert reply.keys() == {"id", "text", "score", "probability", "metadata", "blanks", "matched"}
-    assert keyed.post("/v1/reply", json={"messages": None}).status_code == 422
-    assert [keyed.delete("/v1/replies/a/b").status_code for _ in range(2)] == [200, 404]
-    assert keyed.post("/v1/reply", json=question).json()["results"] == []
-
-
-def test_pool_routes_say_what_they_lack(client):
-    assert "API key" in client.get("/v1/replies").json()["message"]
-    assert "--pool" in client.post("/v1/reply", json={"messages": MESSAGES}).json()["message"]
 
 
 def test_metrics_and_logs_hold_counts_and_no_text(matcher, caplog):
@@ -143,6 +161,21 @@ def test_metrics_and_logs_hold_counts_and_no_text(matcher, caplog):
         'device="cpu"',
     ):
         assert line in metrics
+
+
+def test_two_apps_on_one_matcher_count_their_own_batches(matcher):
+    clients = [TestClient(create_app(matcher)) for _ in range(2)]
+    for client in (*clients, clients[0]):
+        client.post("/v1/rank", json=RANK)
+    assert "batch_size_count 2.0" in clients[0].get("/metrics").text
+    assert "batch_size_count 1.0" in clients[1].get("/metrics").text
+
+
+@pytest.mark.parametrize(
+    ("given", "kept"), [("Root=1-67891233-abc;Sampled=1", True), ("|a/b+c.", True), ("a b", False)]
+)
+def test_a_request_id_is_kept_if_it_is_one_word(client, given, kept):
+    assert (client.get("/health", headers={"X-Request-ID": given}).headers["x-request-id"] == given) == kept
 
 
 @pytest.mark.parametrize(

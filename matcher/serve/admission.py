@@ -1,0 +1,61 @@
+"""Which requests may go ahead, so that neither a flood nor a few huge requests shut out the rest."""
+
+import asyncio
+from collections import Counter
+from collections.abc import AsyncIterator, Container
+from contextlib import asynccontextmanager
+from typing import NamedTuple
+from weakref import WeakValueDictionary
+
+LARGE_BODY_BYTES = 64 * 2**10
+_LARGE_AT_ONCE = 2  # one is worked on while the next is parsed
+_PAUSE_BEFORE_LARGE = 0.005  # parsing one holds up the event loop, so small requests get this long first
+_REFUSALS_PER_SECOND = 250
+_LONGEST_HOLD = 1.0
+
+
+class Lane(NamedTuple):
+    """Requests that share a limit. By route, so that a pool whose database hangs leaves room for ranking."""
+
+    route: str
+    large: bool
+
+
+class Admission:
+    """Counts the open requests of each lane, up to `max_open`. Small requests on the `unlimited` routes always pass."""
+
+    def __init__(self, max_open: int, unlimited: Container[str]) -> None:
+        self.max_open, self._unlimited = max_open, unlimited
+        self._open: Counter[Lane] = Counter()
+        self._refusals_held = 0
+        # A semaphore belongs to one event loop, and an app may be driven by several.
+        self._turns: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
+
+    def enter(self, lane: Lane) -> bool:
+        """Take a place in the lane, if one is free. `leave` gives it back."""
+        if self._open[lane] >= self.max_open and (lane.large or lane.route not in self._unlimited):
+            return False
+        self._open[lane] += 1
+        return True
+
+    def leave(self, lane: Lane) -> None:
+        self._open[lane] -= 1
+
+    @asynccontextmanager
+    async def turn_for_large(self, route: str) -> AsyncIterator[None]:
+        """Wait until few large requests are in progress on the route, so that its queue has room for small ones."""
+        turns = self._turns.setdefault((asyncio.get_running_loop(), route), asyncio.Semaphore(_LARGE_AT_ONCE))
+        async with turns:
+            await asyncio.sleep(_PAUSE_BEFORE_LARGE)
+            yield
+
+    async def hold_refusal(self) -> None:
+        """Wait before a 429, the longer the more are waiting.
+
+        However cheap a refusal is, clients that try again at once would spend the whole processor on refusals.
+        """
+        self._refusals_held += 1
+        try:
+            await asyncio.sleep(min(self._refusals_held / _REFUSALS_PER_SECOND, _LONGEST_HOLD))
+        finally:
+            self._refusals_held -= 1
