@@ -5,12 +5,11 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import chain, groupby, islice, tee
 from operator import ne
-from pathlib import Path
 from unicodedata import normalize
 
-from matcher.data.lines import located
+from matcher.data.files import Line, OpenFile
 from matcher.data.records import Group, is_label, read_label
-from matcher.data.tables import Header, read_rows
+from matcher.data.tables import Table, find_header
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn, alternate, read_texts
 
@@ -23,40 +22,44 @@ def is_tabbed(line: str) -> bool:
     return line.count("\t") >= 2 and is_label(line.partition("\t")[0])
 
 
-def is_resaved(line: str) -> bool:
-    """A benchmark line that a spreadsheet gave quotes or another separator."""
-    return bool(_RESAVED.match(line))
+def fits(file: OpenFile) -> bool:
+    """Whether the file has tabbed lines. Raises `InputError` if a spreadsheet has saved those as CSV."""
+    first, *others = lines = [line.text for line in file.head if line.text.strip()]
+    if all(map(_RESAVED.match, lines)) and Group in file.wanted:
+        raise InputError(
+            f"{file.tally.name} seems to be a benchmark file saved as CSV; "
+            "it needs tabs between its cells, and no quoting"
+        )
+    if is_tabbed(first):
+        return True
+    # A bad first label is reported as one, unless that line is a table's header.
+    cells = first.strip().split("\t")
+    return len(cells) > 2 and any(map(is_tabbed, others)) and not find_header(file, [cells]).known_names
 
 
-def is_ubuntu_v2(header: Header) -> bool:
-    names = set(header.names)
-    return {"context", "utterance", "label"} <= names or {"context", "groundtruthutterance"} <= names
-
-
-def read_tabbed(path: Path, lines: Iterable[str]) -> Iterator[Group]:
+def read(file: OpenFile) -> Iterator[Group]:
     """label, turns…, reply. There is no quoting, and a turn may be empty."""
 
     def pairs() -> Iterator[_Pair]:
         context: list[str] = []
-        for number, (label, *texts) in _unpadded(lines):
-            with located(path, f"line {number:,}"):
+        for number, (label, *texts) in _unpadded(file.lines()):
+            with file.tally.row(f"line {number:,}"):
+                file.check_text(*texts)
                 if len(texts) < 2:
                     raise InputError("expected a label, at least one turn and a reply, with tabs between them")
                 reply = read_texts(texts, "column")[-1].strip()
                 if texts[:-1] != context:  # most lines repeat the one before
                     context = texts[:-1]
                     turns = alternate(list(map(str.strip, context)))
-                pair = turns, reply, read_label(label)
-            yield pair
+                yield turns, reply, read_label(label)
 
+    file.form = "a benchmark file"
     return _grouped(pairs())
 
 
-def _unpadded(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
+def _unpadded(lines: Iterable[Line]) -> Iterator[tuple[int, list[str]]]:
     """Tabs at the end of a line are padding, unless a neighbour with the same context shows an empty reply."""
-    rows, before, after = tee(
-        ((at, line.rstrip("\n").split("\t")) for at, line in enumerate(lines, 1) if line.strip()), 3
-    )
+    rows, before, after = tee(((number, text.rstrip("\n").split("\t")) for number, text in lines if text.strip()), 3)
     edge = [(0, [""])]
     for (number, cells), *others in zip(rows, chain(edge, before), chain(islice(after, 1, None), edge), strict=False):
         if not cells[-1].strip() and not any(other[-1].strip() and other[1:-1] == cells[1:-1] for _, other in others):
@@ -64,37 +67,41 @@ def _unpadded(lines: Iterable[str]) -> Iterator[tuple[int, list[str]]]:
         yield number, cells
 
 
-def read_ubuntu_v2(path: Path, lines: Iterable[str], header: Header) -> Iterator[Group]:
-    names = header.names
-    context, rows = names.index("context"), read_rows(path, lines, header)
+def is_ubuntu_v2(table: Table) -> bool:
+    names = set(table.names)
+    return {"context", "utterance", "label"} <= names or {"context", "groundtruthutterance"} <= names
 
-    def pairs() -> Iterator[_Pair]:
-        for place, cells in rows:
-            with located(path, place):
-                label = read_label(cells[names.index("label")])
-                pair = _marked_turns(cells[context]), _unmarked(cells[names.index("utterance")]), label
-            yield pair
 
-    if "groundtruthutterance" not in names:
-        yield from _grouped(pairs())
+def read_ubuntu_v2(table: Table) -> Iterator[Group]:
+    """The groups of a training file, which has a row for each pair, or of a test file, which has one for each group."""
+    if "groundtruthutterance" not in table.names:
+        yield from _grouped(_training_pairs(table))
         return
-    distractors = sorted((len(name), name, at) for at, name in enumerate(names) if "distractor" in name)
-    columns = [names.index("groundtruthutterance"), *(at for *_, at in distractors)]
-    for place, cells in rows:
-        with located(path, place):
-            turns = _marked_turns(cells[context])
-            if not cells[columns[0]]:
+    context, right = table.names.index("context"), table.names.index("groundtruthutterance")
+    distractors = sorted((len(name), name, column) for column, name in enumerate(table.names) if "distractor" in name)
+    columns = [right, *(column for *_, column in distractors)]
+    for row in table.rows():
+        with table.file.tally.checking(row.place):
+            turns = _marked_turns(row.cells[context])
+            if not row.cells[right]:
                 raise InputError("the ground truth utterance is missing")
-        candidates = tuple(_unmarked(cells[column]) for column in columns if cells[column])
-        yield Group(turns, candidates, (1,) + (0,) * (len(candidates) - 1))
+            candidates = tuple(_unmarked(row.cells[column]) for column in columns if row.cells[column])
+            yield Group(turns, candidates, (1,) + (0,) * (len(candidates) - 1))
+
+
+def _training_pairs(table: Table) -> Iterator[_Pair]:
+    context, reply, label = map(table.names.index, ("context", "utterance", "label"))
+    for place, cells, *_ in table.rows():
+        with table.file.tally.checking(place):
+            yield _marked_turns(cells[context]), _unmarked(cells[reply]), read_label(cells[label])
 
 
 def _marked_turns(context: str) -> tuple[Turn, ...]:
     """`__eou__` ends a message, and `__eot__` passes the word to the other speaker."""
     blocks = [block for block in context.split("__eot__") if block.strip()]
     turns = tuple(
-        Turn(USER if (len(blocks) - at) % 2 else ASSISTANT, message.strip())
-        for at, block in enumerate(blocks)
+        Turn(USER if (len(blocks) - index) % 2 else ASSISTANT, message.strip())
+        for index, block in enumerate(blocks)
         for message in block.split("__eou__")
         if message.strip()
     )

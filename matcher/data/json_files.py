@@ -1,66 +1,120 @@
 """JSON Lines, and JSON documents that hold an array."""
 
 import json
-from collections.abc import Iterable, Iterator
-from pathlib import Path
+import re
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
+from matcher.data.cells import table_of_records
+from matcher.data.columns import COLUMN_NAMES, column_name
+from matcher.data.files import Line, OpenFile
+from matcher.data.records import MESSAGE_KEYS, Item, is_for_pool, is_message, is_record, read_items
+from matcher.data.tables import Table
 from matcher.runtime.errors import InputError
 
+# A canned reply may start with [Name] or {name}, but not like this.
+_OPENING = re.compile(r'\s*(\[[\[\s]*(["\]]|\Z|\{\s*(["}]|\Z))|\{\s*(["}]|\Z))')
+_TEXT_KEYS = {*COLUMN_NAMES["text"], *COLUMN_NAMES["reply"], *COLUMN_NAMES["question"]}
 
-def read_json(path: Path, lines: Iterable[str], strings_are_messages: bool = True) -> Iterator[tuple[str, Any]]:
-    """Each record with its place in the file. An array holds records, unless its items are one chat's messages."""
-    for place, value in _values(path, lines):
+
+def fits(file: OpenFile) -> bool:
+    """Whether the file starts as JSON does. Raises `InputError` if it does not, though its name says so."""
+    if file.suffix not in (".json", ".jsonl", ".ndjson"):
+        return bool(_OPENING.match(file.first_line))
+    if is_for_pool(file.wanted) and not file.first_line.lstrip().startswith(("{", "[", '"')):
+        raise InputError(f"{file.tally.name} does not start as JSON does; remove what stands before the first {{ or [")
+    return file.first_line.lstrip().startswith(("{", "[", '"'))
+
+
+def read(file: OpenFile) -> Iterator[Item | Table]:
+    """The file's records or, where they are flat rows, the table of them."""
+    file.form = "JSON Lines"
+    records = _records(file)
+    if (first := next(records, None)) is None:
+        return
+    place, value = first
+    if _is_row(file, value):
+        rows = [first, *records]
+        keys = {key: None for _, row in rows if isinstance(row, dict) and "messages" not in row for key in row}
+        yield table_of_records(file, place, list(keys), rows)
+    else:
+        yield from read_items(chain([first], records), file.wanted, file.layout, file.tally)
+
+
+def _is_row(file: OpenFile, value: Any) -> bool:
+    text_keys = _TEXT_KEYS | {column_name(title) for title in file.layout.columns.values() if title}
+    return isinstance(value, dict) and not is_record(value) and any(column_name(key) in text_keys for key in value)
+
+
+def _records(file: OpenFile) -> Iterator[tuple[str, Any]]:
+    """Each record with its place. An array holds records, unless its items are one chat's messages."""
+    for place, value in _values(file):
         if isinstance(value, dict) and len(value) == 1 and "messages" not in value:
-            (inner,) = value.values()
-            value = inner if isinstance(inner, list) else value  # {"chats": [...]}
-        first = value[0] if isinstance(value, list) and value else None
-        is_chat = (isinstance(first, str) and strings_are_messages) or (isinstance(first, dict) and "role" in first)
-        if isinstance(value, list) and not is_chat:
+            ((key, inner),) = value.items()
+            if isinstance(inner, list) and not (key in MESSAGE_KEYS and any(map(is_message, inner[:1]))):
+                value = inner  # {"chats": [...]}
+        if isinstance(value, list) and not (value and _opens_chat(file, value[0])):
+            file.form = "JSON"
             for number, item in enumerate(value, 1):
                 yield f"item {number:,} of the array at {place}", item
         else:
             yield place, value
 
 
-def _values(path: Path, lines: Iterable[str]) -> Iterator[tuple[str, Any]]:
-    numbered = enumerate(lines, 1)
-    started = False
-    for number, line in numbered:
-        if not line.strip():
+def _opens_chat(file: OpenFile, first: Any) -> bool:
+    if isinstance(first, str):
+        return not is_for_pool(file.wanted)
+    conversations = {*COLUMN_NAMES["conversation"], column_name(file.layout.columns.get("conversation") or "chat")}
+    return is_message(first) and conversations.isdisjoint(map(column_name, first))
+
+
+def _values(file: OpenFile) -> Iterator[tuple[str, Any]]:
+    lines, started = file.lines(), False
+    for line in lines:
+        if not line.text.strip():
             continue
         try:
-            value = _parse(path, line, number)
-        except InputError:
-            if started:
-                raise
-            # A first line that is not a whole value opens a document of many lines.
-            yield from _documents(path, "\n" * (number - 1) + line + "".join(rest for _, rest in numbered))
-            return
-        started = True
-        yield f"line {number:,}", value
-
-
-def _parse(path: Path, line: str, number: int) -> Any:
-    try:
-        return json.loads(line)
-    except (ValueError, RecursionError) as error:
-        raise _broken(path, number, error) from None
-
-
-def _documents(path: Path, text: str) -> Iterator[tuple[str, Any]]:
-    """One value, or several in a row as `jq` prints them."""
-    decoder, at, number = json.JSONDecoder(), 0, 1
-    while (start := json.decoder.WHITESPACE.match(text, at).end()) < len(text):  # type: ignore[attr-defined]
-        number += text.count("\n", at, start)
-        try:
-            value, at = decoder.raw_decode(text, start)
+            file.check_text(line.text)
+            value = json.loads(line.text)
         except (ValueError, RecursionError) as error:
-            raise _broken(path, getattr(error, "lineno", number), error) from None
+            if not started and _opens_document(file):
+                file.form = "JSON"
+                yield from _documents(file, line, "".join(rest.text for rest in chain([line], lines)))
+                return
+            file.tally.reject(line.place, _cause(error))
+        else:
+            yield line.place, value
+        started = True
+
+
+def _opens_document(file: OpenFile) -> bool:
+    """A first line that is no whole value opens a document of many lines, unless whole objects follow, one a line."""
+    below = [line.text.rstrip() for line in file.head if line.text.strip()][1:3]
+    whole = all(line.startswith("{") and line.endswith("}") and line.count("{") == line.count("}") for line in below)
+    return file.first_line.lstrip().startswith("[") or not whole
+
+
+def _documents(file: OpenFile, first: Line, text: str) -> Iterator[tuple[str, Any]]:
+    """One value, or several in a row as `jq` prints them. Past a fault, no next value can be found."""
+    decoder, end, number = json.JSONDecoder(), 0, first.number
+    try:
+        file.check_text(text)
+    except InputError as error:
+        raise InputError(f"{file.tally.name}: {error}") from None
+    while (start := json.decoder.WHITESPACE.match(text, end).end()) < len(text):  # type: ignore[attr-defined]
+        number += text.count("\n", end, start)
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except (ValueError, RecursionError) as error:
+            number = first.number + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else number
+            file.tally.stop(f"line {number:,}", _cause(error))
         yield f"line {number:,}", value
-        number += text.count("\n", start, at)
+        number += text.count("\n", start, end)
 
 
-def _broken(path: Path, number: int, error: Exception) -> InputError:
+def _cause(error: Exception) -> str:
+    if isinstance(error, InputError):
+        return str(error)
     cause = getattr(error, "msg", "it is nested too deeply, or a number is too long")
-    return InputError(f"{path}, line {number:,}: this is not valid JSON ({cause}); mend or remove the line")
+    return f"this is not valid JSON ({cause}); mend or remove the line"

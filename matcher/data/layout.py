@@ -4,14 +4,10 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
+from matcher.data.columns import COLUMN_NAMES
 from matcher.data.times import DATE_ORDERS
 from matcher.runtime.checks import describe
 from matcher.runtime.errors import InputError
-
-COLUMN_KINDS = (
-    *("conversation", "speaker", "text", "time", "date", "parent", "private"),
-    *("id", "reply", "question", "counterexample"),
-)
 
 
 @dataclass(frozen=True)
@@ -19,7 +15,7 @@ class Layout:
     """How to read files that are not laid out or saved in the usual way.
 
     Attributes:
-        columns: A table's own title for any of `COLUMN_KINDS`. An empty title says that it has no such column.
+        columns: A table's own title for a kind in `COLUMN_NAMES`. An empty title says that it has no such column.
         roles: What a speaker's name stands for: "user", "assistant" or "skip". The name "*" is all other speakers.
         date_order: "dmy" or "mdy", for dates such as 01/02/2024.
         encoding: The encoding of text files, if it is not UTF-8.
@@ -39,8 +35,8 @@ class Layout:
         for name, pairs in (("columns", self.columns), ("roles", self.roles)):
             if not isinstance(pairs, Mapping) or not all(isinstance(text, str) for text in (*pairs, *pairs.values())):
                 raise InputError(f"{name} must be a dict of strings, not {describe(pairs)}")
-        if unknown := self.columns.keys() - set(COLUMN_KINDS):
-            raise InputError(f"there is no column kind {min(unknown)!r}; choose one of {', '.join(COLUMN_KINDS)}")
+        if unknown := self.columns.keys() - COLUMN_NAMES.keys():
+            raise InputError(f"there is no column kind {min(unknown)!r}; choose one of {', '.join(COLUMN_NAMES)}")
         if unknown := set(self.roles.values()) - {"user", "assistant", "skip"}:
             raise InputError(f"a speaker cannot stand for {min(unknown)!r}; choose user, assistant or skip")
         if self.date_order not in (None, *DATE_ORDERS):

@@ -1,90 +1,176 @@
-"""CSV and TSV files with a header, as spreadsheets and help desks save them."""
+"""Rows below a header, whichever kind of file they come from."""
 
-import csv
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
+from functools import cached_property
+from statistics import mode
+from typing import Any, NamedTuple, NoReturn
 
+from matcher.data.columns import COLUMN_NAMES, column_name
+from matcher.data.files import OpenFile
 from matcher.runtime.errors import InputError
+from matcher.runtime.text.notes import can_mark_private, marks_private
 
-HEAD_LINES = 30  # a title and notes may stand above the header
-_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+_HEADER_ROWS = 30  # a title and notes may stand above the header
+_SENTENCE = re.compile(r"(\S+\s+){2,}\S+[.!]|.*[。！]", re.DOTALL)
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d|\d\.\d+e\+\d\d")
+_WHOLE = re.compile(r"\d+\.0")
 
 
-@dataclass(frozen=True)
-class Header:
-    line: int
-    separator: str
-    titles: tuple[str, ...]
+class Row(NamedTuple):
+    """`values` are the cells before they became text, in a format that has types."""
 
-    @property
+    place: str
+    cells: Sequence[str]
+    values: Sequence[Any] = ()
+    missing: int = 0  # cells that the row lacked, and that were filled in as empty
+
+
+@dataclass
+class Table:
+    """A header at `place`, the cells of the first rows below it as a `sample`, and the `body` of all rows."""
+
+    file: OpenFile
+    place: str
+    titles: Sequence[str]
+    sample: Sequence[Sequence[str]]
+    body: Iterable[Row]
+
+    @cached_property
     def names(self) -> list[str]:
         return [column_name(title) for title in self.titles]
 
-    def find(self, names: Iterable[str]) -> int | None:
+    def find(self, kind: str, names: Iterable[str] | None = None) -> int | None:
+        """The column that the user named for this kind, or else the one with the earliest of the usual names."""
+        given = self.file.layout.columns.get(kind)
+        if given is None:
+            return self.find_name(COLUMN_NAMES[kind] if names is None else names)
+        return self.find_name([column_name(given)]) if given else None
+
+    def find_name(self, names: Iterable[str]) -> int | None:
         """The column with the earliest of these names."""
-        own = self.names
-        for name in map(column_name, names):
-            if own.count(name) > 1:
-                raise InputError(f"two columns are called {self.titles[own.index(name)]!r}; rename one")
-            if name in own:
-                return own.index(name)
+        for name in names:
+            if self.names.count(name) > 1:
+                self.stop(f"two columns are called {self.titles[self.names.index(name)]!r}; rename one")
+            if name in self.names:
+                return self.names.index(name)
         return None
 
+    def is_given(self, kind: str) -> bool:
+        """Whether the user named a column of this table for this kind."""
+        return self.find(kind, ()) is not None
 
-def column_name(title: str) -> str:
-    """`Conversation ID`, `conversation_id` and `conversationId` are one name, and a (note) is no part of it."""
-    return re.sub(r"\(.*?\)|[\W_]", "", title).lower()
+    def check_given(self, *kinds: str) -> None:
+        """Raise `InputError` if the user named a column for one of these kinds, and the table lacks it."""
+        for kind in kinds:
+            if self.file.layout.columns.get(kind) and not self.is_given(kind):
+                self.lacks(kind)
 
+    def lacks(self, kind: str, cause: str = "") -> NoReturn:
+        """Raise the `InputError` that asks for a column."""
+        titles = ", ".join(title.strip()[:30] for title in self.titles[:20])
+        self.stop(f"{cause or f'found no {kind} column'} among {titles}; name it with --column {kind}=NAME")
 
-def find_header(head: Sequence[str], fits: Callable[[Header], bool]) -> Header | None:
-    for number, line in enumerate(head, 1):
-        if len(line) > csv.field_size_limit():
-            continue
-        for separator in sorted(",;\t|", key=line.count, reverse=True):
-            header = Header(
-                number, separator, tuple(next(csv.reader([line], delimiter=separator, skipinitialspace=True), ()))
-            )
-            if fits(header):
-                return header
-    return None
+    def stop(self, cause: str) -> NoReturn:
+        """Raise an `InputError` about the header."""
+        self.file.tally.stop(self.place, cause)
 
+    def sampled(self, column: int) -> list[str]:
+        """A column's first cells that are not empty."""
+        cells = (row[column].strip() for row in self.sample if column < len(row))
+        return [cell for cell in cells if cell and cell != self.titles[column].strip()]
 
-def read_rows(path: Path, lines: Iterable[str], header: Header) -> Iterator[tuple[str, list[str]]]:
-    """Each row below the header with its place, as wide as the header. Empty rows and repeated headers are skipped."""
-    body = (line for number, line in enumerate(lines, 1) if number > header.line)
-    width, names = len(header.titles), header.names
-    for number, cells in _split(path, body, header):
-        cells = [cell.strip() for cell in cells]
-        if not any(cells) or (column_name(cells[0]) == names[0] and list(map(column_name, cells)) == names):
-            continue
-        if any(cells[width:]):
+    def rows(self) -> Iterator[Row]:
+        """Each row, counted, and as wide as the header. Empty rows and repeated headers are not rows."""
+        width, tally = len(self.titles), self.file.tally
+        for row in self.body:
+            cells = [cell.strip() for cell in row.cells]
+            if not any(cells) or self._repeats_header(cells):
+                continue
+            with tally.row(row.place):
+                self.file.check_text(*cells)
+                if any(cells[width:]):
+                    raise InputError(
+                        f"the row has {len(cells)} cells but the header has {width}; "
+                        'put text that holds the separator between "quotes", or give each column a title'
+                    )
+                missing = max(0, width - len(cells))
+                yield Row(row.place, cells[:width] + [""] * missing, row.values, missing)
+
+    def is_private(self, row: Row) -> bool:
+        """Whether a row is marked as an internal note. Raises `InputError` if its mark is unclear."""
+        return any(marks_private(self.titles[column], row.cells[column]) for column in self._privacy_columns)
+
+    def read_id(self, row: Row, column: int) -> str:
+        """A cell that holds an id. Raises `InputError` if a spreadsheet has rounded it."""
+        cell = row.cells[column]
+        if _ROUNDED.fullmatch(cell):
             raise InputError(
-                f"{path}, line {number:,}: the row has {len(cells)} cells but the header has {width}; "
-                f'put text that holds {header.separator!r} between "quotes"'
+                f"the {self.titles[column].strip()!r} {cell} was rounded by a spreadsheet, which makes different ids "
+                "alike; export the file again, and keep that column as text"
             )
-        yield f"line {number:,}", cells[:width] + [""] * (width - len(cells))
+        return cell.removesuffix(".0") if column in self._whole_number_columns else cell
+
+    @cached_property
+    def _privacy_columns(self) -> list[int]:
+        self.check_given("private")
+        if self.file.layout.columns.get("private") == "":
+            return []
+        given = self.find("private")
+        return [column for column, title in enumerate(self.titles) if column == given or can_mark_private(title)]
+
+    @cached_property
+    def _whole_number_columns(self) -> set[int]:
+        """A data frame writes 12 as 12.0 in a column that has gaps."""
+        columns = range(len(self.titles))
+        return {column for column in columns if all(map(_WHOLE.fullmatch, self.sampled(column) or [""]))}
+
+    def _repeats_header(self, cells: list[str]) -> bool:
+        # The lengths spare most rows the work.
+        if abs(len(cells[0]) - len(self.titles[0])) > 3 or column_name(cells[0]) != self.names[0]:
+            return False
+        return list(map(column_name, cells)) == self.names
 
 
-def _split(path: Path, body: Iterable[str], header: Header) -> Iterator[tuple[int, list[str]]]:
-    if header.separator == "\t":
-        # Most TSV has no quoting, so where every line is a whole row, a bare quote is text.
-        body = list(body)
-        if all(line.count("\t") == len(header.titles) - 1 for line in body if line.strip()):
-            for number, line in enumerate(body, header.line + 1):
-                yield number, [_unquote(cell) for cell in line.rstrip("\n").split("\t")]
-            return
-    reader = csv.reader(body, delimiter=header.separator, strict=True, skipinitialspace=True)
-    number = header.line + 1
-    try:
-        for cells in reader:
-            yield number, cells
-            number = header.line + reader.line_num + 1
-    except csv.Error as error:
-        raise InputError(f"{path}, line {number:,}: broken CSV ({error}); check the quotes in that row") from None
+class Fit(NamedTuple):
+    """How much a row looks like a table's header. Of two fits, the greater is the better."""
+
+    names_text: bool  # it names the column of the messages or replies
+    no_sentence: bool
+    known_names: int  # at most 2, so that a row of data cannot outdo the header above it
+    several_titles: bool
+    covers_rows: bool
+    height: int  # 0 for the first row, -1 for the second…
+
+    @property
+    def row_index(self) -> int:
+        return -self.height
 
 
-def _unquote(cell: str) -> str:
-    quoted = _QUOTED.fullmatch(cell)
-    return quoted[1].replace('""', '"') if quoted else cell
+def find_header(file: OpenFile, head: Sequence[Sequence[str]]) -> Fit:
+    """Of a file's first rows, the one that is most like a header."""
+    given = {kind: column_name(title) for kind, title in file.layout.columns.items() if title}
+    known = {*given.values(), *(name for names in COLUMN_NAMES.values() for name in names)}
+    texts = {*COLUMN_NAMES["text"], *COLUMN_NAMES["reply"], *COLUMN_NAMES["question"], "context"}
+    texts |= {given[kind] for kind in ("text", "reply", "question") if kind in given}
+    widths = [sum(bool(cell.strip()) for cell in row) for row in head]
+    fits = []
+    for index, titles in enumerate(head[:_HEADER_ROWS]):
+        names = list(map(column_name, titles))
+        known_names = sum(name in known or (name == "a" and "q" in names) for name in names)
+        columns = [column for column, name in enumerate(names) if name in texts]
+        # A row of data may hold a word such as "text". Then an equally wide row is above it, or the word comes again.
+        if 1 < widths[index] <= max(widths[:index], default=0) and (
+            known_names < 2 or _comes_again(titles, columns, head)
+        ):
+            continue
+        usual_width = mode([width for width in widths[index + 1 :] if width] or [0])
+        no_sentence = not any(_SENTENCE.fullmatch(title.strip()[-200:]) for title in titles)
+        several, covers = widths[index] > 1, widths[index] >= max(usual_width, 1)
+        fits.append(Fit(bool(columns), no_sentence, min(known_names, 2), several, covers, -index))
+    return max(fits)
+
+
+def _comes_again(titles: Sequence[str], columns: list[int], rows: Sequence[Sequence[str]]) -> bool:
+    return any(row != titles and titles[column] in row[column : column + 1] for row in rows for column in columns)

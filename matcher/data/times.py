@@ -1,41 +1,141 @@
-"""A column of times, read only to put messages in order."""
+"""Times, read only to put a chat's messages in order."""
 
 import re
-import warnings
+from collections.abc import Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from itertools import pairwise
+from typing import NamedTuple
 
 from dateutil import parser
 
 from matcher.runtime.errors import InputError
 
 DATE_ORDERS = ("dmy", "mdy")
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
-_DAY_AND_MONTH = re.compile(r"(?<![\d:./-])(\d{1,2})([./-])(\d{1,2})\2\d{2,4}")
+KEEP_ORDER = "or keep the file's order with --column time="
+_DAY, _YEAR = 86_400, 366 * 86_400
+_NO_DATE = datetime(1004, 1, 1)  # a leap year that no file means
+# Hours from UTC. CST, IST and BST are missing because each names several zones.
+_ZONES = {"WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3}
+_ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d\d?)?")
+_ROUNDED = re.compile(r"\d([.,]\d{1,7})?E\+(09|1\d)")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./+-])(\d{1,2})([./-])(\d{1,2})(\2\d{2,4}|(?=\.?\s+\d+:))")
+_CLOCK = r"\d{1,2}(:\d\d){1,2}([.,]\d+)?"
+_TIME_OF_DAY = re.compile(rf"{_CLOCK}\s*([AP]\.?M\.?)?\s*[A-Z]{{0,5}}\s*([+-][\d:]+)?|0[.,]\d+", re.IGNORECASE)
+_DATE = re.compile(r"(\d{1,4}[./-]\w{1,9}[./-]\d{2,4}|(\w+,? ){2,3}\d{4})([ T]00:00(:00)?)?")
+# dateutil reads GMT+0100 as POSIX does, an hour behind; everyone else means ahead. A zone's long name only repeats it.
+_NOISE = re.compile(r"(GMT|UTC)\s*(?=[+-]\d)|\([^\d()]{6,}\)|[()]")
 
 
-def possible_orders(text: str) -> set[str]:
-    """13/01/2024 can only be day first; 01/02/2024 and 2024-02-01 rule nothing out."""
-    date = _DAY_AND_MONTH.search(text)
-    if date and int(date[1]) > 12:
-        return {"dmy"}
-    if date and int(date[3]) > 12:
-        return {"mdy"}
-    return set(DATE_ORDERS)
+class Time(NamedTuple):
+    """Two times can be compared only if their zone and their period are the same."""
+
+    seconds: float
+    zone: str = ""  # "UTC" if the offset is known, a zone's name if it is not, "#" for a bare number; else empty
+    period: int = 0  # after which it starts again, if it lacks the date or the year
 
 
-def read_time(text: str, order: str) -> float:
-    """A number that sorts as the time does. Numbers stand for themselves: epochs, serial dates and turn numbers."""
-    if _NUMBER.fullmatch(text):
-        return float(text.replace(",", "."))
+def is_time_of_day(text: str) -> bool:
+    """Whether a text is a time without a date: 09:30, or a spreadsheet's fraction of a day."""
+    return bool(_TIME_OF_DAY.fullmatch(text))
+
+
+def is_date(text: str) -> bool:
+    """Whether a text is a date without a time, or with the midnight that a spreadsheet adds."""
+    return bool(_DATE.fullmatch(text))
+
+
+def join_times(*cells: str) -> str:
+    """One time from its cell, or from the cells of its date and its time of day."""
+    if len(cells) < 2:
+        return "".join(cells)
+    date, time_of_day = cells
+    if _NUMBER.fullmatch(date) and _NUMBER.fullmatch(time_of_day):
+        return str(_number(date) + _number(time_of_day))
+    if not date or not time_of_day:
+        return ""  # half a time cannot be placed, so the message stays with the one above it
+    return f"{found[1] if (found := _DATE.fullmatch(date)) else date} {time_of_day}"
+
+
+def read_time(text: str) -> dict[str, Time]:
+    """A time under each order of day and month that can read it: 13/01/2024 only has the day first.
+
+    Raises:
+        InputError: If the text is no time, or a spreadsheet has rounded it.
+    """
+    if _ROUNDED.fullmatch(text):
+        raise InputError(f"the time {text} was rounded by a spreadsheet; export the file again, {KEEP_ORDER}")
     try:
-        moment = datetime.fromisoformat(text)
-    except ValueError:
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                moment = parser.parse(text, dayfirst=order == "dmy" and bool(_DAY_AND_MONTH.search(text)))
-        except (ValueError, OverflowError):
+        if _NUMBER.fullmatch(text):
+            return dict.fromkeys(DATE_ORDERS, _read_number(_number(text)))
+        if (date := _DAY_AND_MONTH.search(text)) is None:
+            return dict.fromkeys(DATE_ORDERS, _parse(text, day_first=False))
+        months = {"dmy": int(date[3]), "mdy": int(date[1])}
+        orders = [order for order in DATE_ORDERS if months[order] <= 12] or DATE_ORDERS
+        return {order: _parse(text, day_first=order == "dmy") for order in orders}
+    except (ValueError, ArithmeticError):
+        raise InputError(f"cannot read the time {text[:40]!r}; write it as 2024-01-31 09:30, {KEEP_ORDER}") from None
+
+
+def sort_keys(times: Sequence[Time]) -> list[float]:
+    """Numbers that sort as one chat's times do.
+
+    Raises:
+        InputError: If the times do not tell their order.
+    """
+    seconds = [time.seconds for time in times]
+    as_in_file = all(earlier <= later for earlier, later in pairwise(seconds))
+    zones, periods = {time.zone for time in times}, {time.period for time in times}
+    if unknown := zones - {"", "UTC", "#"} if len(zones) > 1 else None:
+        raise InputError(
+            f"the zone {min(unknown)} is unknown or ambiguous; write an offset such as +01:00, {KEEP_ORDER}"
+        )
+    if len(periods) > 1 or (len(zones) > 1 and ("#" in zones or not as_in_file)):
+        raise InputError(
+            f"some of this chat's times have a date or a zone that others lack; write them in one form, {KEEP_ORDER}"
+        )
+    if period := max(periods, default=0):
+        # On a clock's face, 00:01 comes just after 23:59.
+        near_first = [(value - seconds[0] + period / 2) % period for value in seconds]
+        if max(near_first) - min(near_first) <= period / 6:
+            return near_first
+        if not as_in_file:
+            lacking = "date" if period == _DAY else "year"
             raise InputError(
-                f"cannot read the time {text[:40]!r}; write it as 2024-01-31 09:30, "
-                "or keep the file's order with --column time="
-            ) from None
-    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+                f"the order of this chat depends on the {lacking}, which its times lack; add it, {KEEP_ORDER}"
+            )
+    return seconds
+
+
+def _number(text: str) -> float:
+    return float(text.replace(",", "."))
+
+
+def _read_number(number: float) -> Time:
+    """A small number is a turn or a spreadsheet's date. A large one counts seconds since 1970, or parts of them."""
+    if number < 1e8:
+        return Time(number, "#")
+    for _ in ("milliseconds", "microseconds", "nanoseconds"):
+        number = number / 1000 if number >= 1e11 else number
+    return Time(number, "UTC")
+
+
+def _parse(text: str, day_first: bool) -> Time:
+    zone = ""
+
+    def offset_of(name: str | None, offset: int | None) -> int | None:
+        nonlocal zone
+        zone = name or ""
+        return 3600 * _ZONES[zone] if offset is None and zone in _ZONES else offset
+
+    moment = None
+    with suppress(ValueError):
+        moment = datetime.fromisoformat(text)
+    moment = moment or parser.parse(_NOISE.sub(" ", text), default=_NO_DATE, dayfirst=day_first, tzinfos=offset_of)
+    period = 0 if moment.year != _NO_DATE.year else _DAY if is_time_of_day(text) else _YEAR
+    if moment.utcoffset() is None:
+        return Time(moment.replace(tzinfo=UTC).timestamp(), zone, period)
+    return Time(moment.timestamp(), "UTC", period)

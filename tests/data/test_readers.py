@@ -4,7 +4,7 @@ import json
 import pytest
 
 from matcher import InputError
-from matcher.data.exports import Layout
+from matcher.data.layout import Layout
 from matcher.data.sources import Source
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import Turn

@@ -1,10 +1,12 @@
 import csv
+import gzip
 import io
+import json
 
 import pytest
 
 from matcher import InputError, PoolEntry
-from matcher.data.exports import Layout
+from matcher.data.layout import Layout
 from matcher.data.replies import read_contents, write_csv
 
 
@@ -69,3 +71,87 @@ def test_json_lines_below_a_comment_are_not_taken_for_text(tmp_path):
     (tmp_path / "a.jsonl").write_text('// exported\n{"text": "Bye"}\n')
     with pytest.raises(InputError, match="does not start as JSON"):
         read_contents([tmp_path / "a.jsonl"], Layout())
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "columns"),
+    [
+        ("a.csv", "instruction,response\nWhen?,At nine.\n", {}),
+        ("a.txt", "Our FAQ\n\nQ,A\nWhen?,At nine.\n", {}),
+        ("a", "question, answer\nWhen?, At nine.\n", {}),
+        ("a.csv", "Answers, March\nFrage;Antwort\nWhen?;At nine.\n", {"question": "Frage", "reply": "antwort"}),
+        ("a.csv", "Frage,Antwort\nWhen?,At nine.\n", {"question": "Frage", "text": "Antwort"}),
+        ("a.txt", '{"prompt": "When?", "response": "At nine."}\n', {}),
+        ("a.csv", '{"text": "At nine.", "questions": ["When?"]}\n', {}),
+    ],
+)
+def test_questions_are_read_and_counted(for_pool, said, name, content, columns):
+    (reply,) = for_pool(content, name, columns=columns).replies.values()
+    assert (reply.text, reply.questions, reply.metadata) == ("At nine.", ("When?",), {})
+    assert "with 1 canned reply, 1 question; used 1 row and skipped 0" in said()[0]
+
+
+def test_a_column_that_became_metadata_is_named(for_pool, said):
+    for_pool("Frage,answer\nWhen?,At nine.\n")
+    assert "0 questions" in said()[0] and "kept Frage as metadata" in said()[0] and "question=NAME" in said()[0]
+    with pytest.raises(InputError, match="no question column among Frage, answer"):
+        for_pool("Frage,answer\nWhen?,At nine.\n", columns={"question": "Farge"})
+
+
+def test_one_answer_under_two_categories_has_both(read):
+    content = "category,question,answer,lang\nshop,When?,At nine.,en\nbank,Hours?,At nine.,en\nshop,Open?,At nine.,\n"
+    metadata = {"category": ["shop", "bank"], "lang": "en"}
+    assert read("a.csv", content) == [("At nine.", ("When?", "Hours?", "Open?"), metadata)]
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a"])
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["Reply, please, with your number.", "Thanks, Ana, and goodbye."],
+        ["Answer, if you can, by Friday", "Hello"],
+        ["Text, call or write", "Thanks, bye", "Sure, one moment"],
+        ["{name}, hello", "[1] See the manual"],
+    ],
+)
+def test_sentences_with_commas_are_no_table(read, name, lines):
+    assert [text for text, *_ in read(name, "\n".join(lines))] == lines
+
+
+def test_json_among_lines_of_text_is_no_reply(read):
+    with pytest.raises(InputError, match="line 2: this is JSON"):
+        read("a.txt", 'Exported today\n{"text": "Bye"}\n')
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.txt", "a.csv.gz", "a"])
+def test_a_csv_export_reads_back_under_any_name(for_pool, name):
+    questions = ("A | B?", *(f"Question {number} " + "x" * 500 for number in range(300)))
+    entries = [
+        PoolEntry(
+            "1.0", "Hi, {name}.\nBye", questions, {"private": True}, 0, counterexamples=("No",), blanks=("name",)
+        ),
+        PoolEntry("2.0", "customer", (), {}, 0),
+    ]
+    write_csv(entries, file := io.StringIO())
+    content = file.getvalue().encode("utf-8-sig")
+    replies = for_pool(gzip.compress(content) if name.endswith(".gz") else content, name).replies.values()
+    for entry, reply in zip(entries, replies, strict=True):
+        for field in ("id", "text", "questions", "metadata", "counterexamples", "blanks"):
+            assert getattr(reply, field) == getattr(entry, field)
+
+
+@pytest.mark.parametrize("name", ["a.txt", "a.csv", "a.csv.gz"])
+def test_a_json_export_reads_back_under_any_name(for_pool, name):
+    history = [{"chat": "17", "times": 1}]
+    records = [
+        {"waiting": "abc", "history": history},
+        {"id": "x", "text": "Bye", "questions": [], "metadata": {}, "count": 1, "min_chats": 1, "history": history},
+    ]
+    content = "\n".join(map(json.dumps, records)).encode()
+    contents = for_pool(gzip.compress(content) if name.endswith(".gz") else content, name)
+    assert contents.waiting["abc"] == contents.replies["x"].history == (("17", 1, ()),)
+
+
+def test_counterexamples_in_a_table(for_pool):
+    (reply,) = for_pool("reply,question,Counter-examples\nDone.,Cancel,Do not cancel | Keep it\n").replies.values()
+    assert (reply.questions, reply.counterexamples, reply.metadata) == (("Cancel",), ("Do not cancel", "Keep it"), {})

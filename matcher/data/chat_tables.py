@@ -1,0 +1,203 @@
+"""A help desk's export: a table with one row for each message."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from matcher.data.columns import COLUMN_NAMES, FROM_ASSISTANT, FROM_USER, column_name
+from matcher.data.records import is_for_pool
+from matcher.data.speakers import SKIP, Speakers
+from matcher.data.tables import Row, Table
+from matcher.data.tally import Tally
+from matcher.data.times import DATE_ORDERS, Time, is_date, is_time_of_day, join_times, read_time, sort_keys
+from matcher.runtime.errors import InputError
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import MAX_CHARACTERS, Turn, check_length
+from matcher.runtime.text.notes import NOTE_NAMES, read_flag
+
+_MESSAGE_IDS = ("tweetid", "statusid", "messageid", "msgid", "postid", "commentid", "id")
+_DURATION = re.compile(r"duration|wait|response|handl|length|elapsed|spent")
+
+
+class ChatColumns(NamedTuple):
+    """`chat` holds a conversation's id or, where there is a `parent`, the id of the message itself."""
+
+    chat: int | None
+    parent: int | None
+    speaker: int | None
+    text: int | None
+
+
+class _Message(NamedTuple):
+    place: str
+    turn: Turn | str  # or why it is skipped, if it is only here to hold a thread together
+    time: dict[str, Time] | None  # by the order of day and month
+    parent: str
+    metadata: tuple[tuple[str, str], ...]
+
+
+def find_columns(table: Table) -> ChatColumns:
+    """The columns that make a table a chat log, as far as it has them."""
+    speaker, text = table.find("speaker"), table.find("text")
+    conversation, parent, message_id = table.find("conversation"), table.find("parent"), table.find("id", _MESSAGE_IDS)
+    if parent is not None and message_id is not None and (conversation is None or table.is_given("parent")):
+        return ChatColumns(message_id, parent, speaker, text)
+    return ChatColumns(table.find("conversation", (*COLUMN_NAMES["conversation"], "id")), None, speaker, text)
+
+
+def read(table: Table) -> Iterator[Chat]:
+    """The chats, each in order of time. Raises `InputError` for a missing column, a bad row or an unclear order."""
+    chat, parent, speaker, text = find_columns(table)
+    if chat is None or speaker is None or text is None:
+        kind = "conversation" if chat is None else "speaker" if speaker is None else "text"
+        doubt = "this looks like a chat log (for canned replies, add --column reply=NAME), but has"
+        table.lacks(kind, f"{doubt if is_for_pool(table.file.wanted) else 'found'} no {kind} column")
+    table.check_given("conversation", "time", "date", "parent", "private")
+    tally, speakers, time_columns = table.file.tally, Speakers(table.file.layout), _find_time_columns(table)
+    metadata_columns = list(_find_metadata_columns(table))
+    messages: dict[str, list[_Message]] = defaultdict(list)
+    for row in table.rows():
+        with tally.checking(row.place):
+            turn = _read_turn(table, row, speaker, text, speakers)
+            if isinstance(turn, Turn) or parent is not None:
+                if not (name := unicodedata.normalize("NFC", table.read_id(row, chat))):
+                    raise InputError(f"{table.titles[chat]!r} is empty; every message needs its conversation")
+                time = join_times(*(row.cells[column] for column in time_columns))
+                answered = "" if parent is None else table.read_id(row, parent)
+                metadata = tuple((key, row.cells[column]) for key, column in metadata_columns if row.cells[column])
+                messages[name].append(_Message(row.place, turn, read_time(time) if time else None, answered, metadata))
+            if isinstance(turn, str):
+                tally.skipped[turn] += 1
+    if parent is None and len(messages) > 1 and all(len(rows) == 1 for rows in messages.values()):
+        table.stop(
+            f"no two rows share a value of {table.titles[chat]!r}; "
+            "name the column that tells conversations apart with --column conversation=NAME"
+        )
+    return _chats(messages, table) if parent is None else _threads(messages, tally)
+
+
+def _read_turn(table: Table, row: Row, speaker: int, text: int, speakers: Speakers) -> Turn | str:
+    """A row's turn, or the reason for skipping the row."""
+    name = row.cells[speaker]
+    if column_name(name) not in speakers.given:
+        if table.names[speaker] in (*FROM_USER, *FROM_ASSISTANT) and (flag := read_flag(name)) is not None:
+            name = "user" if flag == (table.names[speaker] in FROM_USER) else "assistant"
+        if column_name(name) in NOTE_NAMES:
+            return "private"
+    if row.missing and name not in speakers and not (name and row.cells[text]):
+        raise InputError(
+            f"the row has {len(row.cells) - row.missing} of the header's {len(row.cells)} cells; "
+            'put text that holds a line break between "quotes"'
+        )
+    if table.is_private(row):
+        return "private"
+    if not row.cells[text]:
+        return "without text"
+    check_length(row.cells[text], "the message", MAX_CHARACTERS)
+    role = speakers.role(name)
+    return "from other speakers" if role == SKIP else Turn(role, row.cells[text])
+
+
+def _find_time_columns(table: Table) -> list[int]:
+    """No column, one of times, or one of dates and one of times of day. Each half is found by what it holds."""
+    time = table.find("time")
+    if time is None:
+        return []
+    samples = {column: cells for column in range(len(table.titles)) if (cells := table.sampled(column))}
+    dates = [column for column, cells in samples.items() if all(map(is_date, cells))]
+    clocks = [column for column, cells in samples.items() if all(map(is_time_of_day, cells))]
+    date = table.find("date")
+    if time in clocks or (table.is_given("date") and date != time):
+        return [*(dates[:1] if date is None or date == time else [date]), time]
+    clocks = [column for column in clocks if ":" in samples[column][0] and not _DURATION.search(table.names[column])]
+    return [time, *clocks[:1]] if time in dates else [time]
+
+
+def _find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:
+    for title in filter(None, table.file.layout.columns.get("metadata", "").split(",")):
+        if (column := table.find_name([column_name(title)])) is None:
+            table.lacks("metadata")
+        yield table.titles[column].strip(), column
+
+
+def _metadata(messages: Iterable[_Message]) -> dict[str, str]:
+    metadata: dict[str, str] = {}
+    for key, value in (pair for message in messages for pair in message.metadata):
+        if metadata.setdefault(key, value) != value:
+            raise InputError(f"this chat has more than one {key!r}; if it is several chats, give each its own id")
+    return metadata
+
+
+def _chats(chats: dict[str, list[_Message]], table: Table) -> Iterator[Chat]:
+    orders = _date_orders(table, (message for messages in chats.values() for message in messages))
+    for name, messages in chats.items():
+        readings = set()
+        with table.file.tally.checking(messages[0].place, rows=len(messages)):
+            metadata = _metadata(messages)
+            readings = {_in_order(messages, order) for order in orders}
+        if len(readings) > 1:
+            table.file.tally.stop(
+                messages[0].place,
+                "the order of this conversation depends on whether its dates have the day or the month first; "
+                "say which with --date-order dmy or --date-order mdy",
+            )
+        yield from (Chat(turns, name, metadata) for turns in readings)
+
+
+def _date_orders(table: Table, messages: Iterable[_Message]) -> set[str]:
+    """The orders of day and month that can read every time in the table."""
+    given = table.file.layout.date_order
+    orders = {given} if given else set(DATE_ORDERS)
+    for message in messages:
+        if message.time and not given and not (orders := orders & message.time.keys()):
+            table.file.tally.stop(message.place, "some dates have the day first and some the month; use one order")
+    return orders
+
+
+def _in_order(messages: list[_Message], order: str) -> tuple[Turn, ...]:
+    known = sort_keys([m.time.get(order) or next(iter(m.time.values())) for m in messages if m.time])
+    remaining, key, keys = iter(known), known[0] if known else 0.0, []
+    for message in messages:  # a row without a time stays with the one above it
+        key = next(remaining) if message.time else key
+        keys.append(key)
+    positions = list(range(len(messages)))
+    if keys[0] > keys[-1] and keys == sorted(keys, reverse=True):
+        positions.reverse()  # newest first, also within one minute
+    return _turns(messages[position] for position in sorted(positions, key=keys.__getitem__))
+
+
+def _turns(messages: Iterable[_Message]) -> tuple[Turn, ...]:
+    return tuple(message.turn for message in messages if isinstance(message.turn, Turn))
+
+
+def _threads(rows: dict[str, list[_Message]], tally: Tally) -> Iterator[Chat]:
+    """Chats from messages that each name the one that they answer. An answer comes right after its parent."""
+    messages, answers = {}, defaultdict(list)
+    for name, (message, *twins) in rows.items():
+        messages[name] = message
+        answers[message.parent if message.parent in rows else None].append(name)
+        for twin in twins:
+            with tally.checking(twin.place, rows=len(_turns([twin]))):
+                if twin.turn != message.turn:
+                    raise InputError(f"the message id {name!r} is also at {message.place}; give each its own")
+                tally.skipped["repeated"] += len(_turns([twin]))
+
+    def rank(name: str) -> tuple[bool, float]:
+        # Of an answer in several parts, the one that was answered in turn comes last.
+        time = messages[name].time
+        return name in answers, next(iter(time.values())).seconds if time else 0.0
+
+    for root in answers.pop(None, []):
+        thread, waiting = [], [root]
+        while waiting:
+            name = waiting.pop()
+            thread.append(messages.pop(name))
+            waiting += sorted(answers.get(name, ()), key=rank)[::-1]
+        if turns := _turns(thread):
+            with tally.checking(thread[0].place, rows=len(turns)):
+                yield Chat(turns, root, _metadata(thread))
+    for message in messages.values():
+        with tally.checking(message.place, rows=len(_turns([message]))):
+            raise InputError("this message and those that it answers form a circle; check the column of parents")

@@ -1,0 +1,109 @@
+"""CSV and TSV files with a header, as spreadsheets and help desks save them."""
+
+import csv
+import re
+from collections import deque
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from matcher.data.files import Line, OpenFile
+from matcher.data.records import is_for_pool
+from matcher.data.tables import Fit, Row, Table, find_header
+from matcher.runtime.errors import InputError
+
+_LONGEST_CELL = 1 << 30
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+
+class _Header(NamedTuple):
+    fit: Fit
+    separator: str
+    titles: list[str]
+    sample: list[list[str]]
+    last_line: int
+
+
+def fits(file: OpenFile) -> bool:
+    """Whether a text file is a table. Sentences have commas too, so the rows must bear the header out."""
+    if file.suffix in (".csv", ".tsv"):
+        return True
+    fit, separator, titles, sample, last_line = _find_header(file)
+    if not is_for_pool(file.wanted):
+        return fit.known_names > 0 or len(titles) >= 3
+    if len(titles) == 1:
+        return fit.names_text and fit.row_index == 0 and file.suffix != ".txt"
+    line = file.head[last_line - 1].text.strip()
+    rows = [row for row in sample if any(map(str.strip, row))]
+    mostly_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
+    mostly_as_wide = 2 * sum(len(row) == len(titles) for row in rows) > len(rows)
+    if f"{separator} " not in line or separator in "\t|":  # a program wrote this, and not a person
+        return (fit.names_text and mostly_split) or (mostly_as_wide and (fit.no_sentence or len(titles) > 2))
+    if line.endswith((".", "!", "?")):
+        return False
+    one_word_each = all(len(title.split()) == 1 for title in titles)
+    return (fit.known_names > 1 and mostly_split) or (
+        fit.names_text and one_word_each and len(rows) > 1 and mostly_as_wide
+    )
+
+
+def read(file: OpenFile) -> Iterator[Table]:
+    """The one table in the file."""
+    header = _find_header(file)
+    file.form = "TSV" if header.separator == "\t" else "CSV"
+    place = f"line {header.last_line:,}"
+    try:
+        file.check_text(*header.titles)
+    except InputError as error:
+        file.tally.stop(place, error)
+    body = (line for line in file.lines() if line.number > header.last_line)
+    yield Table(file, place, header.titles, header.sample, _split(file, body, header))
+
+
+def _find_header(file: OpenFile) -> _Header:
+    # The module's own limit is less than an exported reply's questions may come to.
+    csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
+    lines = [line.text for line in file.head]
+    blank = lines.index(file.first_line)
+    headers = []
+    for separator in ",;\t|":
+        reader = csv.reader(lines[blank:], delimiter=separator, skipinitialspace=True)
+        rows, ends = zip(*((row, blank + reader.line_num) for row in reader), strict=True)
+        fit = find_header(file, rows)
+        index = fit.row_index
+        headers.append(_Header(fit, separator, rows[index], list(rows[index + 1 :]), ends[index]))
+    return max(headers, key=lambda header: (header.fit, len(header.titles)))
+
+
+def _split(file: OpenFile, body: Iterable[Line], header: _Header) -> Iterator[Row]:
+    if header.separator == "\t":
+        # Most TSV has no quoting, so where every line is a whole row, a bare quote is text.
+        body = list(body)
+        if all(line.text.count("\t") == len(header.titles) - 1 for line in body if line.text.strip()):
+            return (Row(line.place, list(map(_unquote, line.text.rstrip("\n").split("\t")))) for line in body)
+    return _split_quoted(file, iter(body), header.separator)
+
+
+def _split_quoted(file: OpenFile, lines: Iterator[Line], separator: str) -> Iterator[Row]:
+    taken: list[Line] = []  # for the row that is being read
+    given_back: deque[Line] = deque()
+
+    def take() -> str | None:
+        if line := given_back.popleft() if given_back else next(lines, None):
+            taken.append(line)
+        return line.text if line else None
+
+    while True:
+        try:
+            for cells in csv.reader(iter(take, None), delimiter=separator, strict=True, skipinitialspace=True):
+                yield Row(taken[0].place, cells)
+                taken.clear()
+            return
+        except csv.Error as error:
+            file.tally.reject(taken[0].place, f"broken CSV ({error}); check the quotes in that row")
+            given_back.extendleft(reversed(taken[1:]))  # a quote that is never closed swallows good rows
+            taken.clear()
+
+
+def _unquote(cell: str) -> str:
+    quoted = _QUOTED.fullmatch(cell)
+    return quoted[1].replace('""', '"') if quoted else cell

@@ -1,0 +1,166 @@
+"""The formats and the kinds of table, and how a file is matched with them."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Protocol
+
+from matcher.data import (
+    benchmark_files,
+    chat_tables,
+    csv_files,
+    excel_files,
+    json_files,
+    parquet_files,
+    reply_tables,
+    text_files,
+)
+from matcher.data.chat_signs import is_chat_log
+from matcher.data.files import DataFile, OpenFile
+from matcher.data.records import ExportRecord, Group, Item, Labelled, is_for_pool
+from matcher.data.tables import Table
+from matcher.data.tally import Tally, counted
+from matcher.runtime.errors import InputError
+from matcher.runtime.pool.entries import NewReply, digest
+from matcher.runtime.text.chats import Chat
+
+logger = logging.getLogger(__name__)
+
+
+class Format(Protocol):
+    """A module that reads one kind of file."""
+
+    def fits(self, file: OpenFile) -> bool:
+        """Whether the file is of this kind, by its `magic`, `first_line` or `head`."""
+
+    def read(self, file: OpenFile) -> Iterator[Item | Table]:
+        """Set `file.form`, and give tables, or items that are each read inside `file.tally.row`."""
+
+
+class TableKind(NamedTuple):
+    holds: type
+    fits: Callable[[Table], bool]
+    read: Callable[[Table], Iterator[Item]]
+
+
+# In each, the first that fits is taken.
+FORMATS: tuple[Format, ...] = (excel_files, parquet_files, json_files, benchmark_files, csv_files, text_files)
+TABLE_KINDS = (
+    TableKind(Group, benchmark_files.is_ubuntu_v2, benchmark_files.read_ubuntu_v2),
+    TableKind(Chat, is_chat_log, chat_tables.read),
+    TableKind(Labelled, reply_tables.has_labels, reply_tables.read_labelled),
+    TableKind(NewReply, reply_tables.has_replies, reply_tables.read_replies),
+)
+_NOUNS = {
+    Chat: "chat",
+    Group: "group",
+    Labelled: "labelled conversation",
+    NewReply: "canned reply",
+    ExportRecord: "other exported record",
+}
+
+
+def read_file(data: DataFile, wanted: tuple[type, ...]) -> Iterator[Item]:
+    """A file's items. The first pass that ends logs what the file was taken for, and what became of its rows.
+
+    Args:
+        data: The file.
+        wanted: The kinds of item that the caller takes.
+
+    Raises:
+        InputError: If the file cannot be read, or holds items of another kind.
+    """
+    with data.open(wanted) as file:
+        found: Counter[str] = Counter()
+        try:
+            yield from checked(_items(file), wanted, file.tally, found)
+        except GeneratorExit:
+            if data.once:
+                file.tally.notes.append("no more was needed")
+                _report(data, file, found)
+            raise
+        if file.tally.faults and not file.tally.used:
+            raise InputError(f"every row is bad, such as {file.tally.first_fault}")
+        if not found and not is_for_pool(wanted):
+            raise InputError(f"{data.name} holds no messages; {file.tally.summary()}")
+        _report(data, file, found)
+
+
+def checked(items: Iterable[Item], wanted: tuple[type, ...], tally: Tally, found: Counter[str]) -> Iterator[Item]:
+    """The items, counted in `found`. Raises `InputError` for one that is not wanted, or two replies with one id."""
+    texts: dict[str, str] = {}
+    for item in items:
+        if isinstance(item, ExportRecord) and ExportRecord not in wanted and NewReply in wanted:
+            tally.skipped["with no reply"] += 1
+        elif not isinstance(item, wanted):
+            raise _unwanted(tally, type(item), wanted)
+        elif isinstance(item, NewReply):
+            with tally.checking(tally.place):
+                found["canned reply"] += item.id not in texts
+                if texts.setdefault(item.id, text := digest(item.text)) != text:
+                    raise InputError(f"the reply {item.id!r} came before with another text; give each its own id")
+                found["question"] += len(item.questions)
+                found.update(["counterexample"] * len(item.counterexamples))
+                yield item
+        else:
+            found[_NOUNS[type(item)]] += 1
+            yield item
+
+
+def _items(file: OpenFile) -> Iterator[Item]:
+    chosen = next((candidate for candidate in FORMATS if candidate.fits(file)), None)
+    if chosen is None:
+        raise _unrecognised(file)
+    for found in chosen.read(file):
+        yield from _read_table(found) if isinstance(found, Table) else [found]
+
+
+def _read_table(table: Table) -> Iterator[Item]:
+    wanted = table.file.wanted
+    for kind in TABLE_KINDS:
+        if kind.holds in wanted and kind.fits(table):
+            return kind.read(table)
+        if kind.holds is Group and kind.fits(table):
+            raise _unwanted(table.file.tally, Group, wanted)
+    if table.file.form in ("CSV", "TSV") and (error := _misplaced_start(table.file)):
+        raise error
+    if NewReply not in wanted and reply_tables.has_replies(table) and reply_tables.question_columns(table):
+        raise _unwanted(table.file.tally, NewReply, wanted)
+    # The likeliest reader says which column it lacks.
+    if is_for_pool(wanted) or Chat not in wanted:
+        return reply_tables.read_replies(table)
+    return (reply_tables.read_labelled if Labelled in wanted else chat_tables.read)(table)
+
+
+def _report(data: DataFile, file: OpenFile, found: Counter[str]) -> None:
+    if not data.reported:
+        data.reported = True
+        contents = ", ".join(counted(count, noun) for noun, count in found.items()) or "nothing"
+        logger.info("%s: read as %s with %s; %s", data.name, file.form, contents, file.tally.summary())
+
+
+def _unwanted(tally: Tally, kind: type, wanted: tuple[type, ...]) -> InputError:
+    plurals = {Chat: "whole chats", Group: "groups of candidates", Labelled: "labelled conversations"}
+    plurals |= {NewReply: "canned replies", ExportRecord: "a pool's export"}
+    return InputError(f"{tally.name} holds {plurals[kind]}, and this needs {' or '.join(plurals[k] for k in wanted)}")
+
+
+def _misplaced_start(file: OpenFile) -> InputError | None:
+    for line in file.head:
+        if (
+            benchmark_files.is_tabbed(line.text)
+            or line.text.startswith(('{"', "[{", '["'))
+            or line.text.strip() in ("{", "[")
+        ):
+            return InputError(
+                f"{file.tally.name}: the data seem to start at {line.place}, in a format with no header; "
+                "remove what is above"
+            )
+    return None
+
+
+def _unrecognised(file: OpenFile) -> InputError:
+    return _misplaced_start(file) or InputError(
+        f"{file.tally.name} is in no known format; expected JSON, Excel, Parquet, a table with conversation, "
+        "speaker and text columns, or a benchmark file (label, turns and reply between tabs)"
+    )

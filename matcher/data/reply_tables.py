@@ -1,0 +1,164 @@
+"""Tables of canned replies, and of questions that are labelled with a reply's id."""
+
+import csv
+import json
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+from typing import Any, TextIO
+
+from matcher.data.columns import COLUMN_NAMES
+from matcher.data.records import Labelled
+from matcher.data.tables import Row, Table
+from matcher.runtime.errors import InputError
+from matcher.runtime.pool.entries import NewReply, read_id, read_reply
+from matcher.runtime.results import PoolEntry
+from matcher.runtime.text.messages import read_conversation
+
+_REPLIES = (*COLUMN_NAMES["reply"][:5], "text", *COLUMN_NAMES["reply"][5:], "content", "body", "answertext", "output")
+_QUESTIONS = re.compile(r"(example|sample|user|customer)?(questions?|examples?|quer(y|ies))\d*|q\d*")
+_OTHER_QUESTIONS = (*COLUMN_NAMES["question"], "questiontext", "utterances", "patterns", "trainingphrases")
+_COUNTEREXAMPLES = re.compile(r"(counter|negative)(examples?|questions?)\d*")
+_LABELS = ("replyid", "answerid", "reply", "label", "intent", "expected", "answer", "response", "category", "id")
+_NO_REPLY = ("", "null", "NULL", "None")
+# An export starts with these columns, and its cells are read just as they stand.
+_EXPORTED = ("id", "text", "questions", "metadata", "count")
+# A spreadsheet runs a cell that starts like this. An apostrophe before it keeps it text.
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+
+
+def question_columns(table: Table) -> list[int]:
+    """The columns of example questions."""
+    if table.file.layout.columns.get("question") == "":
+        return []
+    given, reply = table.find("question", ()), _reply_column(table)
+    columns = [column for column, name in enumerate(table.names) if column == given or _QUESTIONS.fullmatch(name)]
+    if not columns and (other := table.find_name(_OTHER_QUESTIONS)) is not None:
+        columns = [other]
+    return [column for column in columns if column != reply]
+
+
+def has_replies(table: Table) -> bool:
+    return _reply_column(table) is not None
+
+
+def read_replies(table: Table) -> Iterator[NewReply]:
+    """A reply for each row. Raises `InputError` for a missing column or a bad row."""
+    fields = _fields(table)
+    short_rows = []
+    for row in table.rows():
+        with table.file.tally.checking(row.place):
+            if table.is_private(row):
+                table.file.tally.skipped["private"] += 1
+                continue
+            if row.missing and not row.cells[fields.index("text")]:
+                raise InputError('the row ends before its reply; put text that holds a line break between "quotes"')
+            short_rows += [row.place] if row.missing and table.file.form in ("CSV", "TSV") else []
+            yield read_reply(_read_row(table, row, fields))
+    if kept := [title.strip() for title, field in zip(table.titles, fields, strict=True) if field == "other"]:
+        advice = "" if "questions" in fields else " (if one holds questions, add --column question=NAME)"
+        table.file.tally.notes.append(f"kept {', '.join(filter(None, kept)) or 'a column'} as metadata{advice}")
+    if short_rows:
+        table.file.tally.notes.append(
+            f"the header has more cells than {', '.join(short_rows[:5])}{'…' if short_rows[5:] else ''} "
+            '(a line break in a cell needs "quotes")'
+        )
+
+
+def has_labels(table: Table) -> bool:
+    return None not in _labelled_columns(table)
+
+
+def read_labelled(table: Table) -> Iterator[Labelled]:
+    """A labelled conversation for each row. Raises `InputError` for a missing column or a bad row."""
+    question, label = _labelled_columns(table)
+    if question is None or label is None:
+        table.lacks("question" if question is None else "reply")
+    for row in table.rows():
+        with table.file.tally.checking(row.place):
+            if not row.cells[question]:
+                raise InputError("the question is blank; write it, or remove the row")
+            reply = table.read_id(row, label)
+            yield Labelled(read_conversation(row.cells[question]), None if reply in _NO_REPLY else read_id(reply))
+
+
+def write_csv(entries: Iterable[PoolEntry], file: TextIO) -> None:
+    """Write replies as a table that `read_replies` reads back, and in which a spreadsheet runs nothing."""
+    entries, writer = list(entries), csv.writer(file)
+    extras = [name for name in ("counterexamples", "blanks") if any(getattr(entry, name) for entry in entries)]
+    writer.writerow([*_EXPORTED, *extras])
+    for entry in entries:
+        cells = [entry.id, entry.text, _lines(entry.questions), json.dumps(entry.metadata, ensure_ascii=False)]
+        cells += [str(entry.count), *(_lines(getattr(entry, name)) for name in extras)]
+        writer.writerow(f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
+
+
+def _lines(texts: Iterable[str]) -> str:
+    return "\n".join(" ".join(text.split()) for text in texts)
+
+
+def _reply_column(table: Table) -> int | None:
+    if table.is_given("text") and not table.is_given("reply"):
+        return table.find("text")
+    return table.find("reply", (*_REPLIES, "a") if "q" in table.names else _REPLIES)
+
+
+def _labelled_columns(table: Table) -> tuple[int | None, int | None]:
+    question = next(iter(question_columns(table)), None)
+    return table.find("text") if question is None else question, table.find("reply", _LABELS)
+
+
+def _fields(table: Table) -> list[str]:
+    """For each column, the field of a reply that it gives; "other" is one key of its metadata."""
+    text, reply_id, questions = _reply_column(table), table.find("id"), question_columns(table)
+    if text is None:
+        table.lacks("reply", "found no column called reply, answer or text")
+    table.check_given("question", "counterexample", "id", "private")
+    counterexamples = table.find("counterexample")
+    fields = []
+    for column, name in enumerate(table.names):
+        if column in (text, reply_id):
+            fields.append("text" if column == text else "id")
+        elif column == counterexamples or _COUNTEREXAMPLES.fullmatch(name):
+            fields.append("counterexamples")
+        elif column in questions:
+            fields.append("questions")
+        elif name in ("metadata", "blanks") or (name == "count" and "metadata" in table.names):
+            fields.append(name)
+        else:
+            fields.append("other")
+    return fields
+
+
+def _read_row(table: Table, row: Row, fields: list[str]) -> dict[str, Any]:
+    exported = tuple(table.names[: len(_EXPORTED)]) == _EXPORTED
+    reply: dict[str, Any] = {"text": "", "metadata": {}}
+    for column, (field, cell) in enumerate(zip(fields, row.cells, strict=True)):
+        if not cell or field == "count":  # an export's count comes from chats
+            continue
+        cell = cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+        value = row.values[column] if row.values and isinstance(row.values[column], list | int | float) else cell
+        if field == "text":
+            reply["text"] = value if isinstance(value, list) else cell
+        elif field == "id":
+            reply["id"] = cell if exported or cell != row.cells[column] else table.read_id(row, column)
+        elif field == "blanks":
+            reply["blanks"] = re.findall(r"\w+", cell)
+        elif field == "metadata":
+            reply["metadata"] |= _read_object(cell)
+        elif field == "other":
+            title = table.titles[column].strip() or f"column {column + 1}"
+            reply["metadata"][title] = unicodedata.normalize("NFC", cell) if value is cell else value
+        else:
+            texts = (
+                value if isinstance(value, list) else map(str.strip, re.split("\n" if exported else r"\n| \| ", cell))
+            )
+            reply[field] = [*reply.get(field, ()), *texts]
+    return reply
+
+
+def _read_object(cell: str) -> dict[str, Any]:
+    try:
+        return {} | json.loads(cell)
+    except (ValueError, TypeError, RecursionError):
+        raise InputError('the metadata cell must be a JSON object, such as {"team": "billing"}') from None

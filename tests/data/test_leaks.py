@@ -1,0 +1,138 @@
+"""Neither a customer's message nor an internal note may become a reply."""
+
+import json
+
+import pytest
+
+from matcher import InputError
+from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import Turn
+
+QUESTION, ANSWER = "My card is 4821", "Thank you"
+TURNS = (Turn(1, QUESTION), Turn(2, ANSWER))
+
+
+def log(header, user, agent):
+    return header + "".join(f"\n{chat},{user},{QUESTION}\n{chat},{agent},{ANSWER}" for chat in ("c1", "c2"))
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.txt", "log"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        log("conversation_id,user_type,text", "customer", "agent"),
+        log("ticket,is_agent,body", "FALSE", "TRUE"),
+        log("room_id,from_customer,message", "1", "0"),
+    ],
+)
+def test_speaker_columns_of_other_systems_are_read(for_pool, content, name):
+    contents = for_pool(content, name)
+    assert contents.chats == [Chat(TURNS, "c1"), Chat(TURNS, "c2")] and not contents.replies
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.txt"])
+@pytest.mark.parametrize(
+    ("content", "column"),
+    [
+        (log("conversation_id,wer,text", "Ana", "Ben"), "speaker"),
+        (log("thread,who,response", "Ana", "Ben"), "speaker"),
+        (log("fall,user,text", "Ana", "Ben"), "conversation"),
+        (log("fall,wer,text", "Kunde", "Berater"), "conversation"),
+        (log("fall,wer,content", "K", "B"), "conversation"),
+        (log("fall,wer,inhalt", "K", "B"), "conversation"),
+        (log("fall,art,inhalt", "text", "text"), "conversation"),
+        (log("c0,customer,Hello there", "customer", "agent"), "conversation"),
+    ],
+)
+def test_a_log_with_unknown_columns_is_refused_with_the_column_to_name(for_pool, content, column, name):
+    with pytest.raises(InputError, match=f"name it with --column {column}=NAME"):
+        for_pool(content, name)
+
+
+def test_the_remedies_of_that_refusal_work(for_pool):
+    content = log("fall,wer,text", "K", "B")
+    named = {"columns": {"conversation": "fall", "speaker": "wer"}, "roles": {"K": "user", "B": "assistant"}}
+    assert [chat.turns for chat in for_pool(content, **named).chats] == [TURNS, TURNS]
+    assert len(for_pool(content, columns={"reply": "text"}).replies) == 2
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "id,category,text\n1,contact,Write to us\n2,billing,Pay by card\n3,support,Restart it\n",
+        "macro,lang,text\nm1,en,Hello\nm1,de,Hallo\nm2,en,Bye\nm2,de,Tschüss\n",
+        "reply,author\nHello,Ana\nBye,Ben\n",
+        "id,text,questions,author\n1,Hello,Hi,Ana\n2,Bye,See you,Ben\n",
+        "text,type,category\nHello,comment,ticket\nBye,comment,chat\n",
+    ],
+)
+def test_canned_replies_are_not_mistaken_for_a_log(for_pool, content):
+    assert len(for_pool(content).replies) == content.count("\n") - 1
+
+
+def test_flat_json_and_transcripts_are_not_replies(for_pool):
+    rows = [{"chat_id": chat, "role": t.as_dict()["role"], "text": t.text} for chat in "ab" for t in TURNS]
+    for content in (json.dumps(rows), "\n".join(map(json.dumps, rows))):
+        assert for_pool(content, "log.txt").chats == [Chat(TURNS, "a"), Chat(TURNS, "b")]
+    with pytest.raises(InputError, match="transcript"):
+        for_pool(f"[09:00] Customer: {QUESTION}\n[09:01] Agent: {ANSWER}\n", "log.txt")
+
+
+TWEETS = """tweet_id,author_id,inbound,created_at,text,in_response_to_tweet_id
+4,shop,False,Tue Oct 31 22:13:00 +0000 2017,Anything else?,2.0
+5,u1,True,Tue Oct 31 22:14:00 +0000 2017,No,4.0
+1,shop,False,Tue Oct 31 22:12:00 +0000 2017,It left today,2.0
+2,u1,True,Tue Oct 31 22:10:00 +0000 2017,Where is it?,
+7,shop,False,Tue Oct 31 22:11:00 +0000 2017,At nine,6.0
+6,u2,True,Tue Oct 31 22:09:00 +0000 2017,When do you open?,99.0
+"""
+
+
+def test_messages_that_name_their_parent_are_threaded(for_pool):
+    first = (Turn(1, "Where is it?"), Turn(2, "It left today"), Turn(2, "Anything else?"), Turn(1, "No"))
+    assert for_pool(TWEETS).chats == [Chat(first, "2"), Chat((Turn(1, "When do you open?"), Turn(2, "At nine")), "6")]
+    with pytest.raises(InputError, match=r"line 2: .*circle"):
+        for_pool(TWEETS.replace("it?,", "it?,5.0"))
+    with pytest.raises(InputError, match=r"line 8: .*also at line 3"):
+        for_pool(TWEETS + "5,u1,True,,Yes,4.0")
+
+
+@pytest.mark.parametrize(
+    ("title", "shown", "hidden"),
+    [
+        ("private", "false", "true"),
+        ("Public", "TRUE", "FALSE"),
+        ("is_internal", "0", "1"),
+        ("Internal note", "", "yes"),
+        ("visibility", "public", "internal"),
+        ("message_type", "reply", "Private Note"),
+    ],
+)
+def test_private_rows_are_skipped_and_counted(for_pool, said, title, shown, hidden):
+    rows = f"a,user,{QUESTION},{shown}\na,agent,A fraud,{hidden}\na,agent,{ANSWER},{shown}\n"
+    assert for_pool(f"chat,role,text,{title}\n{rows}").chats == [Chat(TURNS, "a")]
+    replies = for_pool(f"reply,{title}\nA fraud,{hidden}\n{ANSWER},{shown}\n").replies
+    assert [reply.text for reply in replies.values()] == [ANSWER]
+    messages = [*(turn.as_dict() | {title: shown} for turn in TURNS), {"role": "agent", "content": "!", title: hidden}]
+    assert for_pool(json.dumps({"messages": messages})).chats == [Chat(TURNS)]
+    assert "used 2 rows and skipped 1 (1 private)" in said()[0] and "skipped 1 (1 private)" in said()[1]
+    assert "left out 1 private message" in said()[2]
+
+
+def test_a_private_mark_is_never_guessed(for_pool):
+    content = f"chat,role,text,private\na,user,{QUESTION},no\na,agent,{ANSWER},vielleicht\n"
+    with pytest.raises(InputError, match=r"line 3: 'private' .* must be true or false"):
+        for_pool(content)
+    assert for_pool(content, columns={"private": ""}).chats == [Chat(TURNS, "a")]
+    renamed = content.replace("private", "intern").replace("vielleicht", "x")
+    assert for_pool(renamed, columns={"private": "intern"}).chats == [Chat(TURNS[:1], "a")]
+    with pytest.raises(InputError, match="no private column"):
+        for_pool(renamed, columns={"private": "intren"})
+
+
+def test_only_the_columns_that_are_named_become_a_chats_metadata(for_pool):
+    content = f"chat,role,text,Shop,email\na,user,{QUESTION},north,a@example.org\na,agent,{ANSWER},,\n"
+    assert for_pool(content).chats == [Chat(TURNS, "a")]
+    assert for_pool(content, columns={"metadata": "shop"}).chats == [Chat(TURNS, "a", {"Shop": "north"})]
+    with pytest.raises(InputError, match="line 2: this chat has more than one 'Shop'"):
+        for_pool(content + "a,user,Hello,south,\n", columns={"metadata": "shop,email"})
