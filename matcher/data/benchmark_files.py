@@ -15,6 +15,7 @@ from matcher.runtime.text.messages import ASSISTANT, USER, Turn, alternate, read
 
 _Pair = tuple[tuple[Turn, ...], str, int]
 _TEST_GROUP = 10
+_PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 _RESAVED = re.compile(r'"[01]"[,;|\t]|[01][,;|].*[,;|]')
 
 
@@ -129,10 +130,10 @@ def _grouped(pairs: Iterable[_Pair]) -> Iterator[Group]:
 
 
 def _one_spelling(pairs: Iterable[_Pair]) -> Iterator[_Pair]:
-    """A context that differs from the one before only in its spaces or its Unicode form is that context."""
+    """A context that differs from the one before only in its spaces, quotes, dashes or Unicode form is that context."""
 
     def plain(turn: Turn) -> tuple[int, list[str]]:
-        return turn.speaker, normalize("NFKC", turn.text).split()
+        return turn.speaker, normalize("NFKC", turn.text).translate(_PLAIN_MARKS).split()
 
     before: tuple[Turn, ...] = ()
     for turns, reply, label in pairs:

@@ -1,15 +1,13 @@
 """Values with types, from JSON, Excel or Parquet, as the text that a CSV file would hold."""
 
 import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import re
 from datetime import datetime, time, timedelta
-from itertools import chain, islice
-from typing import Any
 
-from matcher.data.files import HEAD_LINES, OpenFile
-from matcher.data.tables import Row, Table
+from matcher.runtime.errors import InputError
 
 _EXACT_BELOW = 2**53
+_SCIENTIFIC = re.compile(r"(\d)(?:[.,](\d+)[Ee]|E)\+(\d\d)")
 
 
 def cell_text(value: object) -> str:
@@ -24,7 +22,7 @@ def cell_text(value: object) -> str:
         case float() if value != value:
             return ""
         case float() if value.is_integer():
-            return str(int(value)) if abs(value) < _EXACT_BELOW else f"{value:.15E}"
+            return str(int(value)) if abs(value) < _EXACT_BELOW else f"{value:.14E}"
         case datetime() if value.time() == time() and not value.tzinfo:
             return str(value.date())
         case timedelta():
@@ -36,17 +34,14 @@ def cell_text(value: object) -> str:
     return str(value)
 
 
-def table_of_records(file: OpenFile, place: str, keys: Sequence[str], records: Iterable[tuple[str, Any]]) -> Table:
-    """A table with a column for each key, from records and their places."""
-
-    def rows() -> Iterator[Row]:
-        for record_place, record in records:
-            if isinstance(record, Mapping) and "messages" not in record:
-                values = [record.get(key) for key in keys]
-                yield Row(record_place, list(map(cell_text, values)), values)
-            else:
-                file.tally.reject(record_place, "this is not a row like the first; give it a file of its own")
-
-    body = rows()
-    head = list(islice(body, HEAD_LINES))
-    return Table(file, place, keys, [row.cells for row in head], chain(head, body))
+def exact_id(text: str, name: str) -> str:
+    """An id without a spreadsheet's exponent. Raises `InputError` if it has lost digits to that."""
+    if (number := _SCIENTIFIC.fullmatch(text)) is None:
+        return text
+    first, rest, exponent = number[1], number[2] or "", int(number[3])
+    if len(rest) < exponent:
+        raise InputError(
+            f"the {name!r} {text} was rounded by a spreadsheet, which makes different ids alike; "
+            "export the file again, and keep that column as text"
+        )
+    return first + rest[:exponent] if not rest[exponent:].strip("0") else text

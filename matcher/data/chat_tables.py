@@ -3,7 +3,7 @@
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 from matcher.data.columns import COLUMN_NAMES, FROM_ASSISTANT, FROM_USER, column_name
@@ -41,8 +41,8 @@ class _Message(NamedTuple):
 def find_columns(table: Table) -> ChatColumns:
     """The columns that make a table a chat log, as far as it has them."""
     speaker, text = table.find("speaker"), table.find("text")
-    conversation, parent, message_id = table.find("conversation"), table.find("parent"), table.find("id", _MESSAGE_IDS)
-    if parent is not None and message_id is not None and (conversation is None or table.is_given("parent")):
+    parent = table.find("parent") if table.find("conversation") is None or table.is_given("parent") else None
+    if parent is not None and (message_id := table.find("id", _MESSAGE_IDS)) is not None:
         return ChatColumns(message_id, parent, speaker, text)
     return ChatColumns(table.find("conversation", (*COLUMN_NAMES["conversation"], "id")), None, speaker, text)
 
@@ -70,7 +70,7 @@ def read(table: Table) -> Iterator[Chat]:
                 messages[name].append(_Message(row.place, turn, read_time(time) if time else None, answered, metadata))
             if isinstance(turn, str):
                 tally.skipped[turn] += 1
-    if parent is None and len(messages) > 1 and all(len(rows) == 1 for rows in messages.values()):
+    if len(messages) > 1 and all(len(rows) == 1 and rows[0].parent not in messages for rows in messages.values()):
         table.stop(
             f"no two rows share a value of {table.titles[chat]!r}; "
             "name the column that tells conversations apart with --column conversation=NAME"
@@ -105,14 +105,20 @@ def _find_time_columns(table: Table) -> list[int]:
     time = table.find("time")
     if time is None:
         return []
-    samples = {column: cells for column in range(len(table.titles)) if (cells := table.sampled(column))}
-    dates = [column for column, cells in samples.items() if all(map(is_date, cells))]
-    clocks = [column for column, cells in samples.items() if all(map(is_time_of_day, cells))]
-    date = table.find("date")
-    if time in clocks or (table.is_given("date") and date != time):
-        return [*(dates[:1] if date is None or date == time else [date]), time]
-    clocks = [column for column in clocks if ":" in samples[column][0] and not _DURATION.search(table.names[column])]
+    dates, clocks = _columns_of(table, is_date), _columns_of(table, is_time_of_day)
+    # Such as 0930, which by itself could also be a turn's number.
+    is_bare = "time" in table.names[time] and time in _columns_of(table, lambda cell: len(cell) <= 6)
+    if time in clocks or is_bare or table.is_given("date"):
+        date = next((column for column in (table.find("date"), *dates) if column not in (None, time)), None)
+        return [time] if date is None else [date, time]
+    clocks = [c for c in clocks if ":" in table.sampled(c)[0] and not _DURATION.search(table.names[c])]
     return [time, *clocks[:1]] if time in dates else [time]
+
+
+def _columns_of(table: Table, is_kind: Callable[[str], bool]) -> list[int]:
+    """The columns in which most of the first cells are of a kind."""
+    samples = (table.sampled(column) for column in range(len(table.titles)))
+    return [column for column, cells in enumerate(samples) if 2 * sum(map(is_kind, cells)) > len(cells)]
 
 
 def _find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:

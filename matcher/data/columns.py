@@ -28,9 +28,9 @@ COLUMN_NAMES = {
     "time": (
         *("timestamp", "datetime", "createdat", "sentat", "time", "created", "sent", "date", "turn", "position"),
         *(name + ending for ending in ("timestamp", "datetime", "at", "time", "on", "date") for name in _EVENTS),
-        *("ts", "timestampms", "timestamputc", "createdutc", "day"),
+        *("ts", "timestampms", "timestamputc", "createdutc"),
     ),
-    "date": ("date", *(name + "date" for name in _EVENTS), "day"),
+    "date": ("date", *(name + "date" for name in _EVENTS)),
     "parent": tuple(link + end for link in _LINKS for end in ("tweetid", "statusid", "messageid", "id", "")),
     "private": (),  # matcher.runtime.text.notes knows these
     "metadata": (),  # a chat's other columns may hold a customer's details, so only those that are named are kept

@@ -36,14 +36,14 @@ def fits(file: OpenFile) -> bool:
     rows = [row for row in sample if any(map(str.strip, row))]
     mostly_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
     mostly_as_wide = 2 * sum(len(row) == len(titles) for row in rows) > len(rows)
-    if f"{separator} " not in line or separator in "\t|":  # a program wrote this, and not a person
-        return (fit.names_text and mostly_split) or (mostly_as_wide and (fit.no_sentence or len(titles) > 2))
-    if line.endswith((".", "!", "?")):
-        return False
+    is_sentence = line.endswith((".", "!", "?"))
+    if separator in "\t|" or not re.search(rf"{separator}\s", line):  # as a program writes, and a person does not
+        has_header = fit.names_text and mostly_split and (fit.known_names > 1 or not is_sentence)
+        return has_header or (mostly_as_wide and (len(titles) > 2 or (fit.no_sentence and not is_sentence)))
+    if fit.known_names > 1:
+        return mostly_split and not is_sentence
     one_word_each = all(len(title.split()) == 1 for title in titles)
-    return (fit.known_names > 1 and mostly_split) or (
-        fit.names_text and one_word_each and len(rows) > 1 and mostly_as_wide
-    )
+    return fit.names_text and one_word_each and not is_sentence and len(rows) > 1 and mostly_as_wide
 
 
 def read(file: OpenFile) -> Iterator[Table]:

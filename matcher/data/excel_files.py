@@ -34,7 +34,8 @@ def read(file: OpenFile) -> Iterator[Table]:
                 cells = [row.cells for row in head]
                 fit = find_header(file, cells)
                 header, below = head[fit.row_index], fit.row_index + 1
-                table = Table(file, header.place, header.cells, cells[below:], chain(head[below:], rows))
+                titles = [*header.cells, *[""] * (max(map(len, cells)) - len(header.cells))]
+                table = Table(file, header.place, titles, cells[below:], chain(head[below:], rows))
                 (tables if fit.names_text and sheet.sheet_state == "visible" else others)[sheet.title] = table
         if not tables:
             visible = [title for title in others if workbook[title].sheet_state == "visible"]
@@ -55,7 +56,10 @@ def _rows(file: OpenFile, sheet: Any) -> Iterator[Row]:
         if not batch:
             return
         for number, row in batch:
-            if any(cells := list(map(_text, row))):
+            cells = list(map(_text, row))
+            while cells and not cells[-1]:  # a style can stretch a row over the whole sheet
+                cells.pop()
+            if cells:
                 yield Row(f"sheet {sheet.title!r}, row {number:,}", cells)
 
 

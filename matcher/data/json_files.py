@@ -6,11 +6,10 @@ from collections.abc import Iterator
 from itertools import chain
 from typing import Any
 
-from matcher.data.cells import table_of_records
 from matcher.data.columns import COLUMN_NAMES, column_name
 from matcher.data.files import Line, OpenFile
 from matcher.data.records import MESSAGE_KEYS, Item, is_for_pool, is_message, is_record, read_items
-from matcher.data.tables import Table
+from matcher.data.tables import Table, table_of_records
 from matcher.runtime.errors import InputError
 
 # A canned reply may start with [Name] or {name}, but not like this.

@@ -3,10 +3,9 @@
 from collections.abc import Iterator
 from typing import Any
 
-from matcher.data.cells import table_of_records
 from matcher.data.files import OpenFile
 from matcher.data.records import MESSAGE_KEYS, Item, read_items
-from matcher.data.tables import Table
+from matcher.data.tables import Table, table_of_records
 from matcher.runtime.errors import InputError
 
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from matcher.data.cells import cell_text, exact_id
 from matcher.data.columns import COLUMN_NAMES, column_name
 from matcher.data.layout import Layout
 from matcher.data.speakers import SKIP, Speakers
@@ -148,8 +149,10 @@ def _with_usual_names(value: Any, speakers: Speakers, tally: Tally) -> Any:
         return value
     record = {**value, "messages": _usual_messages(value[key], speakers, tally)}
     if record.get("id") is None:
-        ids = {column_name(str(name)): inner for name, inner in value.items() if isinstance(inner, str | int)}
+        ids = {column_name(str(name)): inner for name, inner in value.items() if isinstance(inner, str | int | float)}
         record["id"] = next((ids[name] for name in COLUMN_NAMES["conversation"] if name in ids), None)
+    if isinstance(record["id"], float):  # as a data frame writes whole numbers
+        record["id"] = exact_id(cell_text(record["id"]), "id") or None
     return record
 
 
@@ -158,12 +161,14 @@ def _usual_messages(messages: Any, speakers: Speakers, tally: Tally) -> Any:
         return messages
     usual = []
     for message in messages:
-        if isinstance(message, Mapping) and (len(message) > 2 or "role" not in message):
+        if isinstance(message, dict) and (len(message) > 2 or message.get("role") not in ("user", "assistant")):
             if is_private(message):
                 tally.left_out["private message"] += 1
                 continue
             if "role" not in message and is_message(message):
                 message = {"role": _ROLE_NAMES[speakers.role(str(message["from"]))], "content": message["value"]}
+            elif isinstance(role := message.get("role"), str) and (role in speakers or "*" in speakers):
+                message = message | {"role": _ROLE_NAMES[speakers.role(role)]}
         usual.append(message)
     return usual
 

@@ -1,20 +1,22 @@
 """Rows below a header, whichever kind of file they come from."""
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain, islice
 from statistics import mode
 from typing import Any, NamedTuple, NoReturn
 
+from matcher.data.cells import cell_text, exact_id
 from matcher.data.columns import COLUMN_NAMES, column_name
-from matcher.data.files import OpenFile
+from matcher.data.files import HEAD_LINES, OpenFile
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.notes import can_mark_private, marks_private
 
 _HEADER_ROWS = 30  # a title and notes may stand above the header
+_MOST_COLUMNS = 2000
 _SENTENCE = re.compile(r"(\S+\s+){2,}\S+[.!]|.*[。！]", re.DOTALL)
-_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d\d|\d\.\d+e\+\d\d")
 _WHOLE = re.compile(r"\d+\.0")
 
 
@@ -36,6 +38,10 @@ class Table:
     titles: Sequence[str]
     sample: Sequence[Sequence[str]]
     body: Iterable[Row]
+
+    def __post_init__(self) -> None:
+        if len(self.titles) > _MOST_COLUMNS:
+            self.stop(f"there are {len(self.titles):,} columns, over the limit of {_MOST_COLUMNS:,}; remove some")
 
     @cached_property
     def names(self) -> list[str]:
@@ -82,11 +88,11 @@ class Table:
         return [cell for cell in cells if cell and cell != self.titles[column].strip()]
 
     def rows(self) -> Iterator[Row]:
-        """Each row, counted, and as wide as the header. Empty rows and repeated headers are not rows."""
+        """Each row, counted, and as wide as the header. Empty rows, code fences and repeated headers are not rows."""
         width, tally = len(self.titles), self.file.tally
         for row in self.body:
             cells = [cell.strip() for cell in row.cells]
-            if not any(cells) or self._repeats_header(cells):
+            if not any(cells) or cells == ["```"] or self._repeats_header(cells):
                 continue
             with tally.row(row.place):
                 self.file.check_text(*cells)
@@ -104,12 +110,7 @@ class Table:
 
     def read_id(self, row: Row, column: int) -> str:
         """A cell that holds an id. Raises `InputError` if a spreadsheet has rounded it."""
-        cell = row.cells[column]
-        if _ROUNDED.fullmatch(cell):
-            raise InputError(
-                f"the {self.titles[column].strip()!r} {cell} was rounded by a spreadsheet, which makes different ids "
-                "alike; export the file again, and keep that column as text"
-            )
+        cell = exact_id(row.cells[column], self.titles[column].strip())
         return cell.removesuffix(".0") if column in self._whole_number_columns else cell
 
     @cached_property
@@ -131,6 +132,22 @@ class Table:
         if abs(len(cells[0]) - len(self.titles[0])) > 3 or column_name(cells[0]) != self.names[0]:
             return False
         return list(map(column_name, cells)) == self.names
+
+
+def table_of_records(file: OpenFile, place: str, keys: Sequence[str], records: Iterable[tuple[str, Any]]) -> Table:
+    """A table with a column for each key, from records and their places."""
+
+    def rows() -> Iterator[Row]:
+        for record_place, record in records:
+            if isinstance(record, Mapping) and "messages" not in record:
+                values = [record.get(key) for key in keys]
+                yield Row(record_place, list(map(cell_text, values)), values)
+            else:
+                file.tally.reject(record_place, "this is not a row like the first; give it a file of its own")
+
+    body = rows()
+    head = list(islice(body, HEAD_LINES))
+    return Table(file, place, keys, [row.cells for row in head], chain(head, body))
 
 
 class Fit(NamedTuple):

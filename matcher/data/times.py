@@ -2,8 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -13,8 +12,24 @@ from matcher.runtime.errors import InputError
 
 DATE_ORDERS = ("dmy", "mdy")
 KEEP_ORDER = "or keep the file's order with --column time="
-_DAY, _YEAR = 86_400, 366 * 86_400
+_DAY, _WEEK, _YEAR = 86_400, 7 * 86_400, 366 * 86_400
+_LONGEST = 100  # characters
+_SPREADSHEET_START = datetime(1899, 12, 30)
 _NO_DATE = datetime(1004, 1, 1)  # a leap year that no file means
+# Hours from UTC. CST, IST and BST are missing because each names several zones.
+_ZONES = {"WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3}
+_ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
+_ZONES |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
+
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d\d?)?")
+_ROUNDED = re.compile(r"\d([.,]\d{1,7})?E\+(09|1\d)")
+_DAY_AND_MONTH = re.compile(r"(?<![\d:./+-])(\d{1,2})([./-])(\d{1,2})(\2\d{2,4}|(?=\.?\s+\d+:))")
+_FRACTION = re.compile(r"0([.,]\d+)?")
+_CLOCK = r"\d{1,2}((:\d\d){1,2}([.,]\d+)?|(?=\s*[AP]\.?M))\s*([AP]\.?M\.?)?\s*[A-Z]{0,5}\s*([+-][\d:]+)?"
+_TIME_OF_DAY = re.compile(rf"{_CLOCK}|0[.,]\d+", re.IGNORECASE)
+_TIME_OF_WEEK = re.compile(rf"[A-Z]+,? {_CLOCK}", re.IGNORECASE)
+_BARE_CLOCK = re.compile(r"(\d{1,2})[.h]?(\d\d)\.?(\d\d)?")
+_DATE = datetime(1004, 1, 1)  # a leap year that no file means
 # Hours from UTC. CST, IST and BST are missing because each names several zones.
 _ZONES = {"WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3}
 _ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -40,7 +55,7 @@ class Time(NamedTuple):
 
 def is_time_of_day(text: str) -> bool:
     """Whether a text is a time without a date: 09:30, or a spreadsheet's fraction of a day."""
-    return bool(_TIME_OF_DAY.fullmatch(text))
+    return len(text) <= _LONGEST and bool(_TIME_OF_DAY.fullmatch(text))
 
 
 def is_date(text: str) -> bool:
@@ -53,8 +68,12 @@ def join_times(*cells: str) -> str:
     if len(cells) < 2:
         return "".join(cells)
     date, time_of_day = cells
-    if _NUMBER.fullmatch(date) and _NUMBER.fullmatch(time_of_day):
+    if _NUMBER.fullmatch(date) and _FRACTION.fullmatch(time_of_day):
         return str(_number(date) + _number(time_of_day))
+    if bare := _BARE_CLOCK.fullmatch(time_of_day):
+        time_of_day = ":".join(filter(None, bare.groups()))
+    if re.fullmatch(r"\d{5}", date):  # a spreadsheet's count of days
+        date = str((_SPREADSHEET_START + timedelta(int(date))).date())
     if not date or not time_of_day:
         return ""  # half a time cannot be placed, so the message stays with the one above it
     return f"{found[1] if (found := _DATE.fullmatch(date)) else date} {time_of_day}"
@@ -69,6 +88,8 @@ def read_time(text: str) -> dict[str, Time]:
     if _ROUNDED.fullmatch(text):
         raise InputError(f"the time {text} was rounded by a spreadsheet; export the file again, {KEEP_ORDER}")
     try:
+        if len(text) > _LONGEST:
+            raise ValueError
         if _NUMBER.fullmatch(text):
             return dict.fromkeys(DATE_ORDERS, _read_number(_number(text)))
         if (date := _DAY_AND_MONTH.search(text)) is None:
@@ -103,7 +124,7 @@ def sort_keys(times: Sequence[Time]) -> list[float]:
         if max(near_first) - min(near_first) <= period / 6:
             return near_first
         if not as_in_file:
-            lacking = "date" if period == _DAY else "year"
+            lacking = "year" if period == _YEAR else "date"
             raise InputError(
                 f"the order of this chat depends on the {lacking}, which its times lack; add it, {KEEP_ORDER}"
             )
@@ -131,11 +152,13 @@ def _parse(text: str, day_first: bool) -> Time:
         zone = name or ""
         return 3600 * _ZONES[zone] if offset is None and zone in _ZONES else offset
 
-    moment = None
-    with suppress(ValueError):
+    try:
         moment = datetime.fromisoformat(text)
-    moment = moment or parser.parse(_NOISE.sub(" ", text), default=_NO_DATE, dayfirst=day_first, tzinfos=offset_of)
-    period = 0 if moment.year != _NO_DATE.year else _DAY if is_time_of_day(text) else _YEAR
+    except ValueError:
+        moment = parser.parse(_NOISE.sub(" ", text), default=_NO_DATE, dayfirst=day_first, tzinfos=offset_of)
+    period = 0
+    if moment.year == _NO_DATE.year:
+        period = _DAY if is_time_of_day(text) else _WEEK if _TIME_OF_WEEK.fullmatch(text) else _YEAR
     if moment.utcoffset() is None:
         return Time(moment.replace(tzinfo=UTC).timestamp(), zone, period)
     return Time(moment.timestamp(), "UTC", period)

@@ -80,6 +80,7 @@ def test_each_sheet_of_replies_is_read(for_pool):
         (lambda: b"\xd0\xcf\x11\xe0" + bytes(99), "save it as .xlsx"),
         (lambda: parquet([{"text": "a"}])[:-9], "not a whole Parquet"),
         (lambda: CSV.replace("17", "1.23457E+15"), "line 2: the 'chat' 1.23457E.15 was rounded"),
+        (lambda: CSV.replace("text", "text" + "," * 2000), "over the limit of 2,000"),
         (lambda: CSV + "and more\n", "line 4: .*line break"),
         (lambda: CSV + "and, more\n", "line 4: .*line break"),
         (lambda: CSV.encode("cp1252"), "line 2: .*--encoding windows-1252"),
@@ -118,7 +119,8 @@ def test_sharegpt_and_other_keys_of_a_chat(save):
         ([{"id": "17", "conversations": messages}], CHAT),
         ({"conversations": messages}, Chat(TURNS)),
         ({"conversations": [{"chatId": 17, "messages": messages}]}, CHAT),
-        ({"conversation_id": 17, "conversation": MESSAGES}, CHAT),
+        ({"conversation_id": 17.0, "conversation": MESSAGES}, CHAT),
+        ({"id": 17, "messages": [MESSAGES[0] | {"role": "Visitor"}, MESSAGES[1] | {"role": "Operator"}]}, CHAT),
     ]:
         assert list(Source(save(json.dumps(records, indent=1)))) == [chat]
     assert list(Source([{"id": 17, "conversations": messages}])) == [CHAT]
@@ -204,7 +206,7 @@ def test_a_pipe_that_is_read_once_gives_each_line_as_it_comes(monkeypatch, said)
         '{"messages": ["When?"], "reply": 7}\n{"messages": "Pizza?", "reply": null}\n',
         '{"question": "When?", "reply": "7"}\n{"question": "Pizza?", "reply": null}\n',
         "id,question,reply\n1,When?,7.0\n2,Pizza?,\n",
-        "text;intent\nWhen?;7\nPizza?;null\n",
+        "```\ntext;intent\nWhen?;7.0E+00\nPizza?;null\n```\n",
     ],
 )
 def test_labelled_conversations(save, content):

@@ -156,6 +156,10 @@ def test_a_context_spelled_another_way_stays_in_its_group(read):
     assert [(g.turns[-1].text, len(g.labels)) for g in groups] == [("un café", 3), ("un cafe", 1)]
 
 
+def test_a_word_processors_quotes_do_not_split_a_group(read):
+    assert len(read("1\tit's - ok\tright\n0\tit’s – ok\twrong\n")) == 1
+
+
 def test_both_ubuntu_v2_layouts(read):
     context = '"hi, all __eou__ anyone? __eou__ __eot__ ask __eou__ __eot__ "'
     (pair,) = read(f"Context,Utterance,Label\n{context},ok __eou__ well __eou__,0.0\n")

@@ -110,6 +110,8 @@ def test_one_answer_under_two_categories_has_both(read):
     [
         ["Reply, please, with your number.", "Thanks, Ana, and goodbye."],
         ["Answer, if you can, by Friday", "Hello"],
+        ["Reply,\xa0please,\xa0with\xa0your\xa0number.", "Thanks, bye."],
+        ["Reply,please.", "Thanks,bye."],
         ["Text, call or write", "Thanks, bye", "Sure, one moment"],
         ["{name}, hello", "[1] See the manual"],
     ],
