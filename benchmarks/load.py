@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import tempfile
+import time
 from functools import partial
 from itertools import count
 from pathlib import Path
@@ -11,10 +12,11 @@ from statistics import median
 
 import typer
 
-from matcher import Matcher
+from matcher import Matcher, Pool
 from matcher.cli.output import print_table
 from matcher.evaluation.speed import timed
 from matcher.evaluation.workloads import generated_samples
+from tests.limits import KEY, at_the_limits, hogging, small_request
 from tests.servers import Server, serving
 
 app = typer.Typer()
@@ -37,13 +39,24 @@ def memory(server: Server) -> int:
     return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) // 1024
 
 
+def print_ratios(pairs: list[list[dict]], *sides: str) -> None:
+    rows = [
+        (side, result["per_second"], result["p50"], str(result["statuses"]), result["broken"])
+        for pair in pairs
+        for side, result in zip(sides, pair, strict=True)
+    ]
+    print_table(("", "served per second", "p50 ms", "statuses", "broken"), rows)
+    ratio = median(first["per_second"] / second["per_second"] for first, second in pairs)
+    print(f"{sides[0]} over {sides[1]}: {ratio:.2f}")
+
+
 def over_library(server: Server, rounds: int = 9) -> float:
     """The two take turns, since a machine's speed drifts by more than their difference."""
     matcher, ratios = Matcher.load(), []
     for _ in range(rounds):
         first = next(_serials)
-        conversations = ([text.replace("#", str(first + at)) for text in MESSAGES] for at in range(100))
-        library = 1000 * median(timed(partial(matcher.rank, own, SAMPLE.candidates)) for own in conversations)
+        conversations = ([text.replace("#", str(first + n)) for text in MESSAGES] for n in range(100))
+        library = 1000 * median(timed(partial(matcher.rank, turns, SAMPLE.candidates)) for turns in conversations)
         ratios.append(wrk(server, 1, 1, SAMPLE.candidates)["p50"] / library)
     return median(ratios)
 
@@ -54,9 +67,9 @@ def latency(seconds: int = 4) -> None:
     rows = []
     with serving() as server, serving("--max-batch", "1") as unbatched:
         runs = [(server, clients, size) for size in (100, 10) for clients in (1, 8, 64)] + [(unbatched, 64, 10)]
-        for own, clients, size in runs:
-            result = wrk(own, clients, seconds, SAMPLE.candidates[:size])
-            batching = "on" if own is server else "off"
+        for side, clients, size in runs:
+            result = wrk(side, clients, seconds, SAMPLE.candidates[:size])
+            batching = "on" if side is server else "off"
             rows.append((size, clients, batching, round(result["per_second"]), result["p50"], result["p99"]))
         overhead = over_library(server)
     print_table(("candidates", "clients", "batching", "per second", "p50 ms", "p99 ms"), rows)
@@ -65,17 +78,40 @@ def latency(seconds: int = 4) -> None:
 
 
 @app.command()
-def overload(seconds: int = 30) -> None:
-    """Ten times the clients that the queue holds, with requests dear enough that far more come than it can serve."""
-    dear = [f"{text} #" for text in SAMPLE.candidates]
+def compare(site: Path, seconds: int = 4, rounds: int = 5) -> None:
+    """Requests a second at 64 clients, over another version's: SITE is where `pip install --target` put that one."""
+    with serving() as server, serving(PYTHONPATH=str(site.resolve()), PYTHONSAFEPATH="1") as other:
+        pairs = [[wrk(side, 64, seconds, SAMPLE.candidates) for side in (server, other)] for _ in range(rounds)]
+    print_ratios(pairs, "this version", "the other")
+
+
+@app.command()
+def overload(seconds: int = 10, rounds: int = 3, known: bool = False) -> None:
+    """Ten times the clients that the queue holds, against as many as it holds. Candidates are new, unless --known."""
+    candidates = SAMPLE.candidates if known else [f"{text} #" for text in SAMPLE.candidates]
     with serving("--max-queue", "64") as server:
-        for stage, clients, length in (("before", 1, 2), ("overload", 640, seconds), ("just after", 1, 2)):
-            result = wrk(server, clients, length, dear)
-            print(
-                f"{stage}: p50 {result['p50']:.1f} ms, {result['statuses']}, {result['broken']} broken,",
-                memory(server),
-                "MB",
-            )
+        pairs = [[wrk(server, clients, seconds, candidates) for clients in (640, 64)] for _ in range(rounds)]
+        print(f"{memory(server)} MB")
+    print_ratios(pairs, "640 clients", "64 clients")
+
+
+@app.command()
+def limits(seconds: int = 5, connections: int = 8) -> None:
+    """One client sends a request at each limit without pause, while another sends small ones."""
+    rows = []
+    with tempfile.TemporaryDirectory() as folder:
+        with Pool.open(pool := Path(folder, "pool.db"), Matcher.load()) as opened:
+            opened.add(SAMPLE.candidates)
+        for name, (route, body) in at_the_limits().items():
+            with serving("--pool", pool, MATCHER_API_KEY=KEY) as server:
+                with hogging(server, route, body, connections) as statuses:
+                    small, end = [], time.monotonic() + seconds
+                    while time.monotonic() < end:
+                        small.append(small_request(server, route))
+                waits = [1000 * response.elapsed.total_seconds() for response in small]
+                failed = sum(response.status_code != 200 for response in small)
+                rows.append((name, str(set(statuses)), len(small), failed, median(waits), max(waits), memory(server)))
+    print_table(("limit", "its statuses", "small requests", "failed", "p50 ms", "slowest ms", "MB"), rows)
 
 
 @app.command()

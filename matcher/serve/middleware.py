@@ -3,7 +3,7 @@
 import asyncio
 import hmac
 import logging
-import os
+import random
 import re
 import time
 from contextlib import nullcontext
@@ -76,7 +76,9 @@ class RequestMiddleware:
         started, headers = time.perf_counter(), dict(scope["headers"])
         route = self._routes.find(scope["path"].removeprefix(scope.get("root_path", "")) or "/")
         given = headers.get(b"x-request-id", b"")
-        exchange = _Exchange(receive, send, given if _REQUEST_ID.fullmatch(given) else os.urandom(8).hex().encode())
+        exchange = _Exchange(
+            receive, send, given if _REQUEST_ID.fullmatch(given) else b"%016x" % random.getrandbits(64)
+        )
         try:
             refusal = self._check_headers(route, headers) or await self._serve_in_time(scope, route.name, exchange)
             if refusal and not exchange.status:

@@ -21,7 +21,8 @@ def add_ranking_routes(app: FastAPI, service: Service) -> None:
     async def rank(body: RankRequest) -> Response:
         """The candidates, best first."""
         results = await service.rank(body.messages, body.candidates, body.top_k)
-        return answer({"results": results, "fingerprint": fingerprint})
+        # A model is written three times as fast as a dict, whose values' types must be found one by one.
+        return answer(RankAnswer.model_construct(results=results, fingerprint=fingerprint))
 
     @app.post("/v1/reply", response_model=ReplyAnswer, tags=["Ranking"])
     async def reply(body: ReplyRequest) -> Response:

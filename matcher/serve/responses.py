@@ -7,6 +7,7 @@ from typing import Any
 
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
+from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
@@ -26,7 +27,7 @@ def answer(content: object, status: int = 200, headers: dict[str, str] | None = 
 
 
 def as_json(content: object) -> bytes:
-    """Plain values, dataclasses and arrays as JSON. Raises `InputError` for one that nests too deeply to be written."""
+    """Plain values, models, dataclasses and arrays as JSON. Raises `InputError` for one that nests too deeply."""
     with suppress(ValueError):  # half a surrogate pair has no UTF-8, but JSON can spell it
         return to_json(content, fallback=_plain, inf_nan_mode="null")
     try:
@@ -53,6 +54,8 @@ async def explain_error(request: Request, error: Exception) -> Response:
 
 
 def _plain(value: Any) -> Any:
+    if isinstance(value, BaseModel):
+        return dict(value)
     if is_dataclass(value):
         return {field.name: getattr(value, field.name) for field in fields(value)}
     return value.tolist()
