@@ -1,12 +1,14 @@
 """Telling a chat log from canned replies. A log that is taken for replies offers customers' messages to others."""
 
 import re
-from itertools import pairwise
+from collections import defaultdict
+from itertools import groupby, pairwise
 
 from matcher.data import chat_tables, reply_tables
 from matcher.data.columns import column_name
 from matcher.data.speakers import USUAL_SPEAKERS
 from matcher.data.tables import Table
+from matcher.data.times import is_date
 from matcher.runtime.text.messages import USER
 
 _SPEAKER_TITLE = re.compile(
@@ -15,8 +17,14 @@ _SPEAKER_TITLE = re.compile(
     r"(type|role|name|id|kind|email|handle)?|sentby|postedby"
 )
 _USER_WORDS = {name for name, role in USUAL_SPEAKERS.items() if role == USER} - {"contact"}  # also a topic
-_USER_WORDS |= {"in", "received", "buyer", "consumer", "patient", "member", "lead", "cust", "kunde", "cliente"}
-_VERSION_TITLE = re.compile(r".*(lang|language|locale|channel|tone|country|region|platform)(code)?")
+_USER_WORDS |= {"in", "received", "buyer", "consumer", "patient", "member", "shopper", "cust", "kunde", "cliente"}
+# Canned replies are sorted by such columns, whose values may go to and fro as speakers do.
+_SORTING_TITLE = re.compile(
+    r".*(lang|language|locale|channel|tone|country|region|platform|team|category|topic|tag|group|department|tenant|tier"
+    r"|plan|brand|product|folder|status|active|enabled|title|intent|priority|version|shortcut)s?(code|id|name)?"
+)
+_SENT_AT = ("timestamp", "sentat", "datetime", "time", "ts")
+_COMPARED_COLUMNS = 40
 
 
 def is_chat_log(table: Table) -> bool:
@@ -31,8 +39,7 @@ def is_chat_log(table: Table) -> bool:
     if has_questions:
         return False
     signs = [
-        table.find("conversation") is not None
-        or any("replyto" in name or "responseto" in name for name in table.names),
+        _names_chats(table) or any("replyto" in name or "responseto" in name for name in table.names),
         columns.speaker is not None or any(map(_SPEAKER_TITLE.fullmatch, table.names)),
         table.find_name(["role", "speaker", "sender"]) is not None,
         any(_names_users(table.sampled(column)) for column in range(len(table.titles))),
@@ -42,6 +49,14 @@ def is_chat_log(table: Table) -> bool:
     return sum(signs) > (table.find("reply") is not None)
 
 
+def _names_chats(table: Table) -> bool:
+    """A column called "case" may also name each reply's subject. Then its words do not come again."""
+    if (column := table.find("conversation")) is None:
+        return False
+    cells = table.sampled(column)
+    return len(set(cells)) < len(cells) or _have_digits(cells)
+
+
 def _names_users(cells: list[str]) -> bool:
     names = list(map(column_name, cells))
     speakers = sum(name in USUAL_SPEAKERS or name in _USER_WORDS for name in names)
@@ -49,18 +64,31 @@ def _names_users(cells: list[str]) -> bool:
 
 
 def _takes_turns(table: Table) -> bool:
-    """Whether one column holds ids that come again, while another goes to and fro between two or three values."""
-    repeating, alternating = set(), set()
-    for column, name in enumerate(table.names):
-        cells = table.sampled(column)
-        values = set(cells)
-        if 0 < 2 * len(values) <= len(cells) and all(re.search(r"\d", value) for value in values):
-            repeating.add(column)
-        changes = sum(first != second for first, second in pairwise(cells))
-        if (
-            2 <= len(values) <= min(3, len(cells) / 2)
-            and 2 * changes > len(cells)
-            and not _VERSION_TITLE.fullmatch(name)
-        ):
-            alternating.add(column)
-    return bool(repeating and alternating and len(repeating | alternating) > 1)
+    """Whether a column goes to and fro as speakers do, among rows that share an id or that are sent one by one."""
+    rows = [row for row in table.sample if len(row) == len(table.titles) and any(row)]
+    text = table.find("text")
+    columns = [
+        [row[column].strip() for row in rows]
+        for column, name in enumerate(table.names[:_COMPARED_COLUMNS])
+        if column != text and not _SORTING_TITLE.fullmatch(name)
+    ]
+    columns = [cells for cells in columns if len(set(cells)) < len(cells) or len(cells) <= 3]
+    columns = [cells for cells in columns if all(cells) and not any(map(is_date, cells))]
+    chats = [*columns, [""] * len(rows)] if table.find_name(_SENT_AT) is not None else columns
+    return any(_alternate(ids, speakers) for ids in chats for speakers in columns)
+
+
+def _alternate(ids: list[str], speakers: list[str]) -> bool:
+    chats = defaultdict(list)
+    for chat, speaker in zip(ids, speakers, strict=True):
+        chats[chat].append(speaker)
+    changes = [first != second for chat in chats.values() for first, second in pairwise(chat)]
+    if not changes or 2 * sum(changes) < len(changes):
+        return False
+    speaks_again = any(len(set(chat)) <= 3 and len(set(chat)) < len(list(groupby(chat))) for chat in chats.values())
+    two_sides = len(set(speakers)) == 2 and (len(speakers) > 3 or (_have_digits(ids) and not _have_digits(speakers)))
+    return speaks_again or two_sides
+
+
+def _have_digits(cells: list[str]) -> bool:
+    return all(re.search(r"\d", cell) for cell in cells)

@@ -64,10 +64,11 @@ def read(table: Table) -> Iterator[Chat]:
             if isinstance(turn, Turn) or parent is not None:
                 if not (name := unicodedata.normalize("NFC", table.read_id(row, chat))):
                     raise InputError(f"{table.titles[chat]!r} is empty; every message needs its conversation")
-                time = join_times(*(row.cells[column] for column in time_columns))
+                when = join_times(*(row.cells[column] for column in time_columns))
+                time = read_time(when) if when else None
                 answered = "" if parent is None else table.read_id(row, parent)
                 metadata = tuple((key, row.cells[column]) for key, column in metadata_columns if row.cells[column])
-                messages[name].append(_Message(row.place, turn, read_time(time) if time else None, answered, metadata))
+                messages[name].append(_Message(row.place, turn, time, answered, metadata))
             if isinstance(turn, str):
                 tally.skipped[turn] += 1
     if len(messages) > 1 and all(len(rows) == 1 and rows[0].parent not in messages for rows in messages.values()):

@@ -24,7 +24,19 @@ COLUMN_NAMES = {
         *FROM_USER,
         *FROM_ASSISTANT,
     ),
-    "text": ("text", "content", "messagetext", "messagebody", "body", "message", "utterance", "msg", "comment"),
+    "text": (
+        "text",
+        "content",
+        "messagetext",
+        "messagebody",
+        "body",
+        "message",
+        "utterance",
+        "msg",
+        "comment",
+        "plainbody",
+        "bodytext",
+    ),
     "time": (
         *("timestamp", "datetime", "createdat", "sentat", "time", "created", "sent", "date", "turn", "position"),
         *(name + ending for ending in ("timestamp", "datetime", "at", "time", "on", "date") for name in _EVENTS),
@@ -35,7 +47,18 @@ COLUMN_NAMES = {
     "private": (),  # matcher.runtime.text.notes knows these
     "metadata": (),  # a chat's other columns may hold a customer's details, so only those that are named are kept
     "id": ("id", "replyid", "answerid"),
-    "reply": ("reply", "answer", "response", "cannedresponse", "replytext", "replies", "answers", "responses"),
+    "reply": (
+        "reply",
+        "answer",
+        "response",
+        "cannedresponse",
+        "replytext",
+        "replies",
+        "answers",
+        "responses",
+        "agentreply",
+        "agentresponse",
+    ),
     "question": ("question", "questions", "q", "instruction", "prompt", "query", "input"),
     "counterexample": ("counterexample", "counterexamples"),
 }

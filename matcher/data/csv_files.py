@@ -37,9 +37,10 @@ def fits(file: OpenFile) -> bool:
     mostly_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
     mostly_as_wide = 2 * sum(len(row) == len(titles) for row in rows) > len(rows)
     is_sentence = line.endswith((".", "!", "?"))
-    if separator in "\t|" or not re.search(rf"{separator}\s", line):  # as a program writes, and a person does not
+    if separator == "\t" or not re.search(rf"[{separator}]\s", line):  # as a program writes, and a person does not
         has_header = fit.names_text and mostly_split and (fit.known_names > 1 or not is_sentence)
-        return has_header or (mostly_as_wide and (len(titles) > 2 or (fit.no_sentence and not is_sentence)))
+        are_names = all(re.fullmatch(r"[A-Za-z_]+", title) for title in titles)
+        return has_header or (mostly_as_wide and (len(titles) > 2 or are_names))
     if fit.known_names > 1:
         return mostly_split and not is_sentence
     one_word_each = all(len(title.split()) == 1 for title in titles)

@@ -95,7 +95,11 @@ def read_items(
     for place, value in values:
         with tally.row(place):
             # The type of a whole chat is "private" where it has just two people in it.
-            if isinstance(value, Mapping) and "candidates" not in value and is_private({**value, "type": None}):
+            if (
+                isinstance(value, Mapping)
+                and "candidates" not in value
+                and is_private({**value, "type": None, "status": None})
+            ):
                 tally.skipped["private"] += 1
             else:
                 yield _read_item(_with_usual_names(value, speakers, tally), wanted)

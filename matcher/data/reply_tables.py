@@ -17,7 +17,10 @@ from matcher.runtime.text.messages import read_conversation
 
 _REPLIES = (*COLUMN_NAMES["reply"][:5], "text", *COLUMN_NAMES["reply"][5:], "content", "body", "answertext", "output")
 _QUESTIONS = re.compile(r"(example|sample|user|customer)?(questions?|examples?|quer(y|ies))\d*|q\d*")
-_OTHER_QUESTIONS = (*COLUMN_NAMES["question"], "questiontext", "utterances", "patterns", "trainingphrases")
+_OTHER_QUESTIONS = (
+    *COLUMN_NAMES["question"],
+    *("questiontext", "utterances", "patterns", "trainingphrases", "customermessage", "usermessage"),
+)
 _COUNTEREXAMPLES = re.compile(r"(counter|negative)(examples?|questions?)\d*")
 _LABELS = ("replyid", "answerid", "reply", "label", "intent", "expected", "answer", "response", "category", "id")
 _NO_REPLY = ("", "null", "NULL", "None")
@@ -35,6 +38,8 @@ def question_columns(table: Table) -> list[int]:
     columns = [column for column, name in enumerate(table.names) if column == given or _QUESTIONS.fullmatch(name)]
     if not columns and (other := table.find_name(_OTHER_QUESTIONS)) is not None:
         columns = [other]
+    if not columns and table.find("reply") == reply and reply is not None:  # beside a reply, a message is its question
+        columns = [column for column, name in enumerate(table.names) if name in ("message", "text", "utterance")]
     return [column for column in columns if column != reply]
 
 
@@ -111,8 +116,8 @@ def _labelled_columns(table: Table) -> tuple[int | None, int | None]:
 def _fields(table: Table) -> list[str]:
     """For each column, the field of a reply that it gives; "other" is one key of its metadata."""
     text, reply_id, questions = _reply_column(table), table.find("id"), question_columns(table)
-    if text is None:
-        table.lacks("reply", "found no column called reply, answer or text")
+    if text is None:  # asking for a reply column would let a chat log pass
+        table.lacks("text", "found no column called reply, answer or text")
     table.check_given("question", "counterexample", "id", "private")
     counterexamples = table.find("counterexample")
     fields = []

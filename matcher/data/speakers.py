@@ -6,7 +6,7 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, SKIPPED_ROLES, SPEAKERS, USER
 
 SKIP = 0
-_USERS = ("client", "visitor", "caller", "contact", "enduser", "guest", "requester", "inbound", "incoming")
+_USERS = ("client", "visitor", "caller", "contact", "enduser", "guest", "requester", "lead", "inbound", "incoming")
 _ASSISTANTS = ("operator", "support", "supportagent", "rep", "staff", "admin", "chatbot", "outbound", "outgoing")
 USUAL_SPEAKERS = (
     SPEAKERS

@@ -11,7 +11,7 @@ from matcher.runtime.pool.entries import NewReply, read_reply
 from matcher.runtime.text.messages import ASSISTANT, USER
 
 _OBJECT = re.compile(r"""[\[\s]*\{\s*(["'])\w+\1\s*:""")
-_SPEAKER = re.compile(r"[^a-z]{0,40}?([a-z]+)[\]>* ]*:", re.IGNORECASE)  # perhaps after a time
+_SPEAKER = re.compile(r"[^a-z]{0,40}?([a-z]+)[\]>* ]*[:,;|\t]", re.IGNORECASE)  # perhaps after a time
 
 
 def fits(file: OpenFile) -> bool:

@@ -29,17 +29,6 @@ _CLOCK = r"\d{1,2}((:\d\d){1,2}([.,]\d+)?|(?=\s*[AP]\.?M))\s*([AP]\.?M\.?)?\s*[A
 _TIME_OF_DAY = re.compile(rf"{_CLOCK}|0[.,]\d+", re.IGNORECASE)
 _TIME_OF_WEEK = re.compile(rf"[A-Z]+,? {_CLOCK}", re.IGNORECASE)
 _BARE_CLOCK = re.compile(r"(\d{1,2})[.h]?(\d\d)\.?(\d\d)?")
-_DATE = datetime(1004, 1, 1)  # a leap year that no file means
-# Hours from UTC. CST, IST and BST are missing because each names several zones.
-_ZONES = {"WET": 0, "WEST": 1, "CET": 1, "MEZ": 1, "CEST": 2, "MESZ": 2, "EET": 2, "EEST": 3, "MSK": 3}
-_ZONES |= {"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
-_ZONES |= {"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13}
-
-_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d\d?)?")
-_ROUNDED = re.compile(r"\d([.,]\d{1,7})?E\+(09|1\d)")
-_DAY_AND_MONTH = re.compile(r"(?<![\d:./+-])(\d{1,2})([./-])(\d{1,2})(\2\d{2,4}|(?=\.?\s+\d+:))")
-_CLOCK = r"\d{1,2}(:\d\d){1,2}([.,]\d+)?"
-_TIME_OF_DAY = re.compile(rf"{_CLOCK}\s*([AP]\.?M\.?)?\s*[A-Z]{{0,5}}\s*([+-][\d:]+)?|0[.,]\d+", re.IGNORECASE)
 _DATE = re.compile(r"(\d{1,4}[./-]\w{1,9}[./-]\d{2,4}|(\w+,? ){2,3}\d{4})([ T]00:00(:00)?)?")
 # dateutil reads GMT+0100 as POSIX does, an hour behind; everyone else means ahead. A zone's long name only repeats it.
 _NOISE = re.compile(r"(GMT|UTC)\s*(?=[+-]\d)|\([^\d()]{6,}\)|[()]")

@@ -8,13 +8,13 @@ from typing import Any
 from matcher.runtime.checks import describe
 from matcher.runtime.errors import InputError
 
-_PRIVATE_FLAG = re.compile(r"(comment|message)?(is)?(private|internal|hidden|whisper|confidential)(only)?")
+_PRIVATE_FLAG = re.compile(r"(comment|message)?(is)?(private|internal|hidden|whisper|confidential)(only|flag)?")
 _PUBLIC_FLAG = re.compile(r"(comment|message)?(is)?(public|(customer|client|user)?visible(to\w+)?|customerfacing)")
 # These may hold a flag or a kind of message, but also any other text.
 _NOTE_FLAG = re.compile(r"(is)?(private|internal|staff|agent)(note|comment|message)|isnote")
-_KIND = re.compile(r"(message|msg|comment|part|event|entry|activity)?(type|kind|visibility|privacy)")
+_KIND = re.compile(r"(message|msg|comment|part|event|entry|activity)?(type|kind|status|visibility|privacy)")
 NOTE_NAMES = frozenset(
-    {"private", "internal", "note", "whisper", "internalonly", "agentsonly", "staffonly"}
+    {"private", "internal", "note", "whisper", "hidden", "internalonly", "agentsonly", "staffonly"}
     | {owner + kind for owner in ("private", "internal", "agent", "staff") for kind in ("note", "comment")}
 )
 _FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "x"), True) | dict.fromkeys(

@@ -151,6 +151,7 @@ def test_a_wrong_encoding_is_named(save):
     [
         (b'{"messages": [\n' + LINE.encode() + b'{"turns": 1}\n{"messages": ["caf\xe9"]}\n', [1, 3, 4]),
         (CSV.replace("\n17,agent", '\n17,user,"open\n17,who,a\n17,user,a,b\n17,agent').encode(), [3, 4, 5]),
+        (b"chat,role,text,time\n9,user,a,soon\n8,user,a,1\n8,user,a,09:00\n" + CSV[15:].encode(), [2, 3]),
         (CSV.encode() + b'17,agent,"one\ncaf\xe9"\n,user,a\n17,user,\x00\n', [4, 6, 7]),
     ],
 )

@@ -39,8 +39,11 @@ def test_speaker_columns_of_other_systems_are_read(for_pool, content, name):
         (log("fall,user,text", "Ana", "Ben"), "conversation"),
         (log("fall,wer,text", "Kunde", "Berater"), "conversation"),
         (log("fall,wer,content", "K", "B"), "conversation"),
+        ("ref,art,text\nA7,K,My order is late\nA7,B,Sorry\n", "conversation"),
+        ("ref,name,text\nabc,Ana,Hi\nabc,Ben,Hello\nabc,Ana,Bye\nxyz,Cy,Hi\nxyz,Di,Hello\n", "conversation"),
+        ("timestamp,name,text\n09:00,Ana,Hi\n09:01,Ben,Hello\n09:02,Ana,Bye\n", "conversation"),
         (log("fall,wer,inhalt", "K", "B"), "conversation"),
-        (log("fall,art,inhalt", "text", "text"), "conversation"),
+        (log("fall,art,inhalt", "text", "text"), "text"),
         (log("c0,customer,Hello there", "customer", "agent"), "conversation"),
     ],
 )
@@ -61,6 +64,9 @@ def test_the_remedies_of_that_refusal_work(for_pool):
     [
         "id,category,text\n1,contact,Write to us\n2,billing,Pay by card\n3,support,Restart it\n",
         "macro,lang,text\nm1,en,Hello\nm1,de,Hallo\nm2,en,Bye\nm2,de,Tschüss\n",
+        "id,tenant,team,text\n1,t1,billing,A\n2,t1,orders,B\n3,t2,billing,C\n4,t2,orders,D\n",
+        "body,changed,live\nA,2024-01-01,true\nB,2024-01-01,false\nC,2024-01-01,true\nD,2024-01-01,false\n",
+        "case,text\nrefund,A\nlate,B\n",
         "reply,author\nHello,Ana\nBye,Ben\n",
         "id,text,questions,author\n1,Hello,Hi,Ana\n2,Bye,See you,Ben\n",
         "text,type,category\nHello,comment,ticket\nBye,comment,chat\n",

@@ -78,6 +78,7 @@ def test_json_lines_below_a_comment_are_not_taken_for_text(tmp_path):
     [
         ("a.csv", "instruction,response\nWhen?,At nine.\n", {}),
         ("a.txt", "Our FAQ\n\nQ,A\nWhen?,At nine.\n", {}),
+        ("a.csv", "message,reply\nWhen?,At nine.\n", {}),
         ("a", "question, answer\nWhen?, At nine.\n", {}),
         ("a.csv", "Answers, March\nFrage;Antwort\nWhen?;At nine.\n", {"question": "Frage", "reply": "antwort"}),
         ("a.csv", "Frage,Antwort\nWhen?,At nine.\n", {"question": "Frage", "text": "Antwort"}),
@@ -112,6 +113,8 @@ def test_one_answer_under_two_categories_has_both(read):
         ["Answer, if you can, by Friday", "Hello"],
         ["Reply,\xa0please,\xa0with\xa0your\xa0number.", "Thanks, bye."],
         ["Reply,please.", "Thanks,bye."],
+        ["您好,很高兴为您服务", "好的,请稍等"],
+        ["Hello | Bonjour", "Bye | Salut"],
         ["Text, call or write", "Thanks, bye", "Sure, one moment"],
         ["{name}, hello", "[1] See the manual"],
     ],
