@@ -8,14 +8,16 @@ import typer
 from matcher.cli.pool import open_pool
 from matcher.data.sources import Source
 from matcher.evaluation.metrics import calibration_error
-from matcher.evaluation.pools import first_replies
+from matcher.evaluation.pools import chat_trials, run_trials
 
 
 def main(pool: str, chats: Path, elsewhere: Path, strategy: str = "combined") -> None:
     """CHATS are unseen chats of the pool's own kind. ELSEWHERE holds groups on another subject."""
     with open_pool(pool, None, "auto") as opened:
-        stored, retrieved, ranked, chance = first_replies(opened, Source(chats).chats(), strategy).T
-        own = stored > 0
+        trials = chat_trials(opened, Source(chats).chats())
+        results = run_trials(opened, trials, strategy)
+        retrieved, ranked, chance = np.array([(r.retrieved, r.ranked, r.probability) for r in results]).T
+        own = np.array([bool(trial.right) for trial in trials])
         threshold = float(np.median(chance[own]))
         silent = [not opened.reply(g.messages, min_probability=threshold, strategy=strategy) for g in Source(elsewhere)]
     print(f"{own.sum()} of {len(own)} turns have their reply in the pool")

@@ -29,6 +29,7 @@ def minimise(
     loss: Callable[[np.ndarray], float],
     slopes: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     start: np.ndarray,
+    tolerance: float = 1e-6,
 ) -> np.ndarray:
     """Newton's method. `slopes` gives the gradient, and the Hessian or a positive definite stand-in."""
     weights = np.array(start, np.float64)
@@ -39,6 +40,6 @@ def minimise(
         while loss(weights - step) > before and np.abs(step).max() > 1e-7:
             step /= 2
         weights -= step
-        if np.abs(step).max() < 1e-6:
+        if np.abs(step).max() < tolerance:
             break
     return weights

@@ -39,7 +39,7 @@ class Manifest:
     files: dict[str, str]  # SHA-256 by name
     reply_piece: int = 0  # if set, a reply is matched in pieces of this length, and their matching vectors add up
     meanings: bool = False  # whether a turn's vector was distilled from a sentence encoder
-    pool_calibration: list[float] | None = None
+    pool_calibration: dict[str, float] | list[float] | None = None  # a list in format 1
     training: dict[str, Any] = field(default_factory=dict)
 
     @property

@@ -3,31 +3,53 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Option
+from typer import Argument, Option
 
 from matcher import evaluation
-from matcher.cli.options import AsJson, Columns, DateOrder, DeviceName, Files, Model, Roles, Strategy, pairs
-from matcher.cli.output import print_json, print_table
+from matcher.cli.options import (
+    AsJson,
+    Columns,
+    DateOrder,
+    DeviceName,
+    Encoding,
+    Model,
+    Roles,
+    SkipBadRows,
+    Strategy,
+    pairs,
+)
+from matcher.cli.output import plain, print_json, print_table
+from matcher.evaluation.pools import ENOUGH_QUESTIONS
+
+_MOST_NAMED = 10
 
 
 def evaluate(
-    data: Files,
+    data: Annotated[
+        list[Path] | None,
+        Argument(metavar="DATA...", help="Chats, groups or labelled questions  [default: the pool's own questions]"),
+    ] = None,
     model: Model = None,
-    pool: Annotated[str | None, Option(help="Evaluate this pool's replies on whole chats")] = None,
+    pool: Annotated[str | None, Option(help="Evaluate this pool's replies")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page")] = None,
     device: DeviceName = "auto",
     seed: Annotated[int, Option(help="For the groups that are made from chats")] = 0,
     strategy: Strategy = "combined",
     precision: Annotated[float, Option(help="The precision to suggest a pool's threshold for")] = 0.8,
+    judge: Annotated[
+        str | None, Option(metavar="MODEL", help="Judge a pool's replies by meaning, with this sentence encoder")
+    ] = None,
     columns: Columns = None,
     roles: Roles = None,
     date_order: DateOrder = None,
+    encoding: Encoding = None,
+    skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure a model beside TF-IDF, or a pool."""
     options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]
-    result = evaluation.evaluate(**options)
+    result = evaluation.evaluate(**options | {"data": data or None})
     if isinstance(result, evaluation.PoolEvaluation):
         (print_json if as_json else _print_pool)(result)
     elif as_json:
@@ -42,14 +64,43 @@ def evaluate(
 
 
 def _print_pool(result: evaluation.PoolEvaluation) -> None:
-    print(f"The pool holds the true reply of {result.in_pool:,} of {result.turns:,} turns. Of those:")
+    if result.seen_chats:
+        print(f"The pool was built from {result.seen_chats:,} of these chats, so these figures are too good.")
+    if result.data == "held out":
+        print(f"Each of {result.turns:,} example questions was asked with the pool blind to it:")
+    else:
+        print(f"The pool holds the true reply of {result.in_pool:,} of {result.turns:,} turns. Of those:")
     rows = ((name, value, result.ranking.get(name, "")) for name, value in result.retrieval.items())
     print_table(("metric", "retrieval", "after ranking"), rows)
-    print("\nOf all turns, where only the very text that was sent counts as right:")
-    thresholds = (
-        (t.min_probability, t.answered, "" if t.precision is None else t.precision) for t in result.thresholds
+    if judged := result.judged:
+        print(
+            f"\nBy meaning, the first reply fits {judged.first_fits:.1%} of turns, at a mean probability of "
+            f"{judged.first_probability:.3f}, and one of three fits {judged.one_of_three_fits:.1%}. "
+            f"{judged.twins:.1%} of lists hold twins."
+        )
+    _print_thresholds(result)
+    if result.confusions:
+        print("\nReplies that get confused. Add questions or counterexamples that tell them apart:")
+        confusions = ((c.right, c.given, c.times, c.example) for c in result.confusions[:_MOST_NAMED])
+        print_table(("right", "given", "times", "example"), confusions)
+    if few := [f"{plain(id)} ({count})" for id, count in result.few_questions.items()]:
+        more = f", and {len(few) - _MOST_NAMED:,} more" if len(few) > _MOST_NAMED else ""
+        print(f"\nReplies with fewer than {ENOUGH_QUESTIONS} questions: {', '.join(few[:_MOST_NAMED])}{more}.")
+
+
+def _print_thresholds(result: evaluation.PoolEvaluation) -> None:
+    if result.judged:
+        print("\nOf all turns, where a reply that fits by meaning counts as right:")
+    elif result.data == "chats":
+        print("\nOf all turns, where only the very text that was sent counts as right (--judge goes by meaning):")
+    else:
+        print("\nOf all questions:")
+    columns = 3 if result.thresholds[0].strangers is None else 4
+    rows = (
+        (t.min_probability, t.answered, "" if t.precision is None else t.precision, t.strangers)[:columns]
+        for t in result.thresholds
     )
-    print_table(("min_probability", "answered", "precision"), thresholds)
+    print_table(("min_probability", "answered", "precision", "answered though none fits")[:columns], rows)
     print(f"\nExpected calibration error of the first reply: {result.calibration_error:.3f}")
     if best := result.suggested:
         print(
@@ -58,3 +109,5 @@ def _print_pool(result: evaluation.PoolEvaluation) -> None:
         )
     else:
         print(f"No threshold reaches a precision of {result.wanted_precision:g}.")
+    if result.data != "chats" and result.thresholds[0].strangers is None:
+        print("Each of these questions has a reply. Real users also ask others, and those need a higher threshold.")

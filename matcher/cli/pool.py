@@ -13,15 +13,29 @@ from typing import Annotated, TextIO
 import typer
 from typer import Argument, Option
 
-from matcher.cli.options import AsJson, Columns, DateOrder, DeviceName, Files, Model, PoolArgument, Roles, layout
+from matcher.cli.options import (
+    AsJson,
+    Columns,
+    DateOrder,
+    DeviceName,
+    Encoding,
+    Files,
+    Model,
+    PoolArgument,
+    Roles,
+    SkipBadRows,
+    layout,
+)
 from matcher.cli.output import print_json, print_table
 from matcher.data.replies import read_contents, write_csv
 from matcher.data.sources import Source
+from matcher.evaluation.pools import warn_of_seen_chats
 from matcher.evaluation.progress import progress_bar
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool import exporting, listing, maintenance
+from matcher.runtime.pool import exporting, fitting, listing, maintenance
 from matcher.runtime.pool.pool import Pool, backend_of, model_for, open_store
+from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
 app = typer.Typer(help="Keep a pool of replies.", no_args_is_help=True, rich_markup_mode=None)
@@ -142,14 +156,21 @@ def calibrate(
     columns: Columns = None,
     roles: Roles = None,
     date_order: DateOrder = None,
+    encoding: Encoding = None,
+    skip_bad_rows: SkipBadRows = False,
 ) -> None:
-    """Fit the pool's probabilities to chats that neither it nor the model has seen."""
-    chats = Source(data, layout(columns, roles, date_order)).chats()
+    """Fit the pool's probabilities to chats, or to labelled questions, that neither it nor the model has seen."""
+    items = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows)).labelled()
+    chats = [item for item in items if isinstance(item, Chat)]
+    labelled = [(item.turns, item.reply) for item in items if not isinstance(item, Chat)]
     with open_pool(location, model, device) as pool, _showing_progress(pool, "calibrating"):
-        if known := maintenance.known_chats(pool, chats):
-            logger.warning("the pool holds %d chats with these ids, so its probabilities may come out too high", known)
-        maintenance.calibrate(pool, [example for chat in chats for example in chat.examples()])
-    print(f"Calibrated on {len(chats):,} chats.")
+        if chats or not labelled:
+            warn_of_seen_chats(pool, chats)
+            fitting.calibrate(pool, [example for chat in chats for example in chat.examples()])
+            print(f"Calibrated on {len(chats):,} chats.")
+        if labelled:
+            fitting.calibrate_labelled(pool, labelled)
+            print(f"Calibrated on {len(labelled):,} labelled questions.")
 
 
 @contextmanager

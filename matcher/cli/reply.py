@@ -25,6 +25,11 @@ def reply(
     where: Where = None,
     exclude_ids: Annotated[list[str] | None, Option("--exclude-id", help="Leave out this reply")] = None,
     exclude_sent: ExcludeSent = False,
+    prefix: Annotated[str | None, Option(help="Only replies that begin with this")] = None,
+    values: Annotated[
+        list[str] | None, Option("--value", metavar="NAME=TEXT", help="Fill the placeholder {NAME}")
+    ] = None,
+    allow_blanks: Annotated[bool, Option("--allow-blanks", help="Also give replies with an open placeholder")] = False,
     strategy: Strategy = "combined",
     model: Model = None,
     device: DeviceName = "auto",
@@ -41,12 +46,16 @@ def reply(
             where=_metadata(where),
             exclude_ids=exclude_ids or (),
             exclude_sent=exclude_sent,
+            prefix=prefix,
+            values=pairs(values, "--value") or None,
+            allow_blanks=allow_blanks,
             strategy=strategy,
         )
     if as_json:
         print_json({"results": results})
     elif results:
-        print_table(("id", "probability", "reply"), ((r.id, r.probability, r.text) for r in results))
+        rows = ((r.id, r.probability, r.text, r.matched or "") for r in results)
+        print_table(("id", "probability", "reply", "matched"), rows)
     else:
         print("No reply fits.")
 

@@ -1,36 +1,65 @@
-"""A pool against chats that it has not seen: retrieval, ranking, and when to stay silent."""
+"""A pool against chats, labelled questions or its own questions: retrieval, ranking, and when to stay silent."""
 
 import logging
+import random
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
+from matcher.data.records import Labelled
+from matcher.evaluation.judges import Judge, Judged, judge_lists
 from matcher.evaluation.metrics import calibration_error
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool import maintenance
-from matcher.runtime.pool.choice import choose
+from matcher.runtime.pool import fitting, listing
+from matcher.runtime.pool.blanks import Filling
 from matcher.runtime.pool.entries import digest
+from matcher.runtime.pool.masking import mask_chats
 from matcher.runtime.pool.pool import Pool, backend_of
-from matcher.runtime.text.chats import Chat
+from matcher.runtime.pool.replying import find_replies
+from matcher.runtime.pool.request import Request
+from matcher.runtime.pool.store import QUESTION
+from matcher.runtime.results import Reply
+from matcher.runtime.text.chats import KEPT_TURNS, Chat
+from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 
 logger = logging.getLogger(__name__)
 
+ENOUGH_QUESTIONS = 5
 _FEWEST_ANSWERS = 10  # a precision over fewer says nothing
+_MOST_HELD_OUT = 3000
+_MOST_CONFUSIONS = 20
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """What one `min_probability` does, over all turns."""
+    """What one `min_probability` does, over all turns. `strangers` is its share answered where no reply fits."""
 
     min_probability: float
     answered: float
     precision: float | None
+    strangers: float | None = None
+
+
+@dataclass(frozen=True)
+class Confusion:
+    """Questions of the reply `right` got the reply `given` first, `times` times. `example` is one of them."""
+
+    right: str
+    given: str
+    times: int
+    example: str
 
 
 @dataclass(frozen=True)
 class PoolEvaluation:
-    """`retrieval` and `ranking` are over the `in_pool` turns, whose true reply the pool holds; the rest over all."""
+    """`retrieval` and `ranking` are over the `in_pool` turns, whose true reply the pool holds; the rest over all.
+
+    `data` is "chats", "labelled" or "held out". `seen_chats` counts the chats that the pool was built from.
+    With a judge, a first reply is right in `thresholds` and `calibration_error` if it fits by meaning.
+    """
 
     turns: int
     in_pool: int
@@ -40,47 +69,154 @@ class PoolEvaluation:
     thresholds: list[Threshold]
     wanted_precision: float
     suggested: Threshold | None
+    data: str = "chats"
+    seen_chats: int = 0
+    judged: Judged | None = None
+    confusions: list[Confusion] = field(default_factory=list)
+    few_questions: dict[str, int] = field(default_factory=dict)  # canned replies' ids, with how many they have
 
 
-def first_replies(pool: Pool, chats: Sequence[Chat], strategy: str = "combined") -> np.ndarray:
-    """For each assistant turn: whether its reply is in the pool, the reply's place after retrieval and after ranking
-    (infinite if it was not found), and the first reply's probability."""
-    rows = []
-    examples = [example for chat in chats for example in chat.examples()]
-    for shortlist, reply in maintenance.shortlists(pool, examples, strategy=strategy):
-        scores, probabilities = choose(shortlist.features, shortlist.weights)
-        if (place := shortlist.place_of(reply)) is not None:
-            places = place, np.argsort(-scores, kind="stable").tolist().index(place)
-        with backend_of(pool).store.transaction() as db:
-            stored = bool(db.run("SELECT 1 FROM replies WHERE digest = ? LIMIT 1", digest(reply)))
-        rows.append((stored, *((np.inf, np.inf) if place is None else places), probabilities.max(initial=0)))
-    return np.array(rows, float).reshape(-1, 4)
+class Trial(NamedTuple):
+    """A conversation to reply to."""
+
+    turns: tuple[Turn, ...]
+    right: frozenset[str]  # the ids of the stored replies that are right
+    text: str | None  # of the true reply; None if no reply fits
+    held_out: int | None = None  # the stored question that is being asked
 
 
-def measure_pool(pool: Pool, chats: Sequence[Chat], strategy: str, wanted_precision: float) -> PoolEvaluation:
-    if known := maintenance.known_chats(pool, chats):
-        logger.warning("the pool holds %d chats with these ids, so its figures here may be too good", known)
-    stored, retrieved, ranked, probabilities = first_replies(pool, chats, strategy).T
-    if not stored.any():
-        raise InputError(
-            f"the pool holds the reply of none of these {len(stored):,} assistant turns, so none can be right"
+class Result(NamedTuple):
+    replies: list[Reply]
+    retrieved: float  # the right reply's place; infinite if it was not found
+    ranked: float  # the same, among the first three
+
+    @property
+    def probability(self) -> float:
+        return self.replies[0].probability if self.replies else 0.0
+
+
+def chat_trials(pool: Pool, chats: Sequence[Chat]) -> list[Trial]:
+    """Each assistant turn. Its text may be stored as it was sent, or with placeholders for a customer's details."""
+    turns = [
+        (chat.turns[max(0, place - KEPT_TURNS) : place], turn.text, masked[place].text)
+        for chat, masked in zip(chats, mask_chats([chat.turns for chat in chats]), strict=True)
+        for place, turn in enumerate(chat.turns)
+        if place and turn.speaker == ASSISTANT
+    ]
+    ids: dict[str, set[str]] = {digest(text): set() for _, *texts in turns for text in texts}  # type: ignore[arg-type]
+    with backend_of(pool).store.transaction() as db:
+        for stored, id in db.run("SELECT digest, id FROM replies WHERE digest IN ?", list(ids)):
+            ids[stored].add(id)
+    return [Trial(before, frozenset(ids[digest(sent)] | ids[digest(masked)]), masked) for before, sent, masked in turns]
+
+
+def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") -> list[Result]:
+    backend, results = backend_of(pool), []
+    for trial in trials:
+        request = Request(trial.turns, strategy=strategy, filling=Filling(allow_blanks=True))
+        with backend.retriever.searching(request) as search:
+            replies, retrieved = find_replies(replace(search, held_out=trial.held_out), request)
+        places = (
+            next((place for place, reply in enumerate(found) if reply.id in trial.right), np.inf)
+            for found in (retrieved, replies)
         )
-    right, in_pool = ranked == 0, stored > 0
+        results.append(Result(replies, *places))
+        backend.progress(len(results), len(trials))
+    return results
+
+
+def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
+    """How many of the chats the pool was built from, under these ids or others."""
+    if seen := sum(listing.seen_chats(backend_of(pool).store, chats)):
+        logger.warning("the pool holds %d of these chats, by id or by content, so it will seem better than it is", seen)
+    return seen
+
+
+def measure_pool(
+    pool: Pool, data: Sequence[Chat | Labelled] | None, strategy: str, wanted_precision: float, judge: Judge | None
+) -> PoolEvaluation:
+    """Without data, each of the pool's own questions is asked with the pool blind to it."""
+    chats = [item for item in data or () if isinstance(item, Chat)]
+    labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
+    seen, texts = warn_of_seen_chats(pool, chats), fitting.reply_texts(pool, labelled)
+    trials = _held_out_trials(pool) if data is None else chat_trials(pool, chats)
+    trials += [Trial(turns, frozenset([id] if id else []), texts[id] if id else None) for turns, id in labelled]
+    in_pool = np.array([bool(trial.right) for trial in trials], bool)
+    if not trials or (not in_pool.any() and judge is None and not labelled):
+        raise InputError(
+            f"the pool holds the reply of none of these {len(trials):,} assistant turns, so none can be right; "
+            "name a --judge to measure by meaning"
+        )
+    results = run_trials(pool, trials, strategy)
+    retrieved, ranked, probabilities = np.array([(r.retrieved, r.ranked, r.probability) for r in results]).T
+    right, strangers, judged = ranked == 0, np.array([trial.text is None for trial in trials]), None
+    if judge is not None and not strangers.all():
+        sent = [trial.text for trial in trials if trial.text is not None]
+        lists = [[reply.text for reply in results[place].replies] for place in np.flatnonzero(~strangers)]
+        judged, right[~strangers] = judge_lists(judge, sent, lists, probabilities[~strangers])
 
     def at(threshold: float) -> Threshold:
         answered = (probabilities >= threshold) & (probabilities > 0)
-        return Threshold(threshold, float(answered.mean()), float(right[answered].mean()) if answered.any() else None)
+        return Threshold(threshold, float(answered.mean()), _mean(right[answered]), _mean(answered[strangers]))
 
     fine = (at(step / 100) for step in range(100))
     enough = (t for t in fine if t.answered * len(right) >= _FEWEST_ANSWERS and (t.precision or 0) >= wanted_precision)
     return PoolEvaluation(
-        turns=len(right),
+        turns=len(trials),
         in_pool=int(in_pool.sum()),
-        retrieval={f"recall@{k}": float((retrieved[in_pool] < k).mean()) for k in (1, 3, 20)}
-        | {"found": float(np.isfinite(retrieved[in_pool]).mean())},
-        ranking={f"recall@{k}": float((ranked[in_pool] < k).mean()) for k in (1, 3)},
+        retrieval={f"recall@{k}": _mean(retrieved[in_pool] < k) or 0.0 for k in (1, 3, 20)}
+        | {"found": _mean(np.isfinite(retrieved[in_pool])) or 0.0},
+        ranking={f"recall@{k}": _mean(ranked[in_pool] < k) or 0.0 for k in (1, 3)},
         calibration_error=calibration_error(probabilities, right.astype(float)),
         thresholds=[at(step / 10) for step in range(10)],
         wanted_precision=wanted_precision,
         suggested=next(enough, None),
+        data="held out" if data is None else "chats" if chats else "labelled",
+        seen_chats=seen,
+        judged=judged,
+        confusions=[] if chats else _confusions(trials, results),
+        few_questions=_few_questions(pool),
     )
+
+
+def _held_out_trials(pool: Pool) -> list[Trial]:
+    """A reply's only question is not asked: nothing would be left to find the reply by."""
+    with backend_of(pool).store.transaction() as db:
+        rows = db.run(
+            "SELECT documents.key, documents.text, id, replies.text FROM documents JOIN replies ON reply = replies.key "
+            "WHERE kind = ? ORDER BY documents.key",
+            QUESTION,
+        )
+    questions = Counter(id for _, _, id, _ in rows)
+    rows = [(key, question, id, text) for key, question, id, text in rows if questions[id] > 1]
+    if not rows:
+        raise InputError("no reply of this pool has two example questions; name a file of chats or labelled questions")
+    rows = sorted(random.Random(0).sample(rows, min(len(rows), _MOST_HELD_OUT)))
+    return [Trial((Turn(USER, question),), frozenset([id]), text, key) for key, question, id, text in rows]
+
+
+def _confusions(trials: Sequence[Trial], results: Sequence[Result]) -> list[Confusion]:
+    """The commonest first, each with the question that it was surest of."""
+    wrong: dict[tuple[str, str], list[tuple[float, str]]] = {}
+    for trial, result in zip(trials, results, strict=True):
+        if trial.right and result.replies and result.ranked:
+            pair = min(trial.right), result.replies[0].id
+            wrong.setdefault(pair, []).append((result.probability, trial.turns[-1].text))
+    worst = sorted(wrong, key=lambda pair: (len(wrong[pair]), max(wrong[pair])), reverse=True)[:_MOST_CONFUSIONS]
+    return [Confusion(*pair, len(wrong[pair]), max(wrong[pair])[1]) for pair in worst]
+
+
+def _few_questions(pool: Pool) -> dict[str, int]:
+    """Canned replies with too few questions, and no history to make up for them. Empty if no reply has any."""
+    with backend_of(pool).store.transaction() as db:
+        rows = db.run(
+            "SELECT id, (SELECT count(*) FROM documents WHERE reply = replies.key AND kind = ?) FROM replies "
+            "WHERE min_chats = 0 AND count < ? ORDER BY key",
+            *(QUESTION, ENOUGH_QUESTIONS),
+        )
+    few = {id: count for id, count in sorted(rows, key=lambda row: row[1]) if count < ENOUGH_QUESTIONS}
+    return few if any(count for _, count in rows) else {}
+
+
+def _mean(values: np.ndarray) -> float | None:
+    return float(values.mean()) if len(values) else None

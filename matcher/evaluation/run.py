@@ -7,8 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, overload
 
-from matcher.data.exports import Layout
+from matcher.data.layout import Layout
 from matcher.data.sources import Data, Source
+from matcher.evaluation.judges import Judge, load_judge
 from matcher.evaluation.pools import PoolEvaluation, measure_pool
 from matcher.evaluation.progress import progress_bar
 from matcher.evaluation.ranking import means, measure, read_groups
@@ -16,7 +17,7 @@ from matcher.runtime.checks import check_range
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool.pool import Location, Pool, backend_of, model_for
-from matcher.runtime.pool.retrieval import check_strategy
+from matcher.runtime.pool.request import check_strategy
 
 
 @dataclass(frozen=True)
@@ -33,9 +34,9 @@ class Evaluation:
 @overload
 def evaluate(data: Data, *, pool: None = None, **options: Any) -> Evaluation: ...
 @overload
-def evaluate(data: Data, *, pool: Location | Pool, **options: Any) -> PoolEvaluation: ...
+def evaluate(data: Data | None = None, *, pool: Location | Pool, **options: Any) -> PoolEvaluation: ...
 def evaluate(  # type: ignore[misc]
-    data: Data,
+    data: Data | None = None,
     *,
     model: str | os.PathLike[str] | Matcher | None = None,
     pool: Location | Pool | None = None,
@@ -44,27 +45,61 @@ def evaluate(  # type: ignore[misc]
     seed: int = 0,
     strategy: str = "combined",
     precision: float = 0.8,
+    judge: str | Judge | None = None,
     columns: Mapping[str, str] | None = None,
     roles: Mapping[str, str] | None = None,
     date_order: str | None = None,
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
     progress: bool = True,
 ) -> Evaluation | PoolEvaluation:
-    """Evaluate on files, or on chats or groups in memory. The options are `matcher evaluate`'s."""
-    source = Source(data, Layout(columns or {}, roles or {}, date_order))
+    """Measure a model's ranking, or a pool's replies.
+
+    Args:
+        data: Files, or chats, groups and labelled conversations in memory. A pool needs none: its own example
+            questions are then held out in turn.
+        model: A model folder or a `Matcher`. By default the pool's model, or the starter.
+        pool: A pool's location, or an open `Pool`, to measure in place of the model alone.
+        report: Where to write an HTML page on the model's ranking.
+        device: As for `Matcher.load`.
+        seed: For the groups that are made from chats.
+        strategy: As for `Pool.reply`.
+        precision: The precision to suggest a pool's `min_probability` for.
+        judge: A Sentence Transformers model, or a function from texts to vectors, to judge a pool's replies by meaning.
+        columns, roles, date_order, encoding, skip_bad_rows: How to read files, as on the command line.
+        progress: Whether to show a bar.
+
+    Returns:
+        A `PoolEvaluation` if there is a pool, or else an `Evaluation`.
+
+    Raises:
+        InputError: For data that cannot be read or measured, or options that do not go together.
+        ModelError, PoolError: If the model, the judge or the pool cannot be opened.
+    """
+    layout = Layout(columns or {}, roles or {}, date_order, encoding, skip_bad_rows)
+    source = None if data is None else Source(data, layout)
     check_strategy(strategy)
     check_range(precision, "precision", 0, 1)
     if report and pool is not None:
         raise InputError("--report describes a model's ranking, not a pool; drop one of the two")
+    if judge is not None and pool is None:
+        raise InputError("--judge judges a pool's replies; name the pool with --pool")
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("evaluating", progress))
         if isinstance(pool, Pool):
-            return measure_pool(pool, source.chats(), strategy, precision)
-        if not isinstance(model, Matcher):
+            model = backend_of(pool).matcher
+        elif not isinstance(model, Matcher):
             model = stack.enter_context(Matcher.load(model_for(pool, model), device=device))
         if pool is not None:
-            opened = stack.enter_context(Pool.open(pool, model, create=False))
-            backend_of(opened).progress = lambda done, total: bar(done / total, f"{done:,} turns")
-            return measure_pool(opened, source.chats(), strategy, precision)
+            if not isinstance(pool, Pool):
+                pool = stack.enter_context(Pool.open(pool, model, create=False))
+                backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} turns")
+            items = None if source is None else source.labelled()
+            return measure_pool(
+                pool, items, strategy, precision, load_judge(judge) if isinstance(judge, str) else judge
+            )
+        if source is None:
+            raise InputError("name the data to evaluate on; only a pool can be evaluated without any")
         outcomes = measure(engine_of(model), read_groups(source, engine_of(model), seed), bar)
     if report:
         from matcher.reports.evaluation import write_report

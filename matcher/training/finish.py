@@ -23,7 +23,7 @@ from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool import maintenance
+from matcher.runtime.pool import fitting
 from matcher.runtime.pool.pool import Pool
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
@@ -57,7 +57,7 @@ def finish(
     return metrics
 
 
-def _pool_calibration(folder: ModelFolder, split: Split) -> list[float] | None:
+def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | None:
     """What `matcher pool calibrate` finds for a pool of training chats. Pools use it until they have their own."""
     logger.info("calibrating for pools")
     chats = list(islice((record for record in split.training_records() if isinstance(record, Chat)), 10 * _POOL_CHATS))
@@ -72,5 +72,5 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> list[float] | None:
         suppress(InputError),  # too few replies recur
     ):
         pool.add_chats(chats)
-        return maintenance.calibrate(pool, held_out, _POOL_TURNS // share)
+        return fitting.calibrate(pool, held_out, _POOL_TURNS // share)
     return None

@@ -5,10 +5,11 @@ from contextlib import contextmanager
 
 from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool import migration
+from matcher.runtime.pool.memory_index import MemoryIndex
 from matcher.runtime.pool.retrieval import Retriever
 from matcher.runtime.pool.sqlite import SqliteStore
-from matcher.runtime.pool.store import Store, Transaction, VectorIndex
-from matcher.runtime.pool.vectors import MemoryIndex
+from matcher.runtime.pool.store import Store, Transaction
+from matcher.runtime.pool.vectors import VectorIndex
 from matcher.runtime.pool.writer import Progress, Writer
 from matcher.runtime.threads.deadlines import before_commit
 
@@ -20,9 +21,9 @@ class PoolBackend:
         if isinstance(store, SqliteStore):
             index = MemoryIndex(self.engine)
         else:
-            from matcher.runtime.pool.postgres import HnswIndex
+            from matcher.runtime.pool.hnsw import HnswIndex
 
-            index = HnswIndex()
+            index = HnswIndex(self.engine.manifest.vector_size)
         self.retriever = Retriever(store, index, self.engine)
         self.progress: Progress = lambda done, total: None
 

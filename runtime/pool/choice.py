@@ -1,81 +1,101 @@
-"""From retrieved replies to probabilities.
+"""From signals to probabilities, and how to fit their weights.
 
-Each reply's score is a weighted sum of its features. They compete in one softmax, together with the answer that none
-is right, whose score grows with the share of the conversation that the pool has never seen. The last weight is a
-ceiling on their probabilities: however well a reply fits, agents sometimes write their own.
+Each reply's score is a weighted sum of its signals. The replies compete in one softmax with the answer that none is
+right, which has signals of its own. A last weight, the ceiling, bounds their probabilities: however well a reply fits,
+it is sometimes not the one.
 """
 
-from collections.abc import Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Mapping, Sequence, Sized
+from dataclasses import dataclass
+from typing import Generic, NamedTuple, TypeVar
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from matcher.runtime.calibration import minimise, sigmoid
 
-# A text that logs hold only once is mostly someone's own wording, and recurs less than its share suggests.
-REPLY_FEATURES = ("logit", "log share of uses", "keyword likeness", "question likeness", "sent before", "used once")
-NONE_FEATURES = ("constant", "unknown share of the last message", "of the conversation", "its fourth power")
-# Where fitting starts, and what a feature keeps if the data says nothing of it.
-DEFAULT_WEIGHTS = (1.0, 0.8, 3.0, 12.0, 0.0, 0.0, -1.5, 3.0, 8.0, 3.0, 1.0)
-# For replies with example questions and no history: the model has not seen their subject, and earlier turns mislead it.
-CANNED_WEIGHTS = (0.25, 0.8, 10.0, 15.0, 0.0, 0.0, 0.5, 1.5, 0.0, 0.0, 1.0)
-_PULL = np.array([1.0, 1.0, 1.0, 1.0, 1.0, 1.0, 0.3, 3.0, 3.0, 0.1, 0.3])
-_CEILING_LOG_ODDS = 3.0  # where its fitting starts
+Evidence = TypeVar("Evidence", bound=Sized)  # what signals read; its length is the number of replies
+Weights = Mapping[str, float]
+
+CEILING = "ceiling"
+_CEILING_LOG_ODDS, _CEILING_PULL = 3.0, 0.3  # where its fitting starts, and how firmly it is held there
 
 
-class Features(NamedTuple):
-    replies: np.ndarray  # [replies, REPLY_FEATURES]
-    none: np.ndarray  # [NONE_FEATURES]
+@dataclass(frozen=True)
+class Signal(Generic[Evidence]):
+    """One number for each reply, or with `for_none`, one number for the answer that none is right.
 
-    def as_stranger(self) -> "Features":
-        """The same shortlist for a conversation with no word that the pool knows."""
-        return Features(self.replies * [1, 1, 0, 0, 0, 1], none_features(1, 1))
+    Its weight is stored under the name of `measure`. Fitting starts at `default`, and `pull` holds it near there.
+    """
 
-    def design(self) -> np.ndarray:
-        """One row for each reply and a last one for none, over all the weights but the ceiling."""
-        rows = np.zeros((len(self.replies) + 1, len(DEFAULT_WEIGHTS) - 1))
-        rows[:-1, : len(REPLY_FEATURES)], rows[-1, len(REPLY_FEATURES) :] = self.replies, self.none
-        return rows
+    measure: Callable[[Evidence], ArrayLike]
+    default: float = 0.0
+    pull: float = 1.0
+    for_none: bool = False
 
-
-def none_features(unknown_last: float, unknown_all: float) -> np.ndarray:
-    """The power is near 0 for a pool's usual conversations, so strangers can be silenced at no cost to those."""
-    return np.array([1, unknown_last, unknown_all, unknown_all**4])
+    @property
+    def name(self) -> str:
+        return self.measure.__name__
 
 
-def choose(features: Features, weights: Sequence[float]) -> tuple[np.ndarray, np.ndarray]:
-    """Each reply's score and probability."""
-    scores = features.design() @ weights[:-1]
-    return scores[:-1], weights[-1] * np.exp(scores - np.logaddexp.reduce(scores))[:-1]
+class Case(NamedTuple):
+    """One conversation to fit on."""
+
+    features: np.ndarray  # [replies + 1, signals]
+    credit: np.ndarray  # [replies], from 0 to 1: how far each is the right one. All are 0 if none is.
 
 
-def fit_weights(cases: Sequence[tuple[Features, int | None]]) -> list[float]:
-    """The likeliest weights, given where each case's right reply stands, or None if it was not retrieved."""
-    designs = [features.design() for features, _ in cases]
-    rows, sizes = np.concatenate(designs), np.array([len(design) for design in designs])
+class Choice(NamedTuple):
+    probabilities: np.ndarray
+    offset: float  # a reply's score is this plus the log of its probability
+
+
+def measure(signals: Sequence[Signal[Evidence]], evidence: Evidence) -> np.ndarray:
+    """A row for each reply and a last one for none, with a column for each signal."""
+    features = np.zeros((len(evidence) + 1, len(signals)))
+    for column, signal in enumerate(signals):
+        features[-1 if signal.for_none else slice(-1), column] = signal.measure(evidence)
+    return features
+
+
+def choose(signals: Sequence[Signal[Evidence]], features: np.ndarray, weights: Weights) -> Choice:
+    scores = features @ [weights[signal.name] for signal in signals]
+    offset = float(np.logaddexp.reduce(scores) - np.log(weights[CEILING]))
+    return Choice(np.exp(scores[:-1] - offset), offset)
+
+
+def fit_weights(signals: Sequence[Signal[Evidence]], cases: Sequence[Case], start: Weights) -> dict[str, float]:
+    """The likeliest weights for the cases. With few cases, they stay near `start`."""
+    rows = np.concatenate([case.features for case in cases])
+    sizes = np.array([len(case.features) for case in cases])
     starts, owners = np.cumsum(sizes) - sizes, np.repeat(np.arange(len(cases)), sizes)
-    chosen = np.array([own[-1 if right is None else right] for own, (_, right) in zip(designs, cases, strict=True)])
-    found, prior = np.array([right is not None for _, right in cases]), [*DEFAULT_WEIGHTS[:-1], _CEILING_LOG_ODDS]
+    missed = np.array([1 - case.credit.max(initial=0) for case in cases])
+    credit = np.concatenate([np.append(case.credit, none) for case, none in zip(cases, missed, strict=True)])
+    prior = np.array([*(start[signal.name] for signal in signals), _CEILING_LOG_ODDS])
+    pull = np.array([*(signal.pull for signal in signals), _CEILING_PULL])
 
-    def log_odds(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Each row's log probability; each outcome's log odds through the softmax, and through own words too."""
+    def likelihoods(point: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+        """Each row's share of its softmax, each case's likelihood, and the ceiling."""
         scores = rows @ point[:-1]
-        totals = np.logaddexp.reduceat(scores, starts)
-        direct = chosen @ point[:-1] - totals + point[-1]
-        return scores - totals[owners], direct, np.where(found, direct, np.logaddexp(direct, 0))
+        powers = np.exp(scores - np.maximum.reduceat(scores, starts)[owners])
+        shares, ceiling = powers / np.add.reduceat(powers, starts)[owners], float(sigmoid(point[-1]))
+        return shares, ceiling * np.add.reduceat(shares * credit, starts) + (1 - ceiling) * missed + 1e-300, ceiling
 
     def loss(point: np.ndarray) -> float:
-        return float((np.logaddexp(point[-1], 0) - log_odds(point)[2]).sum() + _PULL @ np.square(point - prior) / 2)
+        return float(pull @ np.square(point - prior) / 2 - np.log(likelihoods(point)[1]).sum())
 
     def slopes(point: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The curvature is that of expectation–maximisation, which is always positive."""
-        log_chances, direct, either = log_odds(point)
-        shares, ceiling = np.exp(direct - either), sigmoid(point[-1])
-        weighted = rows * np.exp(log_chances)[:, None]
-        means, curvature = np.add.reduceat(weighted, starts), np.diag(_PULL)
-        curvature[:-1, :-1] += (weighted.T * shares[owners]) @ rows - (means.T * shares) @ means
+        shares, likelihood, ceiling = likelihoods(point)
+        posterior = ceiling * shares * credit / likelihood[owners]
+        by_softmax = np.add.reduceat(posterior, starts)  # as against through the ceiling
+        weighted = rows * shares[:, None]
+        means, curvature = np.add.reduceat(weighted, starts), np.diag(pull)
+        curvature[:-1, :-1] += (weighted.T * by_softmax[owners]) @ rows - (means.T * by_softmax) @ means
         curvature[-1, -1] += len(cases) * ceiling * (1 - ceiling)
-        return np.append(shares @ (means - chosen), (ceiling - shares).sum()) + _PULL * (point - prior), curvature
+        gradient = np.append(by_softmax @ means - posterior @ rows, (ceiling - by_softmax).sum())
+        return gradient + pull * (point - prior), curvature
 
-    best = minimise(loss, slopes, np.array(prior))
-    return [*best[:-1].tolist(), float(sigmoid(best[-1]))]
+    *fitted, ceiling = minimise(loss, slopes, prior, tolerance=1e-3)
+    named = {signal.name: float(weight) for signal, weight in zip(signals, fitted, strict=True)}
+    return named | {CEILING: float(sigmoid(ceiling))}

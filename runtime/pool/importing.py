@@ -8,9 +8,9 @@ from matcher.runtime.checks import describe
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool import feedback, mining
-from matcher.runtime.pool.choice import DEFAULT_WEIGHTS
 from matcher.runtime.pool.entries import ChatRecord, NewReply, Use, read_history, read_id, read_metadata
 from matcher.runtime.pool.feedback import VERDICTS, Judgement
+from matcher.runtime.pool.signals import read_weights
 from matcher.runtime.pool.store import Transaction
 from matcher.runtime.pool.writer import Writer
 from matcher.runtime.text.chats import Chat
@@ -46,7 +46,7 @@ class Contents:
             judgement = _read_judgement(record)
             self.feedback[judgement.id, judgement.reply] = judgement
         elif "calibration" in record and "model" in record:
-            self.calibrations[read_id(record["model"], "model")] = _read_calibration(record["calibration"])
+            self.calibrations[read_id(record["model"], "model")] = read_weights(record["calibration"])
         else:
             return False
         return True
@@ -78,9 +78,3 @@ def _read_judgement(record: Mapping[str, Any]) -> Judgement:
         read_conversation(record.get("turns")),
         read_metadata(record.get("metadata", {}), "metadata"),
     )
-
-
-def _read_calibration(calibration: object) -> Any:
-    if not isinstance(calibration, list) or [type(weight) for weight in calibration] != [float] * len(DEFAULT_WEIGHTS):
-        raise InputError("this calibration is not as an export writes it; remove the line")
-    return calibration

@@ -4,11 +4,16 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
-from matcher.runtime.pool.store import Filter, Transaction
+from matcher.runtime.pool import tenants
+from matcher.runtime.pool.scope import Narrowing, Scope
+from matcher.runtime.pool.store import Transaction
 from matcher.runtime.text.messages import Turn
 from matcher.runtime.text.tfidf import clip, idf, words
 
+# How many documents a search may read: beside a search by vector, and in place of one.
+FEW_POSTINGS, MANY_POSTINGS = 400, 20_000
 _EARLIER_TERMS = 5
 _MOST_TERMS = 200  # of one message in a query
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
@@ -16,7 +21,18 @@ _ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
 
 def terms(text: str) -> list[str]:
     """Words without their commonest English endings. Stored pools depend on this, so it is part of their format."""
-    return [_ENDING.sub("", word[:40]) for word in words(clip(text))]
+    return [stem(word) for word in words(clip(text))]
+
+
+def stem(word: str) -> str:
+    return _ENDING.sub("", word[:40])
+
+
+class Hit(NamedTuple):
+    reply: int
+    document: int
+    kind: str
+    likeness: float  # to the last message, from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -36,16 +52,16 @@ class Query:
         others = (term for term in earlier if term in holding and term not in last)
         best = sorted(others, key=lambda term: -earlier[term] * weights[term])[:_EARLIER_TERMS]
 
-        def unknown(own: dict[str, float]) -> float:
-            return sum(weight for term, weight in own.items() if term not in holding) / sum(own.values()) if own else 1
+        def unknown(among: dict[str, float]) -> float:
+            unseen = sum(weight for term, weight in among.items() if term not in holding)
+            return unseen / sum(among.values()) if among else 1
 
-        own = {term: weights[term] for term in last}
-        return cls(
-            own, {term: holding[term] for term in (*last, *best) if term in holding}, unknown(own), unknown(weights)
-        )
+        of_last = {term: weights[term] for term in last}
+        searched = {term: holding[term] for term in (*last, *best) if term in holding}
+        return cls(of_last, searched, unknown(of_last), unknown(weights))
 
-    def search(self, db: Transaction, allowed: Filter, limit: int, postings: int) -> dict[int, float]:
-        """Replies, best first, each with its likeness to the last message, from 0 to 1.
+    def search(self, db: Transaction, scope: Scope, narrowing: Narrowing, limit: int, postings: int) -> list[Hit]:
+        """The documents that match best, best first.
 
         Only the rarest terms are searched for, up to about `postings` documents: common ones cost most and say least.
         """
@@ -55,11 +71,25 @@ class Query:
             if spent > postings:
                 break
             chosen.append(term)
-        found: dict[int, float] = {}
-        total = sum(self.weights.values()) or 1
-        for reply, text, _, _ in db.search(chosen, *allowed.sql("documents.reply"), 4 * limit) if chosen else ():
-            own = set(text.split())
-            shared = own & self.weights.keys()
-            likeness = sum(self.weights[term] for term in shared) / total * (len(shared) / len(own)) ** 0.25
-            found[reply] = max(found.get(reply, 0.0), likeness)
-        return found
+        if not chosen:
+            return []
+        allowed, values = scope.sql("documents.reply", narrowing)
+        visible, tags = tenants.visible(scope.tags, "documents.chat", "documents.reply")
+        rows = db.search(chosen, f"{allowed} AND {visible}", [*values, *tags], limit)
+        return [Hit(reply, document, kind, self.likeness(held)) for reply, held, document, kind in rows]
+
+    def likeness(self, stored_terms: str) -> float:
+        """Of a document to the last message, from 0 to 1."""
+        held = set(stored_terms.split())
+        if not (shared := held & self.weights.keys()):
+            return 0.0
+        covered = sum(self.weights[term] for term in shared) / sum(self.weights.values())
+        return covered * (len(shared) / len(held)) ** 0.25
+
+
+def best_by_reply(hits: Sequence[Hit]) -> dict[int, float]:
+    """The replies in the order of their first hits, each with its best likeness."""
+    found: dict[int, float] = {}
+    for hit in hits:
+        found[hit.reply] = max(found.get(hit.reply, 0.0), hit.likeness)
+    return found

@@ -14,7 +14,7 @@ from matcher.runtime.pool import erasing, feedback, listing, migration, mining
 from matcher.runtime.pool.backend import PoolBackend
 from matcher.runtime.pool.blanks import Filling, names_in
 from matcher.runtime.pool.entries import FIELDS, NewReply, read_id, read_ids, read_reply
-from matcher.runtime.pool.retrieval import Request
+from matcher.runtime.pool.request import Request
 from matcher.runtime.pool.sqlite import SqliteStore
 from matcher.runtime.pool.store import MissingPoolError, Store
 from matcher.runtime.results import PoolEntry, Reply

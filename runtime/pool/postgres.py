@@ -13,8 +13,9 @@ from pgvector.psycopg import register_vector
 from psycopg.conninfo import conninfo_to_dict
 
 from matcher.runtime.errors import PoolError
+from matcher.runtime.pool.hnsw import create_indexes
 from matcher.runtime.pool.schema import FORMAT_1, FORMAT_2, OLD_WRITER_MESSAGE
-from matcher.runtime.pool.store import Filter, MissingPoolError, Transaction, View, check_version
+from matcher.runtime.pool.store import MissingPoolError, Transaction, check_version
 from matcher.runtime.threads.forks import reset_after_fork
 
 _NAMESPACE = "matcher"
@@ -126,14 +127,7 @@ class PostgresStore:
         return HalfVector(vector)
 
     def index_vectors(self, db: Transaction, model: int, size: int) -> None:
-        """Built after the first load, which is far quicker than growing it row by row."""
-        for question in (0, 1):
-            if not db.run("SELECT to_regclass(?)", f"nearest_{model}_{question}")[0][0]:
-                db.run(
-                    f"CREATE INDEX nearest_{model}_{question} ON vectors USING hnsw "
-                    f"((vector::halfvec({size})) halfvec_ip_ops) WHERE model = {model} AND question = {question}"
-                )
-                db.run("ANALYZE replies, documents, vectors, uses, terms, tags")
+        create_indexes(db, model, size)
 
     def scrub(self) -> None:
         """Autovacuum does it, in its own time."""
@@ -182,40 +176,3 @@ def _create(connection: psycopg.Connection[Any]) -> None:
         + f"; CREATE INDEX documents_terms ON documents USING gin ({_TERMS})"
     )
     _Transaction(connection).upgrade_tables()
-
-
-class HnswIndex:
-    """The database's own index. A replica holds no vectors."""
-
-    def refresh(self, db: Transaction, view: View) -> None:
-        """It is always current."""
-
-    def nearest(self, db: Transaction, view: View, vector: np.ndarray, allowed: Filter, limit: int) -> list[int]:
-        # HNSW orders by the vector score alone, so the most used replies are scored beside what it finds.
-        near = self._search(db, view, vector, allowed, _REACH, question=0)
-        condition, values = allowed.sql("replies.key")
-        frequent = db.run(f"SELECT key FROM replies WHERE {condition} ORDER BY count DESC LIMIT ?", *values, 2 * _REACH)
-        rows = db.run(
-            "SELECT key, count, min_chats, -(vector <#> ?) FROM replies JOIN vectors ON reply = key "
-            "WHERE model = ? AND question = 0 AND key IN ?",
-            *(HalfVector(vector), view.model, [row[0] for row in (*near, *frequent)]),
-        )
-        keys, counts, min_chats, scores = np.array(rows, float).reshape(-1, 4).T
-        best = np.argsort(-(scores + view.priors.log_share(counts, min_chats)), kind="stable")[:limit]
-        return keys[best].astype(int).tolist()
-
-    def similar_questions(
-        self, db: Transaction, view: View, topic: np.ndarray, allowed: Filter, limit: int
-    ) -> dict[int, float]:
-        return dict(sorted(self._search(db, view, topic, allowed, limit, question=1), key=lambda row: row[1]))
-
-    def _search(
-        self, db: Transaction, view: View, vector: np.ndarray, allowed: Filter, limit: int, question: int
-    ) -> list[Any]:
-        condition, values = allowed.sql("vectors.reply")
-        rows = db.run(
-            f"SELECT reply, vector::halfvec({len(vector)}) <#> ? AS distance FROM vectors "
-            f"WHERE model = {view.model or 0} AND question = {question} AND {condition} ORDER BY distance LIMIT ?",
-            *(HalfVector(vector), *values, limit),
-        )
-        return [(reply, -distance) for reply, distance in rows]

@@ -46,6 +46,11 @@ def asked(turns: Sequence[Turn]) -> str:
     return clip(" ".join(waiting_messages(turns).latest))
 
 
+def as_read(turns: Sequence[Turn]) -> tuple[Turn, ...]:
+    """The turns as a pool reads them: clipped, and the user's without quoted mail and markup."""
+    return tuple(Turn(speaker, written_text(text) if speaker == USER else clip(text)) for speaker, text in turns)
+
+
 def is_question(text: str) -> bool:
     return text.rstrip().endswith(tuple(_QUESTION_MARKS))
 

@@ -52,50 +52,6 @@ class Filter:
         return " AND ".join([f"NOT ({column} IN ?)", *[tagged] * len(self.tags)]), [self.excluded, *self.tags]
 
 
-@dataclass(frozen=True)
-class Priors:
-    """How often each reply is expected, before the conversation is known."""
-
-    total: float
-    floor: float  # the count that a reply added by hand is given at least, so that it can win without a history
-    has_history: bool  # whether chats have used the replies once each, on average
-
-    @classmethod
-    def read(cls, db: Transaction) -> "Priors":
-        rows = db.run("SELECT count, min_chats, count(*) FROM replies GROUP BY count, min_chats")
-        counts, min_chats, replies = np.array(rows, float).reshape(-1, 3).T
-        # The count of the reply that a typical turn gets.
-        floor = float(np.exp((replies * counts) @ np.log(np.maximum(counts, 1)) / max(replies @ counts, 1)))
-        total = max(1.0, float(replies @ np.where(min_chats == 0, np.maximum(counts, floor), counts)))
-        return cls(total, floor, bool(replies @ counts >= replies.sum()))
-
-    def log_share(self, counts: np.ndarray, min_chats: np.ndarray) -> np.ndarray:
-        return np.log(np.maximum(counts, np.where(min_chats == 0, self.floor, 1)) / self.total).astype(np.float32)
-
-
-@dataclass(frozen=True)
-class View:
-    """What a reader keeps between requests, for one revision of the pool."""
-
-    revision: int
-    model: int | None
-    documents: int
-    priors: Priors
-    weights: Sequence[float]
-
-
-class VectorIndex(Protocol):
-    def refresh(self, db: Transaction, view: View) -> None: ...
-
-    def nearest(self, db: Transaction, view: View, vector: np.ndarray, allowed: Filter, limit: int) -> list[int]:
-        """The replies with the highest vector score plus log share, best first."""
-
-    def similar_questions(
-        self, db: Transaction, view: View, topic: np.ndarray, allowed: Filter, limit: int
-    ) -> dict[int, float]:
-        """Replies by the cosine of their closest example question."""
-
-
 class Store(Protocol):
     name: str  # safe to show: it holds no password
 

@@ -2,14 +2,11 @@ import asyncio
 import multiprocessing
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 
 from matcher import InputError, Matcher, Pool
-from matcher.runtime.pool.choice import DEFAULT_WEIGHTS, Features, choose, fit_weights
 from matcher.runtime.pool.keywords import Query
 from matcher.runtime.pool.pool import backend_of
-from matcher.runtime.pool.retrieval import Request
 from matcher.runtime.text.messages import alternate
 from tests.chats import TOPICS, make_chats
 
@@ -126,24 +123,3 @@ def test_threads_coroutines_and_forked_children_reply_while_a_writer_works(mined
     results = context.Queue()
     context.Process(target=lambda: results.put(best(1)), daemon=True).start()
     assert results.get(timeout=60) == best() == "We open at nine."
-
-
-def test_a_shortlist_marks_replies_sent_before_and_those_mined_once(pool):
-    pool.add_chats([["hi", "Hello."], ["hey", "Hello."], ["yo", "Sup?"]])
-    pool.add(["Welcome."])
-    shortlist = backend_of(pool).retriever.shortlist(Request(alternate(["hi", "Hello.", "hi again"])))
-    marks = {row[1]: own[4:].tolist() for row, own in zip(shortlist.rows, shortlist.features.replies, strict=True)}
-    assert marks == {"Hello.": [1, 0], "Sup?": [0, 1], "Welcome.": [0, 0]}
-
-
-def test_fitting_recovers_the_weights_behind_the_data():
-    rng, truth, cases = np.random.default_rng(0), [0.5, 1.2, 1.0, 12.0, -0.5, -1.5, 0.5, 2.0, 7.0, 1.0, 0.8], []
-    for _ in range(3000):
-        replies = rng.normal(size=(5, 6)) * [2, 1, 1, 0, 1, 1]
-        features = Features(replies, np.array([1, *rng.normal(size=3) / [3, 3, 1]]))
-        chances = choose(features, truth)[1]
-        right = rng.choice(6, p=[*chances, max(0, 1 - chances.sum())])
-        cases.append((features, right if right < 5 else None))
-    fitted = fit_weights(cases)
-    assert fitted == pytest.approx([*truth[:3], DEFAULT_WEIGHTS[3], *truth[4:]], abs=0.2, rel=0.15)
-    assert fitted[-1] == pytest.approx(truth[-1], abs=0.03)

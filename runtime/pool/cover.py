@@ -1,0 +1,101 @@
+"""Suggestions that cover different things to say. Wordings of one reply pool their weight, and one stands for all."""
+
+import heapq
+from collections.abc import Iterable, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+import numpy as np
+
+from matcher.runtime.pool.scope import StoredReply
+from matcher.runtime.text.wording import read_facts, read_wording, wording_vectors
+
+
+class Cosines(NamedTuple):
+    """Between `apart` and `alike`, the chance that two texts say the same rises from 0 to 1."""
+
+    apart: float
+    alike: float
+    twins: float  # from here, two texts are not offered together
+
+
+# `python -m benchmarks.suggestions likeness` fits the first to a judge.
+BY_MEANING = Cosines(0.55, 0.85, 0.72)
+BY_SPELLING = Cosines(0.6, 0.9, 0.75)
+_LEADERS = 48  # of the likeliest wordings, this many and a few for each suggestion can stand for others
+_OWN_WEIGHT = 0.3  # of two wordings that cover about the same, the likelier one stands for both
+
+
+class Covered(NamedTuple):
+    place: int
+    probability: float
+
+
+class LookAlikes:
+    """Which of some replies say the same. Those that differ in a number, a name or a "not" never do."""
+
+    def __init__(self, replies: Sequence[StoredReply], meanings: np.ndarray | None) -> None:
+        self._replies, self.cosines = replies, BY_SPELLING if meanings is None else BY_MEANING
+        self.vectors = spelling_vectors([reply.text for reply in replies]) if meanings is None else meanings
+        self._canned = np.array([reply.canned for reply in replies], bool)
+
+    def chances(self, cosines: np.ndarray) -> np.ndarray:
+        apart, alike, _ = self.cosines
+        return ((cosines - apart) / (alike - apart)).clip(0, 1)
+
+    def with_text(self, text: str, cosines: np.ndarray) -> np.ndarray:
+        """A text's cosines with the replies, with zero for each that contradicts it."""
+        facts, checked = read_facts(text), cosines.copy()
+        near = np.flatnonzero(cosines > self.cosines.apart).tolist()
+        checked[[place for place in near if facts.contradict(read_facts(self._replies[place].text))]] = 0
+        return checked
+
+    def with_reply(self, place: int, cosines: np.ndarray | None = None) -> np.ndarray:
+        """The same for one of the replies. Two canned replies are never alike."""
+        cosines = self.vectors @ self.vectors[place] if cosines is None else cosines
+        reply = self._replies[place]
+        checked = self.with_text(reply.text, np.where(self._canned, 0, cosines) if reply.canned else cosines)
+        checked[place] = 1
+        return checked
+
+
+def spelling_vectors(texts: Sequence[str]) -> np.ndarray:
+    return wording_vectors([read_wording(text) for text in texts], by_rarity=False)
+
+
+def cover(
+    look_alikes: LookAlikes, probabilities: np.ndarray, givable: Iterable[int], top_k: int, said: Iterable[int] = ()
+) -> list[Covered]:
+    """Choose the reply whose look-alikes hold the most probability, take that away, and repeat.
+
+    `givable` are the places that may be chosen, likeliest first. No twin of those in `said` is.
+    """
+    leaders = list(islice(givable, _LEADERS + 4 * top_k))
+    cosines = look_alikes.vectors[leaders] @ look_alikes.vectors.T
+    left, twins = probabilities.copy(), np.zeros(len(probabilities), bool)
+    for place in said:
+        twins |= look_alikes.with_reply(place) >= look_alikes.cosines.twins
+    # Checking facts is slow, and only lowers a claim, as each choice does. So only the highest claim is kept exact.
+    own = probabilities[leaders]
+    bounds = np.maximum(look_alikes.chances(cosines) @ left, own) + _OWN_WEIGHT * own
+    claims = list(zip((-bounds).tolist(), range(len(leaders)), strict=True))
+    heapq.heapify(claims)
+    checked: dict[int, np.ndarray] = {}
+    chosen: list[Covered] = []
+    while claims and len(chosen) < top_k:
+        _, number = heapq.heappop(claims)
+        place = leaders[number]
+        if twins[place]:
+            continue
+        if number not in checked:
+            checked[number] = look_alikes.with_reply(place, cosines[number])
+        chances = look_alikes.chances(checked[number])
+        covered = float(chances @ left)
+        claim = (-(covered + _OWN_WEIGHT * left[place]), number)
+        if claims and claim > claims[0]:
+            heapq.heappush(claims, claim)
+            continue
+        chosen.append(Covered(place, covered))
+        left *= 1 - chances
+        twins |= checked[number] >= look_alikes.cosines.twins
+    return sorted(chosen, key=lambda one: -one.probability)

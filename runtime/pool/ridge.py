@@ -1,0 +1,168 @@
+"""Learning from example questions, with no training step.
+
+Kernel ridge regression from the stored questions to their replies learns which differences tell two replies apart,
+which the nearest question cannot. Over a whole pool it would be cubic, so each message solves it anew among the hundred
+or so questions around it. An edit therefore counts at once, and a reply costs the same in a pool of any size.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from matcher.runtime.pool.history import most_used
+from matcher.runtime.pool.keywords import FEW_POSTINGS, MANY_POSTINGS, Hit, Query
+from matcher.runtime.pool.question import Question
+from matcher.runtime.pool.scope import EVERY_REPLY, Narrowing, StoredReply
+from matcher.runtime.pool.search import Example, Search
+from matcher.runtime.pool.store import OWN, QUESTION
+from matcher.runtime.pool.vectors import MEANINGS, QUESTIONS, REPLY_VECTORS
+from matcher.runtime.text.messages import USER, Turn
+from matcher.runtime.text.wording import NEGATIONS, Wording, read_facts, read_wording, wording_vectors
+
+_NEAREST = 32  # questions
+_LEADERS, _OF_LEADERS = 6, 72  # replies whose other questions join in, and how many of those in all
+_BY_KEYWORDS, _BY_TEXT = 2, 2  # more leaders
+_MOST_BY_SPELLING = 160  # questions, where there are no vectors to choose the few that matter
+_SHARPNESS, _SPELLING, _SAME_NEGATION, _SAME_NUMBERS = 1.5, 0.3, 0.1, 0.3  # of the kernel
+_REGULARISATION = 0.1
+_SAME_BUT_NEGATED = 0.75  # the share of their words that a text and its opposite have in common
+
+
+@dataclass(frozen=True)
+class Neighbourhood:
+    """The replies around a question. Each array has an entry for each."""
+
+    question: Question
+    replies: list[StoredReply]
+    regression: np.ndarray  # about 1 for one of its own questions, and 0 for another reply's
+    cosines: np.ndarray  # of the vectors, with its nearest example
+    spellings: np.ndarray  # the same, of the character n-grams
+    exact: np.ndarray  # 2 if it has this very question, 1 if it has these words in this order, or else 0
+    opposed: np.ndarray  # whether its nearest question is this one but for a "not"
+    nearest: list[Example | None]  # its nearest question
+    unseen: float  # the share of the question's letters in words that none of the examples has
+
+    def __len__(self) -> int:
+        return len(self.replies)
+
+
+def find_neighbourhood(search: Search, question: Question) -> Neighbourhood:
+    db, scope = search.db, search.scope
+    query = Query.build(db, [Turn(USER, question.text)], scope.documents)
+    by_spelling = question.vector is None or search.keywords_only
+    hits = query.search(db, scope, EVERY_REPLY, _NEAREST, MANY_POSTINGS if by_spelling else FEW_POSTINGS)
+    hits = sorted((hit for hit in hits if hit.document != search.held_out), key=lambda hit: -hit.likeness)
+    if question.vector is None:
+        examples, others = _by_spelling(search, query, hits)
+    else:
+        examples, others = _by_vector(search, question.vector, hits)
+    replies = scope.replies(db, list(dict.fromkeys([*(example.reply for example in examples), *others])))
+    allowed = {reply.key for reply in replies}
+    return _regress(question, replies, _without_copies(search, [one for one in examples if one.reply in allowed]))
+
+
+def _by_vector(search: Search, vector: np.ndarray, hits: Sequence[Hit]) -> tuple[list[Example], list[int]]:
+    """The examples to learn from, and other replies, to fill a long list with."""
+    db, scope, index, givable = search.db, search.scope, search.index, search.givable
+    assert index is not None
+    by_keywords = list(dict.fromkeys(hit.reply for hit in hits))
+    if search.keywords_only:
+        found, leaders, others = [], by_keywords[:_LEADERS], by_keywords
+    else:
+        found = [index.nearest(db, scope, QUESTIONS, vector, EVERY_REPLY, _NEAREST)]
+        leaders = list(dict.fromkeys(found[0].replies.tolist()))[:_LEADERS] + by_keywords[:_BY_KEYWORDS]
+        if givable:
+            found.append(index.nearest(db, scope, QUESTIONS, vector, givable, _NEAREST // 4))
+        # By their own text, which is all that a reply without questions has.
+        others = index.nearest(db, scope, REPLY_VECTORS, vector, givable, max(_BY_TEXT, search.top_k)).replies.tolist()
+        leaders = list(dict.fromkeys(leaders + others[:_BY_TEXT]))
+    found.append(index.nearest(db, scope, QUESTIONS, vector, Narrowing(leaders), _OF_LEADERS))
+    found.append(index.of_replies(db, scope, MEANINGS, leaders))
+    return search.examples(found), others
+
+
+def _by_spelling(search: Search, query: Query, hits: list[Hit]) -> tuple[list[Example], list[int]]:
+    """Keyword hits, their replies' other questions, and then any: in a small pool all, which finds misspelt ones."""
+    db, scope = search.db, search.scope
+    if search.givable:
+        hits = hits + query.search(db, scope, search.givable, _NEAREST // 4, MANY_POSTINGS)
+    others = list(dict.fromkeys(hit.reply for hit in hits))
+    conditions = [("key IN ?", [[hit.document for hit in hits]]), ("reply IN ?", [others[: _LEADERS + _BY_KEYWORDS]])]
+    if not search.keywords_only:
+        conditions.append(scope.sql("documents.reply"))
+        others += most_used(search, search.givable, search.top_k)
+    found: dict[int, Example] = {}
+    for condition, values in conditions:
+        sql = f"SELECT key, reply, kind, text FROM documents WHERE kind IN ? AND {condition} LIMIT ?"
+        for key, reply, kind, text in db.run(sql, [QUESTION, OWN], *values, _MOST_BY_SPELLING):
+            if len(found) < _MOST_BY_SPELLING and key != search.held_out:
+                found[key] = Example(reply, kind, text)
+    return [found[key] for key in sorted(found)], others
+
+
+def _without_copies(search: Search, examples: list[Example]) -> list[Example]:
+    """An excluded reply competes, but not for a question that it shares with a reply that can be given."""
+    if not (excluded := set(search.givable.excluded)):
+        return examples
+    shared = {read_wording(one.text).words for one in examples if one.reply not in excluded}
+    return [one for one in examples if one.reply not in excluded or read_wording(one.text).words not in shared]
+
+
+def _regress(question: Question, replies: list[StoredReply], examples: Sequence[Example]) -> Neighbourhood:
+    wordings = [read_wording(example.text) for example in examples]
+    spellings = wording_vectors([*wordings, question.wording])
+    by_spelling = by_vector = spellings @ spellings.T  # the last row and column are the question's
+    if question.vector is not None:
+        vectors = np.array([*(example.vector for example in examples), question.vector])
+        by_vector = vectors @ vectors.T
+    kernel = _kernel(by_vector, by_spelling, [*(example.text for example in examples), question.text])
+    weights = np.linalg.solve(kernel[:-1, :-1] + _REGULARISATION * np.eye(len(examples)), kernel[-1, :-1])
+
+    places = {reply.key: place for place, reply in enumerate(replies)}
+    owners = np.array([places[example.reply] for example in examples], np.intp)
+
+    def highest(values: np.ndarray) -> np.ndarray:
+        found = np.zeros(len(replies))
+        np.maximum.at(found, owners, values)
+        return found
+
+    nearest: list[Example | None] = [None] * len(replies)
+    exact, typed = np.zeros(len(replies), int), (question.wording.words, read_wording(question.typed).words)
+    for row in np.argsort(kernel[-1, :-1]).tolist():
+        if (example := examples[row]).kind == QUESTION:
+            level = 2 if example.text.strip() == question.typed.strip() else int(wordings[row].words in typed)
+            if level >= exact[owners[row]]:
+                nearest[owners[row]], exact[owners[row]] = example, level
+    seen = {word for wording in wordings for word in wording.words}
+    letters = np.array([(len(word), word not in seen) for word in question.wording.words]).reshape(-1, 2)
+    return Neighbourhood(
+        question=question,
+        replies=replies,
+        regression=np.bincount(owners, weights, len(replies)),
+        cosines=highest(by_vector[-1, :-1]),
+        spellings=highest(by_spelling[-1, :-1]),
+        exact=exact,
+        opposed=np.array([bool(one and _opposed(read_wording(one.text), question.wording)) for one in nearest], bool),
+        nearest=nearest,
+        unseen=float(letters.prod(axis=1).sum() / max(1, letters[:, 0].sum())),
+    )
+
+
+def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+    """It is 0 for unrelated texts, so that a pool of few replies does not share a stranger out among them."""
+    facts = [read_facts(text) for text in texts]
+    negated = np.array([one.negated for one in facts])
+    numbers = np.array([hash(one.numbers) if one.numbers else 0 for one in facts])
+    kernel = np.expm1(_SHARPNESS * by_vector) / np.expm1(np.float32(_SHARPNESS))
+    agreement = _SAME_NEGATION * (negated[:, None] == negated)
+    agreement += _SAME_NUMBERS * ((numbers[:, None] == numbers) & (numbers != 0))
+    return kernel * (1 + agreement) + _SPELLING * by_spelling
+
+
+def _opposed(one: Wording, other: Wording) -> bool:
+    first, second = set(one.words), set(other.words)
+    if NEGATIONS.isdisjoint(first) == NEGATIONS.isdisjoint(second):
+        return False
+    first, second = first - NEGATIONS - {"do", "does"}, second - NEGATIONS - {"do", "does"}
+    return len(first & second) >= _SAME_BUT_NEGATED * len(first | second)
