@@ -1,4 +1,4 @@
-"""TensorRT engines for the two graphs of the GPU's plan."""
+"""TensorRT engines for a host of the user's own, such as Triton."""
 
 import json
 from contextlib import suppress
@@ -10,16 +10,16 @@ from typing import Any
 import onnx
 
 from matcher.runtime.errors import DeviceError
-from matcher.runtime.folder import WEIGHTS, ModelFolder, gpu_graphs
-from matcher.runtime.gpu.tiles import shape_profile
-from matcher.runtime.graphs.devices import has_driver
+from matcher.runtime.folder import WEIGHTS, ModelFolder, engine_graphs
+from matcher.runtime.gpu.format1 import engine_profile
+from matcher.runtime.graphs.nvidia import Profile, has_driver
 
 
 def export_engines(folder: ModelFolder, out: Path) -> None:
     """Write `encode.engine`, `score.engine`, and `engines.json` with their shapes."""
     trt = load_tensorrt()
-    graphs = {graph.partition("-")[0]: graph for graph in gpu_graphs(folder.manifest)}
-    profiles = {name: shape_profile(folder.manifest, graph) for name, graph in graphs.items()}
+    graphs = {graph.partition("-")[0]: graph for graph in engine_graphs(folder.manifest)}
+    profiles = {name: engine_profile(folder.manifest, graph) for name, graph in graphs.items()}
     engines = {name: build_engine(trt, self_contained(folder, graph), profiles[name]) for name, graph in graphs.items()}
     facts = {
         "format_version": 1,
@@ -63,7 +63,7 @@ def self_contained(folder: ModelFolder, graph: str) -> bytes:
     return model.SerializeToString()
 
 
-def build_engine(trt: Any, graph: bytes, shapes: dict[str, list[tuple[int, ...]]]) -> bytes:
+def build_engine(trt: Any, graph: bytes, shapes: Profile) -> bytes:
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
     # Strongly typed: precision is what the graph says.
@@ -78,6 +78,7 @@ def build_engine(trt: Any, graph: bytes, shapes: dict[str, list[tuple[int, ...]]
         profile.set_shape(name, *bounds)
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
+    config.clear_flag(trt.BuilderFlag.TF32)  # it is on by default, and would round fp32 to ten bits
     engine = builder.build_serialized_network(network, config)
     if engine is None:
         raise DeviceError("TensorRT could not build the engine, and has logged why; use the device cuda")

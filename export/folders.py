@@ -6,13 +6,23 @@ from collections.abc import Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from matcher.export.gpu_stages import gpu_stages
+from matcher.export.footprints import store_footprint, tile_footprint
+from matcher.export.gpu_stages import Widths, gpu_stages, store_graph, store_inputs
 from matcher.export.parity import check_folder
 from matcher.export.stages import split_stages
 from matcher.export.tracing import trace
 from matcher.export.weights import StoredWeights, serialize
 from matcher.models.network import Network
-from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, WEIGHTS, Manifest, ModelFolder, checksum
+from matcher.runtime.folder import (
+    TOKENIZER,
+    TRAINED_CHATS,
+    WEIGHTS,
+    Manifest,
+    ModelFolder,
+    checksum,
+    store_lengths,
+    tile_lengths,
+)
 from matcher.runtime.graphs.jobs import Job
 
 logger = logging.getLogger(__name__)
@@ -30,10 +40,25 @@ def build_folder(
     config = network.config
     files = {WEIGHTS: serialize(network), TOKENIZER: tokenizer.encode(), TRAINED_CHATS: trained_chats}
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
-    stages, weights = [*split_stages(traced), *gpu_stages(traced)], StoredWeights(files[WEIGHTS])
-    for stage in stages:
-        weights.link(model := trace(traced, stage))
-        files[f"{stage.name}.onnx"] = model.SerializeToString()
+    widths, weights = Widths.of(traced), StoredWeights(files[WEIGHTS])
+    stages = {stage.name: stage for stage in (*split_stages(traced), *gpu_stages(traced, widths))}
+    graphs = {name: trace(traced, stage) for name, stage in stages.items()}
+    for graph in graphs.values():
+        weights.link(graph)
+
+    gpu_inputs = {name: stages[name].inputs for name in (f"encode-{config.length}", "score")}
+    gpu_bytes = {}
+    for length in store_lengths(config.buckets()):
+        name = f"store-{length}"
+        graphs[name] = store_graph(graphs[f"encode-{length}"], widths, length)
+        gpu_inputs[name] = store_inputs(widths, length)
+        gpu_bytes[name] = store_footprint(traced, graphs[name], widths, length)
+    for length in tile_lengths(config.buckets()):
+        name = f"tile-{length}"
+        gpu_inputs[name] = stages[name].inputs
+        gpu_bytes[name] = tile_footprint(traced, graphs[name], stages[name])
+
+    files |= {f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()}
     manifest = Manifest(
         architecture=config.arch,
         max_turns=config.max_turns,
@@ -46,7 +71,8 @@ def build_folder(
         precision=precision,
         calibration=list(calibration),
         network=asdict(config),
-        gpu_inputs={stage.name: stage.inputs for stage in stages if stage.name in (f"encode-{config.length}", "score")},
+        gpu_inputs=gpu_inputs,
+        gpu_bytes=gpu_bytes,
         reply_piece=network.reply_piece,
         meanings=network.has_meanings,
         files={name: checksum(content) for name, content in files.items()},

@@ -1,4 +1,10 @@
-"""A loaded model: checked input in, scores and vectors out. The internal interface behind `Matcher`."""
+"""A loaded model, the internal interface behind `Matcher`. A request passes through it in this order:
+
+read_job       checks a conversation and its candidates, and makes a job of them
+score          cuts jobs to the size that the plan takes, and hands them over
+plan.score     tokenizes and runs the graphs: cpu/plan.py on a CPU, gpu/plan.py on a GPU
+probabilities  calibrates the scores
+"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -7,14 +13,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from matcher.runtime.calibration import sigmoid
-from matcher.runtime.cpu.plan import CpuPlan
 from matcher.runtime.errors import DeviceError, InputError, ModelError
-from matcher.runtime.folder import TOKENIZER, ModelFolder, bucketed_graphs, gpu_graphs
-from matcher.runtime.gpu.plan import GpuPlan
-from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.devices import Device, has_driver
+from matcher.runtime.folder import TOKENIZER, ModelFolder
+from matcher.runtime.graphs.cache import Counts, SizedCache
+from matcher.runtime.graphs.devices import Device, automatic_choices
 from matcher.runtime.graphs.jobs import Job, Plan, Scored, context_inputs
-from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.graphs.sessions import DeviceSessions, Sessions
+from matcher.runtime.plans import load_cpu_plan, load_gpu_plan
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
 from matcher.runtime.text.tokens import WORD_BYTES, TextTokenizer
 from matcher.runtime.threads.batcher import MAX_QUEUE, Batcher
@@ -25,7 +30,7 @@ logger = logging.getLogger(__name__)
 CACHE_MB = 256
 MAX_BATCH = 512
 _WORDS_SHARE = 1 / 32  # of the caches' budget, for the tokenizer's known words
-_WAVE = 512  # texts and rows in flight at once, which bounds a call's memory
+_TEXTS_IN_FLIGHT = 512  # the plan gets no more jobs at once than reach this many, which bounds a call's memory
 
 
 @dataclass(frozen=True)
@@ -51,44 +56,37 @@ class Engine:
         self.folder, self.manifest, self.device, self.limits = folder, folder.manifest, device, limits or Limits()
         words = int(cache_mb * 2**20 * _WORDS_SHARE / WORD_BYTES)
         self.tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens, words)
-        cache_mb *= 1 - _WORDS_SHARE
+        cache_bytes = int(cache_mb * 2**20 * (1 - _WORDS_SHARE))
         self.counts = Counts()
         self._workers = Workers(threads)
         self.batcher: Batcher[Job, Scored] = Batcher(
             self.score, lambda job: len(job.candidates), self.limits.batch, self.limits.queue
         )
         self._plan: Plan | None
+        self.cache: SizedCache
+        self.device_sessions: DeviceSessions | None = None
+        self._cpu_sessions: list[Sessions] = []
         if device.kind == "cpu" and not tiled:
-            self.cache = Cache(int(cache_mb * 2**20), self.counts)
-            sessions = Sessions(folder, device, bucketed_graphs(self.manifest), self.counts)
-            self._on_cpu = dict.fromkeys(bucketed_graphs(self.manifest), sessions)
-            self._plan = CpuPlan(self.manifest, self.tokenizer, sessions, self.cache, self.counts, self._workers)
-            return
-        # Cached encodings live in the encoder's share of the device's memory, and must leave it room to work.
-        self.cache = Cache(int(min(cache_mb, device.memory_mb / 4) * 2**20), self.counts)
-        if device.kind != "cpu":
-            device.prepare()
-        sessions = Sessions(folder, device, gpu_graphs(self.manifest), self.counts)
-        self._on_cpu = {}
-        self._plan = plan = GpuPlan(self.manifest, self.tokenizer, sessions, self.cache, self.counts)
-        if device.kind != "cpu":
-            try:
-                plan.warm()
-            except Exception as error:  # ONNX Runtime's errors have no common base
-                raise device.failure(f"its first runs failed, perhaps for want of gpu_memory_mb ({error})") from error
+            loaded = load_cpu_plan(folder, self.tokenizer, cache_bytes, self.counts, self._workers)
+            self._plan, self.cache, *self._cpu_sessions = loaded
+        else:
+            plan = load_gpu_plan(folder, self.tokenizer, cache_bytes, self.counts, device)
+            self._plan, self.cache, self.device_sessions = plan, plan.cache, plan.sessions
 
     @classmethod
     def open(
         cls, folder: ModelFolder, device: str, gpu_memory_mb: int, threads: int, cache_mb: float, limits: Limits
     ) -> "Engine":
+        """Load on the device of that name. "auto" takes the first GPU that works, or else the CPU."""
         if device == "auto":
-            try:
-                return cls(folder, Device("cuda", 0, gpu_memory_mb), threads, cache_mb, limits)
-            except DeviceError as error:
-                # No driver is the ordinary case; a GPU that is there and fails deserves attention.
-                level = logging.WARNING if has_driver() else logging.INFO
-                logger.log(level, "running on the CPU: %s", error)
-                device = "cpu"
+            for choice in (choices := automatic_choices()):
+                try:
+                    return cls(folder, Device.parse(choice, gpu_memory_mb), threads, cache_mb, limits)
+                except DeviceError as error:
+                    logger.warning("passing over a GPU: %s", error)
+            if not choices:
+                logger.info("running on the CPU: no NVIDIA driver was found, and no GPU for the `webgpu` extra")
+            device = "cpu"
         return cls(folder, Device.parse(device, gpu_memory_mb), threads, cache_mb, limits)
 
     @property
@@ -117,8 +115,8 @@ class Engine:
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         cut_jobs = [self.cut(job) for job in jobs]
-        waves = _waves([part for parts in cut_jobs for part in parts])
-        scored = (result for wave in waves for result in self.plan.score(wave))
+        batches = _batches([part for parts in cut_jobs for part in parts])
+        scored = (result for batch in batches for result in self.plan.score(batch))
         return [join([next(scored) for _ in parts]) for parts in cut_jobs]
 
     async def ascore(self, job: Job) -> Scored:
@@ -136,28 +134,33 @@ class Engine:
 
     def vectors(self, texts: Sequence[str], side: str) -> np.ndarray:
         """Unit vectors [texts, vector_size]: a "reply"'s for the vector score, or a "turn"'s topic."""
-        parts = [self.plan.summaries(texts[at : at + _WAVE], side) for at in range(0, len(texts), _WAVE)]
+        starts = range(0, len(texts), _TEXTS_IN_FLIGHT)
+        parts = [self.plan.summaries(texts[start : start + _TEXTS_IN_FLIGHT], side) for start in starts]
         return np.concatenate([part[:, : self.manifest.vector_size] for part in parts], dtype=np.float32)
 
     def conversation_vectors(self, turns: Sequence[Turn]) -> tuple[np.ndarray, np.ndarray]:
         """The vector whose product with a reply's is the vector score, and the last turn's topic."""
         max_turns = self.manifest.max_turns
         turns = turns[-max_turns:]
-        own = self.plan.summaries([turn.text for turn in turns], "turn")
-        (contexts,) = self.on_cpu("context").run("context", context_inputs([turns], [own], max_turns))
-        vector, topic = (row[: self.manifest.vector_size].astype(np.float32) for row in (contexts[0], own[-1]))
+        summaries = self.plan.summaries([turn.text for turn in turns], "turn")
+        (contexts,) = self.on_cpu("context").run("context", context_inputs([turns], [summaries], max_turns))
+        vector, topic = (row[: self.manifest.vector_size].astype(np.float32) for row in (contexts[0], summaries[-1]))
         return vector * np.float32(self.manifest.vector_weight), topic
 
     def on_cpu(self, graph: str) -> Sessions:
-        """Sessions that hold a graph which the plan may not need. Two threads may both open it; one copy is kept."""
-        if graph not in self._on_cpu:
-            self._on_cpu[graph] = Sessions(self.folder, Device(), [graph], self.counts)
-        return self._on_cpu[graph]
+        """Sessions that hold a graph which the plan may not need. It is loaded when first asked for."""
+        for sessions in self._cpu_sessions:
+            if graph in sessions:
+                return sessions
+        self._cpu_sessions.append(sessions := Sessions(self.folder, [graph], self.counts))
+        return sessions
 
     def close(self) -> None:
         self.batcher.close()
-        self._plan, self._on_cpu = None, {}
+        self._plan, self._cpu_sessions = None, []
         self._workers.close()
+        if self.device_sessions:
+            self.device_sessions.close()
         self.cache.clear()
 
 
@@ -169,14 +172,14 @@ def join(parts: Sequence[Scored]) -> Scored:
     return Scored(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _waves(jobs: Sequence[Job]) -> Iterator[list[Job]]:
-    wave: list[Job] = []
+def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+    batch: list[Job] = []
     size = 0
     for job in jobs:
-        wave.append(job)
+        batch.append(job)
         size += len(job.turns) + len(job.candidates)
-        if size >= _WAVE:
-            yield wave
-            wave, size = [], 0
-    if wave:
-        yield wave
+        if size >= _TEXTS_IN_FLIGHT:
+            yield batch
+            batch, size = [], 0
+    if batch:
+        yield batch

@@ -10,7 +10,7 @@ from typing import Any
 
 from matcher.runtime.errors import ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 STARTER = Path(__file__).resolve().with_name("starter")
 
 CONFIG = "config.json"
@@ -18,6 +18,8 @@ TOKENIZER = "tokenizer.json"
 WEIGHTS = "model.safetensors"  # the graphs hold no large tensor: they point into this file
 TRAINED_CHATS = "trained-chats.bin"
 CARD = "README.md"
+
+InputShapes = dict[str, list[int | str]]  # by input; a named axis is dynamic
 
 
 @dataclass(frozen=True)
@@ -35,12 +37,14 @@ class Manifest:
     precision: str
     calibration: list[float]  # slope and bias
     network: dict[str, Any]  # to build the PyTorch network again
-    gpu_inputs: dict[str, dict[str, list[int | str]]]  # input shapes, for TensorRT's profiles
+    gpu_inputs: dict[str, InputShapes]  # for each graph that a GPU runs
     files: dict[str, str]  # SHA-256 by name
     reply_piece: int = 0  # if set, a reply is matched in pieces of this length, and their matching vectors add up
     meanings: bool = False  # whether a turn's vector was distilled from a sentence encoder
     pool_calibration: dict[str, float] | list[float] | None = None  # a list in format 1
     training: dict[str, Any] = field(default_factory=dict)
+    # For each `store` and `tile` graph, the bytes of its "weights" and of its work on each "item". Format 1 has none.
+    gpu_bytes: dict[str, dict[str, int]] = field(default_factory=dict)
 
     @property
     def fingerprint(self) -> str:
@@ -131,9 +135,21 @@ def bucketed_graphs(manifest: Manifest) -> list[str]:
     ]
 
 
-def gpu_graphs(manifest: Manifest) -> list[str]:
+def tile_lengths(lengths: Sequence[int]) -> list[int]:
+    """The buckets that a GPU scores at: up to three, since each takes its own share of the device's memory."""
+    longer = lengths[1:] or lengths
+    return sorted({longer[0], longer[(len(longer) - 1) // 2], longer[-1]})
+
+
+def store_lengths(lengths: Sequence[int]) -> list[int]:
+    """The buckets that a GPU encodes at: up to two, since each also takes a copy of the encoder."""
+    return sorted({tile_lengths(lengths)[0], lengths[-1]})
+
+
+def engine_graphs(manifest: Manifest) -> list[str]:
+    """The graphs of engine files, and of a GPU's plan for format 1."""
     return [f"encode-{manifest.lengths[-1]}", "score"]
 
 
 def graph_files(manifest: Manifest) -> list[str]:
-    return [f"{name}.onnx" for name in (*bucketed_graphs(manifest), "score", "explain")]
+    return [f"{name}.onnx" for name in (*bucketed_graphs(manifest), *manifest.gpu_bytes, "score", "explain")]

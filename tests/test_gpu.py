@@ -10,7 +10,8 @@ from matcher import DeviceError, Matcher
 from matcher.evaluation.doctor import diagnose
 from matcher.export.parity import torch_scores
 from matcher.export.weights import load_network
-from matcher.runtime.graphs.devices import has_driver, installed_version
+from matcher.runtime.graphs.devices import installed_version
+from matcher.runtime.graphs.nvidia import has_driver
 from matcher.runtime.matcher import engine_of
 from matcher.training import train
 from tests.chats import QUICK, TINY, make_chats, sentences

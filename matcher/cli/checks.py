@@ -23,6 +23,8 @@ def doctor(model: Model = None, device: DeviceName = "auto", as_json: AsJson = F
     else:
         rows = [*result.versions.items(), ("NVIDIA driver", "found" if result.driver else "none")]
         rows.append(("device", result.device or "did not load"))
+        if result.adapter:
+            rows.append(("adapter", result.adapter))
         for provider, counts in result.operators.items():
             rows.append((provider, ", ".join(f"{count} {name}" for name, count in counts.items())))
         if result.parity is not None:
@@ -68,9 +70,9 @@ def print_verdicts(verdicts: Sequence[speed.Verdict], tolerance: float) -> None:
     titles = "case", "p50 ms", "p99 ms", "per s", "ratio", "MB", "runs", "cells", "hits", "change"
     rows = []
     for verdict in verdicts:
-        own, faults = verdict.figures, ["SLOWER"] * verdict.is_slow(tolerance) + verdict.more_work
+        figures, faults = verdict.figures, ["SLOWER"] * verdict.is_slow(tolerance) + verdict.more_work
         change = "" if verdict.slowdown is None else f"{verdict.slowdown - 1:+.0%} {', '.join(faults)}"
-        times = f"{own.p50_ms:.2f}", f"{own.p99_ms:.2f}", f"{own.per_second:.0f}", f"{own.ratio:.2f}"
-        counts = f"{own.peak_mb:.1f}", f"{own.graph_runs:.1f}", f"{own.cells:.0f}", f"{own.cache_hits:.1f}"
-        rows.append((verdict.name, *times, *counts, change))
+        times = f"{figures.p50_ms:.2f}", f"{figures.p99_ms:.2f}", f"{figures.per_second:.0f}", f"{figures.ratio:.2f}"
+        counts = f"{figures.graph_runs:.1f}", f"{figures.cells:.0f}", f"{figures.cache_hits:.1f}"
+        rows.append((verdict.name, *times, f"{figures.peak_mb:.1f}", *counts, change))
     print_table(titles, rows)

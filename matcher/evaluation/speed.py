@@ -4,13 +4,14 @@ import json
 import time
 import tracemalloc
 from collections.abc import Callable, Sequence
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, fields
 from pathlib import Path
 
 import numpy as np
 
 from matcher.evaluation.workloads import Sample
 from matcher.runtime.errors import InputError
+from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.matcher import Matcher, engine_of
 
 FORMAT_VERSION = 1
@@ -58,7 +59,7 @@ def timed(call: Callable[[], object]) -> float:
 
 
 def measure(matcher: Matcher, samples: Sequence[Sample], case: str, rounds: int = 5) -> Figures:
-    counts, work = engine_of(matcher).counts, np.zeros(4)
+    counts, work = engine_of(matcher).counts, np.zeros(len(fields(Counts)))
     for sample in samples:  # this pass also warms everything up
         call, before = sample.prepare(matcher, case), astuple(counts)
         call()
@@ -88,7 +89,7 @@ def judge(name: str, run: Callable[[], Figures], saved: dict[str, Figures] | Non
     before = saved[name]
     for _ in range(_RETRIES):
         if figures.ratio > before.ratio * (1 + tolerance):
-            figures = min(figures, run(), key=lambda own: own.ratio)
+            figures = min(figures, run(), key=lambda measured: measured.ratio)
     worse = {
         "graph runs": figures.graph_runs > before.graph_runs,
         "cells": figures.cells > before.cells,

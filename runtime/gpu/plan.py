@@ -1,111 +1,174 @@
-"""A GPU's plan: a few large runs of fixed shapes, with encodings that never leave the device."""
+"""A GPU's plan: a few large runs of fixed shapes, on encodings that never leave the device.
 
-import os
-import sys
-import threading
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+One run encodes the texts that the device's table lacks, turns and candidates alike. One more scores a tile of
+conversations and their candidates from the table.
+"""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import Manifest
-from matcher.runtime.gpu.tiles import Tiles
-from matcher.runtime.graphs.cache import Cache, Counts
+from matcher.runtime.gpu.encodings import DeviceEncoder
+from matcher.runtime.gpu.table import ZERO_ROW, Key, Stored
+from matcher.runtime.gpu.tiles import Tile, Tiles
+from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.jobs import Job, Scored, speaker_array
-from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.graphs.sessions import DeviceSessions
 from matcher.runtime.text.messages import USER, Turn
-from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from matcher.runtime.text.tokens import TextTokenizer
+
+_BLOCK_SIZE = 1024
 
 
-class _Resident(NamedTuple):
-    """Encoded texts on the device."""
+class _Part(NamedTuple):
+    """A conversation with those of its candidates that one tile scores."""
 
-    tokens: Any
-    summaries: Any
-    rows: dict[str, int]
-    truncated: np.ndarray
+    turns: Sequence[Turn]
+    turn_rows: np.ndarray  # [turns, rows of a text]
+    reply_rows: np.ndarray  # [candidates, rows of a text]
+    length: int  # of the shortest graph that it fits
+    scores: np.ndarray  # the whole job's
+    positions: np.ndarray  # of its candidates in `scores`
 
 
 class GpuPlan:
     def __init__(
-        self, manifest: Manifest, tokenizer: TextTokenizer, sessions: Sessions, cache: Cache, counts: Counts
+        self, manifest: Manifest, tokenizer: TextTokenizer, sessions: DeviceSessions, tiles: Tiles, counts: Counts
     ) -> None:
-        self._tokenizer, self._sessions, self._cache, self._counts = tokenizer, sessions, cache, counts
-        self._tiles, self._length = Tiles.of(manifest), manifest.lengths[-1]
-        self.block_size = self._tiles.replies
-        # One tile at a time: the memory cap then holds for any number of callers.
-        self._lock = threading.Lock()
-        self._process = os.getpid()
-
-    def warm(self) -> None:
-        for conversations, candidates in self._tiles.shapes:
-            self.score([Job((Turn(USER, "a"),), tuple(map(str, range(candidates))))] * conversations)
-        self._cache.clear()
+        self._manifest, self.sessions, self._tiles, self._counts = manifest, sessions, tiles, counts
+        self._encoder = DeviceEncoder(manifest, tokenizer, sessions, tiles, counts)
+        self._single_tiles = [tile for tile in tiles.shapes if tile.conversations == 1]
+        self._batch_tiles = {tile.candidates: tile for tile in tiles.shapes if tile.conversations > 1}
+        self.block_size = min(_BLOCK_SIZE, tiles.table_texts - manifest.max_turns)
+        self.cache = self._encoder.index
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
-        # Short lists share a tile whatever they hold; long ones share it with the same list only.
-        groups: dict[tuple[str, ...] | None, list[int]] = {}
-        for at, job in enumerate(jobs):
-            groups.setdefault(job.candidates if len(job.candidates) > self._tiles.few else None, []).append(at)
-        results: dict[int, Scored] = {}
-        for members in groups.values():
-            for start in range(0, len(members), self._tiles.conversations):
-                tile = members[start : start + self._tiles.conversations]
-                with self._turn_on_device():
-                    results |= zip(tile, self._score_tile([jobs[at] for at in tile]), strict=True)
-        return [results[at] for at in range(len(jobs))]
+        results = []
+        for batch in self._batches(jobs):
+            with self.sessions.exclusive():
+                results += self._score_batch(batch)
+        return results
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
-        size = self._tiles.max_turns if len(texts) <= self._tiles.max_turns else self._tiles.replies
-        parts = []
-        for start in range(0, len(texts), size):
-            part = texts[start : start + size]
-            with self._turn_on_device():
-                parts.append(self._encode(part, size, side).summaries.numpy()[: len(part)].copy())
-        return np.concatenate(parts)
+        keys, size = [(side, text) for text in dict.fromkeys(texts)], self._tiles.store_sizes[-1]
+        summaries: dict[Key, np.ndarray] = {}
+        for start in range(0, len(keys), size):
+            with self.sessions.exclusive():
+                summaries |= self._encoder.summaries(keys[start : start + size])
+        width = self._manifest.gpu_inputs["score"][f"{side}_summaries"][-1]
+        return np.array([summaries[side, text][: int(width)] for text in texts])
 
-    def _turn_on_device(self) -> threading.Lock:
-        if os.getpid() != self._process and self._sessions.device.kind != "cpu":
-            raise DeviceError("CUDA does not survive a fork; load the model in each worker, after it has started")
-        return self._lock
+    def warm(self) -> None:
+        """Run every shape. The largest go first, so that the others fit in the memory that those have freed."""
+        tiles, blank = self._tiles, np.zeros(1, np.int64)
+        with self.sessions.exclusive():
+            for length in tiles.store_lengths:
+                for size in reversed(tiles.store_sizes):
+                    self._encoder.warm(size, length)
+            rows = self._encoder.encode([("turn", "")])["turn", ""].rows[None]
+            for length in tiles.tile_lengths:
+                part = _Part([Turn(USER, "")], rows, rows, length, np.zeros(1), blank)
+                for tile in sorted(tiles.shapes, key=lambda tile: tile.conversations * tile.candidates, reverse=True):
+                    self._score_tile([part], tile)
+            self.cache.clear()
 
-    def _score_tile(self, jobs: Sequence[Job]) -> list[Scored]:
-        tiles = self._tiles
-        height = 1 if len(jobs) == 1 else tiles.conversations
-        width = tiles.few if len(jobs[0].candidates) <= tiles.few else tiles.replies
-        replies = self._replies(tuple(dict.fromkeys(text for job in jobs for text in job.candidates)))
-        turns = self._encode([turn.text for job in jobs for turn in job.turns], height * tiles.max_turns, "turn")
-        filled = [*jobs, *[jobs[0]] * (height - len(jobs))]
-        picks = pad_ids([[replies.rows[text] for text in job.candidates] for job in filled], width)
+    def _batches(self, jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
+        """Runs of jobs whose texts the table can hold together."""
+        start = texts = 0
+        for end, job in enumerate(jobs):
+            size = len(job.turns) + len(job.candidates)
+            if texts + size > self._tiles.table_texts:
+                yield jobs[start:end]
+                start, texts = end, 0
+            texts += size
+        yield jobs[start:]
+
+    def _score_batch(self, jobs: Sequence[Job]) -> list[Scored]:
+        keys = [("turn", turn.text) for job in jobs for turn in job.turns]
+        keys += [("reply", text) for job in jobs for text in job.candidates]
+        stored = self._encoder.encode(list(dict.fromkeys(keys)))
+
+        results: list[Scored] = []
+        parts: dict[Tile, list[_Part]] = {tile: [] for tile in self._single_tiles}
+        for job in jobs:
+            turns = [stored["turn", turn.text] for turn in job.turns]
+            replies = [stored["reply", text] for text in job.candidates]
+            scores = np.empty(len(replies), np.float32)
+            results.append(Scored(scores, np.array([reply.truncated for reply in replies])))
+            for tile, part in self._cut(job, turns, replies, scores):
+                parts[tile].append(part)
+
+        for single, waiting in parts.items():
+            batch = self._batch_tiles.get(single.candidates, single)
+            waiting.sort(key=lambda part: part.length)
+            for start in range(0, len(waiting), batch.conversations):
+                members = waiting[start : start + batch.conversations]
+                self._score_tile(members, batch if len(members) > 1 else single)
+        return results
+
+    def _cut(
+        self, job: Job, turns: Sequence[Stored], replies: Sequence[Stored], scores: np.ndarray
+    ) -> Iterator[tuple[Tile, _Part]]:
+        """A job in parts, shortest candidates first, each with the narrowest tile that it fits."""
+        piece, widest = self._manifest.reply_piece, self._single_tiles[-1]
+        turn_rows, reply_rows = (np.array([text.rows for text in texts]) for texts in (turns, replies))
+        tokens = np.array([reply.tokens for reply in replies])
+        longest_turn = max(turn.tokens for turn in turns)
+        waiting = np.argsort(tokens, kind="stable")
+        while len(waiting):
+            positions, pieces = waiting[: widest.candidates], 0
+            if piece:  # the pieces of a reply have one length, so only the turns decide the graph
+                totals = 1 + np.cumsum(-(-tokens[positions] // piece))  # a tile's first piece is blank
+                positions = positions[totals <= widest.pieces]
+                pieces = totals[len(positions) - 1]
+            longest = longest_turn if piece else max(longest_turn, tokens[positions[-1]])
+            length = self._tiles.fitting_length(self._tiles.tile_lengths, longest)
+            fits = (tile for tile in self._single_tiles if len(positions) <= tile.candidates and pieces <= tile.pieces)
+            yield next(fits), _Part(job.turns, turn_rows, reply_rows[positions], length, scores, positions)
+            waiting = waiting[len(positions) :]
+
+    def _score_tile(self, parts: Sequence[_Part], tile: Tile) -> None:
+        max_turns, summary_rows = self._manifest.max_turns, self._tiles.summary_rows
+        length = max(part.length for part in parts)
+        filled = [*parts, *[parts[0]] * (tile.conversations - len(parts))]
+        turns = _stack([part.turn_rows for part in filled], max_turns)
+        replies = _stack([part.reply_rows for part in filled], tile.candidates)
         inputs = {
-            "turn_tokens": turns.tokens,
-            "turn_summaries": turns.summaries,
-            "turn_picks": pad_ids([[turns.rows[turn.text] for turn in job.turns] for job in filled], tiles.max_turns),
-            "speakers": speaker_array([job.turns for job in filled], tiles.max_turns),
-            "reply_tokens": replies.tokens,
-            "reply_summaries": replies.summaries,
-            "reply_picks": picks,
+            "speakers": speaker_array([part.turns for part in filled], max_turns),
+            "turn_summary_rows": turns[:, :, :summary_rows],
+            "turn_token_rows": turns[:, :, summary_rows : summary_rows + length],
+            "reply_summary_rows": replies[:, :, :summary_rows],
         }
-        self._counts.cells += height * width * tiles.max_turns * self._length**2
-        logits = self._sessions.run_on_device("score", inputs, ["logits"])[0].numpy()
-        return [
-            Scored(logits[row, :count].astype(np.float32), replies.truncated[picks[row, :count]])
-            for row, count in enumerate(len(job.candidates) for job in jobs)
-        ]
+        if piece := self._manifest.reply_piece:
+            inputs["reply_token_rows"], inputs["piece_picks"] = _in_pieces(replies[:, :, summary_rows:], piece, tile)
+        else:
+            inputs["reply_token_rows"] = replies[:, :, summary_rows : summary_rows + length]
+        self._counts.cells += max_turns * length * inputs["reply_token_rows"].size
+        (logits,) = self.sessions.run_with_kept(f"tile-{length}", inputs, ["logits"], "table")
+        for part, row in zip(parts, logits, strict=False):
+            part.scores[part.positions] = row[: len(part.positions)]
 
-    def _replies(self, texts: tuple[str, ...]) -> _Resident:
-        (replies,) = self._cache.get([("resident", texts)])
-        if replies is None:
-            replies = self._encode(texts, self._tiles.replies, "reply")
-            size = replies.tokens.tensor_size_in_bytes() + replies.summaries.tensor_size_in_bytes()
-            self._cache.put([(("resident", texts), replies, size + sum(map(sys.getsizeof, texts)))])
-        return replies
 
-    def _encode(self, texts: Sequence[str], size: int, side: str) -> _Resident:
-        ids, truncated = zip(*map(self._tokenizer.ids, texts), strict=True)
-        inputs = {"ids": pad_ids([*ids, *[[]] * (size - len(ids))], self._length)}
-        tokens, summaries = self._sessions.run_on_device(
-            f"encode-{self._length}", inputs, [f"{side}_tokens", f"{side}_summaries"]
-        )
-        return _Resident(tokens, summaries, {text: row for row, text in enumerate(texts)}, np.array(truncated))
+def _stack(texts: Sequence[np.ndarray], count: int) -> np.ndarray:
+    """For each conversation, the rows of up to `count` texts, as one [conversations, count, rows of a text]."""
+    stacked = np.full((len(texts), count, texts[0].shape[1]), ZERO_ROW, np.int64)
+    for padded, rows in zip(stacked, texts, strict=True):
+        padded[: len(rows)] = rows
+    return stacked
+
+
+def _in_pieces(token_rows: np.ndarray, piece: int, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
+    """The pieces that hold a token, [conversations, pieces, piece], and each candidate's positions among them all.
+
+    A piece that is all padding is left out, and its position is that of the blank first piece.
+    """
+    cut = token_rows.reshape(tile.conversations, tile.candidates, -1, piece)
+    pieces = np.full((tile.conversations, tile.pieces, piece), ZERO_ROW, np.int64)
+    picks = np.zeros(cut.shape[:3], np.int64)
+    for conversation, used in enumerate(cut[..., 0] != ZERO_ROW):
+        places = 1 + np.arange(used.sum())
+        pieces[conversation, places] = cut[conversation][used]
+        picks[conversation][used] = conversation * tile.pieces + places
+    return pieces, picks

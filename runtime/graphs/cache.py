@@ -4,7 +4,7 @@ import threading
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 from operator import itemgetter
-from typing import Any
+from typing import Any, Protocol
 
 from cachetools import LRUCache
 
@@ -22,6 +22,17 @@ class Counts:
     cells: int = 0  # pairs of a turn's and a reply's token that were matched, padding included
     cache_hits: int = 0
     cache_misses: int = 0
+    encoded: int = 0  # texts that a GPU's plan has encoded
+
+
+class SizedCache(Protocol):
+    """What can be asked of any plan's cache."""
+
+    @property
+    def size(self) -> int:
+        """The bytes that it holds."""
+
+    def clear(self) -> None: ...
 
 
 class Cache:

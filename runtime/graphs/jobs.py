@@ -40,6 +40,6 @@ def context_inputs(
     """What the `context` graph reads. `summaries` holds, for each conversation, a row for each of its turns."""
     first = summaries[0][0]
     padded = np.zeros((len(conversations), max_turns, len(first)), first.dtype)
-    for row, own in zip(padded, summaries, strict=True):
-        row[: len(own)] = own
+    for row, turns in zip(padded, summaries, strict=True):
+        row[: len(turns)] = turns
     return {"turn_summaries": padded, "speakers": speaker_array(conversations, max_turns)}

@@ -12,7 +12,7 @@ _KERNELS = {
     operator: types
     for operators, types in [
         ("Cast Concat ConstantOfShape Equal Expand Flatten Gather GatherElements Identity Reshape", _ANY),
-        ("Shape Slice Split Squeeze Transpose Unsqueeze", _ANY),
+        ("ScatterND Shape Slice Split Squeeze Transpose Unsqueeze", _ANY),
         ("Abs Add Clip Div Greater GreaterOrEqual Less Max Mul Neg ReduceMax ReduceSum Sub Where", _NUMBERS),
         ("Conv Erf Exp Floor GRU Gemm LayerNormalization MatMul MaxPool Relu Sigmoid Softmax Sqrt Tanh", _FLOATS),
         ("Pad", _FLOATS | {"bool"}),

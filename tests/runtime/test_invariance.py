@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from tokenizers import Tokenizer
 
-from matcher import DeviceError, Matcher
+from matcher import Matcher
 from matcher.export.parity import torch_scores
 from matcher.export.weights import load_network
 from matcher.runtime.engine import Engine
@@ -67,34 +67,6 @@ def test_shared_batches_and_the_gpu_plan_give_the_same_scores(pair):
             assert len(ranked) == len(alone)
             assert [r.score for r in ranked] == pytest.approx([alone[r.index].score for r in ranked], abs=1e-4)
             assert all(result.truncated == alone[result.index].truncated for result in ranked)
-
-
-def test_the_gpu_plan_meets_only_warmed_shapes_and_keeps_candidates(model, monkeypatch):
-    engine = Engine(ModelFolder.read(model), Device(), tiled=True)
-    sessions, shapes = engine.plan._sessions, []
-    run = sessions.run_on_device
-
-    def spy(graph, inputs, outputs):
-        shapes.append((graph, *(v.shape if isinstance(v, np.ndarray) else tuple(v.shape()) for v in inputs.values())))
-        return run(graph, inputs, outputs)
-
-    monkeypatch.setattr(sessions, "run_on_device", spy)
-    engine.plan.warm()
-    warmed, loaded = set(shapes), Matcher(engine)
-    for count in (1, 16, 17, 300):
-        loaded.rank_many([(sentences(1 + at % 4, seed=at), sentences(count)) for at in range(count % 11)])
-    engine.vectors(sentences(130), "reply")
-    assert set(shapes) == warmed
-    shapes.clear()
-    loaded.score(["a new conversation"], sentences(17))
-    assert [shape[0] for shape in shapes] == ["encode-20", "score"]
-
-
-def test_the_gpu_plan_refuses_a_forked_child(model):
-    engine = Engine(ModelFolder.read(model), Device(), tiled=True)
-    engine.plan._sessions.device, engine.plan._process = Device("cuda"), -1
-    with pytest.raises(DeviceError, match="fork"):
-        Matcher(engine).score("hi", ["hello"])
 
 
 def test_sixteen_threads_get_what_one_gets(model):

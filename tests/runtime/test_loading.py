@@ -1,18 +1,12 @@
 import json
-import logging
 import os
 import shutil
 
-import onnxruntime
 import pytest
 
-from matcher import DeviceError, Matcher, ModelError
-from matcher.runtime.folder import STARTER, read_manifest
-from matcher.runtime.graphs import devices
-from matcher.runtime.graphs.devices import Device, has_driver
+from matcher import Matcher, ModelError
+from matcher.runtime.folder import STARTER
 from matcher.runtime.threads.workers import usable_cpus
-
-without_gpu = pytest.mark.skipif(has_driver(), reason="this machine has an NVIDIA driver")
 
 
 @pytest.fixture
@@ -53,48 +47,6 @@ def test_the_starter_is_small_and_sensible(starter):
     messages = ["I need a table for two", "Which city?", "San Jose"]
     replies = ["Your balance is $420.", "What kind of food would you like to eat in San Jose?", "Try sudo apt update."]
     assert starter.rank(messages, replies)[0].index == 1
-
-
-@without_gpu
-@pytest.mark.parametrize("device", ["cuda", "cuda:1", "tensorrt"])
-def test_a_gpu_that_is_not_there_is_an_error(model, device):
-    with pytest.raises(DeviceError, match=f"cannot run on {device}: no NVIDIA driver"):
-        Matcher.load(model, device=device)
-
-
-@without_gpu
-def test_a_quiet_fall_back_to_the_cpu_is_caught(model, monkeypatch):
-    monkeypatch.setattr(Device, "prepare", lambda self: None)
-    with pytest.raises(DeviceError, match="cannot run on cuda"):
-        Matcher.load(model, device="cuda")
-
-
-@without_gpu
-def test_auto_falls_back_and_says_why(model, caplog):
-    with caplog.at_level(logging.INFO, "matcher.runtime"):
-        assert Matcher.load(model).device == "cpu"
-    assert "no NVIDIA driver" in caplog.text
-
-
-@without_gpu
-def test_two_runtimes_installed_together_are_pointed_out(model, monkeypatch):
-    monkeypatch.setattr(devices, "installed_version", lambda package: onnxruntime.__version__)
-    with pytest.raises(DeviceError, match="both onnxruntime and onnxruntime-gpu"):
-        Matcher.load(model, device="cuda")
-
-
-def test_an_unknown_device_lists_the_known_ones(model):
-    with pytest.raises(DeviceError, match="choose auto, cpu"):
-        Matcher.load(model, device="gpu")
-
-
-def test_tensorrt_gets_profiles_caches_and_a_memory_cap(model, tmp_path, monkeypatch):
-    monkeypatch.setenv("MATCHER_ENGINE_CACHE", str(tmp_path))
-    (_, tensorrt), (_, cuda) = Device("tensorrt", 1, memory_mb=2).providers(read_manifest(model), "encode-20")
-    shapes = [tensorrt[f"trt_profile_{bound}_shapes"] for bound in ("min", "opt", "max")]
-    assert shapes == ["ids:4x20", "ids:128x20", "ids:128x20"]
-    assert tensorrt["trt_engine_cache_path"].startswith(str(tmp_path))
-    assert (cuda["device_id"], cuda["gpu_mem_limit"]) == (1, 2**20)
 
 
 @pytest.mark.parametrize(

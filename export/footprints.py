@@ -1,0 +1,71 @@
+"""How much of a GPU's memory a graph takes. A plan sizes its tiles by these figures, which the folder keeps."""
+
+import math
+import weakref
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import onnx
+import torch
+from torch.overrides import TorchFunctionMode
+
+from matcher.export.gpu_stages import Widths
+from matcher.export.stages import Stage
+from matcher.models.network import Network
+from matcher.runtime.gpu.tiles import MEASURED_ITEMS, pieces_for
+
+
+class _PeakMemory(TorchFunctionMode):
+    """The most bytes of tensors alive at once. A view counts as a copy, as it often is one in an ONNX graph."""
+
+    alive = peak = 0
+
+    def __torch_function__(
+        self, func: Callable[..., Any], types: Any, args: Sequence[Any] = (), kwargs: dict[str, Any] | None = None
+    ) -> Any:
+        result = func(*args, **(kwargs or {}))
+        for tensor in result if isinstance(result, tuple) else [result]:
+            if isinstance(tensor, torch.Tensor) and not any(tensor is argument for argument in args):
+                self._add(tensor.nbytes)
+                weakref.finalize(tensor, self._add, -tensor.nbytes)
+        return result
+
+    def _add(self, size: int) -> None:
+        self.alive += size
+        self.peak = max(self.peak, self.alive)
+
+
+def store_footprint(network: Network, graph: onnx.ModelProto, widths: Widths, length: int) -> dict[str, int]:
+    """The bytes of a `store` graph's weights, and of its work on each text."""
+    encoding = _peak_bytes(network.encode, [torch.ones(MEASURED_ITEMS, length, dtype=torch.long)]) // MEASURED_ITEMS
+    writing = 4 * (widths.summary_rows + length) * widths.row * _number_bytes(network)
+    return {"weights": _weight_bytes(network, graph), "item": encoding + writing}
+
+
+def tile_footprint(network: Network, graph: onnx.ModelProto, stage: Stage) -> dict[str, int]:
+    """The bytes of a `tile` graph's weights, and of its work on each candidate."""
+    pieces = pieces_for(MEASURED_ITEMS, network.reply_piece, network.config.length)
+    axes = {"table_rows": 2, "conversations": 1, "candidates": MEASURED_ITEMS, "pieces": pieces}
+    dtype = next(network.parameters()).dtype
+    inputs = [
+        torch.ones(
+            [axes[size] if isinstance(size, str) else size for size in shape],
+            dtype=torch.long if name in stage.integers else dtype,
+        )
+        for name, shape in stage.inputs.items()
+    ]
+    return {"weights": _weight_bytes(network, graph), "item": _peak_bytes(stage.function, inputs) // MEASURED_ITEMS}
+
+
+def _peak_bytes(function: Callable[..., object], inputs: Sequence[torch.Tensor]) -> int:
+    with torch.no_grad(), _PeakMemory() as memory:
+        function(*inputs)
+    return memory.peak
+
+
+def _weight_bytes(network: Network, graph: onnx.ModelProto) -> int:
+    return sum(math.prod(tensor.dims) for tensor in graph.graph.initializer) * _number_bytes(network)
+
+
+def _number_bytes(network: Network) -> int:
+    return next(network.parameters()).element_size()
