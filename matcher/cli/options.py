@@ -13,7 +13,7 @@ Files = Annotated[
 ]
 PoolArgument = Annotated[str, Argument(metavar="POOL", help="A SQLite file, or a postgresql:// address")]
 Model = Annotated[Path | None, Option(metavar="DIR", help="A model folder  [default: the pool's, or the starter]")]
-DeviceName = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N or tensorrt")]
+DeviceName = Annotated[str, Option("--device", help="auto, cpu, cuda, cuda:N, tensorrt or webgpu")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON")]
 MessageTexts = Annotated[
     list[str] | None, Option("--message", "-m", help="A message, oldest first; they alternate, ending with the user")
