@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import groupby, pairwise
 
 from matcher.data import chat_tables, reply_tables
@@ -9,11 +10,12 @@ from matcher.data.columns import column_name
 from matcher.data.speakers import USUAL_SPEAKERS
 from matcher.data.tables import Table
 from matcher.data.times import is_date
-from matcher.runtime.text.messages import USER
+from matcher.runtime.text.messages import ASSISTANT, USER
 
 _SPEAKER_TITLE = re.compile(
     r"(is|from|by|sent|sentby|postedby|message|msg)?"
-    r"(speaker|sender|author|user|role|participant|actor|party|who|from|side|direction|agent|customer|person)"
+    r"(speaker|sender|author|user|role|participant|actor|party|who|from|side|direction|agent|customer|person"
+    r"|requester|visitor)"
     r"(type|role|name|id|kind|email|handle)?|sentby|postedby"
 )
 _USER_WORDS = {name for name, role in USUAL_SPEAKERS.items() if role == USER} - {"contact"}  # also a topic
@@ -22,6 +24,10 @@ _USER_WORDS |= {"in", "received", "buyer", "consumer", "patient", "member", "sho
 _SORTING_TITLE = re.compile(
     r".*(lang|language|locale|channel|tone|country|region|platform|team|category|topic|tag|group|department|tenant|tier"
     r"|plan|brand|product|folder|status|active|enabled|title|intent|priority|version|shortcut)s?(code|id|name)?"
+)
+_SPOKEN_LINE = re.compile(
+    r"[\W\d]{0,40}?(?P<time>\d:\d\d[\W\d]{0,20}?([AP]M\W{1,4})?)?"
+    r"(?P<name>[^\W\d]\w{0,20}( \w{1,20}){0,2})( ?\([^)]{0,30}\))?[\]>* ]{0,4}(?P<mark>[:：,;|\t])"
 )
 _SENT_AT = ("timestamp", "sentat", "datetime", "time", "ts")
 _COMPARED_COLUMNS = 40
@@ -44,9 +50,22 @@ def is_chat_log(table: Table) -> bool:
         table.find_name(["role", "speaker", "sender"]) is not None,
         any(_names_users(table.sampled(column)) for column in range(len(table.titles))),
         _takes_turns(table),
+        columns.text is not None and _holds_transcripts(table.sampled(columns.text)),
     ]
     # A column called "reply" is itself a sign of canned replies; one called "text" is not.
     return sum(signs) > (table.find("reply") is not None)
+
+
+def is_transcript(lines: Iterable[str]) -> bool:
+    """Whether lines start with their speakers, as in "Customer: …" or "[09:00] Ana: …"."""
+    lines = [line for line in lines if line.strip()]
+    found = [match for line in lines if (match := _SPOKEN_LINE.match(line))]
+    if {USER, ASSISTANT} <= {USUAL_SPEAKERS.get(column_name(match["name"])) for match in found}:
+        return True
+    found = [match for match in found if match["mark"] in ":："]
+    names = [match["name"] for match in found]
+    turns = any(_speaks_again(names[start : start + 3]) for start in range(len(names)))
+    return 2 * len(found) > len(lines) and len(set(names)) > 1 and (turns or all(match["time"] for match in found))
 
 
 def _names_chats(table: Table) -> bool:
@@ -55,6 +74,11 @@ def _names_chats(table: Table) -> bool:
         return False
     cells = table.sampled(column)
     return len(set(cells)) < len(cells) or _have_digits(cells)
+
+
+def _holds_transcripts(cells: list[str]) -> bool:
+    """Whether each cell is a whole chat, or one line of a chat with its speaker."""
+    return 2 * sum(is_transcript(cell.splitlines()) for cell in cells) > len(cells) or is_transcript(cells)
 
 
 def _names_users(cells: list[str]) -> bool:
@@ -73,22 +97,30 @@ def _takes_turns(table: Table) -> bool:
         if column != text and not _SORTING_TITLE.fullmatch(name)
     ]
     columns = [cells for cells in columns if len(set(cells)) < len(cells) or len(cells) <= 3]
-    columns = [cells for cells in columns if all(cells) and not any(map(is_date, cells))]
-    chats = [*columns, [""] * len(rows)] if table.find_name(_SENT_AT) is not None else columns
+    columns = [cells for cells in columns if 2 * cells.count("") < len(cells) and not any(map(is_date, cells))]
+    chats = [cells for cells in columns if not {cell.lower() for cell in cells} <= {"true", "false", "yes", "no", ""}]
+    if table.find_name(_SENT_AT) is not None:
+        chats.append(["one chat"] * len(rows))
     return any(_alternate(ids, speakers) for ids in chats for speakers in columns)
 
 
 def _alternate(ids: list[str], speakers: list[str]) -> bool:
     chats = defaultdict(list)
     for chat, speaker in zip(ids, speakers, strict=True):
-        chats[chat].append(speaker)
+        if chat and speaker:
+            chats[chat].append(speaker)
     changes = [first != second for chat in chats.values() for first, second in pairwise(chat)]
-    if not changes or 2 * sum(changes) < len(changes):
+    if not changes:
         return False
-    speaks_again = any(len(set(chat)) <= 3 and len(set(chat)) < len(list(groupby(chat))) for chat in chats.values())
-    two_sides = len(set(speakers)) == 2 and (len(speakers) > 3 or (_have_digits(ids) and not _have_digits(speakers)))
-    return speaks_again or two_sides
+    share, sides = sum(changes) / len(changes), {speaker for chat in chats.values() for speaker in chat}
+    two_sides = len(sides) == 2 and (len(speakers) > 3 or (_have_digits(chats) and not _have_digits(sides)))
+    comes_back = any(len(set(chat)) <= 3 and _speaks_again(chat) for chat in chats.values())
+    return (two_sides and share >= 1 / 2) or (comes_back and share >= 1 / 3)
 
 
-def _have_digits(cells: list[str]) -> bool:
+def _speaks_again(speakers: list[str]) -> bool:
+    return len(set(speakers)) < len(list(groupby(speakers)))
+
+
+def _have_digits(cells: Iterable[str]) -> bool:
     return all(re.search(r"\d", cell) for cell in cells)

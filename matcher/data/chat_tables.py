@@ -6,18 +6,19 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from matcher.data.columns import COLUMN_NAMES, FROM_ASSISTANT, FROM_USER, column_name
+from matcher.data.columns import COLUMN_NAMES, column_name
 from matcher.data.records import is_for_pool
-from matcher.data.speakers import SKIP, Speakers
+from matcher.data.speakers import NOTE, SKIP, Speakers
 from matcher.data.tables import Row, Table
 from matcher.data.tally import Tally
 from matcher.data.times import DATE_ORDERS, Time, is_date, is_time_of_day, join_times, read_time, sort_keys
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.chats import Chat
-from matcher.runtime.text.messages import MAX_CHARACTERS, Turn, check_length
-from matcher.runtime.text.notes import NOTE_NAMES, read_flag
+from matcher.runtime.text.messages import ASSISTANT, MAX_CHARACTERS, USER, Turn, check_length
 
 _MESSAGE_IDS = ("tweetid", "statusid", "messageid", "msgid", "postid", "commentid", "id")
+# These name the speaker only if they hold the words for both sides. A column such as "to" holds those too.
+_PERHAPS_SPEAKERS = ("messagetype", "type", "party", "side", "who", "user", "participant", "actor", "sentby", "source")
 _DURATION = re.compile(r"duration|wait|response|handl|length|elapsed|spent")
 
 
@@ -40,7 +41,7 @@ class _Message(NamedTuple):
 
 def find_columns(table: Table) -> ChatColumns:
     """The columns that make a table a chat log, as far as it has them."""
-    speaker, text = table.find("speaker"), table.find("text")
+    speaker, text = _find_speaker_column(table), table.find("text")
     parent = table.find("parent") if table.find("conversation") is None or table.is_given("parent") else None
     if parent is not None and (message_id := table.find("id", _MESSAGE_IDS)) is not None:
         return ChatColumns(message_id, parent, speaker, text)
@@ -79,25 +80,32 @@ def read(table: Table) -> Iterator[Chat]:
     return _chats(messages, table) if parent is None else _threads(messages, tally)
 
 
+def _find_speaker_column(table: Table) -> int | None:
+    """Of several, such as one with names and one with roles, the first that shows both sides."""
+    if "speaker" not in table.file.layout.columns:
+        speakers = Speakers(table.file.layout)
+        for name in (*COLUMN_NAMES["speaker"], *_PERHAPS_SPEAKERS):
+            cells = table.sampled(table.names.index(name)) if name in table.names else []
+            if {USER, ASSISTANT} <= {speakers.find(cell, name) for cell in cells}:
+                return table.find_name([name])
+    return table.find("speaker")
+
+
 def _read_turn(table: Table, row: Row, speaker: int, text: int, speakers: Speakers) -> Turn | str:
     """A row's turn, or the reason for skipping the row."""
-    name = row.cells[speaker]
-    if column_name(name) not in speakers.given:
-        if table.names[speaker] in (*FROM_USER, *FROM_ASSISTANT) and (flag := read_flag(name)) is not None:
-            name = "user" if flag == (table.names[speaker] in FROM_USER) else "assistant"
-        if column_name(name) in NOTE_NAMES:
-            return "private"
-    if row.missing and name not in speakers and not (name and row.cells[text]):
+    name, title = row.cells[speaker], table.names[speaker]
+    role = speakers.find(name, title)
+    if row.missing and role is None and not (name and row.cells[text]):
         raise InputError(
             f"the row has {len(row.cells) - row.missing} of the header's {len(row.cells)} cells; "
             'put text that holds a line break between "quotes"'
         )
-    if table.is_private(row):
+    if role == NOTE or table.is_private(row):
         return "private"
     if not row.cells[text]:
         return "without text"
     check_length(row.cells[text], "the message", MAX_CHARACTERS)
-    role = speakers.role(name)
+    role = speakers.role(name) if role is None else role
     return "from other speakers" if role == SKIP else Turn(role, row.cells[text])
 
 

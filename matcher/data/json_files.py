@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Iterator
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from matcher.data.columns import COLUMN_NAMES, column_name
@@ -48,12 +48,17 @@ def _is_row(file: OpenFile, value: Any) -> bool:
 
 def _records(file: OpenFile) -> Iterator[tuple[str, Any]]:
     """Each record with its place. An array holds records, unless its items are one chat's messages."""
-    for place, value in _values(file):
+    values = _values(file)
+    # An array of strings holds replies only if it is the whole file. Several are chats.
+    head = list(islice(values, 2 if is_for_pool(file.wanted) else 0))
+    for place, value in chain(head, values):
         if isinstance(value, dict) and len(value) == 1 and "messages" not in value:
             ((key, inner),) = value.items()
-            if isinstance(inner, list) and not (key in MESSAGE_KEYS and any(map(is_message, inner[:1]))):
+            if isinstance(inner, list) and not (
+                key in MESSAGE_KEYS and _is_chat(file, inner, strings_are_messages=True)
+            ):
                 value = inner  # {"chats": [...]}
-        if isinstance(value, list) and not (value and _opens_chat(file, value[0])):
+        if isinstance(value, list) and not _is_chat(file, value, strings_are_messages=len(head) != 1):
             file.form = "JSON"
             for number, item in enumerate(value, 1):
                 yield f"item {number:,} of the array at {place}", item
@@ -61,11 +66,13 @@ def _records(file: OpenFile) -> Iterator[tuple[str, Any]]:
             yield place, value
 
 
-def _opens_chat(file: OpenFile, first: Any) -> bool:
+def _is_chat(file: OpenFile, items: list[Any], strings_are_messages: bool) -> bool:
+    first: Any = items[0] if items else None
     if isinstance(first, str):
-        return not is_for_pool(file.wanted)
-    conversations = {*COLUMN_NAMES["conversation"], column_name(file.layout.columns.get("conversation") or "chat")}
-    return is_message(first) and conversations.isdisjoint(map(column_name, first))
+        return strings_are_messages
+    links = {*COLUMN_NAMES["conversation"], *COLUMN_NAMES["parent"]}
+    links.add(column_name(file.layout.columns.get("conversation") or "chat"))
+    return is_message(first) and links.isdisjoint(map(column_name, first))
 
 
 def _values(file: OpenFile) -> Iterator[tuple[str, Any]]:

@@ -23,6 +23,7 @@ from matcher.data.tally import Tally, counted
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, digest
 from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.messages import ASSISTANT
 
 logger = logging.getLogger(__name__)
 
@@ -89,6 +90,7 @@ def read_file(data: DataFile, wanted: tuple[type, ...]) -> Iterator[Item]:
 def checked(items: Iterable[Item], wanted: tuple[type, ...], tally: Tally, found: Counter[str]) -> Iterator[Item]:
     """The items, counted in `found`. Raises `InputError` for one that is not wanted, or two replies with one id."""
     texts: dict[str, str] = {}
+    answered = False
     for item in items:
         if isinstance(item, ExportRecord) and ExportRecord not in wanted and NewReply in wanted:
             tally.skipped["with no reply"] += 1
@@ -104,7 +106,10 @@ def checked(items: Iterable[Item], wanted: tuple[type, ...], tally: Tally, found
                 yield item
         else:
             found[_NOUNS[type(item)]] += 1
+            answered = answered or (isinstance(item, Chat) and any(turn.speaker == ASSISTANT for turn in item.turns))
             yield item
+    if found["chat"] and not answered:  # some help desks call their agents users
+        tally.notes.append("no message is the assistant's (say who that is with --role NAME=assistant)")
 
 
 def _items(file: OpenFile) -> Iterator[Item]:

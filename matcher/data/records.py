@@ -8,7 +8,7 @@ from typing import Any
 from matcher.data.cells import cell_text, exact_id
 from matcher.data.columns import COLUMN_NAMES, column_name
 from matcher.data.layout import Layout
-from matcher.data.speakers import SKIP, Speakers
+from matcher.data.speakers import NOTE, SKIP, Speakers
 from matcher.data.tally import Tally
 from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
@@ -17,7 +17,7 @@ from matcher.runtime.pool.importing import Contents
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.text.chats import Chat, read_chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn, read_conversation, read_texts
-from matcher.runtime.text.notes import is_private
+from matcher.runtime.text.notes import is_private, marks_private
 
 
 @dataclass(frozen=True)
@@ -59,8 +59,9 @@ class ExportRecord:
 Record = Chat | Group
 Item = Chat | Group | Labelled | NewReply | ExportRecord
 # ShareGPT's files and their kin have other names for a chat's messages.
-MESSAGE_KEYS = ("messages", "conversations", "conversation")
+MESSAGE_KEYS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "transcript")
 _REPLY_KEYS = {"id", "text", "questions", "counterexamples", "blanks", "metadata", "count", "min_chats"}
+_USUAL_KEYS, _USUAL_ROLES = {"role", "content"}, ("user", "assistant")
 _ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SKIP: "system"}
 
 
@@ -71,7 +72,7 @@ def is_for_pool(wanted: tuple[type, ...]) -> bool:
 
 def is_message(value: object) -> bool:
     """Whether a JSON value is one message of a chat."""
-    return isinstance(value, Mapping) and ("role" in value or {"from", "value"} <= value.keys())
+    return isinstance(value, Mapping) and ("role" in value or "speaker" in value or {"from", "value"} <= value.keys())
 
 
 def is_record(value: Mapping[str, Any]) -> bool:
@@ -91,18 +92,20 @@ def read_items(
         layout: What the user says about the data.
         tally: Counts the values, and takes the errors of bad ones.
     """
-    speakers = Speakers(layout)
+    names = _MessageNames(layout)
     for place, value in values:
         with tally.row(place):
             # The type of a whole chat is "private" where it has just two people in it.
-            if (
-                isinstance(value, Mapping)
-                and "candidates" not in value
-                and is_private({**value, "type": None, "status": None})
-            ):
+            is_whole = isinstance(value, Mapping) and "candidates" not in value
+            if is_whole and is_private({**value, "type": None, "status": None, "channel": None}):
                 tally.skipped["private"] += 1
-            else:
-                yield _read_item(_with_usual_names(value, speakers, tally), wanted)
+                continue
+            record = _with_usual_names(value, names, tally)
+            item = _read_item(record, wanted)
+            messages = record.get("messages") if isinstance(record, Mapping) else record
+            if isinstance(item, Chat) and isinstance(messages, list) and len(messages) > len(item.turns):
+                tally.left_out["system, tool or empty message"] += len(messages) - len(item.turns)
+            yield item
 
 
 def read_record(value: Any) -> Record:
@@ -142,16 +145,46 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
 def _messages_key(value: Mapping[str, Any]) -> str | None:
     if "messages" in value:
         return "messages"
+    if "verdict" in value:  # feedback, in a pool's export
+        return None
     return next((key for key in MESSAGE_KEYS if isinstance(value.get(key), list)), None)
 
 
-def _with_usual_names(value: Any, speakers: Speakers, tally: Tally) -> Any:
+class _MessageNames:
+    """A message's keys and speakers may have the names that a table's columns and speakers have."""
+
+    def __init__(self, layout: Layout) -> None:
+        self._speakers = Speakers(layout)
+        given = {kind: [column_name(title)] for kind, title in layout.columns.items() if title}
+        self._speaker_keys = (*given.get("speaker", ()), *COLUMN_NAMES["speaker"])
+        self._text_keys = (*given.get("text", ()), *COLUMN_NAMES["text"], "value")
+        self._private_keys = given.get("private", ())
+
+    def usual(self, message: dict[Any, Any]) -> dict[Any, Any] | None:
+        """The message with a "role" and a "content" as far as it has those, or None for an internal note."""
+        fields = {column_name(str(key)): value for key, value in message.items()}
+        if is_private(message) or any(marks_private(key, fields.get(key)) for key in self._private_keys):
+            return None
+        if (key := next((key for key in self._speaker_keys if fields.get(key) is not None), None)) is None:
+            return message
+        speaker = fields[key]
+        if isinstance(speaker, dict):  # {"author": {"type": "admin"}}
+            speaker = speaker.get("role") or speaker.get("type") or speaker.get("name")
+        if (role := self._speakers.role(cell_text(speaker), key)) == NOTE:
+            return None
+        texts = [fields[key] for key in self._text_keys if key in fields]
+        if texts and "content" not in message and "parts" not in message:
+            message = message | {"content": texts[0]}
+        return message | {"role": _ROLE_NAMES[role]}
+
+
+def _with_usual_names(value: Any, names: _MessageNames, tally: Tally) -> Any:
     """A record with the keys "messages" and "id", and its messages with "role" and "content"."""
     if isinstance(value, list):
-        return _usual_messages(value, speakers, tally)
+        return _usual_messages(value, names, tally)
     if not isinstance(value, Mapping) or (key := _messages_key(value)) is None:
         return value
-    record = {**value, "messages": _usual_messages(value[key], speakers, tally)}
+    record = {**value, "messages": _usual_messages(value[key], names, tally)}
     if record.get("id") is None:
         ids = {column_name(str(name)): inner for name, inner in value.items() if isinstance(inner, str | int | float)}
         record["id"] = next((ids[name] for name in COLUMN_NAMES["conversation"] if name in ids), None)
@@ -160,20 +193,17 @@ def _with_usual_names(value: Any, speakers: Speakers, tally: Tally) -> Any:
     return record
 
 
-def _usual_messages(messages: Any, speakers: Speakers, tally: Tally) -> Any:
+def _usual_messages(messages: Any, names: _MessageNames, tally: Tally) -> Any:
     if not isinstance(messages, list):
         return messages
     usual = []
     for message in messages:
-        if isinstance(message, dict) and (len(message) > 2 or message.get("role") not in ("user", "assistant")):
-            if is_private(message):
-                tally.left_out["private message"] += 1
-                continue
-            if "role" not in message and is_message(message):
-                message = {"role": _ROLE_NAMES[speakers.role(str(message["from"]))], "content": message["value"]}
-            elif isinstance(role := message.get("role"), str) and (role in speakers or "*" in speakers):
-                message = message | {"role": _ROLE_NAMES[speakers.role(role)]}
-        usual.append(message)
+        if not isinstance(message, dict) or (message.keys() == _USUAL_KEYS and message["role"] in _USUAL_ROLES):
+            usual.append(message)
+        elif (renamed := names.usual(message)) is None:
+            tally.left_out["private message"] += 1
+        else:
+            usual.append(renamed)
     return usual
 
 

@@ -38,7 +38,8 @@ def question_columns(table: Table) -> list[int]:
     columns = [column for column, name in enumerate(table.names) if column == given or _QUESTIONS.fullmatch(name)]
     if not columns and (other := table.find_name(_OTHER_QUESTIONS)) is not None:
         columns = [other]
-    if not columns and table.find("reply") == reply and reply is not None:  # beside a reply, a message is its question
+    if not columns and reply is not None and table.names[reply] in COLUMN_NAMES["reply"]:
+        # Beside a reply, a message is its question.
         columns = [column for column, name in enumerate(table.names) if name in ("message", "text", "utterance")]
     return [column for column in columns if column != reply]
 

@@ -1,18 +1,19 @@
 """Who a file's speakers are."""
 
-from matcher.data.columns import column_name
+from matcher.data.columns import FROM_ASSISTANT, FROM_USER, column_name
 from matcher.data.layout import Layout
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, SKIPPED_ROLES, SPEAKERS, USER
+from matcher.runtime.text.notes import names_note, read_flag
 
-SKIP = 0
+SKIP, NOTE = 0, -1
 _USERS = ("client", "visitor", "caller", "contact", "enduser", "guest", "requester", "lead", "inbound", "incoming")
 _ASSISTANTS = ("operator", "support", "supportagent", "rep", "staff", "admin", "chatbot", "outbound", "outgoing")
 USUAL_SPEAKERS = (
     SPEAKERS
     | dict.fromkeys(_USERS, USER)
     | dict.fromkeys((*_ASSISTANTS, "gpt", "chatgpt", "bard", "bing"), ASSISTANT)
-    | dict.fromkeys((*SKIPPED_ROLES, "observation", "functioncall", "functionresponse", "toolcall"), SKIP)
+    | dict.fromkeys((*SKIPPED_ROLES, "observation", "functioncall", "functionresponse", "toolcall", "activity"), SKIP)
 )
 
 
@@ -20,16 +21,22 @@ class Speakers:
     """The usual speakers, and those that the user has named with `--role`."""
 
     def __init__(self, layout: Layout) -> None:
-        self.given = {column_name(name): SPEAKERS.get(role, SKIP) for name, role in layout.roles.items()}
-        self._roles = USUAL_SPEAKERS | self.given
+        self._given = {column_name(name): SPEAKERS.get(role, SKIP) for name, role in layout.roles.items()}
+        self._roles = USUAL_SPEAKERS | self._given
 
-    def __contains__(self, name: str) -> bool:
-        return column_name(name) in self._roles
+    def find(self, name: str, title: str = "") -> int | None:
+        """`USER`, `ASSISTANT`, `SKIP` or `NOTE` for a speaker who is known by name, in the column of this title."""
+        if (key := column_name(name)) not in self._given:
+            if title in (*FROM_USER, *FROM_ASSISTANT) and (flag := read_flag(name)) is not None:
+                return USER if flag == (title in FROM_USER) else ASSISTANT
+            if names_note(key):
+                return NOTE
+        return self._roles.get(key)
 
-    def role(self, name: str) -> int:
-        """`USER`, `ASSISTANT` or `SKIP`. Raises `InputError` for an unknown speaker."""
-        role = self._roles.get(column_name(name), self._roles.get("*"))
-        if role is None:
+    def role(self, name: str, title: str = "") -> int:
+        """As `find`, but for any speaker. Raises `InputError` for one who is unknown."""
+        role = self.find(name, title)
+        if role is None and (role := self._given.get("*")) is None:
             raise InputError(
                 f"unknown speaker {name[:40]!r}; say who that is with --role NAME=user, "
                 "--role NAME=assistant or, for all other names, --role '*=assistant'"

@@ -96,6 +96,9 @@ class Table:
                 continue
             with tally.row(row.place):
                 self.file.check_text(*cells)
+                if _is_total(cells):
+                    tally.skipped["of totals"] += 1
+                    continue
                 if any(cells[width:]):
                     raise InputError(
                         f"the row has {len(cells)} cells but the header has {width}; "
@@ -187,6 +190,13 @@ def find_header(file: OpenFile, head: Sequence[Sequence[str]]) -> Fit:
         several, covers = widths[index] > 1, widths[index] >= max(usual_width, 1)
         fits.append(Fit(bool(columns), no_sentence, min(known_names, 2), several, covers, -index))
     return max(fits)
+
+
+def _is_total(cells: list[str]) -> bool:
+    """Whether a row is the one of sums that a spreadsheet adds."""
+    if cells[0].lower() not in ("total", "total:", "totals", "grand total"):
+        return False
+    return bool(re.fullmatch(r"[-\d.,]+", "".join(cells[1:])))
 
 
 def _comes_again(titles: Sequence[str], columns: list[int], rows: Sequence[Sequence[str]]) -> bool:

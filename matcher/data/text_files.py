@@ -3,15 +3,13 @@
 import re
 from collections.abc import Iterator
 
+from matcher.data.chat_signs import is_transcript
 from matcher.data.files import OpenFile
 from matcher.data.records import is_for_pool
-from matcher.data.speakers import USUAL_SPEAKERS
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, read_reply
-from matcher.runtime.text.messages import ASSISTANT, USER
 
 _OBJECT = re.compile(r"""[\[\s]*\{\s*(["'])\w+\1\s*:""")
-_SPEAKER = re.compile(r"[^a-z]{0,40}?([a-z]+)[\]>* ]*[:,;|\t]", re.IGNORECASE)  # perhaps after a time
 
 
 def fits(file: OpenFile) -> bool:
@@ -21,11 +19,11 @@ def fits(file: OpenFile) -> bool:
 def read(file: OpenFile) -> Iterator[NewReply]:
     """The replies. Raises `InputError` for a chat's transcript, whose customers' lines must not be offered."""
     file.form = "text"
-    speakers = {USUAL_SPEAKERS.get(found[1].lower()) for line in file.head if (found := _SPEAKER.match(line.text))}
-    if {USER, ASSISTANT} <= speakers:
+    if is_transcript(line.text for line in file.head):
         raise InputError(
             f"{file.tally.name} looks like a chat's transcript, and not like one reply on each line; "
-            "give chats as JSON, or as a table with conversation, speaker and text columns"
+            "give chats as JSON or as a table with conversation, speaker and text columns, "
+            "and replies as a table with a column called reply"
         )
     for line in file.lines():
         if (text := line.text.strip()) and not text.startswith("```"):

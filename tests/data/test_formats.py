@@ -112,9 +112,9 @@ def test_parquet_without_its_library_names_the_extra(save, monkeypatch):
         list(Source(save(b"PAR1\x15\x04")))
 
 
-def test_sharegpt_and_other_keys_of_a_chat(save):
-    said = [("system", "Be brief"), ("human", "Un café?"), ("function_call", "{}"), ("gpt", "3 €")]
-    messages = [{"from": speaker, "value": text} for speaker, text in said]
+def test_sharegpt_and_other_keys_of_a_chat(save, said):
+    turns = [("system", "Be brief"), ("human", "Un café?"), ("function_call", "{}"), ("gpt", "3 €")]
+    messages = [{"from": speaker, "value": text} for speaker, text in turns]
     for records, chat in [
         ([{"id": "17", "conversations": messages}], CHAT),
         ({"conversations": messages}, Chat(TURNS)),
@@ -124,6 +124,23 @@ def test_sharegpt_and_other_keys_of_a_chat(save):
     ]:
         assert list(Source(save(json.dumps(records, indent=1)))) == [chat]
     assert list(Source([{"id": 17, "conversations": messages}])) == [CHAT]
+    assert said()[0].endswith("left out 2 system, tool or empty messages")
+
+
+@pytest.mark.parametrize(
+    ("key", "user", "agent", "text"),
+    [
+        ("turns", {"speaker": "USER"}, {"speaker": "agent"}, "utterance"),
+        ("messages", {"author": {"type": "lead"}}, {"author": {"type": "admin"}}, "body"),
+        ("conversations", {"incoming": True}, {"incoming": False}, "body_text"),
+        ("messages", {"role": "user"}, {"role": "assistant"}, "text"),
+        ("transcript", {"Wer": "K"}, {"Wer": "B"}, "Inhalt"),
+    ],
+)
+def test_a_json_message_may_have_a_tables_names(save, key, user, agent, text):
+    record = {"ticket_id": 17, key: [user | {text: "Un café?"}, agent | {text: "3 €"}]}
+    layout = Layout({"speaker": "wer", "text": "inhalt"}, {"K": "user", "B": "assistant"})
+    assert list(Source(save(json.dumps(record)), layout)) == [CHAT]
 
 
 @pytest.mark.parametrize(
@@ -207,6 +224,7 @@ def test_a_pipe_that_is_read_once_gives_each_line_as_it_comes(monkeypatch, said)
         '{"messages": ["When?"], "reply": 7}\n{"messages": "Pizza?", "reply": null}\n',
         '{"question": "When?", "reply": "7"}\n{"question": "Pizza?", "reply": null}\n',
         "id,question,reply\n1,When?,7.0\n2,Pizza?,\n",
+        "question,reply\nWhen?,7\nPizza?,\nTotal,7\n",
         "```\ntext;intent\nWhen?;7.0E+00\nPizza?;null\n```\n",
     ],
 )

@@ -22,6 +22,8 @@ def log(header, user, agent):
     [
         log("conversation_id,user_type,text", "customer", "agent"),
         log("ticket,is_agent,body", "FALSE", "TRUE"),
+        log("conversation_id,sender_type,message_type,content", "Contact,incoming", "User,outgoing"),
+        log("chat,author,user_type,body", "Ana,visitor", "Ben,admin"),
         log("room_id,from_customer,message", "1", "0"),
     ],
 )
@@ -42,6 +44,11 @@ def test_speaker_columns_of_other_systems_are_read(for_pool, content, name):
         ("ref,art,text\nA7,K,My order is late\nA7,B,Sorry\n", "conversation"),
         ("ref,name,text\nabc,Ana,Hi\nabc,Ben,Hello\nabc,Ana,Bye\nxyz,Cy,Hi\nxyz,Di,Hello\n", "conversation"),
         ("timestamp,name,text\n09:00,Ana,Hi\n09:01,Ben,Hello\n09:02,Ana,Bye\n", "conversation"),
+        (log("fall,wer,text", "K", "B").replace("c1", "", 1), "conversation"),
+        (log("chat,to,text", "agent", "customer"), "speaker"),
+        ('nr,text\n1,"Customer: My card is 4821\nAgent: Thank you"\n', "conversation"),
+        ("nr,text\n1,Customer: My card is 4821\n2,Agent: Thank you\n", "conversation"),
+        ("subject,requester,body\nCard,Ana,My card is 4821\n", "conversation"),
         (log("fall,wer,inhalt", "K", "B"), "conversation"),
         (log("fall,art,inhalt", "text", "text"), "text"),
         (log("c0,customer,Hello there", "customer", "agent"), "conversation"),
@@ -66,6 +73,7 @@ def test_the_remedies_of_that_refusal_work(for_pool):
         "macro,lang,text\nm1,en,Hello\nm1,de,Hallo\nm2,en,Bye\nm2,de,Tschüss\n",
         "id,tenant,team,text\n1,t1,billing,A\n2,t1,orders,B\n3,t2,billing,C\n4,t2,orders,D\n",
         "body,changed,live\nA,2024-01-01,true\nB,2024-01-01,false\nC,2024-01-01,true\nD,2024-01-01,false\n",
+        "text,approved,urgent\nA,yes,yes\nB,yes,no\nC,no,yes\nD,no,no\n",
         "case,text\nrefund,A\nlate,B\n",
         "reply,author\nHello,Ana\nBye,Ben\n",
         "id,text,questions,author\n1,Hello,Hi,Ana\n2,Bye,See you,Ben\n",
@@ -76,12 +84,40 @@ def test_canned_replies_are_not_mistaken_for_a_log(for_pool, content):
     assert len(for_pool(content).replies) == content.count("\n") - 1
 
 
-def test_flat_json_and_transcripts_are_not_replies(for_pool):
+def test_flat_json_is_a_table_of_messages(for_pool):
     rows = [{"chat_id": chat, "role": t.as_dict()["role"], "text": t.text} for chat in "ab" for t in TURNS]
     for content in (json.dumps(rows), "\n".join(map(json.dumps, rows))):
         assert for_pool(content, "log.txt").chats == [Chat(TURNS, "a"), Chat(TURNS, "b")]
+
+
+@pytest.mark.parametrize("chat", [[QUESTION, ANSWER], {"dialog": [QUESTION, ANSWER]}])
+def test_arrays_of_strings_are_chats_unless_one_is_the_whole_file(for_pool, chat):
+    contents = for_pool(f"{json.dumps(chat)}\n" * 2, "log.jsonl")
+    assert contents.chats == [Chat(TURNS)] * 2 and not contents.replies
+    assert len(for_pool(json.dumps(chat), "log.json").replies) == (2 if isinstance(chat, list) else 0)
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ["[09:00] Customer: Hi", "[09:01] Agent: Hello"],
+        ["12/03/2024, 9:00 PM - Ana Díaz: Hi", "12/03/2024, 9:01 PM - Shop: Hello"],
+        ["Chat started", "Visitor (09:00:01): Hi", "Operator (09:00:09): Hello"],
+        ["Ana: Hi", "Ben: Hello", "Ana: Bye"],
+        ["客户：你好", "客服：您好", "客户：再见"],
+        ["Q: When?", "A: At nine", "", "Q: Where?", "A: Here"],
+    ],
+)
+def test_a_transcript_is_no_list_of_replies(for_pool, lines):
     with pytest.raises(InputError, match="transcript"):
-        for_pool(f"[09:00] Customer: {QUESTION}\n[09:01] Agent: {ANSWER}\n", "log.txt")
+        for_pool("\n".join(lines), "log.txt")
+
+
+def test_a_log_without_an_assistant_is_pointed_out(for_pool, said):
+    content = log("chat,author_type,text", "customer", "user")
+    for_pool(content)
+    assert for_pool(content, roles={"user": "assistant"}).chats[0].turns == TURNS
+    assert ["no message is the assistant's" in line for line in said()] == [True, False]
 
 
 TWEETS = """tweet_id,author_id,inbound,created_at,text,in_response_to_tweet_id
@@ -112,6 +148,18 @@ def test_messages_that_name_their_parent_are_threaded(for_pool):
         ("Internal note", "", "yes"),
         ("visibility", "public", "internal"),
         ("message_type", "reply", "Private Note"),
+        ("comment.is_public", "t", "f"),
+        ("Public comment", "Yes", "No"),
+        ("IsPublished", "true", "false"),
+        ("jsdPublic", "true", "false"),
+        ("show_to_customer", "1", "0"),
+        ("hidden_from_customer", "0", "1"),
+        ("agents_only", "false", "true"),
+        ("is_note", "false", "true"),
+        ("visible_to", "everyone", "Agents"),
+        ("part_type", "comment", "note_and_reopen"),
+        ("channel", "email", "internal-note"),
+        ("element", "comments", "work_notes"),
     ],
 )
 def test_private_rows_are_skipped_and_counted(for_pool, said, title, shown, hidden):
@@ -123,6 +171,17 @@ def test_private_rows_are_skipped_and_counted(for_pool, said, title, shown, hidd
     assert for_pool(json.dumps({"messages": messages})).chats == [Chat(TURNS)]
     assert "used 2 rows and skipped 1 (1 private)" in said()[0] and "skipped 1 (1 private)" in said()[1]
     assert "left out 1 private message" in said()[2]
+
+
+def test_other_marks_of_a_json_message(for_pool):
+    notes = [{"role": "note"}, {"role": "agent", "metadata": {"private": True}}, {"role": "agent", "intern": True}]
+    messages = [*(turn.as_dict() for turn in TURNS), *(note | {"content": "A fraud"} for note in notes)]
+    assert for_pool(json.dumps({"messages": messages}), columns={"private": "intern"}).chats == [Chat(TURNS)]
+
+
+@pytest.mark.parametrize("title", ["internal_id", "public_id", "account_type", "note", "published"])
+def test_a_column_that_only_sounds_like_a_mark_is_none(for_pool, title):
+    assert len(for_pool(f"reply,{title}\nA,0\nB,1\nC,private\n").replies) == 3
 
 
 def test_a_private_mark_is_never_guessed(for_pool):

@@ -116,6 +116,8 @@ def test_one_answer_under_two_categories_has_both(read):
         ["您好,很高兴为您服务", "好的,请稍等"],
         ["Hello | Bonjour", "Bye | Salut"],
         ["Text, call or write", "Thanks, bye", "Sure, one moment"],
+        ["Billing: pay by card", "Billing: or by cash", "Hours: 9:00 to 17:00", "Note: we close on Sundays"],
+        ["Hi, Ana", "Sure, one moment", "Hi, Ben"],
         ["{name}, hello", "[1] See the manual"],
     ],
 )
