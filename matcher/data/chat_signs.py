@@ -3,14 +3,15 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from matcher.data import chat_tables, reply_tables
 from matcher.data.columns import column_name
 from matcher.data.speakers import USUAL_SPEAKERS
 from matcher.data.tables import Table
 from matcher.data.times import is_date
-from matcher.runtime.text.messages import ASSISTANT, USER
+from matcher.data.transcripts import is_transcript, speaks_again
+from matcher.runtime.text.messages import USER
 
 _SPEAKER_TITLE = re.compile(
     r"(is|from|by|sent|sentby|postedby|message|msg)?"
@@ -25,10 +26,6 @@ _SORTING_TITLE = re.compile(
     r".*(lang|language|locale|channel|tone|country|region|platform|team|category|topic|tag|group|department|tenant|tier"
     r"|plan|brand|product|folder|status|active|enabled|title|intent|priority|version|shortcut)s?(code|id|name)?"
 )
-_SPOKEN_LINE = re.compile(
-    r"[\W\d]{0,40}?(?P<time>\d:\d\d[\W\d]{0,20}?([AP]M\W{1,4})?)?"
-    r"(?P<name>[^\W\d]\w{0,20}( \w{1,20}){0,2})( ?\([^)]{0,30}\))?[\]>* ]{0,4}(?P<mark>[:：,;|\t])"
-)
 _SENT_AT = ("timestamp", "sentat", "datetime", "time", "ts")
 _COMPARED_COLUMNS = 40
 
@@ -42,8 +39,8 @@ def is_chat_log(table: Table) -> bool:
     has_chats = table.find("conversation") is not None or columns.parent is not None
     if None not in (columns.chat, columns.speaker, columns.text) and (has_chats or not has_questions):
         return True
-    if has_questions:
-        return False
+    if has_questions:  # a bot's log of questions and answers is an FAQ; a log of texts is not
+        return table.find("reply") is None and columns.text is not None and _names_chats(table)
     signs = [
         _names_chats(table) or any("replyto" in name or "responseto" in name for name in table.names),
         columns.speaker is not None or any(map(_SPEAKER_TITLE.fullmatch, table.names)),
@@ -54,18 +51,6 @@ def is_chat_log(table: Table) -> bool:
     ]
     # A column called "reply" is itself a sign of canned replies; one called "text" is not.
     return sum(signs) > (table.find("reply") is not None)
-
-
-def is_transcript(lines: Iterable[str]) -> bool:
-    """Whether lines start with their speakers, as in "Customer: …" or "[09:00] Ana: …"."""
-    lines = [line for line in lines if line.strip()]
-    found = [match for line in lines if (match := _SPOKEN_LINE.match(line))]
-    if {USER, ASSISTANT} <= {USUAL_SPEAKERS.get(column_name(match["name"])) for match in found}:
-        return True
-    found = [match for match in found if match["mark"] in ":："]
-    names = [match["name"] for match in found]
-    turns = any(_speaks_again(names[start : start + 3]) for start in range(len(names)))
-    return 2 * len(found) > len(lines) and len(set(names)) > 1 and (turns or all(match["time"] for match in found))
 
 
 def _names_chats(table: Table) -> bool:
@@ -114,12 +99,8 @@ def _alternate(ids: list[str], speakers: list[str]) -> bool:
         return False
     share, sides = sum(changes) / len(changes), {speaker for chat in chats.values() for speaker in chat}
     two_sides = len(sides) == 2 and (len(speakers) > 3 or (_have_digits(chats) and not _have_digits(sides)))
-    comes_back = any(len(set(chat)) <= 3 and _speaks_again(chat) for chat in chats.values())
+    comes_back = any(len(set(chat)) <= 3 and speaks_again(chat) for chat in chats.values())
     return (two_sides and share >= 1 / 2) or (comes_back and share >= 1 / 3)
-
-
-def _speaks_again(speakers: list[str]) -> bool:
-    return len(set(speakers)) < len(list(groupby(speakers)))
 
 
 def _have_digits(cells: Iterable[str]) -> bool:

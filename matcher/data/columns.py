@@ -5,7 +5,7 @@ import unicodedata
 from functools import lru_cache
 
 _CHATS = ("conversation", "conv", "chat", "dialogue", "dialog", "session", "thread", "ticket", "case")
-_SPEAKERS = ("sender", "author", "speaker", "user", "participant", "actor", "from")
+_SPEAKERS = ("sender", "author", "speaker", "user", "participant", "actor", "from", "updater", "createdby")
 _EVENTS = ("sent", "created", "message", "posted", "received")
 _LINKS = ("inresponseto", "inreplyto", "replyto", "parent")
 # Columns of true and false that say who wrote a message.

@@ -10,6 +10,7 @@ from matcher.data.columns import COLUMN_NAMES, column_name
 from matcher.data.layout import Layout
 from matcher.data.speakers import NOTE, SKIP, Speakers
 from matcher.data.tally import Tally
+from matcher.data.transcripts import ADVICE, is_transcript
 from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, read_id, read_reply
@@ -139,6 +140,8 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
         return read_chat(value)
     if Contents().read_record(value):
         return ExportRecord(value)
+    if value.keys() <= {"id", "text"} and is_transcript(str(value.get("text")).splitlines()):
+        raise InputError(f"this text looks like a chat's transcript, and not like a reply; {ADVICE}")
     return read_reply(value) if "text" in value or is_for_pool(wanted) else read_chat(value)
 
 

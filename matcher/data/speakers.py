@@ -7,7 +7,10 @@ from matcher.runtime.text.messages import ASSISTANT, SKIPPED_ROLES, SPEAKERS, US
 from matcher.runtime.text.notes import names_note, read_flag
 
 SKIP, NOTE = 0, -1
-_USERS = ("client", "visitor", "caller", "contact", "enduser", "guest", "requester", "lead", "inbound", "incoming")
+_USERS = (
+    *("client", "visitor", "caller", "contact", "enduser", "guest", "requester", "lead", "prompter"),
+    *("inbound", "incoming"),
+)
 _ASSISTANTS = ("operator", "support", "supportagent", "rep", "staff", "admin", "chatbot", "outbound", "outgoing")
 USUAL_SPEAKERS = (
     SPEAKERS

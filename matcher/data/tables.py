@@ -17,6 +17,7 @@ from matcher.runtime.text.notes import can_mark_private, marks_private
 _HEADER_ROWS = 30  # a title and notes may stand above the header
 _MOST_COLUMNS = 2000
 _SENTENCE = re.compile(r"(\S+\s+){2,}\S+[.!]|.*[。！]", re.DOTALL)
+_NO_ROW = re.compile(r"|```|:?---[-:]*---:?")  # the last two are Markdown's
 _WHOLE = re.compile(r"\d+\.0")
 
 
@@ -88,11 +89,11 @@ class Table:
         return [cell for cell in cells if cell and cell != self.titles[column].strip()]
 
     def rows(self) -> Iterator[Row]:
-        """Each row, counted, and as wide as the header. Empty rows, code fences and repeated headers are not rows."""
+        """Each row, counted, and as wide as the header. Empty rows, rules, fences and repeated headers are not rows."""
         width, tally = len(self.titles), self.file.tally
         for row in self.body:
             cells = [cell.strip() for cell in row.cells]
-            if not any(cells) or cells == ["```"] or self._repeats_header(cells):
+            if _NO_ROW.fullmatch("".join(cells)) or self._repeats_header(cells):
                 continue
             with tally.row(row.place):
                 self.file.check_text(*cells)

@@ -45,6 +45,7 @@ def test_speaker_columns_of_other_systems_are_read(for_pool, content, name):
         ("ref,name,text\nabc,Ana,Hi\nabc,Ben,Hello\nabc,Ana,Bye\nxyz,Cy,Hi\nxyz,Di,Hello\n", "conversation"),
         ("timestamp,name,text\n09:00,Ana,Hi\n09:01,Ben,Hello\n09:02,Ana,Bye\n", "conversation"),
         (log("fall,wer,text", "K", "B").replace("c1", "", 1), "conversation"),
+        (log("chat,wer,text,query", "K", "B"), "speaker"),
         (log("chat,to,text", "agent", "customer"), "speaker"),
         ('nr,text\n1,"Customer: My card is 4821\nAgent: Thank you"\n', "conversation"),
         ("nr,text\n1,Customer: My card is 4821\n2,Agent: Thank you\n", "conversation"),
@@ -103,6 +104,8 @@ def test_arrays_of_strings_are_chats_unless_one_is_the_whole_file(for_pool, chat
         ["[09:00] Customer: Hi", "[09:01] Agent: Hello"],
         ["12/03/2024, 9:00 PM - Ana Díaz: Hi", "12/03/2024, 9:01 PM - Shop: Hello"],
         ["Chat started", "Visitor (09:00:01): Hi", "Operator (09:00:09): Hello"],
+        ["[09:00] <ana> Hi", "[09:01] <ben> Hello"],
+        ['{"text": "### Human: Hi### Assistant: Hello"}'],
         ["Ana: Hi", "Ben: Hello", "Ana: Bye"],
         ["客户：你好", "客服：您好", "客户：再见"],
         ["Q: When?", "A: At nine", "", "Q: Where?", "A: Here"],
@@ -111,6 +114,12 @@ def test_arrays_of_strings_are_chats_unless_one_is_the_whole_file(for_pool, chat
 def test_a_transcript_is_no_list_of_replies(for_pool, lines):
     with pytest.raises(InputError, match="transcript"):
         for_pool("\n".join(lines), "log.txt")
+
+
+@pytest.mark.parametrize("start", ['<?xml version="1.0"?>', "<!DOCTYPE html>"])
+def test_a_document_is_no_list_of_replies(for_pool, start):
+    with pytest.raises(InputError, match="no known format"):
+        for_pool(f"{start}\n<p>{QUESTION}</p>", "log.xls")
 
 
 def test_a_log_without_an_assistant_is_pointed_out(for_pool, said):

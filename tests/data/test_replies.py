@@ -78,6 +78,7 @@ def test_json_lines_below_a_comment_are_not_taken_for_text(tmp_path):
     [
         ("a.csv", "instruction,response\nWhen?,At nine.\n", {}),
         ("a.txt", "Our FAQ\n\nQ,A\nWhen?,At nine.\n", {}),
+        ("a.md", "| Question | Answer |\n|---|:---|\n| When? | At nine. |\n", {}),
         ("a.csv", "message,reply\nWhen?,At nine.\n", {}),
         ("a", "question, answer\nWhen?, At nine.\n", {}),
         ("a.csv", "Answers, March\nFrage;Antwort\nWhen?;At nine.\n", {"question": "Frage", "reply": "antwort"}),
