@@ -60,16 +60,18 @@ def _showing_progress(pool: Pool, title: str) -> Iterator[None]:
 @app.command()
 def add(
     location: PoolArgument,
-    data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as text lines, CSV or JSON Lines")],
+    data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as text lines, a table or JSON")],
     min_count: Annotated[int, Option(min=1, help="Keep out mined replies that fewer chats have used")] = 1,
     model: Model = None,
     device: DeviceName = "auto",
     columns: Columns = None,
     roles: Roles = None,
     date_order: DateOrder = None,
+    encoding: Encoding = None,
+    skip_bad_rows: SkipBadRows = False,
 ) -> None:
     """Add replies, all or none. The pool is made if it is not there."""
-    contents = read_contents(data, layout(columns, roles, date_order))
+    contents = read_contents(data, layout(columns, roles, date_order, encoding, skip_bad_rows))
     with open_pool(location, model, device, create=True) as pool:
         with _showing_progress(pool, "indexing"):
             maintenance.load(pool, contents, min_count)
@@ -118,7 +120,7 @@ def export(
     format: Annotated[str | None, Option(help="jsonl, which loses nothing, or csv  [default: by FILE's name]")] = None,
 ) -> None:
     """Write the pool as a file that `add` reads."""
-    format = format or ("csv" if out and out.suffix.lower() == ".csv" else "jsonl")
+    format = format or ("csv" if out and out.name.lower().endswith((".csv", ".csv.gz")) else "jsonl")
     if format not in ("jsonl", "csv"):
         raise InputError(f"the format must be jsonl or csv, not {format!r}")
     if out and out.resolve() == Path(location).resolve():
@@ -179,7 +181,7 @@ def _output(out: Path | None, format: str) -> Iterator[TextIO]:
         yield sys.stdout
         return
     partial = out.with_name(f".{out.name}.partial")
-    opener = gzip.open if out.suffix == ".gz" else open
+    opener = gzip.open if out.suffix.lower() == ".gz" else open
     # A spreadsheet needs the byte-order mark to read UTF-8.
     with opener(partial, "wt", encoding="utf-8-sig" if format == "csv" else "utf-8", newline="") as file:
         yield file
