@@ -1,6 +1,7 @@
 """Which requests may go ahead, so that neither a flood nor a few huge requests shut out the rest."""
 
 import asyncio
+import time
 from collections import Counter
 from collections.abc import AsyncIterator, Container
 from contextlib import asynccontextmanager
@@ -9,7 +10,7 @@ from weakref import WeakValueDictionary
 
 LARGE_BODY_BYTES = 64 * 2**10
 _LARGE_AT_ONCE = 2  # one is worked on while the next is parsed
-_PAUSE_BEFORE_LARGE = 0.005  # parsing one holds up the event loop, so small requests get this long first
+_LARGE_BYTES_AT_ONCE = 256 * 2**20  # on all routes together, since a body waits in memory for its turn
 _REFUSALS_PER_SECOND = 250
 _LONGEST_HOLD = 1.0
 
@@ -27,27 +28,44 @@ class Admission:
     def __init__(self, max_open: int, unlimited: Container[str]) -> None:
         self.max_open, self._unlimited = max_open, unlimited
         self._open: Counter[Lane] = Counter()
+        self._large_bytes = 0
         self._refusals_held = 0
         # A semaphore belongs to one event loop, and an app may be driven by several.
         self._turns: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
+        self._parsing: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
-    def enter(self, lane: Lane) -> bool:
-        """Take a place in the lane, if one is free. `leave` gives it back."""
+    def enter(self, lane: Lane, size: int) -> bool:
+        """Take a place in the lane for a body of up to `size` bytes, if one is free. `leave` gives it back."""
         if self._open[lane] >= self.max_open and (lane.large or lane.route not in self._unlimited):
             return False
+        if lane.large:
+            if self._large_bytes >= _LARGE_BYTES_AT_ONCE:
+                return False
+            self._large_bytes += size
         self._open[lane] += 1
         return True
 
-    def leave(self, lane: Lane) -> None:
+    def leave(self, lane: Lane, size: int) -> None:
         self._open[lane] -= 1
+        if lane.large:
+            self._large_bytes -= size
 
     @asynccontextmanager
     async def turn_for_large(self, route: str) -> AsyncIterator[None]:
         """Wait until few large requests are in progress on the route, so that its queue has room for small ones."""
         turns = self._turns.setdefault((asyncio.get_running_loop(), route), asyncio.Semaphore(_LARGE_AT_ONCE))
         async with turns:
-            await asyncio.sleep(_PAUSE_BEFORE_LARGE)
+            await self._turn_to_parse()
             yield
+
+    async def _turn_to_parse(self) -> None:
+        """Parsing a large body holds up the event loop. The next one waits as long again, which leaves others half."""
+        loop = asyncio.get_running_loop()
+        parsing = self._parsing.setdefault(loop, asyncio.Lock())
+        await parsing.acquire()
+        started = time.perf_counter()
+        # This runs when the caller next waits, and by then it has parsed its body.
+        loop.call_soon(lambda: loop.call_later(time.perf_counter() - started, parsing.release))
 
     async def hold_refusal(self) -> None:
         """Wait before a 429, the longer the more are waiting.

@@ -27,8 +27,11 @@ _HUNG_UP = 499
 class _Exchange:
     """One request's progress."""
 
-    def __init__(self, receive: Receive, send: Send, request_id: bytes) -> None:
-        self._receive, self._send, self.request_id = receive, send, request_id
+    def __init__(self, receive: Receive, send: Send, headers: dict[bytes, bytes]) -> None:
+        self._receive, self._send = receive, send
+        given_id, length = headers.get(b"x-request-id", b""), headers.get(b"content-length", b"")
+        self.request_id = given_id if _REQUEST_ID.fullmatch(given_id) else b"%016x" % random.getrandbits(64)
+        self.declared_size = int(length[:20]) if length.isdigit() else 0
         self._chunks: list[bytes] = []
         self.size = 0
         self.has_arrived = False
@@ -75,12 +78,9 @@ class RequestMiddleware:
             return await self._app(scope, receive, send)
         started, headers = time.perf_counter(), dict(scope["headers"])
         route = self._routes.find(scope["path"].removeprefix(scope.get("root_path", "")) or "/")
-        given = headers.get(b"x-request-id", b"")
-        exchange = _Exchange(
-            receive, send, given if _REQUEST_ID.fullmatch(given) else b"%016x" % random.getrandbits(64)
-        )
+        exchange = _Exchange(receive, send, headers)
         try:
-            refusal = self._check_headers(route, headers) or await self._serve_in_time(scope, route.name, exchange)
+            refusal = self._check_key(route, headers) or await self._serve_in_time(scope, route.name, exchange)
             if refusal and not exchange.status:
                 if refusal.status_code == 429:
                     await self._admission.hold_refusal()
@@ -88,13 +88,12 @@ class RequestMiddleware:
         finally:
             self._record(route.name, exchange, time.perf_counter() - started)
 
-    def _check_headers(self, route: RouteInfo, headers: dict[bytes, bytes]) -> Response | None:
+    def _check_key(self, route: RouteInfo, headers: dict[bytes, bytes]) -> Response | None:
         if self._key and not route.public:
             scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
             if not (hmac.compare_digest(token.strip(), self._key) and scheme.lower() == b"bearer"):
                 return problem(401, "the API key is missing or wrong; send it as `Authorization: Bearer KEY`")
-        length = headers.get(b"content-length", b"")
-        return self._too_large() if length.isdigit() and int(length[:20]) > self._settings.max_body_bytes else None
+        return None
 
     async def _serve_in_time(self, scope: Scope, route: str, exchange: _Exchange) -> Response | None:
         """Serve the request, or return the refusal that it should get."""
@@ -109,11 +108,14 @@ class RequestMiddleware:
             return problem(504 if exchange.has_arrived else 408, message)
 
     async def _admit(self, scope: Scope, route: str, exchange: _Exchange, deadline: asyncio.Timeout) -> Response | None:
-        # A small body takes its place only once it has arrived, so that slow senders hold none.
         limit = self._settings.max_body_bytes
+        if exchange.declared_size > limit:
+            return self._too_large()
+        # A small body takes its place only once it has arrived, so that slow senders hold none.
         lane = Lane(route, large=not await exchange.read(min(LARGE_BODY_BYTES, limit)))
-        if not self._admission.enter(lane):
-            return problem(429, f"{self._admission.max_open:,} requests are in progress; try again shortly")
+        size = exchange.declared_size or limit
+        if not self._admission.enter(lane, size):
+            return problem(429, "too many requests are in progress; try again shortly")
         watcher = None
         try:
             if not await exchange.read(limit):
@@ -123,7 +125,7 @@ class RequestMiddleware:
                 await self._app(scope, exchange.replay, exchange.send)
             return None
         finally:
-            self._admission.leave(lane)
+            self._admission.leave(lane, size)
             if watcher:
                 watcher.cancel()
 

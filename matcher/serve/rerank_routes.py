@@ -2,7 +2,9 @@
 
 import re
 import uuid
+from collections import deque
 from collections.abc import Sequence
+from operator import itemgetter
 from typing import Any
 
 from fastapi import FastAPI, Response
@@ -10,6 +12,7 @@ from pydantic import BaseModel, SkipValidation
 
 from matcher.runtime.checks import as_list, check_count, describe
 from matcher.runtime.errors import InputError
+from matcher.runtime.matcher import engine_of
 from matcher.runtime.text.messages import read_texts
 from matcher.serve.responses import answer, as_json
 from matcher.serve.schemas import example
@@ -41,15 +44,18 @@ class EitherRequest(CohereRequest):
     return_text: bool | None = None
 
 
-def read_query(query: object) -> str | list[dict[str, str]]:
-    """A line that starts with `user:` or `assistant:` starts a turn. Text before any such line is the user's."""
+def read_query(query: object, max_turns: int) -> str | list[dict[str, str]]:
+    """A line that starts with `user:` or `assistant:` starts a turn. Text before any such line is the user's.
+
+    Only the last `max_turns` turns are returned, since the model reads no more.
+    """
     if not isinstance(query, str):
         raise InputError(f"query must be a string, not {describe(query)}")
     opening, *rest = _SPEAKER.split(query)
     if not rest:
         return query
-    turns = zip(["user", *rest[::2]], [opening, *rest[1::2]], strict=True)
-    return [{"role": role, "content": text.strip()} for role, text in turns]
+    turns = zip(["user", *rest[::2]], map(str.strip, [opening, *rest[1::2]]), strict=True)
+    return [{"role": role, "content": text} for role, text in deque(filter(itemgetter(1), turns), max_turns)]
 
 
 def read_documents(documents: Sequence[Any], rank_fields: object) -> list[str]:
@@ -72,6 +78,8 @@ def read_documents(documents: Sequence[Any], rank_fields: object) -> list[str]:
 
 
 def add_rerank_routes(app: FastAPI, service: Service) -> None:
+    max_turns = engine_of(service.matcher).manifest.max_turns
+
     async def as_cohere(body: CohereRequest, version: str) -> Response:
         if body.top_n is not None:
             check_count(body.top_n, "top_n")
@@ -79,7 +87,7 @@ def add_rerank_routes(app: FastAPI, service: Service) -> None:
         service.check_candidates(documents)
         texts = read_documents(documents, body.rank_fields)
         results = []
-        for ranked in await service.rank(read_query(body.query), texts, body.top_n):
+        for ranked in await service.rank(read_query(body.query, max_turns), texts, body.top_n):
             result: dict[str, Any] = {"index": ranked.index, "relevance_score": ranked.probability}
             if body.return_documents:
                 document = documents[ranked.index]
@@ -106,6 +114,6 @@ def add_rerank_routes(app: FastAPI, service: Service) -> None:
         results = [
             {"index": ranked.index, "score": ranked.score if body.raw_scores else ranked.probability}
             | ({"text": ranked.text} if body.return_text else {})
-            for ranked in await service.rank(read_query(body.query), body.texts, None)
+            for ranked in await service.rank(read_query(body.query, max_turns), body.texts, None)
         ]
         return answer(results)

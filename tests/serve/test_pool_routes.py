@@ -1,5 +1,6 @@
 """Each route on a pool does what its twin in the library does."""
 
+import inspect
 import json
 import sqlite3
 import threading
@@ -12,10 +13,10 @@ from urllib.parse import quote
 import pytest
 from fastapi.testclient import TestClient
 
-from matcher import Pool
+from matcher import Matcher, Pool
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.threads.deadlines import Deadline
-from matcher.serve import create_app, status_routes
+from matcher.serve import create_app, schemas, status_routes
 from tests.servers import wait_until
 
 HELPDESK = Path(__file__).parents[2] / "examples" / "helpdesk.csv"
@@ -38,6 +39,20 @@ def keyed(pool):
 
 def as_json(results):
     return json.loads(json.dumps([asdict(result) for result in results]))
+
+
+@pytest.mark.parametrize(
+    ("method", "body"),
+    [
+        (Matcher.rank, schemas.RankRequest),
+        (Pool.reply, schemas.ReplyRequest),
+        (Pool.update, schemas.UpdateRequest),
+        (Pool.add_chats, schemas.ChatsRequest),
+        (Pool.feedback, schemas.FeedbackRequest),
+    ],
+)
+def test_every_argument_of_the_library_has_its_field(method, body):
+    assert inspect.signature(method).parameters.keys() - {"self", "id"} == body.model_fields.keys()
 
 
 def test_the_pool_is_edited_while_it_serves(keyed):

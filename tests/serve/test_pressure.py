@@ -3,6 +3,8 @@
 import asyncio
 import json
 import threading
+import time
+from functools import partial
 
 import pytest
 
@@ -102,6 +104,28 @@ async def test_large_requests_leave_room_for_a_small_one(model):
     server.released.set()
     assert await asyncio.gather(small, *large) == [OK] * 5
     assert server.seen == ["large", "large", "small", "later", "later"]
+
+
+async def test_large_bodies_share_a_bound_on_memory(model, monkeypatch):
+    monkeypatch.setattr(admission, "_LARGE_BYTES_AT_ONCE", 2**20)
+    server = Stuck(model, max_body_bytes=2**20)
+    large = partial(server.post, "large", padding=admission.LARGE_BODY_BYTES)
+    accepted = await server.queue(large(), server.post("small"))
+    assert await large() == (429, b"1")
+    server.released.set()
+    assert [*await asyncio.gather(*accepted), await large()] == [OK] * 3
+
+
+async def test_the_event_loop_is_left_free_for_as_long_as_a_large_body_held_it():
+    limits, starts = admission.Admission(4, unlimited=()), []
+
+    async def parse(route):
+        async with limits.turn_for_large(route):
+            starts.append(time.perf_counter())
+            time.sleep(0.05)
+
+    await asyncio.gather(parse("/a"), parse("/b"))
+    assert starts[1] - starts[0] > 0.09
 
 
 async def test_a_client_that_hangs_up_costs_no_work(model):

@@ -8,6 +8,7 @@ from fastapi.testclient import TestClient
 from matcher import InputError, Pool
 from matcher.serve import create_app
 from matcher.serve.process import JsonFormatter, warn_if_open
+from tests.chats import sentences
 
 MESSAGES = ["hello", "Hi", "can I get a refund"]
 REPLIES = ["We open at nine.", "Your refund is on its way.", "", "We open at nine."]
@@ -84,6 +85,13 @@ def test_cohere_requests(client, matcher, route):
     assert answer["results"] == [{"index": r.index, "relevance_score": pytest.approx(r.probability)} for r in expected]
     (first,) = client.post(route, json=body | {"top_n": 1, "return_documents": True}).json()["results"]
     assert first["document"] == {"text": expected[0].text}
+
+
+def test_a_long_query_ranks_as_the_whole_conversation_does(client, matcher):
+    messages = [{"role": ("user", "assistant")[n % 3 == 0], "content": text} for n, text in enumerate(sentences(40))]
+    query = "".join(f"{message['role']}: {message['content']}\nuser: \n" for message in messages)
+    answer = client.post("/rerank", json={"query": query, "texts": REPLIES, "raw_scores": True}).json()
+    assert answer == [{"index": r.index, "score": pytest.approx(r.score)} for r in matcher.rank(messages, REPLIES)]
 
 
 def test_coheres_objects_are_ranked_by_their_fields_and_come_back_whole(client, matcher):
