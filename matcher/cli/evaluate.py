@@ -65,7 +65,7 @@ def evaluate(
 
 def _print_pool(result: evaluation.PoolEvaluation) -> None:
     if result.seen_chats:
-        print(f"The pool was built from {result.seen_chats:,} of these chats, so these figures are too good.")
+        print(f"The pool or its model knew {result.seen_chats:,} of these conversations, so the figures are too good.")
     if result.data == "held out":
         print(f"Each of {result.turns:,} example questions was asked with the pool blind to it:")
     else:

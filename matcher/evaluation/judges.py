@@ -29,7 +29,7 @@ def load_judge(name: str) -> Judge:
     try:
         from sentence_transformers import SentenceTransformer
     except ImportError as error:
-        raise InputError(f"--judge needs {error.name}; install the `judge` extra of reply-matcher") from None
+        raise InputError(f"--judge needs {error.name}; install the `encoder` extra of reply-matcher") from None
     try:
         model = SentenceTransformer(name)
     except (OSError, ValueError) as error:

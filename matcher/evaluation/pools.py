@@ -13,9 +13,10 @@ from matcher.data.records import Labelled
 from matcher.evaluation.judges import Judge, Judged, judge_lists
 from matcher.evaluation.metrics import calibration_error
 from matcher.runtime.errors import InputError
+from matcher.runtime.folder import TRAINED_CHATS
 from matcher.runtime.pool import fitting, listing
 from matcher.runtime.pool.blanks import Filling
-from matcher.runtime.pool.entries import digest
+from matcher.runtime.pool.entries import digest, storable
 from matcher.runtime.pool.masking import mask_chats
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.pool.replying import find_replies
@@ -57,7 +58,7 @@ class Confusion:
 class PoolEvaluation:
     """`retrieval` and `ranking` are over the `in_pool` turns, whose true reply the pool holds; the rest over all.
 
-    `data` is "chats", "labelled" or "held out". `seen_chats` counts the chats that the pool was built from.
+    `data` is "chats", "labelled" or "held out". `seen_chats` counts the conversations that the pool or its model knew.
     With a judge, a first reply is right in `thresholds` and `calibration_error` if it fits by meaning.
     """
 
@@ -126,9 +127,27 @@ def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") 
 
 
 def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
-    """How many of the chats the pool was built from, under these ids or others."""
-    if seen := sum(listing.seen_chats(backend_of(pool).store, chats)):
-        logger.warning("the pool holds %d of these chats, by id or by content, so it will seem better than it is", seen)
+    """How many of the chats the pool was built from, or its model was trained on, under these ids or others."""
+    backend = backend_of(pool)
+    stored = np.array(listing.seen_chats(backend.store, chats), bool)
+    digests = np.array([chat.digest() for chat in chats], "<u8")
+    trained = np.isin(digests, np.frombuffer(backend.engine.folder.files[TRAINED_CHATS], "<u8"))
+    if stored.any():
+        logger.warning("the pool holds %d of these chats, so it will seem better than it is", stored.sum())
+    if trained.any():
+        logger.warning("the model was trained on %d of these chats, so the pool will seem better", trained.sum())
+    return int((stored | trained).sum())
+
+
+def _warn_of_stored_questions(pool: Pool, labelled: Sequence[fitting.Labelled]) -> int:
+    """How many of the conversations end in one of the pool's own example questions."""
+    asked = [storable(turns[-1].text) for turns, _ in labelled]
+    with backend_of(pool).store.transaction() as db:
+        stored = {
+            text for (text,) in db.run("SELECT text FROM documents WHERE kind = ? AND text IN ?", QUESTION, asked)
+        }
+    if seen := sum(text in stored for text in asked):
+        logger.warning("%d of these are the pool's own example questions, so it will seem better than it is", seen)
     return seen
 
 
@@ -138,7 +157,8 @@ def measure_pool(
     """Without data, each of the pool's own questions is asked with the pool blind to it."""
     chats = [item for item in data or () if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
-    seen, texts = warn_of_seen_chats(pool, chats), fitting.reply_texts(pool, labelled)
+    seen = warn_of_seen_chats(pool, chats) + _warn_of_stored_questions(pool, labelled)
+    texts = fitting.reply_texts(pool, labelled)
     trials = _held_out_trials(pool) if data is None else chat_trials(pool, chats)
     trials += [Trial(turns, frozenset([id] if id else []), texts[id] if id else None) for turns, id in labelled]
     in_pool = np.array([bool(trial.right) for trial in trials], bool)

@@ -67,7 +67,7 @@ def find_corrections(search: Search, question: Question, shortlisted: Sequence[i
         key = example.reply
         if example.kind == COUNTEREXAMPLE:
             margin = max(own_questions.get(key, 0), _COUNTEREXAMPLE_REACH) - like
-            is_it = read_wording(example.text).words == question.wording.words
+            is_it = read_wording(example.text).plain == question.wording.plain
             found.left_by_counterexamples[key] = 0 if is_it else float(sigmoid(np.array(margin / _COUNTEREXAMPLE_EDGE)))
             continue
         weight = min(1, (like - _UNRELATED) / (_SAME - _UNRELATED)) ** 2 * np.exp((like - nearest) / _FADING)

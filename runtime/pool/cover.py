@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from matcher.runtime.pool.scope import StoredReply
-from matcher.runtime.text.wording import read_facts, read_wording, wording_vectors
+from matcher.runtime.text.facts import read_facts
+from matcher.runtime.text.wording import read_wording, wording_vectors
 
 
 class Cosines(NamedTuple):

@@ -15,7 +15,8 @@ from matcher.runtime.pool.vectors import CORRECTIONS, MEANINGS, QUESTIONS, REPLY
 _PAGE = 2000  # replies read at once
 _GONE = -1  # the reply of a row whose vector has been removed
 # Among more rows than this, sign bits find the few that are then compared exactly.
-_MOST_EXACT, _RECHECKED = 8000, 600
+_MOST_EXACT = 8000 if hasattr(np, "bitwise_count") else np.inf  # NumPy 1 cannot count bits quickly
+_RECHECKED = 600
 _SIGN_WORDS = 4  # of 64 bits
 
 

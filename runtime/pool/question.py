@@ -11,7 +11,7 @@ from matcher.runtime.engine import Engine
 from matcher.runtime.pool.keywords import stem
 from matcher.runtime.pool.search import Example, Search
 from matcher.runtime.text.tfidf import UNSPACED, words
-from matcher.runtime.text.wording import Wording, read_facts, read_wording, wording_vectors
+from matcher.runtime.text.wording import Wording, read_wording, wording_vectors
 
 # What a question is compared by. Each has its own weights.
 BY_MEANINGS, BY_TOPICS, BY_SPELLING = "meanings", "topics", "spelling"
@@ -41,13 +41,13 @@ class Question:
 
     def likeness(self, examples: Sequence[Example]) -> np.ndarray:
         """To each example: 1 for the same words, and about 0.5 for another question of the same form."""
-        spellings = wording_vectors([*(read_wording(one.text) for one in examples), self.wording], by_rarity=False)
+        wordings = [read_wording(one.text) for one in examples]
+        spellings = wording_vectors([*wordings, self.wording], by_rarity=False)
         likeness = spellings[:-1] @ spellings[-1]
         if self.vector is not None:
             cosines = np.array([0 if one.vector is None else one.vector @ self.vector for one in examples])
             likeness += _VECTOR_SHARE[self.compared] * (cosines - likeness)
-        negated = read_facts(self.text).negated
-        return likeness - _OPPOSITE * np.array([read_facts(one.text).negated != negated for one in examples])
+        return likeness - _OPPOSITE * np.array([one.negated != self.wording.negated for one in wordings])
 
 
 def can_read(engine: Engine, text: str) -> bool:

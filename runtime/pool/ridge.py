@@ -18,7 +18,7 @@ from matcher.runtime.pool.search import Example, Search
 from matcher.runtime.pool.store import OWN, QUESTION
 from matcher.runtime.pool.vectors import MEANINGS, QUESTIONS, REPLY_VECTORS
 from matcher.runtime.text.messages import USER, Turn
-from matcher.runtime.text.wording import NEGATIONS, Wording, read_facts, read_wording, wording_vectors
+from matcher.runtime.text.wording import NEGATIONS, Wording, read_wording, wording_vectors
 
 _NEAREST = 32  # questions
 _LEADERS, _OF_LEADERS = 6, 72  # replies whose other questions join in, and how many of those in all
@@ -105,8 +105,8 @@ def _without_copies(search: Search, examples: list[Example]) -> list[Example]:
     """An excluded reply competes, but not for a question that it shares with a reply that can be given."""
     if not (excluded := set(search.givable.excluded)):
         return examples
-    shared = {read_wording(one.text).words for one in examples if one.reply not in excluded}
-    return [one for one in examples if one.reply not in excluded or read_wording(one.text).words not in shared]
+    shared = {read_wording(one.text).plain for one in examples if one.reply not in excluded}
+    return [one for one in examples if one.reply not in excluded or read_wording(one.text).plain not in shared]
 
 
 def _regress(question: Question, replies: list[StoredReply], examples: Sequence[Example]) -> Neighbourhood:
@@ -116,7 +116,7 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
     if question.vector is not None:
         vectors = np.array([*(example.vector for example in examples), question.vector])
         by_vector = vectors @ vectors.T
-    kernel = _kernel(by_vector, by_spelling, [*(example.text for example in examples), question.text])
+    kernel = _kernel(by_vector, by_spelling, [*wordings, question.wording])
     weights = np.linalg.solve(kernel[:-1, :-1] + _REGULARISATION * np.eye(len(examples)), kernel[-1, :-1])
 
     places = {reply.key: place for place, reply in enumerate(replies)}
@@ -128,13 +128,13 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
         return found
 
     nearest: list[Example | None] = [None] * len(replies)
-    exact, typed = np.zeros(len(replies), int), (question.wording.words, read_wording(question.typed).words)
+    exact, typed = np.zeros(len(replies), int), (question.wording.plain, read_wording(question.typed).plain)
     for row in np.argsort(kernel[-1, :-1]).tolist():
         if (example := examples[row]).kind == QUESTION:
-            level = 2 if example.text.strip() == question.typed.strip() else int(wordings[row].words in typed)
+            level = 2 if example.text.strip() == question.typed.strip() else int(wordings[row].plain in typed)
             if level >= exact[owners[row]]:
                 nearest[owners[row]], exact[owners[row]] = example, level
-    seen = {word for wording in wordings for word in wording.words}
+    seen = set(" ".join(wording.plain for wording in wordings).split())
     letters = np.array([(len(word), word not in seen) for word in question.wording.words]).reshape(-1, 2)
     return Neighbourhood(
         question=question,
@@ -149,11 +149,10 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
     )
 
 
-def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, texts: Sequence[str]) -> np.ndarray:
+def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, wordings: Sequence[Wording]) -> np.ndarray:
     """It is 0 for unrelated texts, so that a pool of few replies does not share a stranger out among them."""
-    facts = [read_facts(text) for text in texts]
-    negated = np.array([one.negated for one in facts])
-    numbers = np.array([hash(one.numbers) if one.numbers else 0 for one in facts])
+    negated = np.array([one.negated for one in wordings])
+    numbers = np.array([hash(one.numbers) if one.numbers else 0 for one in wordings])
     kernel = np.expm1(_SHARPNESS * by_vector) / np.expm1(np.float32(_SHARPNESS))
     agreement = _SAME_NEGATION * (negated[:, None] == negated)
     agreement += _SAME_NUMBERS * ((numbers[:, None] == numbers) & (numbers != 0))
@@ -161,8 +160,7 @@ def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, texts: Sequence[str]
 
 
 def _opposed(one: Wording, other: Wording) -> bool:
-    first, second = set(one.words), set(other.words)
-    if NEGATIONS.isdisjoint(first) == NEGATIONS.isdisjoint(second):
+    if one.negated == other.negated:
         return False
-    first, second = first - NEGATIONS - {"do", "does"}, second - NEGATIONS - {"do", "does"}
+    first, second = (set(wording.words) - NEGATIONS - {"do", "does"} for wording in (one, other))
     return len(first & second) >= _SAME_BUT_NEGATED * len(first | second)

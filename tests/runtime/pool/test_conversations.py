@@ -1,0 +1,139 @@
+"""A help desk's canned replies, asked as people write."""
+
+from pathlib import Path
+
+import pytest
+
+from matcher import Pool
+from matcher.data.layout import Layout
+from matcher.data.replies import read_contents
+
+DESK = Path(__file__).parents[3] / "examples" / "helpdesk.csv"
+PARCEL = "Where is my parcel?"
+TRACKING = "You can follow your parcel with the tracking link under Account > Orders."
+WELCOME = "You're welcome! Is there anything else I can help with?"
+
+
+@pytest.fixture(scope="module")
+def desk(starter, tmp_path_factory):
+    with Pool.open(tmp_path_factory.mktemp("desk") / "pool.db", starter) as pool:
+        replies = read_contents([DESK], Layout()).replies.values()
+        pool.add([{"id": r.id, "text": r.text, "questions": r.questions, "metadata": r.metadata} for r in replies])
+        yield pool
+
+
+@pytest.fixture
+def asking(starter, tmp_path):
+    """Stores each question with a reply of its own, and returns which of them a message gets."""
+    with Pool.open(tmp_path / "pool.db", starter) as pool:
+
+        def store(*questions):
+            pool.add([{"id": text, "text": f"Answer {n}", "questions": [text]} for n, text in enumerate(questions)])
+            return lambda message: answer(pool, message)
+
+        yield store
+
+
+def answer(pool, messages, **options):
+    return next((reply.id for reply in pool.reply(messages, min_probability=0.5, **options)), None)
+
+
+def from_user(*texts):
+    return [{"role": "user", "content": text} for text in texts]
+
+
+@pytest.mark.parametrize(
+    ("messages", "right"),
+    [
+        (from_user("I want a refund", "please"), "refund"),
+        (from_user("I forgot my password", "anyone?", "hello??"), "password"),
+        (from_user("Good evening", "can I pay by credit card"), "payment"),
+        (from_user("hi", "my card", "it was declined", "thanks in advance"), "declined"),
+        ([PARCEL, "Is it the order from Monday?", "no"], "track"),
+        (["I was billed twice", "Was that today?", "yes", "With the same card?", "I think so"], "double-charge"),
+        ([PARCEL, "Is it the order from Monday?", "Actually, how do I reset my password?"], "password"),
+        ([PARCEL, TRACKING, "I also need an invoice"], "invoice"),
+        ([PARCEL, TRACKING, "thanks"], "thanks"),
+        ([PARCEL, TRACKING, "thanks", WELCOME, "no, that is all"], "goodbye"),
+    ],
+)
+def test_it_answers_what_the_user_is_asking_now(desk, messages, right):
+    assert answer(desk, messages) == right
+
+
+@pytest.mark.parametrize(
+    "messages",
+    [
+        [PARCEL, TRACKING, "It has not moved", "It can take a day.", "Can you give me a recipe for lasagne?"],
+        "I want a pizza",
+        "Who won the football yesterday?",
+        from_user("hello", "how tall is the Eiffel Tower"),
+    ],
+)
+def test_another_subject_gets_silence(desk, messages):
+    assert answer(desk, messages) is None
+
+
+def test_a_filter_or_an_exclusion_makes_no_other_reply_likely(desk):
+    assert answer(desk, "How do I cancel my order?") == "cancel"
+    assert answer(desk, "How do I cancel my order?", exclude_ids=["cancel"]) is None
+    assert answer(desk, PARCEL, where={"team": "orders"}) == "track"
+    assert answer(desk, PARCEL, where={"team": "billing"}) is None
+
+
+@pytest.mark.parametrize(
+    "questions",
+    [
+        ("Change from monthly to yearly", "Change from yearly to monthly"),
+        ("Rule 1.3", "Rule 3.1"),
+        ("केला चाहिए", "कील चाहिए"),
+        ("பால் வேண்டும்", "பல் வேண்டும்"),
+        ("চাল চাই", "চুল চাই"),
+        ("👍", "👎"),
+    ],
+)
+def test_a_stored_question_wins_as_it_stands(asking, questions):
+    ask = asking(*questions)
+    assert tuple(map(ask, questions)) == questions
+
+
+@pytest.mark.parametrize(
+    ("asked", "right", "other"),
+    [
+        ("I don't want to cancel", "I do not want to cancel", "I want to cancel"),
+        ("i dont want to cancel it", "I do not want to cancel", "I want to cancel"),
+        ("I want to cancel it", "I want to cancel", "I do not want to cancel"),
+        ("please change from yearly to monthly", "Change from yearly to monthly", "Change from monthly to yearly"),
+        ("what is rule 3.1", "Rule 3.1", "Rule 1.3"),
+        ("Envio", "Envío", "Devolución"),
+        ("που ειναι η παραγγελια μου", "Πού είναι η παραγγελία μου;", "Θέλω επιστροφή χρημάτων"),
+        ("don hang cua toi o dau", "Đơn hàng của tôi ở đâu?", "Tôi muốn hoàn tiền"),
+        ("👍🏽", "👍", "👎"),
+    ],
+)
+def test_order_numbers_and_negation_count_but_accents_and_contractions_do_not(asking, asked, right, other):
+    assert asking(other, right)(asked) == right
+
+
+@pytest.mark.parametrize(
+    ("asked", "right"), [("Helo", "greeting"), ("Thnaks", "thanks"), ("I forgot my pasword", "password")]
+)
+def test_a_slip_is_read_as_if_spelled_right(desk, asked, right):
+    assert answer(desk, asked) == right
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        "I need an invoice\n\nOn 3 May 2024, at 10:02, Shop <help@example.com> wrote:\n> Where is my order?",
+        '<html><style>p {margin: 0}</style><body><p style="font-family: Arial">I need an invoice</p></body></html>',
+        "<div>I need an invoice</div><blockquote>My card was declined. My payment failed.</blockquote>",
+    ],
+)
+def test_quoted_mail_and_markup_are_left_out(desk, message):
+    assert desk.reply(message)[0] == desk.reply("I need an invoice")[0]
+
+
+def test_a_question_about_markup_keeps_its_text(asking):
+    questions = "What does <div> do?", "What does <span> do?", "Is a > b?", "Is a < c?"
+    assert tuple(map(asking(*questions), questions)) == questions

@@ -1,0 +1,140 @@
+"""Replies mined from chats: twins, prefixes, feedback and tenants, in both stores."""
+
+import numpy as np
+import pytest
+
+from matcher import InputError, Pool
+from matcher.runtime.pool.cover import LookAlikes, cover
+from matcher.runtime.pool.entries import tags_of
+from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.replying import find_replies
+from matcher.runtime.pool.request import Request
+from matcher.runtime.pool.scope import StoredReply
+from matcher.runtime.text.facts import read_facts
+from matcher.runtime.text.messages import alternate
+from tests.chats import make_chats
+
+ASKED = "I want to return these boots"
+NAME = ["May I have your full name?", "May I have your full name, please?", "may i have your full name"]
+OTHERS = ["Let me check that for you.", "Let me see the receipt first.", "Why do you want to send them back?"]
+
+
+@pytest.fixture
+def shop(location, starter):
+    with Pool.open(location, starter) as pool:
+        pool.add_chats([[ASKED, text] for text in (*NAME, NAME[0], *OTHERS)])
+        yield pool
+
+
+def texts(pool, messages=ASKED, **options):
+    return [reply.text for reply in pool.reply(messages, **options)]
+
+
+def covered(probabilities, canned=False, wordings=("Hello", "Hi", "Bye")):
+    """Of three replies, the first two mean the same."""
+    replies = [StoredReply(n, str(n), text, "", "{}", "", canned, 1) for n, text in enumerate(wordings)]
+    look_alikes = LookAlikes(replies, np.array([[1.0, 0], [1, 0], [0, 1]]))
+    chosen = cover(look_alikes, np.array(probabilities), np.argsort(probabilities)[::-1].tolist(), 3)
+    return [(wordings[place], round(probability, 6)) for place, probability in chosen]
+
+
+def test_wordings_pool_their_weight_and_the_likeliest_stands_for_them():
+    assert covered([0.2, 0.3, 0.4]) == [("Hi", 0.5), ("Bye", 0.4)]
+
+
+def test_canned_replies_and_those_that_contradict_never_merge():
+    assert covered([0.2, 0.3, 0.4], canned=True) == [("Bye", 0.4), ("Hi", 0.3), ("Hello", 0.2)]
+    assert len(covered([0.2, 0.3, 0.4], wordings=("It costs $5", "It costs $9", "Bye"))) == 3
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "differ"),
+    [
+        ("It takes 3 days.", "It takes 5 days.", True),
+        ("It takes three days.", "It takes five days.", True),
+        ("It takes three days.", "That will take 3 days.", False),
+        ("Your order has shipped.", "Your order hasn't shipped.", True),
+        ("There is a charge for that.", "There is no charge for that.", True),
+        ("It is in stock.", "I'm afraid it is not.", True),
+        ("Yes, you can.", "No, you can't.", True),
+        ("可以退款", "不可以退款", True),
+        ("I cannot refund it.", "I am unable to refund it.", False),
+        ("No problem, have a nice day!", "Have a nice day!", False),
+        ("We ship with FedEx.", "We ship with DHL.", True),
+        ("Anna will call you.", "Peter will call you.", True),
+        ("Hello, How can I help?", "Welcome to Acme, how can I help?", False),
+    ],
+)
+def test_a_number_a_name_or_a_not_sets_replies_apart(one, other, differ):
+    assert read_facts(one).contradict(read_facts(other)) == read_facts(other).contradict(read_facts(one)) == differ
+
+
+def test_a_list_says_nothing_twice(shop):
+    assert len(set(texts(shop, top_k=10)) & set(NAME)) == 1
+    assert not set(texts(shop, [ASKED, NAME[1], "why?"], top_k=10, exclude_sent=True)) & set(NAME)
+
+
+def test_a_prefix_searches_the_whole_pool(pool):
+    pool.add_chats([*make_chats(150), ["zebra", "Let’s  see, 100% of it."], ["zebra", "Letters come by post."]])
+    assert texts(pool, "when do you open", prefix="let's see") == ["Let’s  see, 100% of it."]
+    assert len(texts(pool, "when do you open", prefix="LET")) == 2
+    assert texts(pool, prefix="Let ") == texts(pool, prefix="%") == texts(pool, prefix="L_t") == []
+    assert texts(pool, "when do you open", prefix="")[0] == "We open at nine."
+    with pytest.raises(InputError, match="prefix"):
+        pool.reply("hi", prefix=3)
+
+
+def test_a_prefix_runs_through_a_filled_placeholder(pool):
+    pool.add([{"text": "Thanks, {name}, one moment.", "blanks": ["name"]}, "Thanks, all done."])
+    assert texts(pool, prefix="Thanks, Ana, o", values={"name": "Ana"}) == ["Thanks, Ana, one moment."]
+    assert texts(pool, prefix="Thanks, A") == ["Thanks, all done."]
+
+
+def test_feedback_changes_the_next_answer_for_like_questions_until_it_is_erased(shop):
+    like, unlike = "I want to return these shoes", "what time do you close on Sunday"
+    before, elsewhere = shop.reply(like), texts(shop, unlike)
+    first, *_, last = shop.reply(ASKED)
+    given = [shop.feedback(ASKED, reply_id=last.id, accepted=True)]
+    assert texts(shop)[0] == texts(shop, like)[0] == last.text
+    given += [shop.feedback(ASKED, text="Boots go back free of charge.") for _ in range(2)]
+    assert texts(shop)[0] == texts(shop, like)[0] == "Boots go back free of charge."
+    assert texts(shop, unlike)[0] == elsewhere[0]
+    shop.remove_chats(given)
+    assert shop.reply(like) == before and texts(shop)[0] == first.text
+
+
+def test_one_mistaken_click_does_not_wreck_a_well_used_reply(pool):
+    pool.add_chats(make_chats(150))
+    first = pool.reply("when do you open")[0]
+    pool.feedback("when do you open", reply_id=first.id, accepted=False)
+    after = pool.reply("when do you open")[0]
+    assert after.id == first.id and first.probability / 2 < after.probability < first.probability
+    for _ in range(10):
+        pool.feedback("when do you open", reply_id=first.id, accepted=False)
+    assert pool.reply("when do you open", min_probability=first.probability / 4) == []
+
+
+def test_a_tenant_sees_only_its_own_wordings_counts_and_messages(pool):
+    def chats(tenant, *pairs):
+        return [
+            {"id": f"{tenant}{n}", "messages": pair, "metadata": {"tenant": tenant}} for n, pair in enumerate(pairs)
+        ]
+
+    pool.add_chats(chats("a", ["where is my parcel", "It comes tomorrow."], ["my parcel is late", "So sorry."]))
+    alone = pool.reply("where is my parcel", where={"tenant": "a"})
+    pool.add_chats(chats("b", *[["where is my parcel", "So sorry."]] * 30, ["where is my parcel", "Ask Bolt."]))
+    pool.feedback("where is my parcel", text="Ring the depot.", metadata={"tenant": "b"})
+    beside = pool.reply("where is my parcel", where={"tenant": "a"})
+    assert [(reply.text, reply.matched) for reply in beside] == [(reply.text, reply.matched) for reply in alone]
+    assert [reply.probability for reply in beside] == pytest.approx([reply.probability for reply in alone], abs=0.05)
+
+
+@pytest.mark.parametrize("questions", [[], ["where is my parcel"]])
+def test_a_retagged_reply_never_reaches_its_old_tenant(pool, questions):
+    pool.add([{"id": "it", "text": "Your parcel is near.", "questions": questions, "metadata": {"tenant": "a"}}])
+    request = Request(alternate(["where is my parcel"]), tags=tuple(tags_of({"tenant": "a"})))
+    with backend_of(pool).retriever.searching(request) as under_way:
+        pool.update("it", metadata={"tenant": "b"})
+        assert texts(pool, "where is my parcel", where={"tenant": "b"}) == ["Your parcel is near."]
+        find_replies(under_way, request)
+    assert texts(pool, "where is my parcel", where={"tenant": "a"}) == []
