@@ -74,7 +74,10 @@ def hogging(server, route, body, connections):
     def hog():
         while True:
             content = body.replace(b"####", b"%04d" % (next(serials) % 10_000))
-            statuses.append(_http.post(server.url + route, content=content).status_code)
+            try:
+                statuses.append(_http.post(server.url + route, content=content).status_code)
+            except httpx.TransportError as error:
+                statuses.append(type(error).__name__)
             if stop.is_set():
                 return
 

@@ -47,9 +47,9 @@ def running(command, **options):
 
 
 @contextmanager
-def serving(*arguments, **variables):
+def serving(*arguments, python=sys.executable, **variables):
     with tempfile.NamedTemporaryFile() as file:
-        log, command = Path(file.name), [sys.executable, "-m", "matcher.serve", "--port", "0", *arguments]
+        log, command = Path(file.name), [python, "-m", "matcher.serve", "--port", "0", *arguments]
         with running(command, stderr=file, env=os.environ | variables) as process:
 
             def address():

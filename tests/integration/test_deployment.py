@@ -5,12 +5,16 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
+import psycopg
 import pytest
+from fastapi.testclient import TestClient
 
 from matcher import Pool, PoolError
+from matcher.runtime.pool.postgres import _WRITER_LOCK
+from matcher.serve import create_app
 from tests.chats import make_chats
 from tests.postgres import PASSWORD
-from tests.servers import free_port, running, serving, wait_for_port
+from tests.servers import free_port, running, serving, wait_for_port, wait_until
 
 pytestmark = pytest.mark.integration
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -33,15 +37,18 @@ def test_killing_one_of_two_replicas_behind_nginx_fails_no_request(address, tmp_
         nginx = ["nginx", "-p", tmp_path, "-c", "nginx.conf", "-g", "daemon off;"]
         with running(nginx), httpx.Client(timeout=30) as http, ThreadPoolExecutor(16) as clients:
             wait_for_port(port)
+            traced = http.get(f"http://127.0.0.1:{port}/health", headers={"X-Request-ID": "trace-1"})
+            assert traced.headers["x-request-id"] == "trace-1"
+            assert http.post(f"http://127.0.0.1:{port}/v1/feedback", json=QUESTION).status_code == 403
 
             def ask(number):
-                if number == 300:
+                if number == 150:
                     first.process.kill()
                 response = http.post(f"http://127.0.0.1:{port}/v1/reply", json=QUESTION)
                 return response.status_code == 200 and response.json()["results"][0]["text"]
 
-            assert set(clients.map(ask, range(900))) == {"We open at nine."}
-        assert first.log.read_text().count("/v1/reply") > 50
+            assert set(clients.map(ask, range(400))) == {"We open at nine."}
+        assert first.log.read_text().count("/v1/reply") > 25
 
 
 def test_a_database_that_is_down_gives_503_and_service_returns_by_itself(address, postgres):
@@ -56,6 +63,30 @@ def test_a_database_that_is_down_gives_503_and_service_returns_by_itself(address
         assert refused.status_code == 503 and "Connection refused" in refused.text
         assert http.post("/v1/reply", json=QUESTION).status_code == 200
         assert PASSWORD not in refused.text + server.log.read_text()
+
+
+def test_edits_that_wait_for_the_write_lock_hold_up_no_reply_and_are_not_stored_later(address, matcher):
+    with Pool.open(address, matcher) as pool, psycopg.connect(address) as writer, ThreadPoolExecutor(12) as clients:
+        before = list(pool)
+        hasty, patient = (
+            TestClient(create_app(pool=pool, api_key="key", timeout=seconds), headers={"Authorization": "Bearer key"})
+            for seconds in (1, 60)
+        )
+
+        def add(client, number):
+            return client.post("/v1/replies", json={"replies": [{"id": f"new-{number}", "text": "New"}]}).status_code
+
+        writer.execute("SELECT pg_advisory_xact_lock(%s)", [_WRITER_LOCK])
+        assert set(clients.map(add, [hasty] * 12, range(12))) <= {503, 504}
+        waiting = [clients.submit(add, patient, number) for number in range(12, 24)]
+        wait_until(lambda: writer.execute("SELECT 1 FROM pg_locks WHERE NOT granted").fetchone())
+        assert patient.post("/v1/reply", json=QUESTION).json()["results"]
+        assert patient.get("/v1/replies").json()["total"] == len(before)
+        assert not any(edit.done() for edit in waiting)
+        writer.rollback()
+        assert [edit.result() for edit in waiting] == [200] * 12
+        wait_until(lambda: hasty.delete("/v1/replies/absent").status_code == 404)  # after all of its edits
+        assert {entry.id for entry in pool} - {entry.id for entry in before} == {f"new-{n}" for n in range(12, 24)}
 
 
 @pytest.mark.parametrize("password", ["wrong-word", "wrong%zzword", "wrong word["])

@@ -2,11 +2,14 @@
 
 import json
 import os
+import resource
+import shutil
 import signal
 import socket
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -15,11 +18,13 @@ import pytest
 
 from matcher import Pool
 from tests.chats import make_chats, sentences
+from tests.limits import KEY, at_the_limits, hogging, small_request
 from tests.servers import free_port, running, serving, wait_for_port, wait_until
 
 pytestmark = pytest.mark.integration
 ROOT = Path(__file__).parents[2]
 DOCUMENTS = ["Your balance is $420.", "What kind of food would you like in San Jose?", "Goodbye."]
+LIMITS = at_the_limits()
 
 
 @pytest.fixture(scope="module")
@@ -37,6 +42,83 @@ def test_the_cohere_sdk_gets_the_librarys_order(server, starter, kind):
     results = client.rerank(model="rerank-v3.5", query=query, documents=DOCUMENTS, top_n=9).results
     expected = starter.rank(["I need a table for two", "Which city?", "San Jose"], DOCUMENTS)
     assert [result.index for result in results] == [ranked.index for ranked in expected]
+
+
+def test_the_cohere_sdk_ranks_objects_and_gets_them_back(server, starter):
+    import cohere
+
+    documents = [{"title": "Reply", "body": text, "url": f"/{number}"} for number, text in enumerate(DOCUMENTS)]
+    answer = cohere.Client(api_key="unused", base_url=server.url).rerank(
+        query="I am hungry", documents=documents, rank_fields=["body"], return_documents=True
+    )
+    expected = [documents[ranked.index]["url"] for ranked in starter.rank("I am hungry", DOCUMENTS)]
+    assert [result.document.url for result in answer.results] == expected
+    assert (answer.meta.api_version.version, answer.meta.billed_units.search_units) == ("1", 1)
+
+
+def test_clients_of_text_embeddings_inference(server, starter):
+    from huggingface_hub import InferenceClient
+    from llama_index.core.schema import NodeWithScore, TextNode
+    from llama_index.postprocessor.tei_rerank import TextEmbeddingInference
+
+    client = InferenceClient(server.url, provider="hf-inference", token="unused")
+    assert client.health_check() and "reranker" in client.get_endpoint_info()["model_type"]
+    nodes = [NodeWithScore(node=TextNode(text=text)) for text in DOCUMENTS]
+    best = TextEmbeddingInference(top_n=2, base_url=server.url).postprocess_nodes(nodes, query_str="I am hungry")
+    expected = starter.rank("I am hungry", DOCUMENTS, top_k=2)
+    assert [(node.text, node.score) for node in best] == [
+        (r.text, pytest.approx(r.probability, abs=1e-4)) for r in expected
+    ]
+
+
+def test_langchains_stored_messages(server, starter):
+    from langchain_core import messages
+
+    history = [messages.SystemMessage("Be brief"), messages.HumanMessage("Hi"), messages.AIMessage("Hello")]
+    history += [messages.ToolMessage("No table is free", tool_call_id="1"), messages.HumanMessage("I am hungry")]
+    body = {"messages": messages.messages_to_dict(history), "candidates": DOCUMENTS}
+    scores = [result["score"] for result in httpx.post(f"{server.url}/v1/rank", json=body).json()["results"]]
+    assert scores == pytest.approx([r.score for r in starter.rank(["Hi", "Hello", "I am hungry"], DOCUMENTS)], abs=1e-4)
+
+
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
+def test_curls_offer_of_http2_keeps_its_body(server):
+    body = json.dumps({"messages": "hi", "candidates": DOCUMENTS})
+    output = subprocess.check_output(["curl", "--silent", "--http2", f"{server.url}/v1/rank", "--data", body])
+    assert len(json.loads(output)["results"]) == 3
+
+
+def test_silent_connections_past_the_usual_limit_on_files_shut_nobody_out():
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with ExitStack() as stack:
+        stack.callback(resource.setrlimit, resource.RLIMIT_NOFILE, (soft, hard))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (1024, hard))  # which the server inherits
+        server = stack.enter_context(serving("--timeout", "3"))
+        resource.setrlimit(resource.RLIMIT_NOFILE, (2048, hard))
+        address = ("127.0.0.1", urlsplit(server.url).port)
+        silent = [stack.enter_context(socket.create_connection(address, 30)) for _ in range(1100)]
+        assert httpx.get(f"{server.url}/health", timeout=30).status_code == 200
+        for connection in silent:
+            with suppress(ConnectionResetError):
+                assert connection.recv(1) == b""
+
+
+@pytest.fixture(scope="module")
+def pool_server(matcher, tmp_path_factory):
+    with Pool.open(path := tmp_path_factory.mktemp("limits") / "pool.db", matcher) as pool:
+        pool.add_chats(make_chats(20))
+    with serving("--pool", path, MATCHER_API_KEY=KEY) as started:
+        yield started
+
+
+@pytest.mark.parametrize("limit", LIMITS)
+def test_small_requests_succeed_beside_a_client_at_a_limit(pool_server, limit):
+    route, body = LIMITS[limit]
+    with hogging(pool_server, route, body, connections=2) as statuses:
+        small = [small_request(pool_server, route).status_code]
+        while len(statuses) < 2:
+            small.append(small_request(pool_server, route).status_code)
+    assert set(small) == set(statuses) == {200}
 
 
 def test_oversize_and_chunked_bodies(server):
