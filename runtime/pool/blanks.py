@@ -15,7 +15,7 @@ from matcher.runtime.text.messages import check_length
 
 PLACEHOLDER = re.compile(r"(?<!\{)\{([^\W\d]\w{0,39})\}(?!\})")
 # What mining writes in place of a customer's details.
-DETAILS = frozenset({"name", "email", "phone", "address", "card", "number", "code", "username", "link"})
+DETAILS = frozenset({"name", "email", "phone", "address", "card", "number", "code", "username", "link", "date"})
 _MOST_VALUES = 100
 _LONGEST_VALUE = 1000
 

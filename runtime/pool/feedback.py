@@ -7,6 +7,7 @@ import json
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, NamedTuple
 
 from matcher.runtime.checks import describe
@@ -79,7 +80,7 @@ def add(db: Transaction, writer: Writer, feedback: Feedback) -> str:
             raise InputError(f"the pool has no reply with the id {feedback.reply_id!r}")
         verdicts[feedback.reply_id] = ACCEPTED if feedback.accepted else REJECTED
     sent = [] if feedback.text is None else [Turn(ASSISTANT, feedback.text)]
-    (masked,) = mask_chats([[*feedback.turns, *sent]])
+    (masked,) = mask_chats([[*feedback.turns, *sent]], partial(mining.is_the_teams, db))
     metadata = feedback.metadata
     if metadata is None:
         metadata = _tenant_of(db, feedback.reply_id) if sent else {}

@@ -1,16 +1,19 @@
 """Replies mined from chats."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import ChatRecord, NewReply, Use, digest, read_id, read_metadata, storable
-from matcher.runtime.pool.masking import MaskedTurn, mask_chats
-from matcher.runtime.pool.store import Transaction
+from matcher.runtime.pool.keywords import terms
+from matcher.runtime.pool.masking import TEAM_CHATS, MaskedTurn, mask_chats
+from matcher.runtime.pool.store import OWN, Transaction
 from matcher.runtime.pool.tenants import may_merge
 from matcher.runtime.pool.writer import Writer
 from matcher.runtime.text.chats import Chat, read_chat
@@ -52,7 +55,7 @@ def add_chats(db: Transaction, writer: Writer, chats: dict[str, Chat], min_count
     if keep_details:
         conversations = [[MaskedTurn(*turn) for turn in chat.turns] for chat in chats.values()]
     else:
-        conversations = mask_chats([chat.turns for chat in chats.values()])
+        conversations = mask_chats([chat.turns for chat in chats.values()], partial(is_the_teams, db))
     sent = [
         Sent(reply.text, reply.blanks, record, question.text)
         for record, turns in zip(records, conversations, strict=True)
@@ -83,6 +86,19 @@ def add_uses(db: Transaction, writer: Writer, sent: Sequence[Sent], min_count: i
     writer.put(list(new.values()))
     writer.record_uses({id: [_use(chat, uses) for chat, uses in by_chat.items()] for id, by_chat in by_reply.items()})
     return ids
+
+
+def is_the_teams(db: Transaction, detail: str) -> bool:
+    """Whether a phone number or the like stands in a canned reply, or in one that several chats have used."""
+    if not (wanted := terms(detail)):
+        return False
+    holding, values = db.holding(wanted)
+    rows = db.run(
+        f"SELECT text FROM replies WHERE key IN (SELECT reply FROM documents WHERE {holding} AND kind = ?) "
+        "AND (min_chats = 0 OR (SELECT count(*) FROM uses WHERE uses.id = replies.id AND times > 0) >= ?) LIMIT 100",
+        *(*values, OWN, TEAM_CHATS),
+    )
+    return any(re.search(rf"(?<!\w){re.escape(detail)}(?!\w)", text, re.IGNORECASE) for (text,) in rows)
 
 
 class _Homes:
