@@ -12,7 +12,7 @@ from matcher import Matcher
 from matcher.data.sources import Source
 from matcher.evaluation.metrics import confidence_interval
 from matcher.evaluation.ranking import by_context_length, means, measure, read_groups
-from matcher.models.config import ABLATIONS
+from matcher.models.registry import ARCHITECTURES
 from matcher.runtime.matcher import engine_of
 from matcher.training import train
 
@@ -22,7 +22,9 @@ def plan(turns: list[int]) -> dict[str, dict[str, dict]]:
     plain = {arch: {"arch": arch} for arch in ("smn-dynamic", "smn-last", "smn-static", "dua", "hybrid")}
     studies = {"Architectures": plain}
     for title, arch in (("SMN ablations", "smn-dynamic"), ("DUA ablations", "dua")):
-        studies[title] = {arch: plain[arch]} | {f"{arch} {a}": {"arch": arch, "ablation": a} for a in ABLATIONS[arch]}
+        studies[title] = {arch: plain[arch]} | {
+            f"{arch} {a}": {"arch": arch, "ablation": a} for a in ARCHITECTURES[arch].ablations
+        }
     windows = {f"smn-dynamic, {count} turns": {"arch": "smn-dynamic", "max_turns": count} for count in turns}
     return studies | {"Most turns read": {"smn-dynamic": plain["smn-dynamic"]} | windows}
 

@@ -55,8 +55,11 @@ def export_single(source: ModelFolder, out: Path, precision: str) -> None:
         check(logits, torch_scores(network, tokenizer, job), precision)
     out.parent.mkdir(parents=True, exist_ok=True)
     partial = out.with_name(f".{out.name}.partial")
-    partial.write_bytes(content)
-    partial.replace(out)
+    try:
+        partial.write_bytes(content)
+        partial.replace(out)
+    finally:
+        partial.unlink(missing_ok=True)
 
 
 def _load(source: ModelFolder, precision: str) -> tuple[Network, TextTokenizer]:

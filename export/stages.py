@@ -84,22 +84,10 @@ def split_stages(network: Network) -> Iterator[Stage]:
         ["logits"],
     )
 
-    def explain(*inputs: Tensor) -> dict[str, Tensor]:
-        turn_tokens, turn_summaries, speakers, reply_tokens, reply_summaries = inputs
-        return network.explain(
-            turn_tokens[:, None], turn_summaries[None], speakers, reply_tokens[:, None], reply_summaries[None]
-        )
-
-    one_pair: dict[str, list[int | str]] = {
-        "turn_tokens": [channels, turns, longest, width],
-        "turn_summaries": [turns, encoded.turn_summary.shape[1]],
-        "speakers": [1, turns],
-        "reply_tokens": [channels, 1, longest, width],
-        "reply_summaries": [1, reply_width],
-    }
+    one_pair: dict[str, list[int | str]] = {"ids": [turns + 1, longest], "speakers": [1, turns]}
     with torch.no_grad():
-        names = list(explain(*Stage("explain", network.encode, one_pair, ()).examples(dtype)))
-    yield Stage("explain", lambda *inputs: list(explain(*inputs).values()), one_pair, names)
+        names = list(network.explain(*Stage("explain", network.encode, one_pair, ()).examples(dtype)))
+    yield Stage("explain", lambda *inputs: list(network.explain(*inputs).values()), one_pair, names)
 
 
 def single_stage(network: Network) -> Stage:

@@ -1,5 +1,7 @@
-from matcher.models.config import ABLATIONS
+from matcher.models.registry import ARCHITECTURES
 
 # Every architecture, and every ablation once.
-VARIANTS = [(arch, None) for arch in ABLATIONS]
-VARIANTS += [(arch, ablation) for arch in ("hybrid", "smn-dynamic", "dua") for ablation in ABLATIONS[arch]]
+VARIANTS = [(arch, None) for arch in ARCHITECTURES]
+VARIANTS += [
+    (arch, ablation) for arch in ("hybrid", "smn-dynamic", "dua") for ablation in ARCHITECTURES[arch].ablations
+]

@@ -53,7 +53,7 @@ def evaluate(
     if isinstance(result, evaluation.PoolEvaluation):
         (print_json if as_json else _print_pool)(result)
     elif as_json:
-        extras = {"calibration_error": result.calibration_error, "baseline": result.baseline}
+        extras = {name: getattr(result, name) for name in ("calibration_error", "beats_own_turns", "baseline")}
         print_json({"groups": result.groups, "skipped": result.skipped} | result.metrics | extras)
     else:
         print(f"{result.groups:,} groups scored; {result.skipped:,} skipped, whose labels were all alike")
@@ -61,6 +61,7 @@ def evaluate(
             ("metric", "model", "tf-idf"), ((name, v, result.baseline[name]) for name, v in result.metrics.items())
         )
         print(f"Expected calibration error: {result.calibration_error:.3f}")
+        print(f"Share of right replies that beat each of the chat's last ten messages: {result.beats_own_turns:.3f}")
 
 
 def _print_pool(result: evaluation.PoolEvaluation) -> None:

@@ -8,11 +8,11 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from matcher.cli.options import AsJson, DeviceName, MessageTexts, Model
+from matcher.cli.options import AsJson, DeviceName, Encoding, MessageTexts, Model, SkipBadRows
 from matcher.cli.output import plain, print_json, print_table
-from matcher.data.lines import STANDARD_INPUT
+from matcher.data.layout import Layout
 from matcher.data.records import Group, read_record
-from matcher.data.sources import Source
+from matcher.data.sources import STANDARD_INPUT, Source
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
 
@@ -27,10 +27,12 @@ def rank(
     top_k: Annotated[int | None, Option(help="Show only the best few")] = None,
     model: Model = None,
     device: DeviceName = "auto",
+    encoding: Encoding = None,
+    skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
     """Rank candidate replies to conversations."""
-    groups = _read(file, messages, candidates)
+    groups = _read(file, messages, candidates, Layout(encoding=encoding, skip_bad_rows=skip_bad_rows))
     with Matcher.load(model, device=device) as matcher:
         # A pipe gets each answer before its next line is read.
         while batch := list(islice(groups, 32 if file and file.is_file() else 1)):
@@ -51,11 +53,13 @@ def explain(
     candidates: Candidates = None,
     model: Model = None,
     device: DeviceName = "auto",
+    encoding: Encoding = None,
+    skip_bad_rows: SkipBadRows = False,
 ) -> None:
     """Write a page of why a reply scored as it did. Of several candidates, it explains the best."""
     from matcher.reports.explanation import write_explanation
 
-    group = next(_read(file, messages, candidates), None)
+    group = next(_read(file, messages, candidates, Layout(encoding=encoding, skip_bad_rows=skip_bad_rows)), None)
     if group is None or not group.candidates:
         raise InputError("there is no candidate to explain; give one with -c")
     with Matcher.load(model, device=device) as matcher:
@@ -64,12 +68,14 @@ def explain(
     print(out)
 
 
-def _read(file: Path | None, messages: list[str] | None, candidates: list[str] | None) -> Iterator[Group]:
+def _read(
+    file: Path | None, messages: list[str] | None, candidates: list[str] | None, layout: Layout
+) -> Iterator[Group]:
     given = bool(messages or candidates)
     if (given and (file or not messages or not candidates)) or (not given and not file and sys.stdin.isatty()):
         raise InputError("give either a file of groups, or messages with -m and candidates with -c")
     inline = [read_record({"messages": messages, "candidates": candidates})] if given else None
-    for number, record in enumerate(inline or Source(file or STANDARD_INPUT), 1):
+    for number, record in enumerate(inline or Source(file or STANDARD_INPUT, layout, once=True), 1):
         if not isinstance(record, Group):
             raise InputError(f'record {number:,} has no "candidates" to rank; for whole chats, use `matcher evaluate`')
         yield record

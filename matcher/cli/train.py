@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from matcher.cli.options import AsJson, Columns, DateOrder, Files, Roles, pairs
+from matcher.cli.options import AsJson, Columns, DateOrder, Encoding, Files, Roles, SkipBadRows, pairs
 from matcher.cli.output import print_json, print_table
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import STARTER, ModelFolder
@@ -18,11 +18,15 @@ def train(
     arch: Annotated[str | None, Option(help="hybrid (the default), smn-last, smn-static, smn-dynamic or dua")] = None,
     ablation: Annotated[str | None, Option(help="A part to leave out or replace, such as only-m1 or no-flow")] = None,
     encoder: Annotated[str | None, Option(help="A pretrained transformer: a Hugging Face name or a folder")] = None,
-    init: Annotated[str | None, Option(metavar="MODEL", help="Go on from a model folder, or from `starter`")] = None,
+    init: Annotated[
+        str | None,
+        Option(metavar="MODEL", help="A model folder, `starter` or `none`  [default: the starter, if it suits]"),
+    ] = None,
     embeddings: Annotated[str | None, Option(help="word2vec, a file of word vectors, or an encoder's name")] = None,
+    teacher: Annotated[str | None, Option(help="A sentence encoder whose vectors the model learns")] = None,
     max_turns: Annotated[int | None, Option(help="Turns read  [default: 10]")] = None,
     max_tokens: Annotated[int | None, Option(help="Tokens read of one message  [default: 50]")] = None,
-    vocabulary_size: Annotated[int | None, Option(help="[default: 8000]")] = None,
+    vocabulary_size: Annotated[int | None, Option(help="[default: 8000; 30000 with a teacher]")] = None,
     embedding_size: Annotated[int | None, Option(help="[default: 200; hybrid 128]")] = None,
     hidden_size: Annotated[int | None, Option(help="The token GRU's size  [default: 200; hybrid 128]")] = None,
     match_size: Annotated[int | None, Option(help="The turn GRU's size  [default: 50; hybrid 32]")] = None,
@@ -37,10 +41,13 @@ def train(
     batch_size: Annotated[int | None, Option(help="Examples in a step  [default: by architecture]")] = None,
     learning_rate: float = 3e-3,
     dropout: Annotated[float | None, Option(help="[default: by the data's size]")] = None,
+    balance: Annotated[bool, Option("--balance", help="Pass over small files more often than large ones")] = False,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N")] = "auto",
     columns: Columns = None,
     roles: Roles = None,
     date_order: DateOrder = None,
+    encoding: Encoding = None,
+    skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
     """Train on chat logs, and export a model folder."""

@@ -1,12 +1,12 @@
 """A model against labelled groups, beside TF-IDF."""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 
 import numpy as np
 
-from matcher.data.records import Group
+from matcher.data.records import Group, Record
 from matcher.data.sampling import chat_key, right_replies, sample_groups
 from matcher.data.sources import Source
 from matcher.evaluation.metrics import METRICS, calibration_error, group_metrics, is_scorable
@@ -20,6 +20,8 @@ from matcher.runtime.text.tfidf import TfIdf
 
 logger = logging.getLogger(__name__)
 
+_OWN_TURNS = 10
+
 
 @dataclass(frozen=True)
 class Outcomes:
@@ -31,17 +33,28 @@ class Outcomes:
     model: np.ndarray  # [groups, METRICS]
     baseline: np.ndarray
     calibration_error: float
+    beats_own_turns: np.ndarray  # [groups]: 1 where a right reply scores above each of the conversation's last messages
+    seen_chats: int = 0  # that the model was trained on
 
 
-def read_groups(source: Source, engine: Engine | None = None, seed: int = 0) -> list[Group]:
+def read_groups(source: Source, seed: int = 0) -> list[Group]:
     """Groups as they stand, and groups of ten made from plain chats."""
     records = list(source)
-    if engine:
-        trained = np.frombuffer(engine.folder.files[TRAINED_CHATS], "<u8")
-        if seen := int(np.isin(np.fromiter({chat_key(record) for record in records}, "<u8"), trained).sum()):
-            logger.warning("the model was trained on %d of these chats, so its figures here are too good", seen)
     examples = list(right_replies(record for record in records if isinstance(record, Chat)))
     return [record for record in records if isinstance(record, Group)] + sample_groups(examples, examples, seed)
+
+
+def count_seen_chats(engine: Engine, records: Iterable[Record]) -> int:
+    """How many of these chats the model was trained on, whatever their ids. It warns if there are any."""
+    trained = np.frombuffer(engine.folder.files[TRAINED_CHATS], "<u8")
+    if seen := int(np.isin(np.fromiter({chat_key(record) for record in records}, "<u8"), trained).sum()):
+        logger.warning("the model was trained on %d of these chats, so its figures here are too good", seen)
+    return seen
+
+
+def measure_source(engine: Engine, source: Source, seed: int, report: Report) -> Outcomes:
+    seen = count_seen_chats(engine, source)
+    return replace(measure(engine, read_groups(source, seed), report), seen_chats=seen)
 
 
 def measure(engine: Engine, every_group: Sequence[Group], report: Report = lambda share, note: None) -> Outcomes:
@@ -50,17 +63,32 @@ def measure(engine: Engine, every_group: Sequence[Group], report: Report = lambd
         raise InputError(
             f"there is nothing to score: none of the {len(every_group):,} groups has both a right and a wrong reply"
         )
-    scores: list[np.ndarray] = []
+    scores, beats_own_turns = [], []
     for start in range(0, len(groups), 64):
-        jobs = [
-            Job(group.turns[-engine.manifest.max_turns :], group.candidates) for group in groups[start : start + 64]
-        ]
-        scores += [scored.scores for scored in engine.score(jobs)]
+        batch = groups[start : start + 64]
+        jobs = [Job(group.turns[-engine.manifest.max_turns :], group.candidates + _echoes(group)) for group in batch]
+        for group, scored in zip(batch, engine.score(jobs), strict=True):
+            given, echoes = np.split(scored.scores, [len(group.candidates)])
+            scores.append(given)
+            beats_own_turns.append(given[np.array(group.required_labels(), bool)].max() > echoes.max(initial=-np.inf))
         report(len(scores) / len(groups), f"{len(scores):,} groups")
     labels = np.concatenate([group.required_labels() for group in groups])
-    error = calibration_error(engine.probabilities(np.concatenate(scores)), labels)
-    baseline = metric_table(groups, tfidf_scores(groups))
-    return Outcomes(groups, len(every_group) - len(groups), scores, metric_table(groups, scores), baseline, error)
+    return Outcomes(
+        groups=groups,
+        skipped=len(every_group) - len(groups),
+        scores=scores,
+        model=metric_table(groups, scores),
+        baseline=metric_table(groups, tfidf_scores(groups)),
+        calibration_error=calibration_error(engine.probabilities(np.concatenate(scores)), labels),
+        beats_own_turns=np.array(beats_own_turns, float),
+    )
+
+
+def _echoes(group: Group) -> tuple[str, ...]:
+    """The conversation's last messages, but for one that a right reply really repeats."""
+    labelled = zip(group.candidates, group.required_labels(), strict=True)
+    right = {tuple(text.casefold().split()) for text, label in labelled if label}
+    return tuple(turn.text for turn in group.turns[-_OWN_TURNS:] if tuple(turn.text.casefold().split()) not in right)
 
 
 def tfidf_scores(groups: Sequence[Group]) -> list[np.ndarray]:
@@ -69,7 +97,7 @@ def tfidf_scores(groups: Sequence[Group]) -> list[np.ndarray]:
 
 
 def metric_table(groups: Sequence[Group], scores: Sequence[np.ndarray]) -> np.ndarray:
-    return np.array([group_metrics(own, group.required_labels()) for group, own in zip(groups, scores, strict=True)])
+    return np.array([group_metrics(row, group.required_labels()) for group, row in zip(groups, scores, strict=True)])
 
 
 def by_context_length(groups: Sequence[Group]) -> dict[str, np.ndarray]:
@@ -77,7 +105,7 @@ def by_context_length(groups: Sequence[Group]) -> dict[str, np.ndarray]:
     turns = np.array([len(group.turns) for group in groups])
     ranges = {"1–2": (1, 2), "3–5": (3, 5), "6–10": (6, 10), "over 10": (11, np.inf)}
     rows = {name: (low <= turns) & (turns <= high) for name, (low, high) in ranges.items()}
-    return {name: own for name, own in rows.items() if own.any()}
+    return {name: members for name, members in rows.items() if members.any()}
 
 
 def means(table: np.ndarray) -> dict[str, float]:

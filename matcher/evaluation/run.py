@@ -1,5 +1,6 @@
 """`evaluate`: the metrics of a model, or of a pool."""
 
+import math
 import os
 from collections.abc import Mapping
 from contextlib import ExitStack
@@ -12,7 +13,7 @@ from matcher.data.sources import Data, Source
 from matcher.evaluation.judges import Judge, load_judge
 from matcher.evaluation.pools import PoolEvaluation, measure_pool
 from matcher.evaluation.progress import progress_bar
-from matcher.evaluation.ranking import means, measure, read_groups
+from matcher.evaluation.ranking import means, measure_source
 from matcher.runtime.checks import check_range
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher, engine_of
@@ -22,13 +23,17 @@ from matcher.runtime.pool.request import check_strategy
 
 @dataclass(frozen=True)
 class Evaluation:
-    """`metrics` and `baseline` (TF-IDF) are means over the `groups` that have both a right and a wrong reply."""
+    """`metrics` and `baseline` (TF-IDF) are means over the `groups` that have both a right and a wrong reply.
+
+    `beats_own_turns` is the share of them whose right reply scores above a copy of each of the last ten messages.
+    """
 
     groups: int
     skipped: int
     metrics: dict[str, float]
     baseline: dict[str, float]
     calibration_error: float
+    beats_own_turns: float = math.nan
 
 
 @overload
@@ -100,10 +105,11 @@ def evaluate(  # type: ignore[misc]
             )
         if source is None:
             raise InputError("name the data to evaluate on; only a pool can be evaluated without any")
-        outcomes = measure(engine_of(model), read_groups(source, engine_of(model), seed), bar)
+        outcomes = measure_source(engine_of(model), source, seed, bar)
     if report:
         from matcher.reports.evaluation import write_report
 
         write_report(outcomes, engine_of(model).manifest, Path(report))
     metrics, baseline = means(outcomes.model), means(outcomes.baseline)
-    return Evaluation(len(outcomes.groups), outcomes.skipped, metrics, baseline, outcomes.calibration_error)
+    own_turns = float(outcomes.beats_own_turns.mean())
+    return Evaluation(len(outcomes.groups), outcomes.skipped, metrics, baseline, outcomes.calibration_error, own_turns)

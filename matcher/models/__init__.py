@@ -1,13 +1,9 @@
-"""The PyTorch networks."""
+"""The PyTorch networks. Importing an architecture's module registers it."""
 
+from matcher.models import dua, hybrid, smn  # noqa: F401
 from matcher.models.config import NetworkConfig
-from matcher.models.dua import Dua
-from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
-from matcher.models.smn import Smn
 
 
 def build_network(config: NetworkConfig, dropout: float = 0.0) -> Network:
-    if config.arch == "hybrid":
-        return Hybrid(config, dropout)
-    return Dua(config, dropout) if config.arch == "dua" else Smn(config, dropout)
+    return config.architecture(config, dropout)

@@ -78,6 +78,8 @@ class Perceptron(nn.Module):
 class PaperNetwork(Network):
     """The last two stages of SMN and DUA. A context is each turn's summary, then 1 if the turn is real."""
 
+    margin = 2  # for the 3×3 convolution
+
     def __init__(self, config: NetworkConfig, accumulation: Accumulation | Perceptron) -> None:
         super().__init__(config)
         self.accumulation = accumulation

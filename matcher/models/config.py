@@ -1,24 +1,21 @@
 """What defines a network's shape."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from matcher.models.registry import DEFAULT_ARCHITECTURE, find_architecture
 from matcher.runtime.checks import check_count
 from matcher.runtime.errors import InputError
 
-_SMN_ABLATIONS = ("only-m1", "only-m2", "replace-m", "replace-a")
-ABLATIONS = {
-    "hybrid": ("no-sequential",),
-    "smn-last": _SMN_ABLATIONS,
-    "smn-static": _SMN_ABLATIONS,
-    "smn-dynamic": _SMN_ABLATIONS,
-    "dua": ("no-aggregation", "no-flow", "no-aggregation-no-flow"),
-}
+if TYPE_CHECKING:
+    from matcher.models.network import Network
 
 
 @dataclass(frozen=True)
 class NetworkConfig:
-    arch: str = "hybrid"
+    """The sizes default to the papers'. A field that an older model folder lacks must default to what it had."""
+
+    arch: str = DEFAULT_ARCHITECTURE
     ablation: str | None = None
     vocabulary_size: int = 8000
     max_turns: int = 10
@@ -28,21 +25,29 @@ class NetworkConfig:
     match_size: int = 50
     maps: int = 8
     transformer: dict[str, Any] | None = None  # a pretrained encoder's own config
+    revision: int = 1  # of the architecture's layers
+    distilled: bool = False  # whether the encoder has layers that learn a teacher's vectors
 
     def __post_init__(self) -> None:
-        if self.arch not in ABLATIONS:
-            raise InputError(f"unknown architecture {self.arch!r}; choose one of {', '.join(ABLATIONS)}")
-        if self.ablation is not None and self.ablation not in ABLATIONS[self.arch]:
-            choices = ", ".join(ABLATIONS[self.arch])
-            raise InputError(f"{self.arch} has no ablation {self.ablation!r}; choose one of {choices}")
+        ablations = self.architecture.ablations
+        if self.ablation is not None and self.ablation not in ablations:
+            raise InputError(f"{self.arch} has no ablation {self.ablation!r}; choose one of {', '.join(ablations)}")
         for name in ("vocabulary_size", "max_turns", "embedding_size", "hidden_size", "match_size", "maps"):
             check_count(getattr(self, name), name)
         check_count(self.max_tokens, "max_tokens", minimum=4)
 
+    @classmethod
+    def new(cls, arch: str = DEFAULT_ARCHITECTURE, **fields: Any) -> "NetworkConfig":
+        """For a network that is yet to be trained: the architecture's defaults, except for `fields`."""
+        return cls(arch, **{**find_architecture(arch).defaults, **fields})
+
+    @property
+    def architecture(self) -> "type[Network]":
+        return find_architecture(self.arch)
+
     @property
     def margin(self) -> int:
-        """Padding that a text needs in a shorter bucket, so that the 3×3 convolution sees all that it would."""
-        return 0 if self.arch == "hybrid" else 2
+        return self.architecture.margin
 
     @property
     def length(self) -> int:

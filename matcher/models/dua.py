@@ -10,6 +10,7 @@ from matcher.models.gru import Gru
 from matcher.models.masking import last_state, masked_softmax
 from matcher.models.matching import Distillation, channels, similarity_matrices
 from matcher.models.network import Encoded
+from matcher.models.registry import register
 
 
 class MatchingAttentionFlow(nn.Module):
@@ -28,7 +29,10 @@ class MatchingAttentionFlow(nn.Module):
         return self.gru(torch.cat([fused, attention.to(fused.dtype) @ fused], dim=2), mask)
 
 
+@register("dua")
 class Dua(PaperNetwork):
+    ablations = ("no-aggregation", "no-flow", "no-aggregation-no-flow")
+    batch_size = 24
     fuses = True
 
     def __init__(self, config: NetworkConfig, dropout: float = 0.0) -> None:

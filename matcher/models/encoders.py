@@ -20,6 +20,14 @@ class Tokens(NamedTuple):
     mask: Tensor  # [batch, L]
     sentence: Tensor | None = None  # [batch, hidden]: a pretrained encoder's own vector for the message
 
+    def pooled(self) -> Tensor:
+        """The states' mean and their peak, [batch, 2 × hidden]."""
+        mean = self.states.sum(dim=1) / self.mask.sum(dim=1, keepdim=True).clamp(min=1)
+        # max() has the cheaper gradient, and amax() the cheaper graph.
+        peak = self.states.max(dim=1).values if self.states.requires_grad else self.states.amax(dim=1)
+        # ReLU makes the peak the same with and without padding, whose states are zero.
+        return torch.cat([mean, torch.relu(peak).to(mean.dtype)], dim=1)
+
 
 class GruEncoder(nn.Module):
     def __init__(self, config: NetworkConfig, dropout: float) -> None:
@@ -33,7 +41,7 @@ class GruEncoder(nn.Module):
     def forward(self, ids: Tensor) -> Tokens:
         embedded = self.embedding(ids)
         mask = (ids > 0).to(embedded.dtype)
-        if self.training:  # one draw for all of a message's tokens, since random numbers are dear on a CPU
+        if self.training:  # one draw for all of a message's tokens, since a CPU draws random numbers slowly
             embedded = embedded * self.dropout(torch.ones_like(embedded[:, :1]))
         embedded = embedded * mask.unsqueeze(-1)
         return Tokens(embedded, self.gru(embedded, mask), mask)

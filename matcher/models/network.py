@@ -4,7 +4,8 @@ Axes: G conversations, T turns, B replies, N (conversation, reply) rows, L token
 """
 
 from abc import ABC, abstractmethod
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -23,14 +24,30 @@ class Encoded(NamedTuple):
 
 
 class Network(nn.Module, ABC):
-    # Whether encodings must be fused with the conversation's last turn before they are matched.
+    """An architecture overrides these attributes where it differs. Nothing else knows one from another."""
+
+    # The values that `--ablation` takes.
+    ablations: ClassVar[tuple[str, ...]] = ()
+    # The fields of `NetworkConfig` in which a new network differs from that class's defaults.
+    defaults: ClassVar[Mapping[str, Any]] = {}
+    # Examples in a training step. Where an example costs much, a small batch leaves time for enough steps.
+    batch_size = 64
+    # Its loss, by its name in `matcher.training.objectives`.
+    objective = "pairs"
+    # Whether it can start from `--encoder` and `--teacher`.
+    takes_pretrained = False
+    # The scores that add up to its logit, in the order of `parts`.
+    part_names: ClassVar[tuple[str, ...]] = ("sequential",)
+    # Padding that a text needs in a shorter bucket, so that a convolution sees all that it would in the longest.
+    margin = 0
+    # Whether encodings must be fused with the conversation's last turn before they are matched. It adds `fuse` graphs.
     fuses = False
     # How many leading entries of a context and of a reply's summary are vectors to retrieve with.
     vector_size = 0
     # If a matching vector is a sum over the reply's tokens: the length of the pieces that a reply is matched in.
     reply_piece = 0
 
-    def __init__(self, config: NetworkConfig) -> None:
+    def __init__(self, config: NetworkConfig, dropout: float = 0.0) -> None:
         super().__init__()
         self.config = config
 
@@ -42,6 +59,11 @@ class Network(nn.Module, ABC):
     @property
     def has_meanings(self) -> bool:
         """Whether a turn's vector was distilled from a sentence encoder."""
+        return False
+
+    @property
+    def penalises_repeats(self) -> bool:
+        """Whether it is trained to rank a copy of one of the conversation's turns low."""
         return False
 
     @abstractmethod
@@ -64,13 +86,35 @@ class Network(nn.Module, ABC):
     def accumulate(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         """Once per row: [N, T, width], [N, width], [G, width] and each row's conversation [N], to logits [N]."""
 
-    @abstractmethod
-    def similarities(self, turns: Tensor, replies: Tensor) -> dict[str, Tensor]:
-        """The matrices behind `match`, by name, each [G, B, T, L, L′]."""
+    def parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
+        """Each row's scores before they are blended, [N, parts]."""
+        return self.accumulate(matches, reply_summaries, contexts, owners).unsqueeze(1)
 
-    @abstractmethod
+    def weighted_parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
+        """The same, blended, so that they add up to the logit."""
+        return self.parts(matches, reply_summaries, contexts, owners)
+
+    def set_blend(self, weights: list[float]) -> None:
+        """Takes the weight that validation has found for each part. A single part needs none."""
+
+    def set_idf(self, idf: Tensor) -> None:
+        """Takes each token's rarity in the training data, before training."""
+
+    def take_weights(self, other: "Network", new_words: list[list[int]]) -> None:
+        """Go on from a trained network. `new_words` spells, in its tokens, each token that this one has more."""
+        self.load_state_dict(other.state_dict())
+
+    def similarities(self, turns: Tensor, replies: Tensor) -> dict[str, Tensor]:
+        """For `explain`: the matrices behind `match`, by name, each [G, B, T, L, L′]."""
+        return {}
+
+    def word_similarities(self, ids: Tensor) -> dict[str, Tensor]:
+        """For `explain`: matrices that `match` does not compute, of each message against the last, [batch, L, L]."""
+        return {}
+
     def trace(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> dict[str, Tensor]:
-        """What `accumulate` did with each turn: any of update_gates, reset_gates and turn_weights."""
+        """For `explain`: what `accumulate` did with each turn, as any of update_gates, reset_gates and turn_weights."""
+        return {}
 
     def score(
         self, turns: Tensor, turn_summaries: Tensor, speakers: Tensor, replies: Tensor, reply_summaries: Tensor
@@ -80,14 +124,24 @@ class Network(nn.Module, ABC):
         rows = self._rows(turns, turn_summaries, speakers, replies, reply_summaries)
         return self.accumulate(*rows).reshape(replies.shape[1], replies.shape[2])
 
-    def explain(
-        self, turns: Tensor, turn_summaries: Tensor, speakers: Tensor, replies: Tensor, reply_summaries: Tensor
-    ) -> dict[str, Tensor]:
-        """The inner values of `score` for its first conversation and reply, each with turns as its first axis."""
-        turns, turn_summaries, replies = self._fuse_all(turns, turn_summaries, speakers, replies)
-        trace = self.trace(*self._rows(turns, turn_summaries, speakers, replies, reply_summaries))
-        matrices = self.similarities(turns, replies)
-        return {name: value[0, 0] for name, value in matrices.items()} | {name: trace[name][0] for name in trace}
+    def explain(self, ids: Tensor, speakers: Tensor) -> dict[str, Tensor]:
+        """The inner values of one score, from the ids [T + 1, L] of the turns and then the reply, and speakers [1, T].
+
+        Each part is named `part/NAME`. The other values have the turns as their first axis.
+        """
+        encoded = self.encode(ids)
+        turns, turn_summaries, replies = self._fuse_all(
+            encoded.turn_tokens[:, None, :-1],
+            encoded.turn_summary[None, :-1],
+            speakers,
+            encoded.reply_tokens[:, None, -1:],
+        )
+        row = self._rows(turns, turn_summaries, speakers, replies, encoded.reply_summary[None, -1:])
+        values = {name: matrices[:-1] for name, matrices in self.word_similarities(ids).items()}
+        values |= {name: matrices[0, 0] for name, matrices in self.similarities(turns, replies).items()}
+        values |= {name: rows[0] for name, rows in self.trace(*row).items()}
+        parts = self.weighted_parts(*row)
+        return values | {f"part/{name}": parts[:, column] for column, name in enumerate(self.part_names)}
 
     def forward(self, context: Tensor, speakers: Tensor, reply: Tensor) -> Tensor:
         """Pair by pair, sharing nothing: ids [N, T, L], speakers [N, T] and ids [N, L] to logits [N]."""

@@ -10,11 +10,15 @@ from matcher.models.encoders import GruEncoder
 from matcher.models.masking import last_state
 from matcher.models.matching import Distillation, TensorNetwork, channels, similarity_matrices
 from matcher.models.network import Encoded
+from matcher.models.registry import register
 
 _MATRICES = {"only-m1": ("M1",), "only-m2": ("M2",), "replace-m": ()}
 
 
+@register("smn-last", "smn-static", "smn-dynamic")
 class Smn(PaperNetwork):
+    ablations = ("only-m1", "only-m2", "replace-m", "replace-a")
+
     def __init__(self, config: NetworkConfig, dropout: float = 0.0) -> None:
         super().__init__(config, _accumulation(config))
         self.encoder = GruEncoder(config, dropout)

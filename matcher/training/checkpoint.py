@@ -1,6 +1,7 @@
 """A training run's state in one safetensors file, replaced atomically."""
 
 import json
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -8,9 +9,9 @@ import safetensors.torch
 from torch import Tensor
 
 from matcher.models.config import NetworkConfig
-from matcher.runtime.errors import ModelError
+from matcher.runtime.errors import InputError, ModelError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 @dataclass
@@ -31,6 +32,7 @@ class Checkpoint:
     tokenizer: str
     data: str  # a signature of the training data
     trained_chats: bytes
+    seen_before: bytes = b""  # those of them that the starting model had trained on, which validation avoids
     progress: Progress = field(default_factory=Progress)
     tensors: dict[str, Tensor] = field(default_factory=dict)
 
@@ -51,11 +53,19 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "data": checkpoint.data,
         "trained_chats": checkpoint.trained_chats.hex(),
         "progress": asdict(checkpoint.progress),
+        "seen_before": checkpoint.seen_before.hex(),
     }
     partial = path.with_name(f".{path.name}.partial")
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in checkpoint.tensors.items()}
-    safetensors.torch.save_file(tensors, partial, metadata={"matcher": json.dumps(state)})
-    partial.replace(path)
+    try:
+        safetensors.torch.save_file(tensors, partial, metadata={"matcher": json.dumps(state)})
+        partial.replace(path)
+    except (safetensors.SafetensorError, OSError) as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise InputError(
+            f"cannot write the checkpoint {path} ({error}); make room there, or choose another --out"
+        ) from None
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
@@ -69,6 +79,7 @@ def load_checkpoint(path: Path) -> Checkpoint:
             )
         config, progress = NetworkConfig(**state["config"]), Progress(**state["progress"])
         chats = bytes.fromhex(state["trained_chats"])
-        return Checkpoint(config, state["tokenizer"], state["data"], chats, progress, safetensors.torch.load_file(path))
+        seen_before, tensors = bytes.fromhex(state.get("seen_before", "")), safetensors.torch.load_file(path)
+        return Checkpoint(config, state["tokenizer"], state["data"], chats, seen_before, progress, tensors)
     except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
         raise ModelError(f"{path} is not a whole checkpoint ({error}); train without --resume") from None

@@ -12,6 +12,7 @@ from matcher.data.sampling import chat_key
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 from matcher.runtime.text.tokens import TextTokenizer
+from matcher.training.details import DetailChanger
 
 
 @dataclass(frozen=True)
@@ -25,9 +26,11 @@ class Corpus:
     chats: np.ndarray  # [examples]
     parts: np.ndarray  # [examples]: the file that each comes from
     mirrored: np.ndarray  # [examples]: whether the reply is the user's, with the roles swapped
+    changed_replies: np.ndarray  # [examples]: the right reply with a name or a number got wrong, or text 0
     starts: np.ndarray  # [examples + 1], into the next two
     candidates: np.ndarray  # a right reply, if there is one, comes first in training data
     labels: np.ndarray
+    echoes: np.ndarray  # whether a candidate is one of its context's turns, added to a validation group
     share_cut: float
 
     def __len__(self) -> int:
@@ -46,10 +49,10 @@ class Corpus:
     def head(self, count: int | None) -> "Corpus":
         """The first examples, or all."""
         starts = self.starts[: count and count + 1]
-        own = {name: getattr(self, name)[:count] for name in ("contexts", "speakers", "chats", "parts", "mirrored")}
-        return replace(
-            self, starts=starts, candidates=self.candidates[: starts[-1]], labels=self.labels[: starts[-1]], **own
-        )
+        by_example = ("contexts", "speakers", "chats", "parts", "mirrored", "changed_replies")
+        kept = {name: getattr(self, name)[:count] for name in by_example}
+        kept |= {name: getattr(self, name)[: starts[-1]] for name in ("candidates", "labels", "echoes")}
+        return replace(self, starts=starts, **kept)
 
     def ids(self, texts: np.ndarray, length: int) -> np.ndarray:
         places = self.offsets[texts, None] + np.arange(length)
@@ -74,8 +77,9 @@ class Corpus:
 
 
 class _Builder:
-    def __init__(self, tokenizer: TextTokenizer, max_turns: int) -> None:
-        self.tokenizer, self.max_turns = tokenizer, max_turns
+    def __init__(self, tokenizer: TextTokenizer, max_turns: int, changer: DetailChanger | None = None) -> None:
+        self.tokenizer, self.max_turns, self.changer = tokenizer, max_turns, changer
+        self.changed_replies, self.echoes = array("i"), array("b")
         self.tokens, self.offsets = array("i"), array("q", [0, 0])
         self.contexts, self.speakers, self.chats, self.mirrored = array("i"), array("b"), array("Q"), array("b")
         self.starts, self.candidates, self.labels = array("q", [0]), array("i"), array("b")
@@ -107,7 +111,19 @@ class _Builder:
         self.mirrored.append(mirror)
         self.candidates.extend(map(self.number, texts))
         self.labels.extend(labels)
+        self.echoes.extend([False] * len(labels))
         self.starts.append(len(self.candidates))
+        changed = self.changer.change(turns, texts[0]) if self.changer else None
+        self.changed_replies.append(self.number(changed) if changed else 0)
+
+    def add_echoes(self, turns: Sequence[Turn]) -> None:
+        """More wrong candidates for the last example."""
+        given = self.candidates[self.starts[-2] :]
+        for number in sorted({self.number(turn.text) for turn in turns}.difference(given)):
+            self.candidates.append(number)
+            self.labels.append(0)
+            self.echoes.append(True)
+        self.starts[-1] = len(self.candidates)
 
     def finish(self) -> Corpus:
         return Corpus(
@@ -118,16 +134,23 @@ class _Builder:
             np.unique(np.asarray(self.chats), return_inverse=True)[1],
             np.asarray(self.parts),
             np.asarray(self.mirrored).astype(bool),
+            np.asarray(self.changed_replies),
             np.asarray(self.starts),
             np.asarray(self.candidates),
             np.asarray(self.labels),
+            np.asarray(self.echoes).astype(bool),
             self.cut / max(1, len(self.numbers) - 1),
         )
 
 
-def training_corpus(parts: Iterable[tuple[Iterable[Record], bool]], tokenizer: TextTokenizer, max_turns: int) -> Corpus:
+def training_corpus(
+    parts: Iterable[tuple[Iterable[Record], bool]],
+    tokenizer: TextTokenizer,
+    max_turns: int,
+    change_details: bool = False,
+) -> Corpus:
     """One example for each right reply. A part is its records, and whether to learn from the user's turns too."""
-    builder = _Builder(tokenizer, max_turns)
+    builder = _Builder(tokenizer, max_turns, DetailChanger() if change_details else None)
     for records, mirror in parts:
         for record in records:
             _add_examples(builder, record, mirror)
@@ -150,8 +173,13 @@ def _add_examples(builder: _Builder, record: Record, mirror: bool) -> None:
         builder.add(chat, record.turns, wrongs, [0] * len(wrongs), mirror=False)
 
 
-def validation_corpus(groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int) -> Corpus:
+def validation_corpus(
+    groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int, echoes: bool = False
+) -> Corpus:
+    """With `echoes`, each group's last two turns are wrong candidates too, so that the blend cannot favour a copy."""
     builder = _Builder(tokenizer, max_turns)
     for group in groups:
         builder.add(chat_key(group), group.turns, group.candidates, group.required_labels(), mirror=False)
+        if echoes:
+            builder.add_echoes(group.turns[-min(2, max_turns) :])
     return builder.finish()

@@ -10,6 +10,7 @@ import numpy as np
 import torch
 
 from matcher.models.encoders import EMBEDDING_STD, GruEncoder
+from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.corpus import Corpus
@@ -21,7 +22,10 @@ _FILE_ENDINGS = (".txt", ".vec", ".bin", ".gz")
 _MOST_WORDS = 500_000  # such files list the commonest words first
 
 
-def start_embeddings(encoder: GruEncoder, source: str, tokenizer: TextTokenizer, corpus: Corpus, seed: int) -> None:
+def start_embeddings(network: Network, source: str, tokenizer: TextTokenizer, corpus: Corpus, seed: int) -> None:
+    encoder = next((module for module in network.modules() if isinstance(module, GruEncoder)), None)
+    if encoder is None:
+        raise InputError(f"{network.config.arch} has no embeddings to start; drop --embeddings")
     spellings = [tokenizer.spell(token).strip() for token in range(tokenizer.vocabulary_size)]
     if source == "word2vec":
         found = _learn_word2vec(corpus, encoder.embedding_size, seed)

@@ -3,19 +3,15 @@
 import logging
 import tempfile
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from itertools import islice
 from pathlib import Path
-from typing import Any
-
-import torch
 
 from matcher.data.sampling import right_replies
 from matcher.evaluation.metrics import METRICS
 from matcher.export.folders import build_folder
 from matcher.export.publishing import publish
 from matcher.export.weights import round_to_stored
-from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import InputError
@@ -28,8 +24,7 @@ from matcher.runtime.pool.pool import Pool
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.card import model_card
-from matcher.training.checkpoint import Checkpoint
-from matcher.training.corpus import Corpus
+from matcher.training.preparation import Run
 from matcher.training.split import Split
 from matcher.training.validation import fit_calibration, judge, part_scores
 
@@ -38,20 +33,30 @@ logger = logging.getLogger(__name__)
 _POOL_CHATS, _POOL_TURNS = 3000, 1000
 
 
-def finish(
-    network: Network, run: Checkpoint, split: Split, valid: Corpus, facts: dict[str, Any], out: Path
-) -> dict[str, float]:
+def finish(network: Network, run: Run, out: Path) -> dict[str, float]:
     """Returns the validation metrics."""
+    split, valid, checkpoint = run.split, run.validation, run.checkpoint
     parts = part_scores(network, valid)
     result = judge(parts, valid)
-    if isinstance(network, Hybrid):
-        network.blend.copy_(torch.tensor(result.blend))
-    scores = result.scores if isinstance(network, Hybrid) else parts[:, 0]
+    network.set_blend(result.blend)
+    scores = parts @ result.blend if len(network.part_names) > 1 else parts[:, 0]
     samples = [Job(group.turns[-network.config.max_turns :], group.candidates[:10]) for group in split.groups[:8]]
-    calibration = fit_calibration(scores, valid.labels)
-    folder = build_folder(round_to_stored(network), run.tokenizer, run.trained_chats, calibration, samples=samples)
+    calibration = fit_calibration(scores[~valid.echoes], valid.labels[~valid.echoes])
+    folder = build_folder(
+        round_to_stored(network), checkpoint.tokenizer, checkpoint.trained_chats, calibration, samples=samples
+    )
     metrics = dict(zip(METRICS, result.metrics, strict=True))
-    facts = facts | {"groups": len(valid), "validation": metrics}
+    facts = {
+        "data": split.source.names,
+        "chats": len(split.trained_on),
+        "replies": split.replies,
+        "share_cut": run.corpus.share_cut,
+        "steps": checkpoint.progress.step,
+        "seconds": round(checkpoint.progress.seconds, 1),
+        "settings": asdict(run.settings) | run.started_from,
+        "groups": len(valid),
+        "validation": metrics,
+    }
     manifest = replace(folder.manifest, training=facts, pool_calibration=_pool_calibration(folder, split))
     publish(replace(folder, manifest=manifest), model_card(manifest), out)
     return metrics

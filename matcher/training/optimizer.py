@@ -3,6 +3,8 @@
 In a run of minutes the number of steps is the limit, and Adam spends them on a matrix's few strongest directions.
 """
 
+from typing import Any
+
 import torch
 from torch import Tensor, nn
 
@@ -12,26 +14,38 @@ _PRETRAINED_SHARE = 0.03
 _NEW_WORDS_SHARE, _KNOWN_WORDS_SHARE = 2.0, 0.3
 _WEIGHT_DECAY = 0.05
 _MOMENTUM = 0.9
+_LONGEST_GRADIENT = 2.0
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module, pretrained_embeddings: bool) -> None:
+    def __init__(self, network: nn.Module, pretrained_embeddings: bool, one_process: bool = True) -> None:
         named = dict(network.named_parameters())
         tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
+        self._weights = list(named.values())
+        # Each length bucket looks words up, and a dense gradient would fill and add the whole table for each.
+        if one_process and "encoder.embedding.weight" in tables:
+            network.get_submodule("encoder.embedding").sparse = True  # type: ignore[assignment]
         pretrained = [named.pop(name) for name in list(named) if name.startswith("encoder.model.")]
         words = [named.pop(name) for name in list(named) if name == "encoder.embedding.weight"]
         wide = [name for name, w in named.items() if name not in tables and w.ndim == 2 and min(w.shape) >= 16]
         self._matrices = [named.pop(name) for name in wide]
         self._momenta = [torch.zeros_like(weight) for weight in self._matrices]
-        groups = [
+        groups: list[dict[str, Any]] = [
             {"params": list(named.values()), "share": 1.0},
-            {"params": words, "share": _KNOWN_WORDS_SHARE if pretrained_embeddings else _NEW_WORDS_SHARE},
+            # Decay would wear away the words that the data lacks.
+            {"params": words, "share": _KNOWN_WORDS_SHARE, "weight_decay": 0.0}
+            if pretrained_embeddings
+            else {"params": words, "share": _NEW_WORDS_SHARE},
             {"params": pretrained, "share": _PRETRAINED_SHARE},
         ]
         self._adam = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
 
     @torch.no_grad()
     def step(self, rate: float) -> None:
+        for weight in self._weights:
+            if weight.grad is not None and weight.grad.is_sparse:
+                weight.grad = torch.zeros_like(weight).add_(weight.grad)
+        nn.utils.clip_grad_norm_(self._weights, _LONGEST_GRADIENT, foreach=True)
         for group in self._adam.param_groups:
             group["lr"] = rate * group["share"]
         self._adam.step()
@@ -61,7 +75,7 @@ def _orthogonalised(matrix: Tensor) -> Tensor:
     """All singular values brought near 1, by the quintic Newton–Schulz iteration of Jordan et al., 2024."""
     tall = matrix.shape[0] > matrix.shape[1]
     wide = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
-    for _ in range(5):
+    for _ in range(4):
         gram = wide @ wide.T
         wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
     return wide.T if tall else wide

@@ -3,32 +3,26 @@
 import logging
 import os
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
 import torch
 
-from matcher.data.exports import Layout
+from matcher.data.layout import Layout
 from matcher.data.sources import Data, Source
 from matcher.evaluation.progress import progress_bar
 from matcher.export.publishing import check_destination
-from matcher.runtime.errors import InputError
 from matcher.runtime.threads.workers import usable_cpus
-from matcher.training import start as starts
 from matcher.training.allocator import keep_freed_memory
-from matcher.training.checkpoint import Checkpoint, checkpoint_path, load_checkpoint
-from matcher.training.corpus import training_corpus, validation_corpus
+from matcher.training.checkpoint import checkpoint_path, load_checkpoint
 from matcher.training.finish import finish
+from matcher.training.preparation import prepare
 from matcher.training.processes import join_processes
 from matcher.training.settings import Settings
-from matcher.training.split import split_data
+from matcher.training.start import StartOptions
 from matcher.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
-
-# From a file with fewer replies than this, the hybrid learns the users' turns too.
-_SMALL_DATA = 30_000
 
 
 @dataclass(frozen=True)
@@ -51,6 +45,7 @@ def train(
     encoder: str | None = None,
     init: str | os.PathLike[str] | None = None,
     embeddings: str | os.PathLike[str] | None = None,
+    teacher: str | None = None,
     max_turns: int | None = None,
     max_tokens: int | None = None,
     vocabulary_size: int | None = None,
@@ -68,14 +63,63 @@ def train(
     batch_size: int | None = None,
     learning_rate: float = 3e-3,
     dropout: float | None = None,
+    balance: bool = False,
     device: str = "auto",
     columns: Mapping[str, str] | None = None,
     roles: Mapping[str, str] | None = None,
     date_order: str | None = None,
+    encoding: str | None = None,
+    skip_bad_rows: bool = False,
     progress: bool = True,
 ) -> TrainingResult:
-    """Train on files or on chats in memory, and export the best weights to `out`. The options are `matcher train`'s."""
-    out, layout = Path(out), Layout(columns or {}, roles or {}, date_order)
+    """Train a model, and export its best weights.
+
+    Args:
+        data: A file, a list of files, or chats and groups in memory.
+        out: The model folder to write. The checkpoint is written beside it.
+        valid: Validation data, given like `data`. By default, up to a tenth of the chats are held out.
+        arch: "hybrid" (the default), "smn-last", "smn-static", "smn-dynamic" or "dua".
+        ablation: A part of the architecture to leave out or replace, such as "only-m1".
+        encoder: A pretrained transformer to tune in place of the token GRU: a Hugging Face name or a folder.
+        init: A model folder to go on from, "starter", or "none" to start from scratch. By default the starter is used
+            if it knows the data's words and no other option says what to start from or names a size.
+        embeddings: What the embeddings start from: "word2vec", a file of word vectors, or an encoder's name.
+        teacher: A sentence encoder whose vectors the small encoder learns: a Hugging Face name or a folder.
+        max_turns: The turns that the model reads.
+        max_tokens: The tokens that it reads of one message.
+        vocabulary_size: The most tokens in the learned vocabulary.
+        embedding_size: The width of a token's embedding.
+        hidden_size: The width of the token GRU.
+        match_size: The width of the GRU over the turns' matches.
+        maps: The convolution maps of SMN and DUA.
+        minutes: Stop after this much training and validation. Reading, the teacher and the export come on top.
+        epochs: Stop after this many passes over the data.
+        patience: Stop after this many validations in a row without a gain.
+        seed: Decides the held-out chats, the first weights and the order of the batches.
+        resume: Go on from the checkpoint, if there is one. It needs the same data, options and seed.
+        loss: "listwise", or the papers' "cross-entropy".
+        negatives: Wrong replies are "sampled" afresh, or "given" by the data's labels.
+        batch_size: Examples in a step. The default depends on the architecture.
+        learning_rate: The peak rate.
+        dropout: The default depends on the data's size.
+        balance: Pass over small files up to three times in an epoch, so that a large one does not take most steps.
+        device: "auto", "cpu", "cuda" or "cuda:N".
+        columns: A table's columns by their kind, such as `{"speaker": "From"}`.
+        roles: Who each speaker is, such as `{"Support": "assistant"}`.
+        date_order: "dmy" or "mdy", for dates such as 01/02/2024.
+        encoding: The text files' encoding, if it is not UTF-8.
+        skip_bad_rows: Count and name the rows that cannot be read, and go on without them.
+        progress: Show a bar on a terminal.
+
+    Returns:
+        The folder's path, the validation metrics, and the steps and seconds that training took.
+
+    Raises:
+        InputError: An option or the data cannot be used, or `out` cannot be written.
+        ModelError: A model or checkpoint to start from is missing or damaged, or the export differs from PyTorch.
+        DeviceError: PyTorch cannot use the device.
+    """
+    out, layout = Path(out), Layout(columns or {}, roles or {}, date_order, encoding, skip_bad_rows)
     given = {
         "arch": arch,
         "ablation": ablation,
@@ -88,72 +132,27 @@ def train(
         "maps": maps,
     }
     shape = {name: value for name, value in given.items() if value is not None}
-    origins = {"encoder": encoder, "init": init, "embeddings": embeddings}
-    if len(chosen := [name for name, value in origins.items() if value]) > 1:
-        raise InputError(f"--{chosen[0]} and --{chosen[1]} both say where the weights start; choose one")
-    if encoder and arch not in (None, "hybrid"):
-        raise InputError(f"--encoder is for the hybrid architecture, not for {arch}; drop one of the two")
-    settings = Settings(
-        loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs, bool(init or embeddings)
+    options = StartOptions(
+        shape, os.fspath(init) if init else None, encoder, os.fspath(embeddings) if embeddings else None, teacher
     )
-    config = None if init or resume else starts.configure(shape)
+    settings = Settings(loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs, balance)
+    if "init" not in options.named and not resume:
+        options.config()  # refuses a bad shape before the data is read
     check_destination(out)
     path = checkpoint_path(out)
 
     keep_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
-    with join_processes(device) as processes:
-        source = Source(data, layout)
-        split = split_data(source, None if valid is None else Source(valid, layout), seed)
-        dropout = (0.2 if split.replies < _SMALL_DATA else 0.05) if dropout is None else dropout
-        torch.manual_seed(seed)
+    with join_processes(device) as processes, progress_bar("training", progress and processes.leads) as bar:
         resumed = load_checkpoint(path) if resume and path.exists() else None
-        if resumed:
-            if resumed.data != split.signature():
-                raise InputError(f"{path} was made from other data or another seed; train without --resume")
-            start = starts.from_checkpoint(resumed, shape, dropout)
-            logger.info("resuming from step %d, after %.0f s", resumed.progress.step, resumed.progress.seconds)
-        elif init:
-            start = starts.from_folder(os.fspath(init), shape, dropout)
-        elif encoder:
-            start = starts.from_encoder(config or starts.configure(shape), encoder, dropout)
-        else:
-            start = starts.from_scratch(config or starts.configure(shape), split.sample, dropout)
         if resume and not resumed:
             logger.warning("there is no checkpoint at %s, so training starts from the beginning", path)
+        sources = Source(data, layout), None if valid is None else Source(valid, layout)
+        run = prepare(*sources, options, settings, resumed, path, processes.device, bar)
+        best = Trainer(run, processes, path).run(bar)
 
-        config, tokenizer = start.network.config, start.tokenizer
-        settings = settings.settled(config, dropout)
-        parts = [
-            (split.training_records(part), size < _SMALL_DATA and config.arch == "hybrid")
-            for part, size in zip(source.parts(), split.sizes, strict=True)
-        ]
-        corpus = training_corpus(parts, tokenizer, config.max_turns)
-        if negatives == "given" and corpus.labels.all():
-            raise InputError("--negatives given needs labelled wrong replies, and the data has none")
-        validation = validation_corpus(split.groups, tokenizer, config.max_turns)
-        logger.info(
-            "%s on %s: %d chats, %d replies, %d validation groups; %.1f%% of messages are cut to %d tokens",
-            *(config.arch, processes.device, len(split.trained_on), split.replies, len(validation)),
-            *(100 * corpus.share_cut, config.max_tokens),
-        )
-        start.adapt(corpus, os.fspath(embeddings) if embeddings else None, seed)
-        chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.trained_on, "<u8"))
-        run = resumed or Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes())
-        with progress_bar("training", progress and processes.leads) as bar:
-            best = Trainer(start.network, corpus, validation, settings, processes, run, path).run(bar)
-
-    metrics: dict[str, float] = {}
+    state, metrics = run.checkpoint.progress, {}
     if processes.leads:
         logger.info("exporting to %s", out)
-        facts = {
-            "data": source.names,
-            "chats": len(split.trained_on),
-            "replies": split.replies,
-            "share_cut": corpus.share_cut,
-            "steps": run.progress.step,
-            "seconds": round(run.progress.seconds, 1),
-            "settings": asdict(settings) | {name: Path(value).name for name, value in origins.items() if value},
-        }
-        metrics = finish(best, run, split, validation, facts, out)
-    return TrainingResult(out, metrics, run.progress.step, run.progress.seconds)
+        metrics = finish(best, run, out)
+    return TrainingResult(out, metrics, state.step, state.seconds)

@@ -1,8 +1,7 @@
 """How a network is trained."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from matcher.models.config import NetworkConfig
 from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError
 
@@ -21,7 +20,8 @@ class Settings:
     seed: int
     minutes: float | None
     epochs: int | None
-    pretrained_embeddings: bool
+    balance: bool
+    pretrained_embeddings: bool = False
 
     def __post_init__(self) -> None:
         for name, choices in (("loss", LOSSES), ("negatives", NEGATIVES)):
@@ -30,6 +30,8 @@ class Settings:
         check_range(self.learning_rate, "learning_rate", 1e-9)
         check_count(self.patience, "patience")
         check_count(self.seed, "seed", minimum=0)
+        if self.seed >= 2**64:
+            raise InputError("seed must be below 2**64; choose a smaller one")
         if self.minutes is not None:
             check_range(self.minutes, "minutes", 0.001)
         if self.epochs is not None:
@@ -38,10 +40,3 @@ class Settings:
             check_count(self.batch_size, "batch_size", minimum=2)
         if self.dropout is not None:
             check_range(self.dropout, "dropout", 0, 0.9)
-
-    def settled(self, config: NetworkConfig, dropout: float) -> "Settings":
-        """With the defaults that depend on the network. Dear examples get small batches, to leave enough steps."""
-        if config.arch == "hybrid" and self.loss != "listwise":
-            raise InputError("the hybrid ranks against its whole batch, so its loss is listwise; drop --loss")
-        usual = 128 if config.transformer else {"hybrid": 200, "dua": 24}.get(config.arch, 64)
-        return replace(self, batch_size=self.batch_size or usual, dropout=dropout)

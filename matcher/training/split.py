@@ -1,9 +1,10 @@
 """A first look at the data, and its division into training and validation."""
 
 import hashlib
+import logging
 import random
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 
 from matcher.data.records import Group, Record
@@ -14,7 +15,10 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import well_formed
 
+logger = logging.getLogger(__name__)
+
 MIN_CHATS = 8
+_FEWEST_HELD_OUT = 3
 _VALIDATION_GROUPS = 1500
 _MOST_GIVEN_GROUPS = 5000
 _SAMPLE_TEXTS = 300_000
@@ -40,7 +44,8 @@ class Split:
         return hashlib.sha256(repr((self.replies, sorted(self.trained_on))).encode()).hexdigest()[:16]
 
 
-def split_data(source: Source, valid: Source | None, seed: int) -> Split:
+def split_data(source: Source, valid: Source | None, seed: int, seen: Set[int] = frozenset()) -> Split:
+    """`seen` are the chats that the starting model was trained on, which would flatter it in validation."""
     rng = random.Random(seed)
     keys: set[int] = set()
     sizes = []
@@ -57,7 +62,9 @@ def split_data(source: Source, valid: Source | None, seed: int) -> Split:
     held_out: frozenset[int] = frozenset()
     if valid is None:
         share = min(0.1, _VALIDATION_GROUPS / replies)
-        held_out = frozenset(rng.sample(sorted(keys), max(3, round(share * len(keys)))))
+        unseen = keys - seen if len(keys - seen) >= 2 * _FEWEST_HELD_OUT else keys
+        count = min(max(_FEWEST_HELD_OUT, round(share * len(keys))), len(unseen) // 2)
+        held_out = frozenset(rng.sample(sorted(unseen), count))
     kept, sample = [], []
     for record in source:
         if held_out and chat_key(record) in held_out:
@@ -67,14 +74,28 @@ def split_data(source: Source, valid: Source | None, seed: int) -> Split:
             sample += [well_formed(turn.text) for turn in texts]
             sample += map(well_formed, getattr(record, "candidates", ())[:1])
     records = kept if valid is None else list(valid)
+    if seen:
+        records = _leave_out_seen(records, keys, seen)
     chats = [record for record in records if isinstance(record, Chat)]
-    groups = _draw_groups(kept if valid is None else chats, seed)
+    groups = _draw_groups(records if valid is None else chats, seed)
     if valid is not None:
         given = [record for record in records if isinstance(record, Group) and is_scorable(record.required_labels())]
         groups += rng.sample(given, _MOST_GIVEN_GROUPS) if len(given) > _MOST_GIVEN_GROUPS else given
     if not groups:
         raise InputError("the validation data has no chat with a reply, and no group with a right and a wrong reply")
     return Split(source, held_out, frozenset(keys - held_out), sizes, sample, groups)
+
+
+def _leave_out_seen(records: list[Record], training_keys: set[int], seen: Set[int]) -> list[Record]:
+    keys = [chat_key(record) for record in records]
+    unseen = [record for record, key in zip(records, keys, strict=True) if key not in seen]
+    enough = len(unseen) >= min(_FEWEST_HELD_OUT, len(records))
+    if count := len(training_keys.union(keys) & seen):
+        effect = (
+            "validation leaves them out" if enough else "too few others are left, so validation's figures are too good"
+        )
+        logger.warning("the starting model was already trained on %d of these chats; %s", count, effect)
+    return unseen if enough else records
 
 
 def _draw_groups(records: list[Record] | list[Chat], seed: int) -> list[Group]:

@@ -1,5 +1,7 @@
-"""Where a run's network and tokenizer come from: scratch, a pretrained encoder, a model folder or a checkpoint."""
+"""Where a run's network and tokenizer come from: the starter, a model folder, a pretrained model, or scratch."""
 
+import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -9,20 +11,21 @@ import torch
 from matcher.export.weights import load_network
 from matcher.models import build_network
 from matcher.models.config import NetworkConfig
-from matcher.models.encoders import GruEncoder, TransformerEncoder
-from matcher.models.hybrid import Hybrid
+from matcher.models.encoders import TransformerEncoder
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.folder import STARTER, TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
-from matcher.training.corpus import Corpus
-from matcher.training.embeddings import start_embeddings
 from matcher.training.pretrained import load_pretrained
-from matcher.training.vocabulary import learn_tokenizer
+from matcher.training.teacher import Teacher
+from matcher.training.vocabulary import add_frequent_words, learn_tokenizer, learn_word_tokenizer, share_of_known_words
 
-# The papers' sizes are NetworkConfig's own. The hybrid learns more in the same time when it is narrower.
-_HYBRID_SIZES: dict[str, Any] = {"embedding_size": 128, "hidden_size": 128, "match_size": 32}
+logger = logging.getLogger(__name__)
+
+# English chats reach 0.9, technical ones included. German, Spanish and French stay below 0.6.
+_SUITS_STARTER = 0.75
+_WITH_TEACHER: dict[str, Any] = {"embedding_size": 192, "vocabulary_size": 30_000, "distilled": True}
 
 
 @dataclass(frozen=True)
@@ -32,27 +35,85 @@ class Start:
     is_new: bool
     trained_chats: bytes = b""
 
-    def adapt(self, corpus: Corpus, embeddings: str | None, seed: int) -> None:
-        """Give a new network what is known of the data before training."""
-        if not self.is_new:
-            return
-        if isinstance(self.network, Hybrid):
-            self.network.alignment.idf.copy_(torch.from_numpy(corpus.idf(self.network.config.vocabulary_size)))
-        if embeddings and isinstance(self.network.encoder, GruEncoder):
-            start_embeddings(self.network.encoder, embeddings, self.tokenizer, corpus, seed)
+
+@dataclass(frozen=True)
+class StartOptions:
+    """What the user has said of the start. `shape` holds the fields of `NetworkConfig` that they have set."""
+
+    shape: dict[str, Any]
+    init: str | None
+    encoder: str | None
+    embeddings: str | None
+    teacher: str | None
+
+    def __post_init__(self) -> None:
+        chosen = list(self.named)
+        if len(chosen) > 1:
+            raise InputError(f"--{chosen[0]} and --{chosen[1]} both say where the weights start; choose one")
+        if self.encoder or self.teacher:
+            config = self.config()
+            if not config.architecture.takes_pretrained:
+                raise InputError(
+                    f"--{chosen[0]} is for the hybrid architecture, not for {config.arch}; drop one of the two"
+                )
+
+    @property
+    def named(self) -> dict[str, str]:
+        """The options that name weights to start from."""
+        options = {"encoder": self.encoder, "init": self.init, "embeddings": self.embeddings, "teacher": self.teacher}
+        if self.init == "none" and not Path(self.init).is_dir():
+            del options["init"]
+        return {option: value for option, value in options.items() if value}
+
+    def config(self) -> NetworkConfig:
+        return NetworkConfig.new(**(_WITH_TEACHER if self.teacher else {}) | self.shape)
+
+    def folder(self) -> ModelFolder | None:
+        """The model that training may go on from."""
+        if "init" in self.named:
+            return ModelFolder.named(Path(self.named["init"]))
+        return None if self.init or self.named or self.shape else ModelFolder.read(STARTER)
 
 
-def configure(shape: dict[str, Any]) -> NetworkConfig:
-    """`shape` holds the fields that the user has set."""
-    return NetworkConfig(**(_HYBRID_SIZES if shape.get("arch", "hybrid") == "hybrid" else {}) | shape)
-
-
-def from_scratch(config: NetworkConfig, texts: list[str], dropout: float) -> Start:
-    tokenizer = TextTokenizer(learn_tokenizer(texts, config.vocabulary_size), config.max_tokens)
+def choose_start(
+    options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, texts: Sequence[str], dropout: float
+) -> Start:
+    """The start that the options ask for. If they are silent, it is the starter for text that it can read."""
+    if folder and options.init:
+        logger.info("starting from %s, as --init says", options.init)
+        return _from_folder(folder, options.shape, texts, dropout)
+    if folder:
+        known = share_of_known_words(TextTokenizer(folder.files[TOKENIZER].decode(), 2), texts)
+        if known >= _SUITS_STARTER:
+            logger.info(
+                "starting from the starter, which knows %.0f%% of this text; --init none would not", 100 * known
+            )
+            return _from_folder(folder, {}, texts, dropout)
+        logger.info("starting from scratch, since the starter knows only %.0f%% of this text", 100 * known)
+    elif options.named:
+        logger.info("starting from %s, as --%s says", *reversed(next(iter(options.named.items()))))
+    else:
+        asked = "init none" if options.init else next(iter(options.shape)).replace("_", "-")
+        logger.info("starting from scratch, since --%s is given", asked)
+    config = options.config()
+    if options.encoder:
+        return _from_encoder(config, options.encoder, dropout)
+    size = config.vocabulary_size
+    definition = learn_word_tokenizer(texts, teacher.words, size) if teacher else learn_tokenizer(texts, size)
+    tokenizer = TextTokenizer(definition, config.max_tokens)
     return Start(build_network(replace(config, vocabulary_size=tokenizer.vocabulary_size), dropout), tokenizer, True)
 
 
-def from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
+def from_checkpoint(checkpoint: Checkpoint, shape: dict[str, Any], dropout: float) -> Start:
+    # A learned vocabulary may have come out smaller than was asked.
+    _check_shape({k: v for k, v in shape.items() if k != "vocabulary_size"}, checkpoint.config, "--resume")
+    tokenizer = TextTokenizer(checkpoint.tokenizer, checkpoint.config.max_tokens)
+    network = build_network(checkpoint.config, dropout)
+    network.load_state_dict(checkpoint.section("average"))
+    return Start(network, tokenizer, False, checkpoint.trained_chats)
+
+
+def _from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
     pretrained = load_pretrained(name, config.max_tokens)
     tokenizer = TextTokenizer(pretrained.tokenizer, config.max_tokens)
     config = replace(config, vocabulary_size=tokenizer.vocabulary_size, transformer=pretrained.settings)
@@ -62,26 +123,27 @@ def from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
     return Start(network, tokenizer, True)
 
 
-def from_folder(location: str, shape: dict[str, Any], dropout: float) -> Start:
-    folder = ModelFolder.named(Path(location))
-    network = load_network(folder, dropout)
-    _check_shape(shape, network.config, "--init")
-    if isinstance(network, Hybrid):
-        network.blend.fill_(1)
-    tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), network.config.max_tokens)
-    return Start(network, tokenizer, False, folder.files[TRAINED_CHATS])
-
-
-def from_checkpoint(checkpoint: Checkpoint, shape: dict[str, Any], dropout: float) -> Start:
-    # A learned vocabulary may have come out smaller than was asked.
-    _check_shape({k: v for k, v in shape.items() if k != "vocabulary_size"}, checkpoint.config, "--resume")
-    tokenizer = TextTokenizer(checkpoint.tokenizer, checkpoint.config.max_tokens)
-    return Start(build_network(checkpoint.config, dropout), tokenizer, False, checkpoint.trained_chats)
+def _from_folder(folder: ModelFolder, shape: dict[str, Any], texts: Sequence[str], dropout: float) -> Start:
+    stored, definition = load_network(folder), folder.files[TOKENIZER].decode()
+    _check_shape(shape, stored.config, "--init")
+    spellings: list[list[int]] = []
+    if stored.has_meanings:
+        definition, spellings = add_frequent_words(definition, texts)
+        logger.info("%d frequent words of the data get tokens of their own", len(spellings))
+    config = replace(
+        stored.config,
+        vocabulary_size=stored.config.vocabulary_size + len(spellings),
+        revision=NetworkConfig.new(stored.config.arch).revision,
+    )
+    network = build_network(config, dropout)
+    with torch.no_grad():
+        network.take_weights(stored, spellings)
+    return Start(network, TextTokenizer(definition, config.max_tokens), False, folder.files[TRAINED_CHATS])
 
 
 def _check_shape(shape: dict[str, Any], config: NetworkConfig, option: str) -> None:
     for name, wanted in shape.items():
-        if (own := getattr(config, name)) != wanted:
+        if (stored := getattr(config, name)) != wanted:
             raise InputError(
-                f"{option} keeps the model's shape, whose {name} is {own}, not {wanted}; drop one of the two"
+                f"{option} keeps the model's shape, whose {name} is {stored}, not {wanted}; drop one of the two"
             )

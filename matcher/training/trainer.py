@@ -4,6 +4,8 @@ import copy
 import logging
 import math
 import time
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,63 +14,67 @@ import torch
 from torch import Tensor
 
 from matcher.evaluation.progress import Report
-from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.training.checkpoint import Checkpoint, save_checkpoint
-from matcher.training.corpus import Corpus
-from matcher.training.hybrid_loss import HybridLoss
+from matcher.training.epochs import Epochs
+from matcher.training.objectives import OBJECTIVES, StepLoss
 from matcher.training.optimizer import Optimizer
-from matcher.training.paper_loss import PaperLoss
+from matcher.training.preparation import Run
 from matcher.training.processes import Processes
-from matcher.training.settings import Settings
+from matcher.training.threads import ThreadGovernor
 from matcher.training.validation import judge, part_scores
 
 logger = logging.getLogger(__name__)
 
 
 _WARMUP_STEPS = 30
+_FAR_TOO_EARLY = 0.5  # of one epoch
 _VALIDATION_SHARE, _LEAST_VALIDATION_SECONDS = 0.03, 5  # of `minutes`, for one validation
 
 
 class Trainer:
     """Validation and the result use a running average of the weights, which is steadier than the weights."""
 
-    def __init__(
-        self,
-        network: Network,
-        corpus: Corpus,
-        valid: Corpus,
-        settings: Settings,
-        processes: Processes,
-        start: Checkpoint,
-        path: Path,
-    ) -> None:
+    def __init__(self, run: Run, processes: Processes, path: Path) -> None:
+        network, corpus, settings, start = run.network, run.corpus, run.settings, run.checkpoint
         self.network = network.to(processes.device)
-        self.corpus, self.valid, self.settings, self.processes = corpus, valid, settings, processes
+        self.valid, self.settings, self.processes = run.validation, settings, processes
         self.start, self.progress, self.path = start, start.progress, path
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
-        self.optimizer = Optimizer(self.network, settings.pretrained_embeddings)
-        if isinstance(network, Hybrid):
-            self.loss = processes.share_gradients(HybridLoss(network, corpus, settings))
-        else:
-            self.loss = processes.share_gradients(PaperLoss(network, corpus, settings))
-        takes_lone_negatives = settings.negatives == "given" and not isinstance(network, Hybrid)
-        self.examples = np.flatnonzero(takes_lone_negatives | (corpus.replies >= 0))
-        self.batches_per_epoch = max(1, len(self.examples) // max(settings.batch_size or 0, 2 * processes.size))
+        self.optimizer = Optimizer(self.network, settings.pretrained_embeddings, processes.size == 1)
+        self.loss = processes.share_gradients(StepLoss(network, corpus, settings, run.meanings))
+        takes_lone_negatives = settings.negatives == "given" and not OBJECTIVES[network.objective].ranks_whole_batch
+        examples = np.flatnonzero(takes_lone_negatives | (corpus.replies >= 0))
+        batch_size = max(settings.batch_size or 0, 2 * processes.size)
+        self.epochs = Epochs(corpus, examples, batch_size, settings.balance, settings.seed)
+        self.batches_per_epoch = self.epochs.batches_in_each
         self._validation_seconds = 0.0
         if start.tensors:
             self._restore(start)
 
     def run(self, report: Report) -> Network:
         """Train until time, epochs or patience run out, and return the best network."""
+        governor = ThreadGovernor()
+        # The number of threads changes the last digits of a sum, which matters only to a run that is not on the clock.
+        adapts = self.settings.minutes is not None and self.processes.device.type == "cpu"
+        try:
+            self._train(report, governor.watching if adapts else nullcontext)
+        finally:
+            governor.restore()
+        self._warn_if_cut_short()
+        self.average.load_state_dict(self.best)
+        return self.average
+
+    def _train(self, report: Report, around_step: Callable[[], AbstractContextManager[None]]) -> None:
         state = self.progress
         began = time.monotonic() - state.seconds
         checked_step, checked_at = state.step, state.seconds
         batches = self._batches()
         while True:
-            loss = 0.0 if self._finished() else self._step(batches[state.batch])
+            with around_step():
+                loss = 0.0 if self._finished() else self._step(batches[state.batch])
             if state.batch == len(batches):
                 state.epoch, state.batch = state.epoch + 1, 0
                 batches = self._batches()
@@ -81,21 +87,22 @@ class Trainer:
                 self._validation_seconds, state.seconds = now - state.seconds, now
                 checked_step, checked_at = state.step, now
                 if finished or state.setbacks >= self.settings.patience:
-                    self.average.load_state_dict(self.best)
-                    return self.average
+                    return
+
+    def _warn_if_cut_short(self) -> None:
+        state = self.progress
+        if state.epoch == 0 and (seen := state.batch / self.batches_per_epoch) < _FAR_TOO_EARLY:
+            logger.warning(
+                "the time ran out after %d steps, which saw only %.0f%% of the data; "
+                "raise --minutes, or train on a machine that is less busy",
+                state.step,
+                100 * seen,
+            )
 
     def _batches(self) -> list[np.ndarray]:
-        """Whole chats, so that a message is encoded once for all the examples that hold it.
-
-        A batch keeps to one file: replies on another file's subject would be too easy to learn from.
-        """
-        rng = np.random.default_rng([self.settings.seed, self.progress.epoch])
-        keys = [rng.permutation(own.max() + 1)[own[self.examples]] for own in (self.corpus.chats, self.corpus.parts)]
-        batches = np.array_split(self.examples[np.lexsort(keys)], self.batches_per_epoch)
-        return [
-            np.array_split(batches[at], self.processes.size)[self.processes.rank]
-            for at in rng.permutation(len(batches))
-        ]
+        """This process's share of each batch of the epoch."""
+        batches = self.epochs.batches(self.progress.epoch)
+        return [np.array_split(batch, self.processes.size)[self.processes.rank] for batch in batches]
 
     def _step(self, examples: np.ndarray) -> float:
         state = self.progress
@@ -104,12 +111,11 @@ class Trainer:
         rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._spent()))
         self.network.train()
         with self.processes.mixed_precision():
-            loss = self.loss(examples, rng, state.step, max(self._spent(), state.step / self.batches_per_epoch / 4))
+            loss = self.loss(examples, rng, state.step)
         if not torch.isfinite(loss):
             raise InputError(f"training diverged at step {state.step}; lower the learning rate")
         self.network.zero_grad()
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(self.network.parameters(), 2.0, foreach=True)
         with self.processes.mixed_precision():
             self.optimizer.step(self.settings.learning_rate * rate)
         state.step, state.batch = state.step + 1, state.batch + 1

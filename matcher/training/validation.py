@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 from matcher.data.sampling import GROUP_SIZE
 from matcher.evaluation.metrics import group_metrics
-from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.calibration import fit_logistic
 from matcher.training.batches import make_batch, stage_inputs
@@ -22,11 +21,10 @@ class Validation:
     loss: float
     metrics: list[float]
     blend: list[float]
-    scores: np.ndarray
 
 
 def part_scores(network: Network, corpus: Corpus, seconds: float = math.inf) -> np.ndarray:
-    """[candidates, parts]: the hybrid's three scores, or another network's one. Past `seconds`, no new group starts."""
+    """[candidates, parts]: the scores before they are blended. Past `seconds`, no new group starts."""
     network.eval()
     deadline = time.monotonic() + seconds
     rows = 256 if network.fuses or network.config.transformer else 1000
@@ -36,8 +34,7 @@ def part_scores(network: Network, corpus: Corpus, seconds: float = math.inf) -> 
         for examples in np.split(np.arange(len(corpus)), cuts[1:]):
             owners, places = corpus.rows(examples)
             inputs = stage_inputs(network, make_batch(network, corpus, examples, owners, corpus.candidates[places]))
-            parts = network.parts(*inputs) if isinstance(network, Hybrid) else network.accumulate(*inputs)[:, None]
-            scores.append(parts.float().cpu().numpy())
+            scores.append(network.parts(*inputs).float().cpu().numpy())
             if time.monotonic() > deadline:
                 break
     return np.concatenate(scores)
@@ -46,9 +43,9 @@ def part_scores(network: Network, corpus: Corpus, seconds: float = math.inf) -> 
 def judge(parts: np.ndarray, corpus: Corpus) -> Validation:
     blend, loss = _fit_blend(parts, corpus)
     scores = parts @ blend
-    spans = zip(corpus.starts[:-1], corpus.starts[1:], strict=True)
-    metrics = np.mean([group_metrics(scores[a:b], corpus.labels[a:b].tolist()) for a, b in spans], axis=0)
-    return Validation(loss, metrics.tolist(), blend.tolist(), scores)
+    groups = (rows[~corpus.echoes[rows]] for rows in np.split(np.arange(len(scores)), corpus.starts[1:-1]))
+    metrics = np.mean([group_metrics(scores[rows], corpus.labels[rows].tolist()) for rows in groups], axis=0)
+    return Validation(loss, metrics.tolist(), blend.tolist())
 
 
 def fit_calibration(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

@@ -1,12 +1,29 @@
-"""The tokenizer that is learned from the training data."""
+"""Tokenizers that are learned from the training data. Both kinds fall back to bytes, so no text is unknown."""
 
-from collections.abc import Iterable
+import json
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from itertools import chain, islice
 
-from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
+
+from matcher.runtime.text.tokens import TextTokenizer
+
+EMOJI = [
+    chr(point)
+    for point in chain(range(0x2600, 0x27C0), range(0x1F300, 0x1F6C6), range(0x1F90C, 0x1FA00), range(0x1FA70, 0x1FAF7))
+    if unicodedata.category(chr(point)) == "So"
+]
+_PAD, _CONTINUES = "[PAD]", "##"
+_LEAST_MESSAGES = 8  # that hold a word, for it to become a token
+_MOST_NEW_WORDS = 2000
+_WORDS_CHECKED = 20_000
 
 
 def learn_tokenizer(texts: Iterable[str], size: int) -> str:
-    """Byte-level BPE, so no text is unknown. Words end at spaces, punctuation and each Chinese character."""
+    """Byte-level BPE. Words end at spaces, punctuation and each Chinese character."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Sequence(
         [normalizers.NFKC(), normalizers.BertNormalizer(lowercase=True, strip_accents=False)]
@@ -18,10 +35,80 @@ def learn_tokenizer(texts: Iterable[str], size: int) -> str:
     trainer = trainers.BpeTrainer(
         vocab_size=size,
         min_frequency=2,
-        special_tokens=["[PAD]"],
+        special_tokens=[_PAD],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
         max_token_length=32,
         show_progress=False,
     )
     tokenizer.train_from_iterator(texts, trainer)
     return tokenizer.to_str()
+
+
+def learn_word_tokenizer(texts: Sequence[str], teacher_words: Sequence[str], size: int) -> str:
+    """WordPiece with whole words: the data's, then a teacher's, which cover the subjects that the data lacks.
+
+    It drops the accents of Latin, Greek and Cyrillic letters, and keeps the vowel signs of other scripts.
+    """
+    tokenizer = Tokenizer(models.WordPiece())
+    tokenizer.normalizer = normalizers.Sequence(
+        [
+            normalizers.NFKD(),
+            normalizers.Replace(Regex("[\u0300-\u036f\ufe0f]"), ""),
+            normalizers.Replace("’", "'"),
+            normalizers.NFC(),
+            normalizers.BertNormalizer(lowercase=True, strip_accents=False),
+        ]
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [
+            pre_tokenizers.BertPreTokenizer(),
+            # Each symbol stands alone, and a word is cut before it is too long for WordPiece.
+            pre_tokenizers.Split(Regex(r"\p{So}|\P{So}{1,24}"), "isolated"),
+            pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False),
+        ]
+    )
+    tokenizer.decoder = decoders.Sequence([decoders.Replace(_CONTINUES, ""), decoders.ByteLevel()])
+    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
+    words = [*_frequent_words(tokenizer, texts), *_split(tokenizer, " ".join(teacher_words))]
+    starts = Counter(word[:length] for word in words for length in (2, 3))
+    rests = Counter(
+        word[start : start + n] for word in words for n in (2, 3, 4) for start in range(1, len(word) - n + 1)
+    )
+    tokens = chain(
+        [_PAD, *alphabet, *(_CONTINUES + byte for byte in alphabet)],
+        _split(tokenizer, " ".join(EMOJI))[: size // 16],
+        (start for start, _ in starts.most_common(size // 32)),
+        (_CONTINUES + rest for rest, _ in rests.most_common(size // 16)),
+        words,
+    )
+    kept = islice(dict.fromkeys(tokens), max(size, 1 + 2 * len(alphabet)))
+    tokenizer.model = models.WordPiece({token: number for number, token in enumerate(kept)}, unk_token=_PAD)
+    return tokenizer.to_str()
+
+
+def add_frequent_words(definition: str, texts: Sequence[str]) -> tuple[str, list[list[int]]]:
+    """A word tokenizer with a token for each frequent word that it lacks, and the ids that those words had before."""
+    tokenizer, config = Tokenizer.from_str(definition), json.loads(definition)
+    if config["model"]["type"] != "WordPiece":
+        return definition, []
+    vocabulary = config["model"]["vocab"]
+    new_words = [word for word in _frequent_words(tokenizer, texts) if word not in vocabulary and not word.isdigit()]
+    new_words = new_words[:_MOST_NEW_WORDS]
+    vocabulary |= {word: len(vocabulary) + number for number, word in enumerate(new_words)}
+    return json.dumps(config), [[token.id for token in tokenizer.model.tokenize(word)] for word in new_words]
+
+
+def share_of_known_words(tokenizer: TextTokenizer, texts: Sequence[str]) -> float:
+    """The share of the texts' letters that stand in words of a single token."""
+    spread = texts[:: 1 + len(texts) * 10 // _WORDS_CHECKED]
+    words = [word for text in spread for word in re.findall(r"[^\W\d_]+", text[:1000])]
+    return sum(len(word) for word in words if len(tokenizer.ids(word)[0]) == 1) / max(1, sum(map(len, words)))
+
+
+def _frequent_words(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
+    counts = Counter(word for text in dict.fromkeys(texts) for word in dict.fromkeys(_split(tokenizer, text)))
+    return [word for word, count in counts.most_common() if count >= _LEAST_MESSAGES]
+
+
+def _split(tokenizer: Tokenizer, text: str) -> list[str]:
+    return [word for word, _ in tokenizer.pre_tokenizer.pre_tokenize_str(tokenizer.normalizer.normalize_str(text))]

@@ -7,8 +7,9 @@ import pytest
 import torch
 
 from matcher.models import build_network
-from matcher.models.config import ABLATIONS, NetworkConfig
+from matcher.models.config import NetworkConfig
 from matcher.models.gru import Gru
+from matcher.models.registry import ARCHITECTURES
 
 TURNS = [[5, 9, 3, 3, 7], [8], [2, 4, 6, 9, 3, 11, 12, 13, 14, 2, 4]]
 SPEAKERS = [1, 2, 1]
@@ -119,7 +120,7 @@ def plain_dua(w, config):
     return linear(w, "accumulation.output", weights @ states)[0]
 
 
-def plain_hybrid(w, config):
+def plain_first_hybrid(w, config):
     def read(text):
         embedded, idf = w["encoder.embedding.weight"][text], w["alignment.idf"][text]
         states = gru(w, "encoder.gru", embedded)
@@ -164,9 +165,61 @@ def plain_hybrid(w, config):
     return w["blend"] @ [12 * np.exp(5 * w["log_scale"][0]) * cosine, overlap, 0 if config.ablation else sequential]
 
 
-def random_network(arch, ablation=None):
+def plain_hybrid(w, config, reply=REPLY):
+    def read(text):
+        embedded, idf = w["encoder.embedding.weight"][text], w["alignment.idf"][text]
+        states = gru(w, "encoder.gru", embedded)
+        pooled, topic = np.concatenate([states.mean(0), np.maximum(states.max(0), 0)]), idf @ embedded
+        if config.distilled:
+            shares = idf * sigmoid(linear(w, "meaning.gate", states))[:, 0]
+            topic = shares @ embedded / np.sqrt(shares @ shares + 0.01) + linear(w, "meaning.correction", pooled)
+        inner = np.maximum(linear(w, "mixer.inner", np.concatenate([4 * unit(topic), pooled])), 0)
+        rarity = np.column_stack([idf, [0, *((idf[1:] + idf[:-1]) / 2)]]) / np.sqrt(idf @ idf + 1)
+        return {
+            "keys": [text, [None, *pairwise(text)]],
+            "weights": np.tile(rarity, 2) * sigmoid(linear(w, "alignment.gates", states)),
+            "topic": unit(topic),
+            "act": unit(linear(w, "repetition.as_key", unit(topic))),
+            "pooled": pooled + linear(w, "mixer.outer", inner),
+        }
+
+    def match(turn):
+        overlaps = [0, 0]
+        for n, keys in enumerate(reply["keys"]):
+            for key, weight in zip(keys, reply["weights"][:, 2 + n], strict=True):
+                held = [turn["weights"][i, n] for i, other in enumerate(turn["keys"][n]) if key and other == key]
+                overlaps[n] += 4 * weight * max(held, default=0)
+        cosine = turn["act"] @ reply["act"]
+        return [*overlaps, max(2 * cosine - 1, 0) ** 2, max(5 * cosine - 4, 0)]
+
+    turns, reply, ages = [read(turn) for turn in TURNS], read(reply), np.array([2, 1, 0])
+    matches, places = np.array([match(turn) for turn in turns]), np.array(SPEAKERS) * config.max_turns + ages
+    features = linear(w, "as_turn", np.array([turn["pooled"] for turn in turns])) + w["speaker.weight"][SPEAKERS]
+    states = gru(w, "turn_gru", features)
+    weights = np.exp(5 * w["log_weights.weight"][places] - 0.2 * ages[:, None])
+    weights *= 2 * sigmoid(linear(w, "turn_gate", states))
+    context = unit(unit(weights[:, 0] @ np.array([t["topic"] for t in turns])) + linear(w, "as_context", states[-1]))
+    vector = (
+        12 * np.exp(5 * w["log_scale"][0]) * context @ unit(reply["topic"] + linear(w, "as_reply", reply["pooled"]))
+    )
+    whole = linear(w, "query", states) * linear(w, "key", reply["pooled"]) + w["place.weight"][places]
+    steps = gru(w, "accumulation.gru", np.tanh(linear(w, "from_match", 4 * matches) + whole))
+    sequential = linear(w, "accumulation.output", attend(w, steps, w["place.weight"][places]) @ steps)[0]
+    costs = linear(w, "repetition.from_turn", states) + linear(w, "repetition.from_last_turn", states[-1])
+    share = 2 * sigmoid(linear(w, "repetition.from_reply", reply["pooled"])[0])
+    penalty = share * (40 * sigmoid(costs - 1.5) * matches[:, 2:]).sum()
+    return w["blend"] * [
+        vector,
+        8 * weights[:, 1] @ matches[:, :2].sum(1),
+        (not config.ablation) * sequential - penalty,
+    ]
+
+
+def random_network(arch, ablation=None, **fields):
     torch.manual_seed(0)
-    config = NetworkConfig(arch, ablation, 16, 4, LENGTH, embedding_size=6, hidden_size=5, match_size=4, maps=2)
+    config = NetworkConfig(
+        arch, ablation, 16, 4, LENGTH, embedding_size=6, hidden_size=5, match_size=4, maps=2, **fields
+    )
     network = build_network(config).double().eval()
     for name, weight in network.state_dict().items():
         if "codes" not in name:
@@ -174,27 +227,39 @@ def random_network(arch, ablation=None):
     return network, {name: weight.numpy() for name, weight in network.state_dict().items()}
 
 
-def inputs(turns):
+def inputs(turns, reply=REPLY):
     def pad(text):
         return text + [0] * (LENGTH - len(text))
 
-    return torch.tensor([[*map(pad, turns), pad([])]]), torch.tensor([[*SPEAKERS, 0]]), torch.tensor([pad(REPLY)])
+    return torch.tensor([[*map(pad, turns), pad([])]]), torch.tensor([[*SPEAKERS, 0]]), torch.tensor([pad(reply)])
 
 
-@pytest.mark.parametrize(("arch", "ablation"), [(arch, a) for arch in ABLATIONS for a in (None, *ABLATIONS[arch])])
+@pytest.mark.parametrize(
+    ("arch", "ablation"), [(arch, a) for arch in ARCHITECTURES for a in (None, *ARCHITECTURES[arch].ablations)]
+)
 def test_a_network_follows_its_formulas(arch, ablation):
     network, weights = random_network(arch, ablation)
-    plain = {"dua": plain_dua, "hybrid": plain_hybrid}.get(arch, plain_smn)
+    plain = {"dua": plain_dua, "hybrid": plain_first_hybrid}.get(arch, plain_smn)
     turns = [*TURNS[:-1], TURNS[-1][:4]] if arch == "dua" else TURNS
     assert network(*inputs(turns)).item() == pytest.approx(plain(weights, network.config), abs=1e-9)
+
+
+@pytest.mark.parametrize("fields", [{}, {"distilled": True}, {"ablation": "no-sequential"}], ids=str)
+@pytest.mark.parametrize("reply", [REPLY, TURNS[0]], ids=["new", "repeated"])
+def test_the_hybrids_parts_follow_their_formulas(fields, reply):
+    network, weights = random_network("hybrid", revision=2, **fields)
+    context, speakers, ids = inputs(TURNS, reply)
+    expected = plain_hybrid(weights, network.config, reply)
+    inner = network.explain(torch.cat([context[0], ids]), speakers)
+    assert [inner[f"part/{name}"].item() for name in network.part_names] == pytest.approx(expected, abs=1e-9)
+    assert network(context, speakers, ids).item() == pytest.approx(expected.sum(), abs=1e-9)
 
 
 def test_gates_are_the_papers():
     network, weights = random_network("smn-dynamic")
     plain_smn(weights, network.config, gates := [])
     context, speakers, reply = inputs(TURNS)
-    turns, replies = network.encode(context[0]), network.encode(reply)
-    inner = network.explain(turns[0][:, None], turns[1][None], speakers, replies[2][:, None], replies[3][None])
+    inner = network.explain(torch.cat([context[0], reply]), speakers)
     np.testing.assert_allclose(inner["update_gates"][:3].detach(), [update for update, _ in gates])
     np.testing.assert_allclose(inner["reset_gates"][:3].detach(), [reset for _, reset in gates])
 

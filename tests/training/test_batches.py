@@ -1,18 +1,23 @@
 """The shortcuts that training takes, against the network run pair by pair."""
 
+from collections import Counter
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
 
 from matcher.data.sources import Source
 from matcher.export.weights import load_network
-from matcher.models.alignment import overlap
 from matcher.runtime.folder import TOKENIZER, ModelFolder
+from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.tokens import TextTokenizer
+from matcher.training.batch_loss import BatchLoss
 from matcher.training.batches import make_batch, stage_inputs
 from matcher.training.corpus import training_corpus
-from matcher.training.hybrid_loss import HybridLoss, overlap_matrix
-from tests.chats import sentences
+from matcher.training.details import DetailChanger
+from matcher.training.epochs import Epochs
+from tests.chats import make_chats, sentences
 
 
 def prepare(path):
@@ -32,18 +37,52 @@ def test_a_staged_batch_scores_as_pairs_do(trained, arch):
     torch.testing.assert_close(network.accumulate(*stage_inputs(network, batch)), expected, atol=1e-4, rtol=0)
 
 
-def test_bags_of_tokens_give_the_alignments_overlap(model):
+def test_bags_of_tokens_give_the_alignments_matching_vectors(model):
     network, corpus, batch = prepare(model)
-    _, in_turns, in_replies = HybridLoss(network, corpus, None)._encode(batch, sequential=False)
-    from_bags = overlap_matrix(batch, in_turns, in_replies)[batch.contexts, batch.owners[:, None]]
-    assert from_bags.max() > 0.01
-    torch.testing.assert_close(from_bags, overlap(stage_inputs(network, batch)[0]), atol=1e-5, rtol=0)
+    batch = make_batch(network, corpus, np.arange(len(corpus)), batch.owners, corpus.contexts[:, 0][::-1])
+    from_bags = BatchLoss(network, corpus, None).encode(batch)[2][batch.contexts, batch.candidates[:, None]]
+    assert (batch.contexts == batch.candidates[:, None]).any()  # a text also meets itself
+    assert from_bags[..., 1].max() > 0.001
+    torch.testing.assert_close(from_bags, stage_inputs(network, batch)[0], atol=1e-5, rtol=0)
 
 
-def test_the_same_text_and_the_same_chat_are_no_negatives(model):
-    network, corpus, batch = prepare(model)
-    rows = np.arange(len(corpus))
-    usable = HybridLoss(network, corpus, None)._usable(rows, batch, rows, np.zeros(len(rows), bool))
-    # Each chat has three replies, and its third is "Goodbye".
-    assert np.flatnonzero(usable[0]).tolist() == [0, *range(3, 15)]
-    assert np.flatnonzero(usable[2]).tolist() == [2, 3, 4, 6, 7, 9, 10, 12, 13]
+def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_number(model):
+    network, _, _ = prepare(model)
+    tokenizer = TextTokenizer(ModelFolder.read(model).files[TOKENIZER].decode(), 20)
+    chats = [["order 12", "Order 12 is here", "ok", "bye"], ["hi", "bye", "what", "bye"], ["yes", "no"]]
+    corpus = training_corpus([(Source(chats), False)], tokenizer, 4, change_details=True)
+    batch, rivals = BatchLoss(network, corpus, SimpleNamespace(negatives="sampled")).prepare(np.arange(5), step=0)
+    texts = [[token for token in ids if token] for bucket in batch.ids for ids in bucket.tolist()]
+
+    def weight(weights, example, text):
+        return weights[example, texts.index(tokenizer.ids(text)[0])]
+
+    assert [weight(rivals.easy, 0, text) for text in ("Order 12 is here", "bye", "no", "order 12")] == [1, 2, 1, 0]
+    assert weight(rivals.weights, 0, "bye") == 2.5  # twice in another chat, and later in its own
+    assert weight(rivals.weights, 0, "order 12") > 1 < weight(rivals.weights, 0, "")
+    assert weight(rivals.weights, 0, "ok") == 0
+    assert rivals.weights[0, batch.candidates[5]] > 1 and texts[batch.candidates[5]]
+    assert weight(rivals.weights, 3, "bye") == 1  # it stands in the context, and is right all the same
+
+
+def test_only_a_detail_of_the_conversation_is_changed():
+    changer = DetailChanger()
+    assert changer.change(alternate(["hi"]), "We open at 9 in Leeds") is None
+    changer.change(alternate(["I am maria"]), "Hello there, Maria")
+    changed = {changer.change(alternate(["I am Ahmed"]), "Thanks, Ahmed. We open at 9.") for _ in range(40)}
+    assert changed - {None} == {"Thanks, Maria. We open at 9."}
+    changed = {changer.change(alternate(["room 407"]), "Is 407 on floor 4?") for _ in range(20)} - {None}
+    assert changed and all(
+        sum(a != b for a, b in zip(text, "Is 407 on floor 4?", strict=True)) == 1 for text in changed
+    )
+    assert all(text.endswith("floor 4?") for text in changed)
+
+
+@pytest.mark.parametrize(("balance", "passes"), [(False, [1, 1, 1]), (True, [1, 2, 3])])
+def test_balance_passes_over_small_files_more_often(model, balance, passes):
+    tokenizer = TextTokenizer(ModelFolder.read(model).files[TOKENIZER].decode(), 20)
+    corpus = training_corpus([(Source(make_chats(count, seed=count)), False) for count in (160, 40, 4)], tokenizer, 4)
+    batches = Epochs(corpus, np.arange(len(corpus)), 10, balance, seed=0).batches(epoch=0)
+    counts = Counter(np.concatenate(batches).tolist())
+    assert [counts[example] for example in range(len(corpus))] == [passes[file] for file in corpus.parts]
+    assert sum(len(set(corpus.parts[batch])) > 1 for batch in batches) <= 2

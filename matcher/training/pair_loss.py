@@ -1,4 +1,4 @@
-"""The loss of SMN and DUA: each context against its right reply and a few wrong ones."""
+"""The loss of SMN and DUA, which suits any network: each context against its right reply and a few wrong ones."""
 
 import numpy as np
 import torch
@@ -13,13 +13,13 @@ from matcher.training.settings import Settings
 _LISTWISE_NEGATIVES = 4
 
 
-class PaperLoss(nn.Module):
+class PairLoss(nn.Module):
     def __init__(self, network: Network, corpus: Corpus, settings: Settings) -> None:
         super().__init__()
         self.network, self.corpus, self.settings = network, corpus, settings
         self.replies = corpus.replies[corpus.replies >= 0]
 
-    def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int, progress: float) -> Tensor:
+    def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
         if self.settings.negatives == "given":
             owners, places = self.corpus.rows(examples)
             texts, labels = self.corpus.candidates[places], self.corpus.labels[places]

@@ -1,0 +1,148 @@
+"""Teaching the encoder what messages mean, from a teacher's vectors or, so that it does not forget, from its own."""
+
+import logging
+import random
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from matcher.evaluation.progress import Report
+from matcher.models.encoders import EMBEDDING_STD
+from matcher.models.hybrid import Hybrid
+from matcher.models.masking import unit
+from matcher.runtime.errors import InputError
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from matcher.training.optimizer import Optimizer
+from matcher.training.teacher import Teacher
+from matcher.training.variations import mistype, sample_messages, with_other_words
+from matcher.training.vocabulary import EMOJI
+
+logger = logging.getLogger(__name__)
+
+_MESSAGES_OF_A_FILE, _MESSAGES_TO_REMEMBER = 25_000, 6000
+_MISTYPED = 0.3
+_PRETRAINING_BATCH, _PRETRAINING_EPOCHS, _PRETRAINING_RATE = 512, 2, 4e-3
+# The letters of Greek, Cyrillic, Hebrew, Arabic, Devanagari, Bengali, Tamil, Thai, kana, Chinese and Korean.
+_SCRIPTS = (
+    *((0x3B1, 0x3C9), (0x430, 0x44F), (0x5D0, 0x5EA), (0x627, 0x63A), (0x905, 0x94C), (0x995, 0x9A8), (0xB85, 0xBCC)),
+    *((0xE01, 0xE3A), (0x3041, 0x30F6), (0x4E00, 0x9FA5), (0xAC00, 0xD7A3)),
+)
+
+
+class MeaningTargets:
+    """Texts with the vectors that they should get. They stand in order of length, so a batch needs little padding."""
+
+    def __init__(self, tokenizer: TextTokenizer, texts: Sequence[str], vectors: np.ndarray) -> None:
+        shuffled = np.random.default_rng(0).permutation(len(texts))
+        order = shuffled[np.argsort([len(tokenizer.ids(texts[row])[0]) for row in shuffled], kind="stable")]
+        self._tokenizer, self._texts, self._vectors = tokenizer, [texts[row] for row in order], vectors[order]
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+    def loss(self, network: Hybrid, first: int, count: int, rng: np.random.Generator) -> Tensor:
+        """1 − cosine, over `count` texts. Some are mistyped, and must get the clean text's vector all the same."""
+        rows, slips = slice(first, first + count), random.Random(int(rng.integers(2**62)))
+        texts = [mistype(text, slips) if slips.random() < _MISTYPED else text for text in self._texts[rows]]
+        found = _meanings(network, self._tokenizer, texts)
+        return 1 - (found * torch.from_numpy(self._vectors[rows]).to(found)).sum(dim=1).mean()
+
+
+def teacher_targets(
+    teacher: Teacher, files: Iterable[Iterable[str]], network: Hybrid, tokenizer: TextTokenizer, is_new: bool
+) -> MeaningTargets:
+    """The teacher's vectors for each file's messages, at the network's width. It also sets new embeddings."""
+    words = [word for word in teacher.words if len(tokenizer.ids(word)[0]) == 1]
+    texts = words + [emoji for emoji in EMOJI if len(tokenizer.ids(emoji)[0]) == 1]
+    for messages in files:
+        sample = sample_messages(messages, _MESSAGES_OF_A_FILE)
+        texts += sample + with_other_words(sample, teacher.words)
+    readable = dict(zip(texts, map(_name_symbols, texts), strict=True))
+    texts = [text for text, legible in zip(readable, teacher.can_read(list(readable.values())), strict=True) if legible]
+    vectors = teacher.vectors([readable[text] for text in texts])
+    if vectors.shape[1] < network.vector_size:
+        raise InputError(f"the teacher's vectors have {vectors.shape[1]} numbers; lower --embedding-size to that")
+    spread = torch.from_numpy(vectors[:: 1 + len(vectors) // 100_000]).float()
+    mean, axes = spread.mean(dim=0), _main_axes(spread, network.vector_size)
+
+    def project(wide: np.ndarray) -> np.ndarray:
+        chunks = (unit((chunk.float() - mean) @ axes).half() for chunk in torch.from_numpy(wide).split(50_000))
+        return torch.cat(list(chunks)).numpy()
+
+    if is_new:
+        spellings = {token: tokenizer.spell(token) for token in range(1, tokenizer.vocabulary_size)}
+        whole = {token: _name_symbols(text) for token, text in spellings.items() if "\ufffd" not in text}
+        table = torch.from_numpy(project(teacher.vectors(list(whole.values())))).float()
+        with torch.no_grad():
+            network.word_embeddings()[list(whole)] = table * EMBEDDING_STD * network.vector_size**0.5
+    foreign_texts, foreign_vectors = _other_scripts(len(texts) // 50, network.vector_size)
+    return MeaningTargets(tokenizer, texts + foreign_texts, np.concatenate([project(vectors), foreign_vectors]))
+
+
+def own_targets(network: Hybrid, tokenizer: TextTokenizer, messages: Iterable[str]) -> MeaningTargets:
+    """The vectors that the network gives now, to the data's messages and to ones with any other words."""
+    sample = sample_messages(messages, _MESSAGES_TO_REMEMBER) or ["hello"]
+    words = [
+        word for word in map(tokenizer.spell, range(tokenizer.vocabulary_size)) if len(word) > 4 and word.isalpha()
+    ]
+    swapped = [text for first in range(3) for text in with_other_words(sample[first:], words or sample)]
+    texts = sorted(sample + swapped, key=len)
+    with torch.no_grad():
+        batches = [_meanings(network.eval(), tokenizer, texts[row : row + 256]) for row in range(0, len(texts), 256)]
+    return MeaningTargets(tokenizer, texts, torch.cat(batches).cpu().numpy())
+
+
+def pretrain(network: Hybrid, targets: MeaningTargets, seed: int, report: Report) -> None:
+    """Learn the targets alone, before any reply."""
+    rng, optimizer = np.random.default_rng(seed), Optimizer(network, pretrained_embeddings=True)
+    firsts = np.arange(0, len(targets), _PRETRAINING_BATCH)
+    order = np.concatenate([rng.permutation(firsts) for _ in range(_PRETRAINING_EPOCHS)])
+    network.train()
+    losses = []
+    for step, first in enumerate(order):
+        network.zero_grad()
+        loss = targets.loss(network, first, _PRETRAINING_BATCH, rng)
+        loss.backward()
+        optimizer.step(_PRETRAINING_RATE * min((step + 1) / 30, 1 - step / len(order)))
+        losses.append(loss.item())
+        report(step / len(order), f"learning the teacher's vectors, loss {losses[-1]:.3f}")
+    logger.info("the encoder's vectors have a cosine of %.3f with the teacher's", 1 - np.mean(losses[-50:]))
+
+
+def _meanings(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str]) -> Tensor:
+    rows = [tokenizer.ids(text)[0] for text in texts]
+    ids = torch.from_numpy(pad_ids(rows, max(1, *map(len, rows)))).to(network.blend.device)
+    tokens = network.encoder(ids)
+    return network.topic(ids, tokens, tokens.pooled())
+
+
+def _name_symbols(text: str) -> str:
+    """A teacher reads every emoji alike, but knows the words of their names."""
+    if text.isascii():
+        return text
+    return "".join(f" {unicodedata.name(c).lower()} " if unicodedata.category(c) == "So" else c for c in text)
+
+
+def _main_axes(vectors: Tensor, count: int) -> Tensor:
+    """Principal components [width, count], with signs that are the same on every machine."""
+    axes = torch.linalg.eigh(torch.cov(vectors.T.double())).eigenvectors[:, -count:]
+    return (axes * axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()).float()
+
+
+def _other_scripts(count: int, size: int) -> tuple[list[str], np.ndarray]:
+    """Random words in other scripts, with random vectors by their letters, so that such texts stay apart.
+
+    A letter's vector follows its last byte, since the first ones are those of its whole script.
+    """
+    rng = np.random.default_rng(0)
+    by_byte, texts, vectors = rng.normal(size=(64, size)), [], np.empty((count, size), np.float16)
+    for row in range(count):
+        first, last = _SCRIPTS[row % len(_SCRIPTS)]
+        points = rng.integers(first, last + 1, rng.integers(1, 9))
+        texts.append("".join(map(chr, points)))
+        vector = by_byte[points % 64].sum(axis=0)
+        vectors[row] = vector / np.linalg.norm(vector)
+    return texts, vectors

@@ -1,0 +1,39 @@
+"""The losses that an architecture can name, and the whole loss of a step."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+from torch import Tensor, nn
+
+from matcher.training.batch_loss import BatchLoss
+from matcher.training.corpus import Corpus
+from matcher.training.meanings import MeaningTargets
+from matcher.training.pair_loss import PairLoss
+from matcher.training.settings import Settings
+
+_MEANINGS_IN_A_STEP = 64
+_MEANINGS_WEIGHT = 10.0
+
+
+class Objective(NamedTuple):
+    build: Callable[[Any, Corpus, Settings], nn.Module]
+    # Such a loss is listwise, needs a right reply in each example, and can afford to learn the users' turns too.
+    ranks_whole_batch: bool
+
+
+OBJECTIVES = {"pairs": Objective(PairLoss, False), "in-batch": Objective(BatchLoss, True)}
+
+
+class StepLoss(nn.Module):
+    def __init__(self, network: Any, corpus: Corpus, settings: Settings, meanings: MeaningTargets | None) -> None:
+        super().__init__()
+        self.network, self.meanings = network, meanings
+        self.replies = OBJECTIVES[network.objective].build(network, corpus, settings)
+
+    def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
+        loss = self.replies(examples, rng, step)
+        if self.meanings is None:
+            return loss
+        first = int(rng.integers(max(1, len(self.meanings) - _MEANINGS_IN_A_STEP)))
+        return loss + _MEANINGS_WEIGHT * self.meanings.loss(self.network, first, _MEANINGS_IN_A_STEP, rng)

@@ -1,0 +1,128 @@
+"""All that happens before the first step: the split, the start, the corpus and the teacher's vectors."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+
+from matcher.data.sources import Source
+from matcher.evaluation.progress import Report
+from matcher.models.network import Network
+from matcher.runtime.errors import InputError
+from matcher.runtime.folder import TRAINED_CHATS
+from matcher.runtime.text.messages import well_formed
+from matcher.training.checkpoint import Checkpoint
+from matcher.training.corpus import Corpus, training_corpus, validation_corpus
+from matcher.training.embeddings import start_embeddings
+from matcher.training.meanings import MeaningTargets, own_targets, pretrain, teacher_targets
+from matcher.training.objectives import OBJECTIVES
+from matcher.training.settings import Settings
+from matcher.training.split import Split, split_data
+from matcher.training.start import Start, StartOptions, choose_start, from_checkpoint
+from matcher.training.teacher import Teacher
+
+logger = logging.getLogger(__name__)
+
+# With fewer replies than this, dropout is higher, and the hybrid learns a file's user turns too.
+_SMALL_DATA = 30_000
+_TRANSFORMER_BATCH = 128
+
+
+@dataclass(frozen=True)
+class Run:
+    network: Network
+    settings: Settings
+    split: Split
+    corpus: Corpus
+    validation: Corpus
+    meanings: MeaningTargets | None
+    checkpoint: Checkpoint
+    started_from: dict[str, str]  # for the model's card
+
+
+def prepare(
+    source: Source,
+    valid: Source | None,
+    options: StartOptions,
+    settings: Settings,
+    resumed: Checkpoint | None,
+    checkpoint_path: Path,
+    device: torch.device,
+    report: Report,
+) -> Run:
+    folder = None if resumed else options.folder()
+    seen = resumed.seen_before if resumed else folder.files[TRAINED_CHATS] if folder else b""
+    split = split_data(source, valid, settings.seed, set(np.frombuffer(seen, "<u8").tolist()))
+    dropout = (0.2 if split.replies < _SMALL_DATA else 0.05) if settings.dropout is None else settings.dropout
+    cache = checkpoint_path.with_suffix(".teacher")
+    teacher = Teacher(options.teacher, cache, str(device)) if options.teacher else None
+    torch.manual_seed(settings.seed)
+    if resumed:
+        if resumed.data != split.signature():
+            raise InputError(f"{checkpoint_path} was made from other data or another seed; train without --resume")
+        start = from_checkpoint(resumed, options.shape, dropout)
+        logger.info("resuming from step %d, after %.0f s", resumed.progress.step, resumed.progress.seconds)
+    else:
+        start = choose_start(options, folder, teacher, split.sample, dropout)
+    network, config = start.network, start.network.config
+    started_from = {option: Path(value).name for option, value in options.named.items()}
+    if not started_from and network.has_meanings:
+        started_from = {"init": "starter"}
+    settings = replace(
+        settings,
+        batch_size=settings.batch_size or (_TRANSFORMER_BATCH if config.transformer else network.batch_size),
+        dropout=dropout,
+        pretrained_embeddings=bool(started_from.keys() - {"encoder"}),
+    )
+
+    corpus, validation = _corpora(split, start, settings)
+    logger.info(
+        "%s on %s: %d chats, %d replies, %d validation groups; %.1f%% of messages are cut to %d tokens",
+        *(config.arch, device, len(split.trained_on), split.replies, len(validation)),
+        *(100 * corpus.share_cut, config.max_tokens),
+    )
+    if start.is_new:
+        network.set_idf(torch.from_numpy(corpus.idf(config.vocabulary_size)))
+        if options.embeddings:
+            start_embeddings(network, options.embeddings, start.tokenizer, corpus, settings.seed)
+    meanings = _meanings(start, split, teacher, settings.seed, device, report)
+    chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.trained_on, "<u8"))
+    fresh = Checkpoint(config, start.tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen)
+    return Run(network, settings, split, corpus, validation, meanings, resumed or fresh, started_from)
+
+
+def _corpora(split: Split, start: Start, settings: Settings) -> tuple[Corpus, Corpus]:
+    config, whole_batch = start.network.config, OBJECTIVES[start.network.objective].ranks_whole_batch
+    if whole_batch and settings.loss != "listwise":
+        raise InputError(f"the {config.arch} ranks against its whole batch, so its loss is listwise; drop --loss")
+    parts = [
+        (split.training_records(part), whole_batch and size < _SMALL_DATA)
+        for part, size in zip(split.source.parts(), split.sizes, strict=True)
+    ]
+    corpus = training_corpus(parts, start.tokenizer, config.max_turns, change_details=whole_batch)
+    if settings.negatives == "given" and corpus.labels.all():
+        raise InputError("--negatives given needs labelled wrong replies, and the data has none")
+    return corpus, validation_corpus(split.groups, start.tokenizer, config.max_turns, start.network.penalises_repeats)
+
+
+def _meanings(
+    start: Start, split: Split, teacher: Teacher | None, seed: int, device: torch.device, report: Report
+) -> MeaningTargets | None:
+    """The vectors that the encoder is held to in each step. A new one learns them beforehand too."""
+    network: Any = start.network
+    if not network.has_meanings:
+        return None
+    if teacher is None:
+        return own_targets(network, start.tokenizer, split.sample)
+
+    def messages(part: Source) -> Iterator[str]:
+        return (well_formed(turn.text) for record in split.training_records(part) for turn in record.turns)
+
+    targets = teacher_targets(teacher, map(messages, split.source.parts()), network, start.tokenizer, start.is_new)
+    if start.is_new:
+        pretrain(network.to(device), targets, seed, report)
+    return targets

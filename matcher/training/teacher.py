@@ -1,0 +1,69 @@
+"""A pretrained sentence encoder whose vectors the small encoder learns."""
+
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+
+import numpy as np
+
+from matcher.runtime.errors import ModelError
+
+logger = logging.getLogger(__name__)
+
+_TEXTS_BETWEEN_SAVES = 50_000
+_MOST_TOKENS = 64
+
+
+class Teacher:
+    """Vectors are kept in the file `cache`, so a run that is resumed does not compute them again."""
+
+    def __init__(self, name: str, cache: Path, device: str) -> None:
+        from sentence_transformers import SentenceTransformer
+
+        try:
+            self._model = SentenceTransformer(name, device=device)
+        except (OSError, ValueError) as error:
+            cause = str(error).partition("\n")[0]
+            raise ModelError(f"cannot load the teacher {name!r} ({cause}); check its name or folder") from None
+        self._model.max_seq_length = min(self._model.max_seq_length, _MOST_TOKENS)
+        self._name, self._cache = name, cache
+        self._known: dict[int, np.ndarray] = {}
+        if cache.exists():
+            with np.load(cache) as saved:
+                self._known = dict(zip(saved["keys"].tolist(), saved["vectors"], strict=True))
+
+    @cached_property
+    def words(self) -> list[str]:
+        """The whole words of its vocabulary, the commonest first."""
+        tokenizer = self._model.tokenizer
+        spellings = (tokenizer.decode([token]).strip().lower() for token in range(len(tokenizer)))
+        return list(dict.fromkeys(word for word in spellings if word.isalpha() and len(word) > 2))
+
+    def can_read(self, texts: Sequence[str]) -> list[bool]:
+        """Most encoders read every emoji, and many scripts, as one unknown token."""
+        tokenizer = self._model.tokenizer
+        return [text.isascii() or tokenizer.unk_token not in tokenizer.tokenize(text) for text in texts]
+
+    def vectors(self, texts: Sequence[str]) -> np.ndarray:
+        """Unit vectors [texts, width], in fp16."""
+        keys = [self._key(text) for text in texts]
+        missing = list({key: text for key, text in zip(keys, texts, strict=True) if key not in self._known}.items())
+        for start in range(0, len(missing), _TEXTS_BETWEEN_SAVES):
+            logger.info("the teacher has read %d of %d texts", start, len(missing))
+            new_keys, new_texts = zip(*missing[start : start + _TEXTS_BETWEEN_SAVES], strict=True)
+            vectors = self._model.encode(list(new_texts), batch_size=128, normalize_embeddings=True)
+            self._known.update(zip(new_keys, vectors.astype(np.float16), strict=True))
+            self._save()
+        return np.array([self._known[key] for key in keys])
+
+    def _key(self, text: str) -> int:
+        return int.from_bytes(hashlib.blake2b(f"{self._name}\0{text}".encode(), digest_size=8).digest())
+
+    def _save(self) -> None:
+        partial = self._cache.with_name(f".{self._cache.name}.{os.getpid()}.partial")
+        with partial.open("wb") as file:
+            np.savez(file, keys=np.array(list(self._known), np.uint64), vectors=np.array(list(self._known.values())))
+        partial.replace(self._cache)
