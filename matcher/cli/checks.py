@@ -7,7 +7,17 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from matcher.cli.options import AsJson, DeviceName, Model
+from matcher.cli.options import (
+    AsJson,
+    Columns,
+    DateOrder,
+    DeviceName,
+    Encoding,
+    Model,
+    Roles,
+    SkipBadRows,
+    layout,
+)
 from matcher.cli.output import print_json, print_table
 from matcher.data.sources import Source
 from matcher.evaluation import speed, workloads
@@ -46,12 +56,18 @@ def bench(
     save: Annotated[Path | None, Option(metavar="FILE", help="Keep the figures")] = None,
     compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if slower than these figures")] = None,
     tolerance: Annotated[float, Option(min=0, help="The slowdown that --compare lets pass")] = speed.TOLERANCE,
+    columns: Columns = None,
+    roles: Roles = None,
+    date_order: DateOrder = None,
+    encoding: Encoding = None,
+    skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
     """Measure latency and throughput: cold, warm and for a conversation's next turn."""
     saved = speed.load(compare) if compare else None
     if data:
-        samples = workloads.corpus_samples(Source(data), turns, candidates)
+        source = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows), once=True)
+        samples = workloads.corpus_samples(source, turns, candidates)
     else:
         samples = workloads.generated_samples(turns, candidates)
     with Matcher.load(model, device=device, threads=threads) as matcher:

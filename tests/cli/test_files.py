@@ -1,0 +1,47 @@
+"""The commands that read files: their options, what they say, and exports that read back."""
+
+import gzip
+import json
+
+import pytest
+
+CHATS = "chat,role,text,private\n" + "".join(
+    f"{n},user,Un café {n}?,\n{n},agent,A fraud,true\n{n},agent,It is {n} €.,\n" for n in range(30)
+)
+GROUP = json.dumps({"messages": ["Un café?"], "candidates": ["3 €", "No"], "labels": [1, 0]}, ensure_ascii=False)
+
+
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("command", "content", "line"),
+    [
+        ("pool add pool.db", CHATS, "CSV with 30 chats; used 60 rows and skipped 31 (30 private, 1 bad)"),
+        ("evaluate", CHATS, "CSV with 30 chats; used 60 rows and skipped 31 (30 private, 1 bad)"),
+        ("bench --rounds 1 --turns 1 --candidates 2", CHATS, "CSV with 30 chats; used 60 rows and skipped 31"),
+        ("rank", GROUP + "\n", "JSON Lines with 1 group; used 1 row and skipped 1 (1 bad)"),
+        ("explain --out why.html", GROUP + "\n", "JSON Lines with 1 group; used 1 row and skipped 0"),
+    ],
+    ids=["add", "evaluate", "bench", "rank", "explain"],
+)
+def test_a_command_takes_an_encoding_and_says_what_it_read(cli, model, tmp_path, command, content, line):
+    (tmp_path / "data").write_bytes(f"{content}broken\n".encode("windows-1252"))
+    arguments = [*command.split(), "data", "--model", model]
+    assert "--encoding windows-1252" in cli(*arguments, status=2).err
+    said = cli(*arguments, "--encoding", "windows-1252", "--skip-bad-rows").err
+    assert said.count(f"data: read as {line}") == 1
+
+
+@pytest.mark.parametrize(("name", "start"), [("out.txt", "{"), ("out.jsonl.gz", "{"), ("out.CSV.gz", "id,text")])
+def test_an_export_reads_back_under_any_name(cli, model, tmp_path, name, start):
+    (tmp_path / "faq.csv").write_text("Q,A,team\nWhen?,At nine.,shop\nHours?,At nine.,bank\nSum?,=1+1,\n")
+    assert "2 canned replies, 3 questions" in cli("pool", "add", "a.db", "faq.csv", "--model", model).err
+    cli("pool", "export", "a.db", "--out", name)
+    with (gzip.open if name.endswith(".gz") else open)(name, "rt", encoding="utf-8-sig") as file:
+        assert file.read().startswith(start)
+    cli("pool", "add", "b.db", name, "--model", model)
+    before, after = (cli("pool", "list", pool, "--json").out for pool in ("a.db", "b.db"))
+    assert after == before and '"Hours?"' in after and '"bank"' in after
