@@ -23,8 +23,10 @@ _USER_WORDS = {name for name, role in USUAL_SPEAKERS.items() if role == USER} - 
 _USER_WORDS |= {"in", "received", "buyer", "consumer", "patient", "member", "shopper", "cust", "kunde", "cliente"}
 # Canned replies are sorted by such columns, whose values may go to and fro as speakers do.
 _SORTING_TITLE = re.compile(
+    r"(?!(group|topic|channel)id)"  # which may be a chat's
     r".*(lang|language|locale|channel|tone|country|region|platform|team|category|topic|tag|group|department|tenant|tier"
-    r"|plan|brand|product|folder|status|active|enabled|title|intent|priority|version|shortcut)s?(code|id|name)?"
+    r"|plan|brand|product|shop|store|folder|status|active|enabled|approved|title|intent|priority|version|shortcut)"
+    r"s?(code|id|name)?"
 )
 _SENT_AT = ("timestamp", "sentat", "datetime", "time", "ts")
 _COMPARED_COLUMNS = 40

@@ -51,14 +51,22 @@ def has_replies(table: Table) -> bool:
 def read_replies(table: Table) -> Iterator[NewReply]:
     """A reply for each row. Raises `InputError` for a missing column or a bad row."""
     fields = _fields(table)
-    short_rows = []
+    short_rows, missing_above = [], 0
+    widths = [len(row) for row in table.sample if len(row) > 1]
+    # A table that was typed by hand may leave out empty cells at the ends of its rows.
+    mostly_full = len(widths) - widths.count(len(fields)) <= max(2, len(widths) / 10) and len(fields) in widths
     for row in table.rows():
+        ends_row_above = mostly_full and row.missing and row.missing + missing_above == len(fields) - 1 > row.missing
+        missing_above = row.missing
         with table.file.tally.checking(row.place):
+            if ends_row_above or (row.missing and not row.cells[fields.index("text")]):
+                raise InputError(
+                    f"the row has {len(fields) - row.missing} of the header's {len(fields)} cells; "
+                    'put text that holds a line break between "quotes", or add the empty cells'
+                )
             if table.is_private(row):
                 table.file.tally.skipped["private"] += 1
                 continue
-            if row.missing and not row.cells[fields.index("text")]:
-                raise InputError('the row ends before its reply; put text that holds a line break between "quotes"')
             short_rows += [row.place] if row.missing and table.file.form in ("CSV", "TSV") else []
             yield read_reply(_read_row(table, row, fields))
     if kept := [title.strip() for title, field in zip(table.titles, fields, strict=True) if field == "other"]:

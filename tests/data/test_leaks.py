@@ -46,6 +46,7 @@ def test_speaker_columns_of_other_systems_are_read(for_pool, content, name):
         ("timestamp,name,text\n09:00,Ana,Hi\n09:01,Ben,Hello\n09:02,Ana,Bye\n", "conversation"),
         (log("fall,wer,text", "K", "B").replace("c1", "", 1), "conversation"),
         (log("chat,wer,text,query", "K", "B"), "speaker"),
+        (log("group_id,wer,text", "K", "B"), "conversation"),
         (log("chat,to,text", "agent", "customer"), "speaker"),
         ('nr,text\n1,"Customer: My card is 4821\nAgent: Thank you"\n', "conversation"),
         ("nr,text\n1,Customer: My card is 4821\n2,Agent: Thank you\n", "conversation"),

@@ -51,6 +51,8 @@ def test_tables_keep_questions_and_other_columns(read, content):
     [
         ("id,text\nx,One\nx,Two\n", "line 3: the reply 'x' came before"),
         ("question,answer\nWhy?,\n", "line 2: .*not blank"),
+        ("question,answer\nWhy?,One\nand two\n", "line 3: .*line break"),
+        ("question,answer,team\nHi,Hello,shop\nWhy?,One\nand two,shop\n", "line 4: .*line break"),
         ("a,b\n1,2\n", "no column called reply"),
         ("role,text\nuser,my card is 4821\n", "looks like a chat log"),
     ],
@@ -58,6 +60,11 @@ def test_tables_keep_questions_and_other_columns(read, content):
 def test_a_table_that_would_lose_something_is_refused(read, content, cause):
     with pytest.raises(InputError, match=cause):
         read("a.csv", content)
+
+
+def test_rows_that_leave_out_their_last_cells_are_read_and_named(read, said):
+    assert len(read("a.csv", "id,text,team\n1,A,shop\n2,B\n3,C\n4,D\n")) == 4
+    assert "more cells than line 3, line 4, line 5" in said()[0]
 
 
 def test_a_csv_export_holds_no_formula_and_reads_back(read):
