@@ -1,12 +1,14 @@
 """The commands that read files: their options, what they say, and exports that read back."""
 
 import gzip
+import json
 
 import pytest
 
 CHATS = "chat,role,text,private\n" + "".join(
     f"{n},user,Un café {n}?,\n{n},agent,A fraud,true\n{n},agent,It is {n} €.,\n" for n in range(30)
 )
+GROUP = json.dumps({"messages": ["Un café?"], "candidates": ["3 €", "No"], "labels": [1, 0]}, ensure_ascii=False)
 
 
 @pytest.fixture(autouse=True)
@@ -20,8 +22,10 @@ def in_folder(tmp_path, monkeypatch):
         ("pool add pool.db", CHATS, "CSV with 30 chats; used 60 rows and skipped 31 (30 private, 1 bad)"),
         ("evaluate", CHATS, "CSV with 30 chats; used 60 rows and skipped 31 (30 private, 1 bad)"),
         ("bench --rounds 1 --turns 1 --candidates 2", CHATS, "CSV with 30 chats; used 60 rows and skipped 31"),
+        ("rank", GROUP + "\n", "JSON Lines with 1 group; used 1 row and skipped 1 (1 bad)"),
+        ("explain --out why.html", GROUP + "\n", "JSON Lines with 1 group; used 1 row and skipped 0"),
     ],
-    ids=["add", "evaluate", "bench"],
+    ids=["add", "evaluate", "bench", "rank", "explain"],
 )
 def test_a_command_takes_an_encoding_and_says_what_it_read(cli, model, tmp_path, command, content, line):
     (tmp_path / "data").write_bytes(f"{content}broken\n".encode("windows-1252"))
