@@ -103,7 +103,8 @@ def _add_by_questions(search: Search, turns: Sequence[Turn], candidates: Candida
         if exact:
             candidates.exact.add(reply.key)
     if scope.has_uses(db):
-        probabilities = np.where(probabilities >= _HEEDED, probabilities, 0)
+        has_questions = np.array([nearest is not None for nearest in found.nearest], bool)
+        probabilities = np.where(has_questions & (probabilities >= _HEEDED), probabilities, 0)
     order = np.argsort(-found.cosines, kind="stable")
     candidates.add([found.replies[place] for place in order], probabilities[order])
 
