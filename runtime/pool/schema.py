@@ -53,6 +53,7 @@ ALTER TABLE vectors ADD COLUMN document BIGINT;
 CREATE INDEX vectors_document ON vectors (document);
 DROP INDEX documents_reply;
 CREATE INDEX documents_reply ON documents (reply, kind);
+CREATE INDEX documents_given ON documents (kind, reply) WHERE kind <> 'own' AND kind <> 'answered';
 CREATE TABLE chats (id TEXT PRIMARY KEY, digest TEXT, metadata TEXT NOT NULL);
 CREATE INDEX chats_digest ON chats (digest);
 CREATE TABLE chat_tags (chat TEXT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (chat, tag));

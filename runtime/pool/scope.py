@@ -86,8 +86,10 @@ class Scope:
         return f"{condition} AND {column} IN ?", [*values, narrowing.among]
 
     def has_documents(self, db: Transaction, *kinds: str) -> bool:
+        """Whether the replies have any questions, counterexamples or feedback of these kinds."""
         condition, values = self.sql("documents.reply")
-        sql = f"SELECT 1 FROM documents WHERE kind IN ? AND {condition} LIMIT 1"
+        indexed = "kind <> 'own' AND kind <> 'answered'"  # spelled as the partial index is, or it would not be used
+        sql = f"SELECT 1 FROM documents WHERE kind IN ? AND {indexed} AND {condition} LIMIT 1"
         return self.kept(kinds, lambda: bool(db.run(sql, kinds, *values)))
 
     def has_uses(self, db: Transaction) -> bool:
