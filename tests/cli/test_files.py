@@ -1,6 +1,7 @@
 """The commands that read files: their options, what they say, and exports that read back."""
 
 import gzip
+import io
 import json
 
 import pytest
@@ -45,3 +46,16 @@ def test_an_export_reads_back_under_any_name(cli, model, tmp_path, name, start):
     cli("pool", "add", "b.db", name, "--model", model)
     before, after = (cli("pool", "list", pool, "--json").out for pool in ("a.db", "b.db"))
     assert after == before and '"Hours?"' in after and '"bank"' in after
+
+
+def test_training_refuses_a_seed_that_is_too_large(cli):
+    assert "seed must be below" in cli("train", "data", "--out", "model", "--seed", 2**64, status=2).err
+
+
+def test_training_reads_standard_input_and_names_a_checkpoint_that_it_cannot_write(cli, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CHATS.encode("utf-16"))))
+    (tmp_path / "model.checkpoint").mkdir()
+    options = ["--encoding", "utf-16", "--epochs", 1, "--max-tokens", 8, "--embedding-size", 16, "--hidden-size", 16]
+    said = cli("train", "-", "--out", "model", *options, status=2).err
+    assert said.count("standard input: read as CSV with 30 chats; used 60 rows and skipped 30") == 1
+    assert "error: cannot write the checkpoint" in said
