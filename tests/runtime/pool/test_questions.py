@@ -70,7 +70,7 @@ def test_canned_and_mined_replies_share_a_pool(faq):
     faq.add([{"id": "gift", "text": "Ask at the till.", "questions": ["do you sell gift vouchers"]}])
     assert faq.reply("do you sell any gift vouchers?")[0].id == "gift"
     assert faq.reply("I forgot my password")[0].id == "password"
-    assert faq.reply(["reset my password", "I have sent you a reset link.", "thanks, bye"])[0].text.endswith("goodbye!")
+    assert faq.reply("thanks, bye")[0].text.endswith("goodbye!")
 
 
 def test_a_model_without_vectors_goes_by_spelling(location, trained):
