@@ -50,7 +50,7 @@ def train(
     skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
-    """Train on chat logs, and export a model folder."""
+    """Train on chat logs or an FAQ, and export a model folder."""
     # The flags are the function's options, name for name.
     options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]

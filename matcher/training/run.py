@@ -9,12 +9,13 @@ from pathlib import Path
 import torch
 
 from matcher.data.layout import Layout
-from matcher.data.sources import Data, Source
+from matcher.data.sources import Data
 from matcher.evaluation.progress import progress_bar
 from matcher.export.publishing import check_destination
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.allocator import keep_freed_memory
 from matcher.training.checkpoint import checkpoint_path, load_checkpoint
+from matcher.training.faq import TrainingSource, ValidationSource
 from matcher.training.finish import finish
 from matcher.training.preparation import prepare
 from matcher.training.processes import join_processes
@@ -75,7 +76,7 @@ def train(
     """Train a model, and export its best weights.
 
     Args:
-        data: A file, a list of files, or chats and groups in memory.
+        data: A file, a list of files, or records in memory: chats, groups, or canned replies with example questions.
         out: The model folder to write. The checkpoint is written beside it.
         valid: Validation data, given like `data`. By default, up to a tenth of the chats are held out.
         arch: "hybrid" (the default), "smn-last", "smn-static", "smn-dynamic" or "dua".
@@ -147,7 +148,8 @@ def train(
         resumed = load_checkpoint(path) if resume and path.exists() else None
         if resume and not resumed:
             logger.warning("there is no checkpoint at %s, so training starts from the beginning", path)
-        sources = Source(data, layout), None if valid is None else Source(valid, layout)
+        source = TrainingSource(data, layout)
+        sources = source, None if valid is None else ValidationSource(valid, source)
         run = prepare(*sources, options, settings, resumed, path, processes.device, bar)
         best = Trainer(run, processes, path).run(bar)
 

@@ -56,8 +56,8 @@ def split_data(source: Source, valid: Source | None, seed: int, seen: Set[int] =
     replies = sum(sizes)
     if len(keys) < MIN_CHATS:
         raise InputError(
-            f"training needs at least {MIN_CHATS} different chats in which the assistant replies to a message; "
-            f"the data has {len(keys)}"
+            f"training needs at least {MIN_CHATS} different chats in which the assistant replies to a message, "
+            f"or as many example questions; the data has {len(keys)}"
         )
     held_out: frozenset[int] = frozenset()
     if valid is None:
@@ -76,8 +76,8 @@ def split_data(source: Source, valid: Source | None, seed: int, seen: Set[int] =
     records = kept if valid is None else list(valid)
     if seen:
         records = _leave_out_seen(records, keys, seen)
-    chats = [record for record in records if isinstance(record, Chat)]
-    groups = _draw_groups(records if valid is None else chats, seed)
+    without_wrong = [record for record in records if isinstance(record, Chat) or all(record.required_labels())]
+    groups = _draw_groups(records if valid is None else without_wrong, seed)
     if valid is not None:
         given = [record for record in records if isinstance(record, Group) and is_scorable(record.required_labels())]
         groups += rng.sample(given, _MOST_GIVEN_GROUPS) if len(given) > _MOST_GIVEN_GROUPS else given
@@ -98,7 +98,7 @@ def _leave_out_seen(records: list[Record], training_keys: set[int], seen: Set[in
     return unseen if enough else records
 
 
-def _draw_groups(records: list[Record] | list[Chat], seed: int) -> list[Group]:
+def _draw_groups(records: list[Record], seed: int) -> list[Group]:
     examples = list(right_replies(records))
     if len(examples) > _MOST_GIVEN_GROUPS:
         return sample_groups(random.Random(seed).sample(examples, _MOST_GIVEN_GROUPS), examples, seed)

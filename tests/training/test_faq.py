@@ -1,0 +1,75 @@
+"""Training on canned replies with example questions, and on a pool's feedback."""
+
+import pytest
+
+from matcher import InputError, Matcher
+from matcher.training import train
+from matcher.training.faq import TrainingSource, ValidationSource
+from matcher.training.split import split_data
+from tests.chats import QUICK, TINY, TOPICS, write_lines
+
+FAQ = [
+    {"id": name, "text": answer, "questions": [form.format(q) for q in questions for form in ("{}", "hi, {}", "{}?")]}
+    for name, (questions, answer) in TOPICS.items()
+]
+
+
+def labelled(source):
+    return {group.turns[-1].text: dict(zip(group.candidates, group.labels, strict=True)) for group in source}
+
+
+def test_a_model_learns_an_faq_together_with_feedback(tmp_path):
+    feedback = [
+        {"messages": ["is the shop shut today"], "candidates": ["We open at nine."], "labels": [1]},
+        {"messages": ["do not cancel"], "candidates": ["Your plan ends this month."], "labels": [0]},
+        {
+            "messages": ["no parcel"],
+            "candidates": ["We open at nine.", "The courier comes tomorrow."],
+            "labels": [0, 1],
+        },
+    ]
+    files = [write_lines(tmp_path / "faq.jsonl", FAQ), write_lines(tmp_path / "feedback.jsonl", feedback)]
+    train(files, tmp_path / "model", negatives="given", epochs=25, **TINY, **QUICK)
+    answers = [answer for _, answer in TOPICS.values()]
+    with Matcher.load(tmp_path / "model", device="cpu") as model:
+        firsts = [model.rank(f"{questions[0]} please", answers)[0].text for questions, _ in TOPICS.values()]
+    assert firsts == answers
+
+
+def test_each_question_becomes_one_group_with_all_that_is_known_of_it(caplog):
+    replies = [
+        {"id": "cancel", "text": "Cancelled.", "questions": ["cancel it"], "counterexamples": ["keep it", "hello"]},
+        {"id": "keep", "text": "Kept.", "questions": ["keep it"]},
+        {"id": "keep", "text": "Kept.", "questions": ["leave it"]},
+        {"id": "bye", "text": "Bye."},
+    ]
+    source = TrainingSource(replies)
+    assert labelled(source) == labelled(source.parts()[0])
+    assert labelled(source) == {
+        "cancel it": {"Cancelled.": 1},
+        "keep it": {"Cancelled.": 0, "Kept.": 1},
+        "leave it": {"Kept.": 1},
+        "hello": {"Cancelled.": 0},
+    }
+    assert caplog.text.count("1 of its replies") == 1
+
+
+def test_a_table_of_questions_and_answers_is_read(tmp_path):
+    (tmp_path / "faq.csv").write_text("question,answer\nWhen?,At nine.\nWhat time?,At nine.\nWhere?,In Leeds.\n")
+    expected = {"When?": {"At nine.": 1}, "What time?": {"At nine.": 1}, "Where?": {"In Leeds.": 1}}
+    assert labelled(TrainingSource(tmp_path / "faq.csv")) == expected
+
+
+def test_replies_without_questions_are_refused():
+    with pytest.raises(InputError, match="without example questions"):
+        list(TrainingSource([{"text": "Hello."}, {"text": "Bye."}]))
+
+
+def test_validation_may_name_its_replies_by_id():
+    source = TrainingSource(FAQ)
+    valid = [{"messages": ["money back"], "reply": "refund"}, {"messages": ["open?"], "reply": "hours"}]
+    split = split_data(source, ValidationSource([*valid, {"messages": ["moo"], "reply": None}], source), 0)
+    rights = {(group.turns[0].text, group.candidates[group.labels.index(1)]) for group in split.groups}
+    assert rights == {("money back", TOPICS["refund"][1]), ("open?", TOPICS["hours"][1])}
+    with pytest.raises(InputError, match="'nothing', which the FAQ lacks"):
+        list(ValidationSource([{"messages": ["moo"], "reply": "nothing"}], source))
