@@ -42,9 +42,7 @@ def build_folder(
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
     widths, weights = Widths.of(traced), StoredWeights(files[WEIGHTS])
     stages = {stage.name: stage for stage in (*split_stages(traced), *gpu_stages(traced, widths))}
-    graphs = {name: trace(traced, stage) for name, stage in stages.items()}
-    for graph in graphs.values():
-        weights.link(graph)
+    graphs = {name: trace(traced, stage, weights.link) for name, stage in stages.items()}
 
     gpu_inputs = {name: stages[name].inputs for name in (f"encode-{config.length}", "score")}
     gpu_bytes = {}

@@ -6,6 +6,7 @@ and this one a few seconds. It is deprecated, which is why `pyproject.toml` caps
 
 import io
 import warnings
+from collections.abc import Callable
 
 import onnx
 import onnxscript.optimizer
@@ -29,7 +30,15 @@ class _Module(nn.Module):
         return tuple(output.clone() for output in self.stage.function(*inputs))
 
 
-def trace(network: Network, stage: Stage) -> onnx.ModelProto:
+def embed(graph: onnx.GraphProto, name: str, weight: Tensor) -> None:
+    graph.initializer.append(onnx.numpy_helper.from_array(weight.numpy(), name))
+
+
+def trace(
+    network: Network, stage: Stage, add_large: Callable[[onnx.GraphProto, str, Tensor], None] = embed
+) -> onnx.ModelProto:
+    """Large weights stay out of the graph until `add_large` is called for each, since every step would copy them."""
+    module = _Module(network, stage).eval()
     examples = tuple(stage.examples(next(network.parameters()).dtype))
     axes = {
         name: {at: size for at, size in enumerate(shape) if isinstance(size, str)}
@@ -38,13 +47,14 @@ def trace(network: Network, stage: Stage) -> onnx.ModelProto:
     buffer = io.BytesIO()
     with warnings.catch_warnings(action="ignore"), torch.no_grad():
         torch.onnx.export(
-            _Module(network, stage).eval(),
+            module,
             examples,
             buffer,  # type: ignore[arg-type]
             input_names=list(stage.inputs),
             output_names=list(stage.outputs),
             dynamic_axes=axes,
             opset_version=OPSET,
+            export_params=False,
             do_constant_folding=False,
             dynamo=False,
         )
@@ -52,8 +62,20 @@ def trace(network: Network, stage: Stage) -> onnx.ModelProto:
     for output in model.graph.output:  # the exporter guesses these from the examples
         for dimension in output.type.tensor_type.shape.dim:
             dimension.Clear()
+    state = module.state_dict()
+    weights = [value for value in model.graph.input if value.name in state]
+    large = [value for value in weights if state[value.name].numel() > LARGE]
+    for value in weights:
+        if state[value.name].numel() <= LARGE:
+            embed(model.graph, value.name, state[value.name])
     _restore_inputs(model.graph, stage, examples)
+    model.graph.input.extend(large)
     model = _simplified(model)
+    del model.graph.input[len(stage.inputs) :]
+    used = {name for node in model.graph.node for name in node.input}
+    for value in large:
+        if value.name in used:
+            add_large(model.graph, value.name, state[value.name])
     del model.graph.value_info[:]
     for node in model.graph.node:
         del node.metadata_props[:]

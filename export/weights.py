@@ -1,21 +1,23 @@
 """Weights are stored once, as fp16 in `model.safetensors`, and every graph points into that file."""
 
 import json
+from typing import TypeVar
 
-import numpy as np
 import onnx
 import safetensors.torch
 import torch
-from onnx import TensorProto, helper, numpy_helper
+from onnx import TensorProto, helper
 
-from matcher.export.tracing import LARGE
 from matcher.models import build_network
 from matcher.models.config import NetworkConfig
 from matcher.models.network import Network
 from matcher.runtime.folder import WEIGHTS, ModelFolder
+from matcher.runtime.starter_large import read_header
+
+Module = TypeVar("Module", bound=torch.nn.Module)
 
 
-def round_to_stored(network: Network) -> Network:
+def round_to_stored(network: Module) -> Module:
     """The network as its folder will hold it."""
     return network.cpu().half().float().eval()
 
@@ -32,27 +34,21 @@ def load_network(folder: ModelFolder, dropout: float = 0.0) -> Network:
 
 
 class StoredWeights:
-    """Finds a tensor in the file by its bytes, whatever the exporter has named it."""
+    """Where each tensor lies in the file."""
 
     def __init__(self, content: bytes) -> None:
-        start = 8 + int.from_bytes(content[:8], "little")
-        spans = (entry["data_offsets"] for entry in json.loads(content[8:start]).values() if "data_offsets" in entry)
-        self._offsets = {content[start + begin : start + end]: start + begin for begin, end in spans}
+        header = read_header(content)
+        self._start, self._entries = 8 + len(header.encode()), json.loads(header)
 
-    def link(self, model: onnx.ModelProto) -> None:
-        graph = model.graph
-        for tensor in graph.initializer:
-            if tensor.data_type not in (TensorProto.FLOAT, TensorProto.FLOAT16) or np.prod(tensor.dims) <= LARGE:
-                continue
-            stored = numpy_helper.to_array(tensor).astype("<f2").tobytes()
-            if stored not in self._offsets:
-                continue
-            if tensor.data_type == TensorProto.FLOAT:
-                _widen_on_use(graph, tensor)
-            tensor.ClearField("raw_data")
-            tensor.data_type, tensor.data_location = TensorProto.FLOAT16, TensorProto.EXTERNAL
-            for key, value in (("location", WEIGHTS), ("offset", self._offsets[stored]), ("length", len(stored))):
-                tensor.external_data.add(key=key, value=str(value))
+    def link(self, graph: onnx.GraphProto, name: str, weight: torch.Tensor) -> None:
+        """Add a weight to a traced graph, as a pointer into the file."""
+        begin, end = self._entries[name.removeprefix("network.")]["data_offsets"]
+        tensor = graph.initializer.add(name=name, dims=weight.shape, data_type=TensorProto.FLOAT16)
+        tensor.data_location = TensorProto.EXTERNAL
+        for key, value in (("location", WEIGHTS), ("offset", self._start + begin), ("length", end - begin)):
+            tensor.external_data.add(key=key, value=str(value))
+        if weight.dtype == torch.float32:
+            _widen_on_use(graph, tensor)
 
 
 def _widen_on_use(graph: onnx.GraphProto, tensor: TensorProto) -> None:

@@ -9,9 +9,11 @@ from pathlib import Path
 from typing import Any
 
 from matcher.runtime.errors import ModelError
+from matcher.runtime.starter_large import assemble
 
 FORMAT_VERSION = 2
 STARTER = Path(__file__).resolve().with_name("starter")
+STARTER_LARGE = STARTER.with_name("starter-large")
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
@@ -65,21 +67,32 @@ class ModelFolder:
 
     @property
     def location(self) -> str:
-        """What finds this model again. The starter moves with the package, so it has no path."""
-        return "" if self.path == STARTER.resolve() else str(self.path)
+        """What finds this model again. The starters move with the package, so they have no path."""
+        names = {STARTER.resolve(): "", STARTER_LARGE.resolve(): "starter-large"}
+        return names.get(self.path, str(self.path))
+
+    @property
+    def is_bundled(self) -> bool:
+        return self.location != str(self.path)
 
     @classmethod
     def named(cls, name: Path) -> "ModelFolder":
-        """The word `starter` names the bundled model, unless a folder has that name."""
+        """The words `starter` and `starter-large` name the bundled models, unless a folder has that name."""
+        if name == Path("starter-large") and not (name / CONFIG).exists():
+            small = cls.read(STARTER).files
+            weights, tokenizer = assemble(STARTER_LARGE, small[WEIGHTS], small[TOKENIZER])
+            made = {WEIGHTS: weights, TOKENIZER: tokenizer, TRAINED_CHATS: small[TRAINED_CHATS]}
+            return cls.read(STARTER_LARGE, made)
         return cls.read(STARTER if name == Path("starter") and not name.exists() else name)
 
     @classmethod
-    def read(cls, path: Path) -> "ModelFolder":
+    def read(cls, path: Path, given: dict[str, bytes] | None = None) -> "ModelFolder":
+        """`given` holds files that are not on disk. They are checked like the rest."""
         manifest = read_manifest(path)
         files = {}
         for name, expected in manifest.files.items():
             try:
-                files[name] = (path / name).read_bytes()
+                files[name] = given[name] if given and name in given else (path / name).read_bytes()
             except OSError as error:
                 raise ModelError(f"cannot read {path / name}: {error.strerror}; copy the whole model folder") from None
             if checksum(files[name]) != expected:

@@ -80,3 +80,18 @@ def postgres():
 
     with Postgres() as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def frozen_model(tmp_path_factory):
+    """The folder of a tiny hybrid with a frozen encoder. Its checkpoint and its vectors lie beside it."""
+    folder = Path(os.environ.get("MATCHER_TEST_MODELS") or tmp_path_factory.mktemp("models"), "frozen")
+    folder.mkdir(parents=True, exist_ok=True)
+    with FileLock(folder / "lock"):
+        if not (folder / "model").exists():
+            from matcher.training import train
+            from tests.encoders import write_encoder
+
+            encoder = write_encoder(folder / "encoder")
+            train(make_chats(100), folder / "model", encoder=encoder, epochs=6, **TINY, **QUICK)
+    return folder / "model"

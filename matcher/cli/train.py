@@ -8,7 +8,7 @@ from typer import Argument, Option
 from matcher.cli.options import AsJson, Columns, DateOrder, Encoding, Files, Roles, SkipBadRows, pairs
 from matcher.cli.output import print_json, print_table
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import STARTER, ModelFolder
+from matcher.runtime.folder import CARD, ModelFolder
 
 
 def train(
@@ -18,9 +18,10 @@ def train(
     arch: Annotated[str | None, Option(help="hybrid (the default), smn-last, smn-static, smn-dynamic or dua")] = None,
     ablation: Annotated[str | None, Option(help="A part to leave out or replace, such as only-m1 or no-flow")] = None,
     encoder: Annotated[str | None, Option(help="A pretrained transformer: a Hugging Face name or a folder")] = None,
+    tune_encoder: Annotated[bool, Option("--tune-encoder", help="Tune it, rather than keep it frozen")] = False,
     init: Annotated[
         str | None,
-        Option(metavar="MODEL", help="A model folder, `starter` or `none`  [default: the starter, if it suits]"),
+        Option(metavar="MODEL", help="A folder, starter, starter-large or none  [default: starter, if it suits]"),
     ] = None,
     embeddings: Annotated[str | None, Option(help="word2vec, a file of word vectors, or an encoder's name")] = None,
     teacher: Annotated[str | None, Option(help="A sentence encoder whose vectors the model learns")] = None,
@@ -65,7 +66,7 @@ def train(
 
 
 def export(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A model folder, or `starter`")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A model folder, starter or starter-large")],
     format: Annotated[str, Option(help="onnx (a model folder), single (one graph) or tensorrt (engines)")] = "onnx",
     out: Annotated[Path | None, Option(help="[default: DIR, DIR/single.onnx or DIR/tensorrt]")] = None,
     precision: Annotated[str | None, Option(help="fp32, or fp16 for a GPU  [default: the folder's]")] = None,
@@ -75,10 +76,14 @@ def export(
     if format not in places:
         raise InputError(f"the format must be onnx, single or tensorrt, not {format!r}")
     source = ModelFolder.named(folder)
-    if out is None and source.path == STARTER.resolve():
+    if out is None and source.is_bundled:
         raise InputError("the starter model is part of the package; say where to write with --out")
     out, precision = out or places[format], precision or source.manifest.precision
-    if format == "tensorrt":
+    if format == "onnx" and source.location == "starter-large" and precision == source.manifest.precision:
+        from matcher.export.publishing import publish  # its graphs are ready, so this needs no torch
+
+        publish(source, (source.path / CARD).read_text(encoding="utf-8"), out)
+    elif format == "tensorrt":
         from matcher.export import engines
 
         engines.load_tensorrt()

@@ -7,11 +7,12 @@ from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
 from matcher.models.gru import Gru
-from matcher.models.masking import NEVER
+from matcher.models.masking import NEVER, unit
 
 EMBEDDING_STD = 0.15
 # A multilingual table is most of its model's weights, and one language's chats touch few of its rows.
 _MOST_TUNED_WORDS = 100_000
+POOLINGS = ("mean", "cls", "max")
 
 
 class Tokens(NamedTuple):
@@ -48,34 +49,54 @@ class GruEncoder(nn.Module):
 
 
 class TransformerEncoder(nn.Module):
-    """A BERT-like model. It adds its own first and last token, so that ids mean the same for every encoder."""
+    """A BERT-like model. It adds its prompt and its first and last token, so ids mean the same for every encoder."""
 
-    def __init__(self, settings: dict[str, Any]) -> None:
+    def __init__(self, settings: dict[str, Any], model: Any = None) -> None:
+        """Without `model`, a new one is built from the settings, for weights to be loaded into."""
         from transformers import AutoConfig, AutoModel
 
         super().__init__()
-        self.opening, self.closing, self.padding = settings["special_ids"]
-        config = AutoConfig.for_model(**settings["config"])
-        self.model = AutoModel.from_config(config, attn_implementation="eager", dtype=torch.float32)
+        first, self.closing, self.padding = settings["special_ids"]
+        self.opening = [first, *settings.get("prompt_ids", [])]
+        self.pooling = settings.get("pooling", "mean")
+        self.first_pooled = 0 if len(self.opening) == 1 or settings["pools_prompt"] else len(self.opening)
+        if model is None:
+            config = AutoConfig.for_model(**settings["config"])
+            model = AutoModel.from_config(config, attn_implementation="eager", dtype=torch.float32)
+        self.model = model
         if hasattr(self.model, "pooler"):
             self.model.pooler = None
         words = self.model.get_input_embeddings()
         words.requires_grad_(words.num_embeddings <= _MOST_TUNED_WORDS)
         self.embedding_size = words.embedding_dim
-        self.hidden_size = config.hidden_size
+        self.hidden_size = model.config.hidden_size
 
     def forward(self, ids: Tensor) -> Tokens:
         embedded = self.model.get_input_embeddings()(ids)
         real = (ids > 0).long()
         one, zero = torch.ones_like(real[:, :1]), torch.zeros_like(real[:, :1])
-        # Both are [batch, L + 2]: the text between its two marks.
-        attended = torch.cat([one, one, real], dim=1)
-        closing = attended - torch.cat([one, real, zero], dim=1)
-        marked = torch.cat([one * self.opening, ids, zero], dim=1) + closing * self.closing
+        before = [one] * len(self.opening)
+        # Each is [batch, opening + L + 1]: the text between its marks.
+        attended = torch.cat([*before, one, real], dim=1)
+        closing = attended - torch.cat([*before, real, zero], dim=1)
+        marked = torch.cat([*(one * token for token in self.opening), ids, zero], dim=1) + closing * self.closing
         marked = marked + (1 - attended) * self.padding
         weights = attended.to(embedded.dtype)
         bias = ((1 - weights) * NEVER)[:, None, None, :]
         states = self.model(input_ids=marked, attention_mask=bias).last_hidden_state * weights.unsqueeze(-1)
         mask = real.to(embedded.dtype)
-        sentence = states.sum(dim=1) / weights.sum(dim=1, keepdim=True)
-        return Tokens(embedded * mask.unsqueeze(-1), states[:, 1:-1] * mask.unsqueeze(-1), mask, sentence)
+        sentence = self._pool(states[:, self.first_pooled :], weights[:, self.first_pooled :].unsqueeze(-1))
+        return Tokens(
+            embedded * mask.unsqueeze(-1), states[:, len(self.opening) : -1] * mask.unsqueeze(-1), mask, sentence
+        )
+
+    def vectors(self, ids: Tensor) -> Tensor:
+        """Each message's unit vector. They are compared by cosine, whether or not the model's makers normalise them."""
+        return unit(self(ids).sentence)
+
+    def _pool(self, states: Tensor, weights: Tensor) -> Tensor:
+        if self.pooling == "cls":
+            return states[:, 0]
+        if self.pooling == "max":
+            return (states + (1 - weights) * NEVER).amax(dim=1)
+        return states.sum(dim=1) / weights.sum(dim=1)

@@ -58,7 +58,7 @@ class BatchLoss(nn.Module):
             vector = contexts.vector @ replies.vector.T
             overlap = over_turns(contexts.overlap_weights, matches.sum(dim=2))
             # Each score must also stand alone: the vector retrieves by itself, and on little data it soon memorises.
-            easy = _log(rivals.easy, vector)
+            easy = log_weights(rivals.easy, vector)
             loss = _ALONE * (F.cross_entropy(vector + easy, right) + F.cross_entropy(overlap + easy, right))
             if contexts.repeat_weights is None:  # the first revision
                 return loss + F.cross_entropy(vector + overlap + easy, right)
@@ -67,7 +67,7 @@ class BatchLoss(nn.Module):
             levels = likeness_levels(replies.repeat_key @ replies.repeat_key.T)
             repeats = torch.stack([*map(over_turns, contexts.repeat_weights.unbind(2), levels.unbind(2))]).sum(dim=0)
             logits = vector + overlap - (replies.repeat_share * repeats.T + replies.blank_penalty).T
-            weighted = logits + _log(rivals.weights, logits)
+            weighted = logits + log_weights(rivals.weights, logits)
             loss = loss + F.cross_entropy(weighted, right)
         if step % _SEQUENTIAL_EVERY or network.config.ablation == "no-sequential":
             return loss
@@ -118,7 +118,7 @@ class BatchLoss(nn.Module):
         return turn_summaries, reply_summaries, overlap_matrices(batch, in_turns, in_replies)
 
 
-def _log(weights: np.ndarray, like: Tensor) -> Tensor:
+def log_weights(weights: np.ndarray, like: Tensor) -> Tensor:
     """What to add to a logit so that a softmax counts it `weights` times."""
     return torch.from_numpy(weights).to(like).log().clamp(min=NEVER)
 

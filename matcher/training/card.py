@@ -5,7 +5,7 @@ from matcher.runtime.folder import Manifest
 
 def model_card(manifest: Manifest) -> str:
     facts = manifest.training
-    shape = {name: value for name, value in manifest.network.items() if name != "transformer"}
+    shape = {name: value for name, value in manifest.network.items() if name not in ("transformer", "frozen")}
     settings = {name: value for name, value in (shape | facts["settings"]).items() if value is not None}
     sections = [
         f"# A reply matcher: {manifest.architecture}",

@@ -11,6 +11,7 @@ from matcher.data.records import Group, Record
 from matcher.data.sampling import chat_key
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
+from matcher.runtime.text.pairs import ENCODER_UNIT
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.details import DetailChanger
 
@@ -54,6 +55,10 @@ class Corpus:
         kept |= {name: getattr(self, name)[: starts[-1]] for name in ("candidates", "labels", "echoes")}
         return replace(self, starts=starts, **kept)
 
+    def without_encoder(self) -> "Corpus":
+        """For a pair of tokenizers: the small model's ids alone. A text may then end in padding."""
+        return replace(self, tokens=(self.tokens % ENCODER_UNIT).astype(np.int32))
+
     def ids(self, texts: np.ndarray, length: int) -> np.ndarray:
         places = self.offsets[texts, None] + np.arange(length)
         real = places < self.offsets[texts + 1, None]
@@ -80,7 +85,8 @@ class _Builder:
     def __init__(self, tokenizer: TextTokenizer, max_turns: int, changer: DetailChanger | None = None) -> None:
         self.tokenizer, self.max_turns, self.changer = tokenizer, max_turns, changer
         self.changed_replies, self.echoes = array("i"), array("b")
-        self.tokens, self.offsets = array("i"), array("q", [0, 0])
+        paired = tokenizer.for_meanings is not tokenizer
+        self.tokens, self.offsets = array("q" if paired else "i"), array("q", [0, 0])
         self.contexts, self.speakers, self.chats, self.mirrored = array("i"), array("b"), array("Q"), array("b")
         self.starts, self.candidates, self.labels = array("q", [0]), array("i"), array("b")
         self.numbers = {hash(b""): 0}
@@ -93,7 +99,7 @@ class _Builder:
         if len(self.recent) > 50_000:
             self.recent.clear()
         ids, cut = self.tokenizer.ids(text)
-        tokens = array("i", ids)
+        tokens = array(self.tokens.typecode, ids)
         number = self.recent[text] = self.numbers.setdefault(hash(tokens.tobytes()), len(self.numbers))
         if number == len(self.offsets) - 1:
             self.tokens.extend(tokens)

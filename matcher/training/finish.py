@@ -24,6 +24,7 @@ from matcher.runtime.pool.pool import Pool
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.card import model_card
+from matcher.training.frozen_start import with_encoder
 from matcher.training.preparation import Run
 from matcher.training.split import Split
 from matcher.training.validation import fit_calibration, judge, part_scores
@@ -43,7 +44,11 @@ def finish(network: Network, run: Run, out: Path) -> dict[str, float]:
     samples = [Job(group.turns[-network.config.max_turns :], group.candidates[:10]) for group in split.groups[:8]]
     calibration = fit_calibration(scores[~valid.echoes], valid.labels[~valid.echoes])
     folder = build_folder(
-        round_to_stored(network), checkpoint.tokenizer, checkpoint.trained_chats, calibration, samples=samples
+        round_to_stored(with_encoder(network)),
+        checkpoint.tokenizer,
+        checkpoint.trained_chats,
+        calibration,
+        samples=samples,
     )
     metrics = dict(zip(METRICS, result.metrics, strict=True))
     facts = {
@@ -67,7 +72,8 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | N
     logger.info("calibrating for pools")
     chats = list(islice((record for record in split.training_records() if isinstance(record, Chat)), 10 * _POOL_CHATS))
     # The papers' models and transformers are slow on text that they have not seen, so they get a smaller trial.
-    share = 1 if folder.manifest.vector_size and not folder.manifest.network["transformer"] else 8
+    network = folder.manifest.network
+    share = 1 if folder.manifest.vector_size and not (network["transformer"] or network["frozen"]) else 8
     chats = [Chat(chat.turns) for chat in chats[:: 1 + len(chats) * share // _POOL_CHATS]]
     held_out = list(dict.fromkeys((example.turns, example.reply) for example in right_replies(split.groups)))
     with (

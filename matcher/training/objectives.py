@@ -6,8 +6,10 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
+from matcher.models.combined import small_model
 from matcher.training.batch_loss import BatchLoss
 from matcher.training.corpus import Corpus
+from matcher.training.frozen_loss import EachSideLoss
 from matcher.training.meanings import MeaningTargets
 from matcher.training.pair_loss import PairLoss
 from matcher.training.settings import Settings
@@ -22,13 +24,18 @@ class Objective(NamedTuple):
     ranks_whole_batch: bool
 
 
-OBJECTIVES = {"pairs": Objective(PairLoss, False), "in-batch": Objective(BatchLoss, True)}
+OBJECTIVES = {
+    "pairs": Objective(PairLoss, False),
+    "in-batch": Objective(BatchLoss, True),
+    "each-side": Objective(EachSideLoss, True),
+}
 
 
 class StepLoss(nn.Module):
     def __init__(self, network: Any, corpus: Corpus, settings: Settings, meanings: MeaningTargets | None) -> None:
         super().__init__()
-        self.network, self.meanings = network, meanings
+        self.network: Any = small_model(network)
+        self.meanings = meanings
         self.replies = OBJECTIVES[network.objective].build(network, corpus, settings)
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:

@@ -23,10 +23,11 @@ class Optimizer:
         tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
         self._weights = list(named.values())
         # Each length bucket looks words up, and a dense gradient would fill and add the whole table for each.
-        if one_process and "encoder.embedding.weight" in tables:
-            network.get_submodule("encoder.embedding").sparse = True  # type: ignore[assignment]
+        word_tables = [name for name in tables if name.endswith("encoder.embedding.weight")]
+        for name in word_tables if one_process else ():
+            network.get_submodule(name.removesuffix(".weight")).sparse = True  # type: ignore[assignment]
         pretrained = [named.pop(name) for name in list(named) if name.startswith("encoder.model.")]
-        words = [named.pop(name) for name in list(named) if name == "encoder.embedding.weight"]
+        words = [named.pop(name) for name in word_tables]
         wide = [name for name, w in named.items() if name not in tables and w.ndim == 2 and min(w.shape) >= 16]
         self._matrices = [named.pop(name) for name in wide]
         self._momenta = [torch.zeros_like(weight) for weight in self._matrices]

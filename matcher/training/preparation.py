@@ -15,9 +15,11 @@ from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import TRAINED_CHATS
 from matcher.runtime.text.messages import well_formed
+from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
 from matcher.training.corpus import Corpus, training_corpus, validation_corpus
 from matcher.training.embeddings import start_embeddings
+from matcher.training.frozen_start import encode_messages
 from matcher.training.meanings import MeaningTargets, own_targets, pretrain, teacher_targets
 from matcher.training.objectives import OBJECTIVES
 from matcher.training.settings import Settings
@@ -64,14 +66,18 @@ def prepare(
     if resumed:
         if resumed.data != split.signature():
             raise InputError(f"{checkpoint_path} was made from other data or another seed; train without --resume")
-        start = from_checkpoint(resumed, options.shape, dropout)
+        start = from_checkpoint(resumed, options, dropout)
         logger.info("resuming from step %d, after %.0f s", resumed.progress.step, resumed.progress.seconds)
     else:
         start = choose_start(options, folder, teacher, split.sample, dropout)
-    network, config = start.network, start.network.config
+    network, tokenizer = start.network, start.tokenizer
+    if start.frozen:
+        vectors = checkpoint_path.with_suffix(".vectors")
+        network, tokenizer = start.frozen.join(network, tokenizer.definition, vectors, dropout)
+    config = network.config
     started_from = {option: Path(value).name for option, value in options.named.items()}
-    if not started_from and network.has_meanings:
-        started_from = {"init": "starter"}
+    if started_from.keys() <= {"encoder"} and start.network.has_meanings:
+        started_from["init"] = "starter"
     settings = replace(
         settings,
         batch_size=settings.batch_size or (_TRANSFORMER_BATCH if config.transformer else network.batch_size),
@@ -79,34 +85,37 @@ def prepare(
         pretrained_embeddings=bool(started_from.keys() - {"encoder"}),
     )
 
-    corpus, validation = _corpora(split, start, settings)
+    corpus, validation = _corpora(split, network, tokenizer, settings)
     logger.info(
         "%s on %s: %d chats, %d replies, %d validation groups; %.1f%% of messages are cut to %d tokens",
         *(config.arch, device, len(split.trained_on), split.replies, len(validation)),
         *(100 * corpus.share_cut, config.max_tokens),
     )
+    if start.frozen:
+        encode_messages(network, (corpus, validation), start.frozen.layers is None, device, report)
     if start.is_new:
-        network.set_idf(torch.from_numpy(corpus.idf(config.vocabulary_size)))
+        own = corpus.without_encoder() if start.frozen else corpus
+        start.network.set_idf(torch.from_numpy(own.idf(config.vocabulary_size)))
         if options.embeddings:
             start_embeddings(network, options.embeddings, start.tokenizer, corpus, settings.seed)
     meanings = _meanings(start, split, teacher, settings.seed, device, report)
     chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.trained_on, "<u8"))
-    fresh = Checkpoint(config, start.tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen)
+    fresh = Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen)
     return Run(network, settings, split, corpus, validation, meanings, resumed or fresh, started_from)
 
 
-def _corpora(split: Split, start: Start, settings: Settings) -> tuple[Corpus, Corpus]:
-    config, whole_batch = start.network.config, OBJECTIVES[start.network.objective].ranks_whole_batch
+def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings: Settings) -> tuple[Corpus, Corpus]:
+    config, whole_batch = network.config, OBJECTIVES[network.objective].ranks_whole_batch
     if whole_batch and settings.loss != "listwise":
         raise InputError(f"the {config.arch} ranks against its whole batch, so its loss is listwise; drop --loss")
     parts = [
         (split.training_records(part), whole_batch and size < _SMALL_DATA)
         for part, size in zip(split.source.parts(), split.sizes, strict=True)
     ]
-    corpus = training_corpus(parts, start.tokenizer, config.max_turns, change_details=whole_batch)
+    corpus = training_corpus(parts, tokenizer, config.max_turns, change_details=whole_batch)
     if settings.negatives == "given" and corpus.labels.all():
         raise InputError("--negatives given needs labelled wrong replies, and the data has none")
-    return corpus, validation_corpus(split.groups, start.tokenizer, config.max_turns, start.network.penalises_repeats)
+    return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, network.penalises_repeats)
 
 
 def _meanings(

@@ -4,29 +4,28 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from tokenizers import normalizers
 from torch import Tensor
 
 from matcher.models.encoders import TransformerEncoder
 from matcher.runtime.errors import ModelError
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from matcher.training.encoder_files import read_usage
 
 
 @dataclass(frozen=True)
 class Pretrained:
     settings: dict[str, Any]
     tokenizer: str
-    weights: dict[str, Tensor]
+    encoder: TransformerEncoder
+    most_tokens: int  # of a message
 
-    def load_into(self, encoder: TransformerEncoder) -> TransformerEncoder:
-        encoder.model.load_state_dict({name: self.weights[name] for name in encoder.model.state_dict()})
-        return encoder
-
-    def vectors(self, texts: list[str]) -> Tensor:
+    def vectors(self, texts: list[str], max_tokens: int = 4) -> Tensor:
         """The model's own vector for each short text."""
-        encoder, tokenizer = self.load_into(TransformerEncoder(self.settings)).eval(), TextTokenizer(self.tokenizer, 4)
-        ids = torch.from_numpy(pad_ids([tokenizer.ids(text)[0] for text in texts], 4))
+        tokenizer = TextTokenizer(self.tokenizer, max_tokens)
+        ids = torch.from_numpy(pad_ids([tokenizer.ids(text)[0] for text in texts], max_tokens))
         with torch.no_grad():
-            return torch.cat([encoder(batch).sentence for batch in ids.split(256)])
+            return torch.cat([self.encoder(batch).sentence for batch in ids.split(256)])
 
 
 def load_pretrained(name: str, max_tokens: int) -> Pretrained:
@@ -34,7 +33,7 @@ def load_pretrained(name: str, max_tokens: int) -> Pretrained:
 
     try:
         tokenizer = AutoTokenizer.from_pretrained(name)
-        model = AutoModel.from_pretrained(name, dtype=torch.float32)
+        model = AutoModel.from_pretrained(name, dtype=torch.float32, attn_implementation="eager")
     except (OSError, ValueError) as error:
         cause = str(error).partition("\n")[0]
         raise ModelError(f"cannot load the pretrained model {name!r} ({cause}); check its name or folder") from None
@@ -42,9 +41,18 @@ def load_pretrained(name: str, max_tokens: int) -> Pretrained:
     # Id 0 stands for padding here, so no text may yield it.
     if None in special or 0 not in special or not hasattr(tokenizer, "backend_tokenizer"):
         raise ModelError(f"{name!r} is not a BERT-like encoder; try sentence-transformers/all-MiniLM-L6-v2")
-    if max_tokens > (most := getattr(model.config, "max_position_embeddings", 10**6) - 4):
+    usage, backend = read_usage(name), tokenizer.backend_tokenizer
+    if usage.lower_case:
+        backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
+    prompt = tokenizer.encode(usage.prompt.strip(), add_special_tokens=False)
+    if max_tokens > (most := getattr(model.config, "max_position_embeddings", 10**6) - 4 - len(prompt)):
         raise ModelError(f"{name!r} reads at most {most} tokens; lower --max-tokens")
-    config = {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")}
-    return Pretrained(
-        {"config": config, "special_ids": special}, tokenizer.backend_tokenizer.to_str(), model.state_dict()
-    )
+    settings = {
+        "config": {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")},
+        "special_ids": special,
+        "pooling": usage.pooling,
+        "prompt_ids": prompt,
+        "pools_prompt": usage.pools_prompt,
+    }
+    most_tokens = min(max_tokens, (usage.most_tokens or tokenizer.model_max_length) - 2 - len(prompt))
+    return Pretrained(settings, backend.to_str(), TransformerEncoder(settings, model).eval(), most_tokens)

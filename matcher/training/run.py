@@ -44,6 +44,7 @@ def train(
     arch: str | None = None,
     ablation: str | None = None,
     encoder: str | None = None,
+    tune_encoder: bool = False,
     init: str | os.PathLike[str] | None = None,
     embeddings: str | os.PathLike[str] | None = None,
     teacher: str | None = None,
@@ -81,9 +82,11 @@ def train(
         valid: Validation data, given like `data`. By default, up to a tenth of the chats are held out.
         arch: "hybrid" (the default), "smn-last", "smn-static", "smn-dynamic" or "dua".
         ablation: A part of the architecture to leave out or replace, such as "only-m1".
-        encoder: A pretrained transformer to tune in place of the token GRU: a Hugging Face name or a folder.
-        init: A model folder to go on from, "starter", or "none" to start from scratch. By default the starter is used
-            if it knows the data's words and no other option says what to start from or names a size.
+        encoder: A pretrained transformer: a Hugging Face name or a folder. It stays frozen and reads each distinct
+            message once, and the scores of small layers on its vectors add to the hybrid's.
+        tune_encoder: Tune the whole transformer instead, in place of the token GRU. This wants a GPU.
+        init: A model folder to go on from, "starter", "starter-large", or "none" to start from scratch. By default the
+            starter is used if it knows the data's words and no other option says what to start from or names a size.
         embeddings: What the embeddings start from: "word2vec", a file of word vectors, or an encoder's name.
         teacher: A sentence encoder whose vectors the small encoder learns: a Hugging Face name or a folder.
         max_turns: The turns that the model reads.
@@ -93,7 +96,7 @@ def train(
         hidden_size: The width of the token GRU.
         match_size: The width of the GRU over the turns' matches.
         maps: The convolution maps of SMN and DUA.
-        minutes: Stop after this much training and validation. Reading, the teacher and the export come on top.
+        minutes: Stop after this much training and validation. Reading, encoding and the export come on top.
         epochs: Stop after this many passes over the data.
         patience: Stop after this many validations in a row without a gain.
         seed: Decides the held-out chats, the first weights and the order of the batches.
@@ -134,7 +137,12 @@ def train(
     }
     shape = {name: value for name, value in given.items() if value is not None}
     options = StartOptions(
-        shape, os.fspath(init) if init else None, encoder, os.fspath(embeddings) if embeddings else None, teacher
+        shape,
+        os.fspath(init) if init else None,
+        encoder,
+        os.fspath(embeddings) if embeddings else None,
+        teacher,
+        tune_encoder,
     )
     settings = Settings(loss, negatives, batch_size, learning_rate, dropout, patience, seed, minutes, epochs, balance)
     if "init" not in options.named and not resume:

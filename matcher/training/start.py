@@ -10,13 +10,16 @@ import torch
 
 from matcher.export.weights import load_network
 from matcher.models import build_network
+from matcher.models.combined import small_model
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import TransformerEncoder
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import STARTER, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.text.pairs import own_definition
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
+from matcher.training.frozen_start import Frozen
 from matcher.training.pretrained import load_pretrained
 from matcher.training.teacher import Teacher
 from matcher.training.vocabulary import add_frequent_words, learn_tokenizer, learn_word_tokenizer, share_of_known_words
@@ -34,6 +37,7 @@ class Start:
     tokenizer: TextTokenizer
     is_new: bool
     trained_chats: bytes = b""
+    frozen: Frozen | None = None  # the network and the tokenizer above are then the small model's
 
 
 @dataclass(frozen=True)
@@ -45,11 +49,14 @@ class StartOptions:
     encoder: str | None
     embeddings: str | None
     teacher: str | None
+    tune_encoder: bool = False
 
     def __post_init__(self) -> None:
         chosen = list(self.named)
         if len(chosen) > 1:
             raise InputError(f"--{chosen[0]} and --{chosen[1]} both say where the weights start; choose one")
+        if self.tune_encoder and not self.encoder:
+            raise InputError("--tune-encoder needs --encoder, which names the transformer to tune")
         if self.encoder or self.teacher:
             config = self.config()
             if not config.architecture.takes_pretrained:
@@ -72,13 +79,24 @@ class StartOptions:
         """The model that training may go on from."""
         if "init" in self.named:
             return ModelFolder.named(Path(self.named["init"]))
-        return None if self.init or self.named or self.shape else ModelFolder.read(STARTER)
+        others = self.tune_encoder or self.named.keys() - {"encoder"}
+        return None if self.init or others or self.shape else ModelFolder.read(STARTER)
 
 
 def choose_start(
     options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, texts: Sequence[str], dropout: float
 ) -> Start:
     """The start that the options ask for. If they are silent, it is the starter for text that it can read."""
+    if not options.encoder or options.tune_encoder:
+        return _choose_network(options, folder, teacher, texts, dropout)
+    logger.info("%s stays frozen, and a small model trains beside it; --tune-encoder would tune it", options.encoder)
+    start = _choose_network(replace(options, encoder=None), folder, teacher, texts, dropout)
+    return replace(start, frozen=Frozen.load(options.encoder, start.network.config.max_tokens))
+
+
+def _choose_network(
+    options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, texts: Sequence[str], dropout: float
+) -> Start:
     if folder and options.init:
         logger.info("starting from %s, as --init says", options.init)
         return _from_folder(folder, options.shape, texts, dropout)
@@ -104,13 +122,35 @@ def choose_start(
     return Start(build_network(replace(config, vocabulary_size=tokenizer.vocabulary_size), dropout), tokenizer, True)
 
 
-def from_checkpoint(checkpoint: Checkpoint, shape: dict[str, Any], dropout: float) -> Start:
+def from_checkpoint(checkpoint: Checkpoint, options: StartOptions, dropout: float) -> Start:
     # A learned vocabulary may have come out smaller than was asked.
-    _check_shape({k: v for k, v in shape.items() if k != "vocabulary_size"}, checkpoint.config, "--resume")
-    tokenizer = TextTokenizer(checkpoint.tokenizer, checkpoint.config.max_tokens)
-    network = build_network(checkpoint.config, dropout)
-    network.load_state_dict(checkpoint.section("average"))
-    return Start(network, tokenizer, False, checkpoint.trained_chats)
+    _check_shape({k: v for k, v in options.shape.items() if k != "vocabulary_size"}, checkpoint.config, "--resume")
+    config = checkpoint.config
+    frozen = _same_encoder(config.frozen, options, config.max_tokens) if config.frozen else None
+    tokenizer = TextTokenizer(own_definition(checkpoint.tokenizer), config.max_tokens)
+    network = build_network(replace(config, frozen=None), dropout)
+    weights = {
+        name.removeprefix("small."): weight
+        for name, weight in checkpoint.section("average").items()
+        if not frozen or name.startswith("small.")
+    }
+    network.load_state_dict(weights)
+    return Start(network, tokenizer, False, checkpoint.trained_chats, frozen)
+
+
+def _same_encoder(settings: dict[str, Any], options: StartOptions, max_tokens: int) -> Frozen:
+    """A checkpoint does not hold its frozen encoder, so the options must name it again."""
+    frozen = None
+    if options.encoder:
+        frozen = Frozen.load(options.encoder, max_tokens)
+    elif "init" in options.named and (folder := options.folder()):
+        frozen = Frozen.of(load_network(folder), folder.files[TOKENIZER].decode())
+    if frozen is None or frozen.settings["digest"] != settings["digest"]:
+        raise InputError(
+            "the checkpoint was made with a frozen encoder that these options do not name; "
+            "give the same --encoder or --init as before, or train without --resume"
+        )
+    return frozen
 
 
 def _from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
@@ -119,12 +159,14 @@ def _from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
     config = replace(config, vocabulary_size=tokenizer.vocabulary_size, transformer=pretrained.settings)
     network = build_network(config, dropout)
     assert isinstance(network.encoder, TransformerEncoder)
-    pretrained.load_into(network.encoder)
+    network.encoder.load_state_dict(pretrained.encoder.state_dict())
     return Start(network, tokenizer, True)
 
 
 def _from_folder(folder: ModelFolder, shape: dict[str, Any], texts: Sequence[str], dropout: float) -> Start:
     stored, definition = load_network(folder), folder.files[TOKENIZER].decode()
+    frozen = Frozen.of(stored, definition)
+    stored, definition = small_model(stored), own_definition(definition)
     _check_shape(shape, stored.config, "--init")
     spellings: list[list[int]] = []
     if stored.has_meanings:
@@ -138,7 +180,7 @@ def _from_folder(folder: ModelFolder, shape: dict[str, Any], texts: Sequence[str
     network = build_network(config, dropout)
     with torch.no_grad():
         network.take_weights(stored, spellings)
-    return Start(network, TextTokenizer(definition, config.max_tokens), False, folder.files[TRAINED_CHATS])
+    return Start(network, TextTokenizer(definition, config.max_tokens), False, folder.files[TRAINED_CHATS], frozen)
 
 
 def _check_shape(shape: dict[str, Any], config: NetworkConfig, option: str) -> None:

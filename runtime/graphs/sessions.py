@@ -24,6 +24,7 @@ class Sessions:
     def __init__(self, folder: ModelFolder, graphs: Iterable[str], counts: Counts) -> None:
         self._counts = counts
         self._sessions = {graph: _open_on_cpu(folder, graph, _options(folder)) for graph in graphs}
+        self._weights = folder.files[WEIGHTS]  # the sessions read from it for as long as they live
 
     def __contains__(self, graph: str) -> bool:
         return graph in self._sessions
@@ -156,6 +157,8 @@ def _options(folder: ModelFolder) -> ort.SessionOptions:
 
 
 def _open_on_cpu(folder: ModelFolder, graph: str, options: ort.SessionOptions) -> ort.InferenceSession:
+    # Otherwise each session copies the table of embeddings, which is 190 MB for a multilingual encoder.
+    options.add_session_config_entry("session.use_external_initializer_file_buffers_directly", "1")
     try:
         return ort.InferenceSession(folder.files[f"{graph}.onnx"], options, [PROVIDERS["cpu"]], enable_fallback=False)
     except Exception as error:  # ONNX Runtime's errors have no common base

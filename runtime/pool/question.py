@@ -55,18 +55,18 @@ def can_read(engine: Engine, text: str) -> bool:
     if text.isascii():
         return any(map(str.isalnum, text))
     found = words(text)[:_CHECKED_WORDS]
-    unread = 0
+    tokenizer, unread = engine.tokenizer.for_meanings, 0
     for word in found:
         if not word.isascii():
-            ids, _ = engine.tokenizer.ids(word)
+            ids, _ = tokenizer.ids(word)
             spelled_out = len(ids) > 0.6 * len(word) and not _UNSPACED.match(word)
-            unread += spelled_out or not all(map(engine.tokenizer.spell, ids))
+            unread += spelled_out or not all(map(tokenizer.spell, ids))
     return 3 * unread < len(found)
 
 
 def _mended(search: Search, text: str) -> str:
     """Replace each word that neither the model nor the pool knows with one of the pool's that is one slip away."""
-    db, tokenizer = search.db, search.engine.tokenizer
+    db, tokenizer = search.db, search.engine.tokenizer.for_meanings
 
     def is_token(word: str) -> bool:
         ids, _ = tokenizer.ids(word)

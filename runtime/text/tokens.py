@@ -10,6 +10,7 @@ import numpy as np
 from tokenizers import Encoding, Tokenizer
 
 from matcher.runtime.text.messages import well_formed
+from matcher.runtime.text.pairs import TokenizerPair, paired_ids
 
 T = TypeVar("T")
 
@@ -26,11 +27,18 @@ _LONG_RUN = re.compile(r"\b[a-zA-Z0-9]{256,}|([^a-zA-Z0-9])\1{255,}+")
 
 
 class TextTokenizer:
-    """Id 0 is padding, and no text yields it. Threads can share one."""
+    """Id 0 is padding, and no text yields it. Threads can share one.
+
+    For a `TokenizerPair`, `ids` holds the tokens of both, and the other methods are the small model's.
+    """
 
     def __init__(self, definition: str, max_tokens: int, kept_words: int = 200_000) -> None:
         self.definition = definition
         self.max_tokens = max_tokens
+        self._encoder = None
+        if pair := TokenizerPair.read(definition):
+            definition, kept_words = pair.own, kept_words // 2
+            self._encoder = TextTokenizer(pair.encoder, pair.encoder_max_tokens, kept_words)
         self._tokenizer = Tokenizer.from_str(definition)
         self._tokenizer.no_padding()
         self._tokenizer.no_truncation()
@@ -44,6 +52,11 @@ class TextTokenizer:
     def vocabulary_size(self) -> int:
         return self._tokenizer.get_vocab_size()
 
+    @property
+    def for_meanings(self) -> "TextTokenizer":
+        """The tokenizer whose vocabulary decides what the model can understand."""
+        return self._encoder or self
+
     def ids(self, text: str) -> tuple[list[int], bool]:
         """The ids that the model reads, and whether any were cut."""
         words = text.split(" ", self.max_tokens)
@@ -52,6 +65,9 @@ class TextTokenizer:
         else:
             _, encoding = self._encode_ends(text)
             ids = _without_padding(encoding)
+        if self._encoder:
+            encoder_ids, encoder_cut = self._encoder.ids(text)
+            return paired_ids(self._cut(ids), encoder_ids), encoder_cut or len(ids) > self.max_tokens
         return self._cut(ids), len(ids) > self.max_tokens
 
     def pieces(self, text: str) -> list[str]:

@@ -65,7 +65,17 @@ def test_tensorrt_builds_every_architecture(trained, arch, ablation, precision, 
 @tensorrt
 def test_minilm_is_tuned_exported_and_built(tmp_path, cli):
     name, out = "sentence-transformers/all-MiniLM-L6-v2", tmp_path / "model"
-    train(make_chats(20), out, encoder=name, epochs=1, max_turns=2, max_tokens=14, batch_size=32, progress=False)
+    train(
+        make_chats(20),
+        out,
+        encoder=name,
+        tune_encoder=True,
+        epochs=1,
+        max_turns=2,
+        max_tokens=14,
+        batch_size=32,
+        progress=False,
+    )
     # The training data has none of these words.
     assert Matcher.load(out).rank("my puppy is ill", ["Try rebooting.", "Take the dog to a vet."])[0].index == 1
     assert not missing_kernels(self_contained(ModelFolder.read(out), "encode-14"))

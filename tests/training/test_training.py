@@ -156,7 +156,15 @@ def test_a_transformer_in_a_folder_is_tuned_and_exported(tmp_path, monkeypatch):
     torch.testing.assert_close(found, expected.detach(), atol=1e-5, rtol=0)
 
     monkeypatch.setattr(encoders, "_MOST_TUNED_WORDS", 10)
-    result = train(make_chats(50), tmp_path / "model", encoder=str(tmp_path / "encoder"), epochs=8, **TINY, **QUICK)
+    result = train(
+        make_chats(50),
+        tmp_path / "model",
+        encoder=str(tmp_path / "encoder"),
+        tune_encoder=True,
+        epochs=8,
+        **TINY,
+        **QUICK,
+    )
     shutil.rmtree(tmp_path / "encoder")
     assert result.metrics["recall@1"] > 0.5
     empty, padded = Matcher.load(tmp_path / "model").score("hi", ["", "[PAD]"])

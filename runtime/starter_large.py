@@ -1,0 +1,98 @@
+"""The files of `starter-large` that the package does not hold, put together from their sources.
+
+Its weights are the small starter's, its own layers, and a sentence encoder that comes from its makers' repository.
+"""
+
+import hashlib
+import json
+import logging
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from matcher.runtime.errors import ModelError
+from matcher.runtime.text.pairs import TokenizerPair
+
+logger = logging.getLogger(__name__)
+
+SOURCES = "sources.json"  # the encoder's repository, its files' checksums, and the layout of the weights
+LAYERS = "layers.safetensors"
+ENCODER_WEIGHTS, ENCODER_TOKENIZER = "model.safetensors", "tokenizer.json"
+SMALL_PREFIX, ENCODER_PREFIX = "small.", "encoder.model."
+
+_TYPES = {"F16": "<f2", "F32": "<f4"}
+
+
+def assemble(package: Path, small_weights: bytes, small_tokenizer: bytes) -> tuple[bytes, bytes]:
+    """The model's weights and its tokenizer. The encoder is downloaded if the Hugging Face cache lacks it."""
+    try:
+        sources, layers = json.loads((package / SOURCES).read_bytes()), (package / LAYERS).read_bytes()
+    except (OSError, ValueError) as error:
+        raise ModelError(f"starter-large is damaged ({error}); install reply-matcher again") from None
+    if hashlib.sha256(small_weights).hexdigest() != sources["starter"]:
+        raise ModelError("starter-large was built for another starter than this package's; install reply-matcher again")
+    encoder_weights, encoder_tokenizer = (fetch(sources, name) for name in (ENCODER_WEIGHTS, ENCODER_TOKENIZER))
+    tensors = _tensors(layers) | _tensors(small_weights, SMALL_PREFIX) | _tensors(encoder_weights, ENCODER_PREFIX)
+    header = sources["header"].encode()
+    places = json.loads(header)
+    in_order = sorted(places, key=lambda name: places[name]["data_offsets"])
+    weights = b"".join([len(header).to_bytes(8, "little"), header, *(tensors[name].astype("<f2") for name in in_order)])
+    pair = TokenizerPair(small_tokenizer.decode(), encoder_tokenizer.decode(), sources["encoder_max_tokens"])
+    return weights, pair.definition.encode()
+
+
+def fetch(sources: dict[str, Any], name: str) -> bytes:
+    """One of the encoder's files, with its checksum checked. The network is used only if the cache has no good copy."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    repository, expected = sources["repository"], sources["files"][name]
+    # A mirror may serve only the main branch. The pinned revision is for the day when that branch changes.
+    revisions = ("main", sources["revision"])
+    for revision in revisions:
+        cached = try_to_load_from_cache(repository, name, revision=revision)
+        if isinstance(cached, str) and (content := _read_if_intact(cached, expected)):
+            return content
+    logger.info("downloading %s of %s, which starter-large needs once", name, repository)
+    for attempt, revision in enumerate(revisions):
+        try:
+            path = hf_hub_download(repository, name, revision=revision, force_download=attempt > 0)
+        except Exception as error:  # the hub's errors and its HTTP client's have no common base
+            if attempt:
+                break
+            cause = str(error).partition("\n")[0].partition(". ")[0]
+            raise ModelError(
+                f"starter-large needs {name} of {repository} from Hugging Face, and cannot download it ({cause}). "
+                "On a machine with a connection, run `matcher export starter-large --out FOLDER`; "
+                "then copy that folder here, and load it in place of starter-large"
+            ) from error
+        if content := _read_if_intact(path, expected):
+            return content
+    raise ModelError(
+        f"{name} of {repository} is not the file that starter-large was trained with: its checksum differs. "
+        "Delete it from the Hugging Face cache, check any mirror in HF_ENDPOINT, and load the model again"
+    )
+
+
+def read_header(weights: bytes) -> str:
+    """The JSON at the start of a safetensors file."""
+    return weights[8 : 8 + int.from_bytes(weights[:8], "little")].decode()
+
+
+def _read_if_intact(path: str, checksum: str) -> bytes | None:
+    try:
+        content = Path(path).read_bytes()
+    except OSError:
+        return None
+    return content if hashlib.sha256(content).hexdigest() == checksum else None
+
+
+def _tensors(weights: bytes, prefix: str = "") -> dict[str, np.ndarray]:
+    """The floating-point tensors of a safetensors file, flat and without a copy."""
+    header = read_header(weights)
+    data = memoryview(weights)[8 + len(header.encode()) :]
+    return {
+        prefix + name: np.frombuffer(data[slice(*entry["data_offsets"])], _TYPES[entry["dtype"]])
+        for name, entry in json.loads(header).items()
+        if entry.get("dtype") in _TYPES
+    }

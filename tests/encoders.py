@@ -1,0 +1,30 @@
+"""A tiny transformer with random weights, in the layout of sentence-transformers."""
+
+import json
+
+from tests.chats import make_chats
+
+
+def write_encoder(folder, seed=0, pooling=None, files=None):
+    """`pooling` is the content of the pooling's file, and `files` holds other JSON files by name."""
+    import torch
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    words = {word for chat in make_chats(50) for message in chat["messages"] for word in message["content"].split()}
+    tokens = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", "query", ":", *sorted(words)]
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    torch.manual_seed(seed)
+    BertModel(BertConfig(vocab_size=len(tokens), initializer_range=0.2, **sizes)).save_pretrained(folder)
+    BertTokenizer({token: at for at, token in enumerate(tokens)}, do_lower_case=False).save_pretrained(folder)
+    if pooling is not None:
+        modules = [
+            {"idx": at, "name": str(at), "path": path, "type": f"sentence_transformers.models.{kind}"}
+            for at, (path, kind) in enumerate([("", "Transformer"), ("1_Pooling", "Pooling")])
+        ]
+        files = {"modules.json": modules, "1_Pooling/config.json": {"word_embedding_dimension": 32} | pooling} | (
+            files or {}
+        )
+        (folder / "1_Pooling").mkdir()
+        for name, content in files.items():
+            (folder / name).write_text(json.dumps(content))
+    return str(folder)
