@@ -9,6 +9,7 @@ from typing import Any
 
 import onnx
 
+from matcher.export.derived import ENGINE_FACTS, write_whole
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import WEIGHTS, ModelFolder, engine_graphs
 from matcher.runtime.gpu.format1 import engine_profile
@@ -31,10 +32,8 @@ def export_engines(folder: ModelFolder, out: Path) -> None:
             for name, profile in profiles.items()
         },
     }
-    out.mkdir(parents=True, exist_ok=True)
-    for name, engine in engines.items():
-        (out / f"{name}.engine").write_bytes(engine)
-    (out / "engines.json").write_text(json.dumps(facts, indent=1) + "\n", encoding="utf-8")
+    files = {out / f"{name}.engine": engine for name, engine in engines.items()}
+    write_whole(files | {out / ENGINE_FACTS: (json.dumps(facts, indent=1) + "\n").encode()})
 
 
 def load_tensorrt() -> ModuleType:

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
+from matcher.export.derived import SINGLE_GRAPH, write_whole
 from matcher.export.folders import build_folder
 from matcher.export.parity import TOLERANCE, check, probes, torch_scores
 from matcher.export.precision import try_fp16
@@ -17,7 +18,7 @@ from matcher.export.tracing import trace
 from matcher.export.weights import load_network
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import CARD, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.folder import CARD, CONFIG, TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
 logger = logging.getLogger(__name__)
@@ -40,6 +41,10 @@ def rebuild(source: ModelFolder, precision: str) -> ModelFolder:
 
 def export_single(source: ModelFolder, out: Path, precision: str) -> None:
     """One graph with its weights inside, for plain ONNX Runtime."""
+    if out.is_dir():
+        raise InputError(f"{out} is a folder; give --out a file's name, such as {out / SINGLE_GRAPH}")
+    if out.resolve() in (source.path / name for name in (CONFIG, *source.files)):
+        raise InputError(f"{out} is part of the model; give --out another name, such as {SINGLE_GRAPH}")
     network, tokenizer = _load(source, precision)
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
     content = trace(traced, single_stage(traced)).SerializeToString()
@@ -53,13 +58,7 @@ def export_single(source: ModelFolder, out: Path, precision: str) -> None:
         replies = pad_ids([tokenizer.ids(text)[0] for text in job.candidates], length)
         (logits,) = session.run(None, {"context": np.repeat(context[None], len(replies), axis=0), "reply": replies})
         check(logits, torch_scores(network, tokenizer, job), precision)
-    out.parent.mkdir(parents=True, exist_ok=True)
-    partial = out.with_name(f".{out.name}.partial")
-    try:
-        partial.write_bytes(content)
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
+    write_whole({out: content})
 
 
 def _load(source: ModelFolder, precision: str) -> tuple[Network, TextTokenizer]:

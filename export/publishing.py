@@ -1,13 +1,17 @@
 """A model folder appears whole or not at all."""
 
 import ctypes
+import logging
 import os
 import shutil
 import sys
 from pathlib import Path
 
+from matcher.export.derived import partial_files, removable_files, stale_exports
 from matcher.runtime.errors import InputError, ModelError
 from matcher.runtime.folder import CARD, CONFIG, ModelFolder, read_manifest
+
+logger = logging.getLogger(__name__)
 
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
@@ -28,9 +32,13 @@ def check_destination(out: Path) -> set[str]:
 
 
 def publish(folder: ModelFolder, card: str, out: Path) -> None:
-    """Write a draft beside `out`, then put it in its place. The user's other files in `out` are kept."""
-    check_destination(out)
+    """Write a draft beside `out`, then put it in its place.
+
+    The user's other files in `out` are kept. The single graph and the engines of the model that was there are not.
+    """
     out = out.resolve()
+    stale = stale_exports(out, folder.manifest.fingerprint) if check_destination(out) else {}
+    removed = {export: removable_files(out, export) for export in stale}
     draft = out.with_name(f".{out.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)  # left by a killed export
     draft.mkdir()
@@ -42,12 +50,13 @@ def publish(folder: ModelFolder, card: str, out: Path) -> None:
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
         if out.exists():
-            replaced = check_destination(out) | {file.name for file in draft.iterdir()}
+            replaced = {out / name for name in check_destination(out) | {file.name for file in draft.iterdir()}}
+            replaced.update(partial_files(out), *removed.values())
             shutil.copytree(
                 out,
                 draft,
                 symlinks=True,
-                ignore=lambda folder, names: replaced if Path(folder) == out else (),
+                ignore=lambda folder, names: [name for name in names if Path(folder, name) in replaced],
                 copy_function=_link_or_copy,
                 dirs_exist_ok=True,
             )
@@ -56,6 +65,13 @@ def publish(folder: ModelFolder, card: str, out: Path) -> None:
             draft.rename(out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
+    for export, format in stale.items():
+        logger.warning(
+            "%s was exported from the previous model, %s; to build it again, run: matcher export %s --format %s%s",
+            export,
+            "so it was removed" if removed[export] else "and does not fit the new one",
+            *(out, format, "" if removed[export] else f" --out {export}"),
+        )
 
 
 def _link_or_copy(source: str, target: str) -> None:

@@ -14,6 +14,7 @@ import torch
 from onnxscript import ir
 from torch import Tensor, nn
 
+from matcher.export.derived import PRODUCER
 from matcher.export.stages import Stage
 from matcher.models.network import Network
 
@@ -79,7 +80,7 @@ def trace(
     del model.graph.value_info[:]
     for node in model.graph.node:
         del node.metadata_props[:]
-    model.producer_name, model.graph.name = "reply-matcher", stage.name
+    model.producer_name, model.graph.name = PRODUCER, stage.name
     return model
 
 
