@@ -25,18 +25,20 @@ def trained(tmp_path_factory):
 
     With MATCHER_TEST_MODELS set to a folder, the models are kept there between runs.
     """
-    kept = Path(os.environ.get("MATCHER_TEST_MODELS") or tmp_path_factory.mktemp("models"))
+    own = tmp_path_factory.getbasetemp()
+    shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
+    kept = Path(os.environ.get("MATCHER_TEST_MODELS") or shared / "models")
 
     @cache
-    def folder(arch="hybrid", ablation=None):
-        out = kept / f"{arch}-{ablation}" / "model"
+    def folder(arch="hybrid", ablation=None, **sizes):
+        out = kept / "-".join(map(str, (arch, ablation, *sizes, *sizes.values()))) / "model"
         out.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(out.with_name("lock")):  # pytest's other process may want the same model
             if not out.exists():
                 from matcher.training import train
 
-                epochs = 1 if ablation else 6 if arch == "hybrid" else 16
-                train(make_chats(100), out, arch=arch, ablation=ablation, epochs=epochs, **TINY, **QUICK)
+                epochs = 1 if ablation or sizes else 6 if arch == "hybrid" else 16
+                train(make_chats(100), out, arch=arch, ablation=ablation, epochs=epochs, **TINY | sizes, **QUICK)
         return out
 
     return folder

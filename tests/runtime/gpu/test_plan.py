@@ -1,6 +1,5 @@
 """The GPU's plan, run on the CPU provider and compared with the CPU's own plan."""
 
-import random
 from dataclasses import replace
 
 import numpy as np
@@ -12,47 +11,18 @@ from matcher.runtime.folder import ModelFolder
 from matcher.runtime.gpu.tiles import Tiles
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.matcher import engine_of
-from tests.chats import QUICK, TINY, make_chats, sentences
+from tests.chats import sentences
+from tests.gpus import assert_same_as_cpu, mixed_requests, work
 
 
 @pytest.fixture(scope="module", params=["hybrid", "smn-dynamic"])
-def folder(request, tmp_path_factory):
+def folder(request, trained):
     """Its texts are long enough for two lengths on a GPU. The hybrid matches replies in pieces, and SMN whole."""
-    from matcher.training import train
-
-    out = tmp_path_factory.mktemp("long") / "model"
-    train(make_chats(40), out, arch=request.param, epochs=2, **TINY | {"max_tokens": 32}, **QUICK)
-    return ModelFolder.read(out)
+    return ModelFolder.read(trained(request.param, max_tokens=32))
 
 
 def tiled(folder, memory_mb=4096, cache_mb=8):
     return Matcher(Engine(folder, Device(memory_mb=memory_mb), cache_mb=cache_mb, tiled=True))
-
-
-def work(loaded, *request):
-    """The graph runs that a request takes, and the texts that it encodes."""
-    counts = engine_of(loaded).counts
-    before = replace(counts)
-    loaded.score(*request)
-    return counts.graph_runs - before.graph_runs, counts.encoded - before.encoded
-
-
-def assert_same_as_cpu(loaded, requests):
-    engine = engine_of(loaded)
-    jobs = [engine.read_job(*request) for request in requests]
-    for found, expected in zip(engine.score(jobs), Engine(engine.folder, Device()).score(jobs), strict=True):
-        np.testing.assert_allclose(found.scores, expected.scores, atol=1e-4)
-        np.testing.assert_array_equal(found.truncated, expected.truncated)
-
-
-def mixed_requests(seed, count, most):
-    """Short and long turns and lists, with texts that recur as a turn and as a reply."""
-    rng, texts = random.Random(seed), ["", *sentences(300, longest=8), *sentences(200, seed=1, longest=45)]
-    sources = [texts[:300], texts[300:], texts]
-    return [
-        (rng.sample(rng.choice(sources), rng.randint(1, 5)), rng.choices(rng.choice(sources), k=rng.randint(0, most)))
-        for _ in range(count)
-    ]
 
 
 def test_a_text_on_either_side_of_each_length_scores_as_on_the_cpu(folder):
