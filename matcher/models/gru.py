@@ -17,6 +17,10 @@ class Gru(nn.Module):
             w_input, w_hidden, b_input, b_hidden = self._weights()
             shares = nn.functional.linear(inputs.transpose(0, 1).contiguous(), w_input, b_input)
             states = Recurrence.apply(shares, w_hidden.to(shares.dtype), b_hidden.to(shares.dtype)).transpose(0, 1)
+        elif torch.is_autocast_enabled("cuda"):
+            # Under autocast, cuDNN would run in fp16 even for bf16, and unscaled gradients would underflow.
+            with torch.autocast("cuda", enabled=False):
+                states = self.cell(inputs.float())[0]
         else:
             # Sizing the first state here keeps the batch axis dynamic in an export.
             first = inputs.new_zeros(1, inputs.shape[0], self.cell.hidden_size)
