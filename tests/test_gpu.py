@@ -163,7 +163,7 @@ def test_a_forked_child_gets_an_error_and_no_hang(on_gpu):
 
 
 @ARCHS
-def test_training_on_cuda_exports_what_pytorch_scores_there(arch, tmp_path, monkeypatch):
+def test_training_on_a_card_exports_what_pytorch_scores_there(arch, tmp_path, monkeypatch):
     import torch
 
     from matcher.export.parity import torch_scores

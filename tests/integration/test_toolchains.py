@@ -13,8 +13,10 @@ import pytest
 
 from matcher import Matcher
 from matcher.evaluation import evaluate
-from matcher.export.engines import self_contained
+from matcher.export.engines import build_engine, load_tensorrt, self_contained
 from matcher.runtime.folder import ModelFolder
+from matcher.runtime.gpu.tiles import Tiles
+from matcher.runtime.graphs.devices import Device
 from matcher.training import train
 from tests.chats import QUICK, TINY, make_chats, write_lines
 from tests.export.cuda_kernels import missing_kernels
@@ -60,6 +62,14 @@ def test_tensorrt_builds_every_architecture(trained, arch, ablation, precision, 
     facts = json.loads((tmp_path / "engines.json").read_text())
     assert facts["precision"] == precision and facts["profiles"]["encode"]["ids"]["min"] == [4, 20]
     assert all((tmp_path / f"{name}.engine").stat().st_size > 1000 for name in ("encode", "score"))
+
+
+@tensorrt
+@pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic", "dua"])
+def test_tensorrt_builds_the_gpus_plan_over_its_range_of_shapes(trained, arch):
+    folder = ModelFolder.read(trained(arch))
+    for graph, limits in Tiles(folder.manifest, Device("tensorrt"), 2**20).limits.items():
+        assert len(build_engine(load_tensorrt(), self_contained(folder, graph), limits.profile)) > 1000, graph
 
 
 @tensorrt
