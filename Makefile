@@ -4,9 +4,16 @@ PYTHON ?= python3
 BIN := $(VENV)/bin
 # The version that the project is tested with. Any that pyproject.toml allows will do.
 TORCH ?= torch==2.13.0
+# Test processes. They share the tiny models, and each takes whole files.
+JOBS ?= 2
+# Most modules of the large libraries are never imported, so compiling them all would waste a minute or two.
+INSTALL := $(BIN)/pip install -q --no-compile
+PYTEST := $(BIN)/pytest -n $(JOBS) --dist loadfile --no-loadscope-reorder -p no:benchmark --durations 10
+# Debian puts nginx and pgbouncer there.
+export PATH := $(PATH):/usr/sbin
 export ORT_DISABLE_TELEMETRY := 1
 
-.PHONY: demo test test-integration test-gpu lint bench bench-check
+.PHONY: demo install test test-integration test-gpu gpu-report lint bench bench-check
 
 demo: $(VENV)/.runtime
 	@$(BIN)/matcher rank -m "I'd like to book a table for two tonight." -m "Sure, which city are you in?" \
@@ -17,16 +24,20 @@ demo: $(VENV)/.runtime
 	@$(BIN)/matcher chat build/helpdesk.db < examples/conversation.txt
 	@echo; echo "Try it yourself: $(BIN)/matcher chat build/helpdesk.db"
 
+install: $(VENV)/.integration
+
 test: $(VENV)/.dev
-	$(BIN)/pytest -m "not integration" -n 2 --dist loadfile -p no:benchmark
+	$(PYTEST) -m "not integration" $(ARGS)
 
-# It also needs chromium, nginx and micromamba on the PATH.
+# It also needs chromium, nginx, pgbouncer, curl and micromamba on the PATH, and Vulkan's loader on Linux.
 test-integration: $(VENV)/.integration
-	$(BIN)/pytest -m integration
+	MATCHER_REQUIRE_GPUS=$${MATCHER_REQUIRE_GPUS-webgpu} $(PYTEST) -m integration $(ARGS)
 
-test-gpu: $(VENV)/.dev
-	$(BIN)/pip install -q -e ".[tensorrt]"
-	$(BIN)/pytest -m gpu
+test-gpu: $(VENV)/.gpu
+	$(BIN)/pytest -m gpu -rs $(ARGS)
+
+gpu-report: $(VENV)/.gpu
+	$(BIN)/python -m benchmarks.gpu_report $(ARGS)
 
 lint: $(VENV)/.dev
 	$(BIN)/ruff check .
@@ -38,19 +49,26 @@ bench: $(VENV)/.dev
 
 bench-check: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.gate $(ARGS)
+	$(BIN)/python -m benchmarks.gpu_counts
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)
 
 $(VENV)/.runtime: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q -e .
+	$(INSTALL) -e .
 	@touch $@
 
 $(VENV)/.dev: pyproject.toml | $(BIN)/pip
-	$(BIN)/pip install -q "$(TORCH)"
-	$(BIN)/pip install -q -e ".[dev]"
+	$(INSTALL) "$(TORCH)"
+	$(INSTALL) -e ".[dev]"
 	@touch $@
 
 $(VENV)/.integration: $(VENV)/.dev
-	$(BIN)/pip install -q -e ".[dev,integration]"
+	$(INSTALL) -e ".[dev,integration]"
+	@touch $@
+
+# NVIDIA's libraries take gigabytes, so they come only with its driver.
+$(VENV)/.gpu: $(VENV)/.dev
+	$(INSTALL) -e ".[dev,webgpu]"
+	if command -v nvidia-smi >/dev/null; then $(INSTALL) -e ".[tensorrt]"; fi
 	@touch $@

@@ -7,6 +7,7 @@ import uuid
 from pathlib import Path
 
 import psycopg
+from filelock import FileLock
 
 from tests.servers import free_port
 
@@ -18,7 +19,9 @@ class Postgres:
     def __enter__(self):
         self.folder = tempfile.TemporaryDirectory()
         self.settings = {"PGDATA": self.folder.name, "PGPORT": str(free_port()), "PGPASSWORD": PASSWORD}
-        self.url = self.control("start").split()[-1].replace("matcher@", f"matcher:{PASSWORD}@")
+        # The first start installs the server, which two test processes must not do at once.
+        with FileLock(Path(tempfile.gettempdir(), f"matcher-postgres-{os.getuid()}.lock")):
+            self.url = self.control("start").split()[-1].replace("matcher@", f"matcher:{PASSWORD}@")
         return self
 
     def __exit__(self, *error):
