@@ -3,12 +3,13 @@
 import copy
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from matcher.export.footprints import store_footprint, tile_footprint
 from matcher.export.gpu_stages import Widths, gpu_stages, store_graph, store_inputs
 from matcher.export.parity import check_folder
+from matcher.export.sparse_stages import sequential_graph, sparse_stages
 from matcher.export.stages import split_stages
 from matcher.export.tracing import trace
 from matcher.export.weights import StoredWeights, serialize
@@ -20,6 +21,7 @@ from matcher.runtime.folder import (
     Manifest,
     ModelFolder,
     checksum,
+    graph_files,
     store_lengths,
     tile_lengths,
 )
@@ -41,8 +43,11 @@ def build_folder(
     files = {WEIGHTS: serialize(network), TOKENIZER: tokenizer.encode(), TRAINED_CHATS: trained_chats}
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
     widths, weights = Widths.of(traced), StoredWeights(files[WEIGHTS])
-    stages = {stage.name: stage for stage in (*split_stages(traced), *gpu_stages(traced, widths))}
-    graphs = {name: trace(traced, stage, weights.link) for name, stage in stages.items()}
+    every_stage = (*split_stages(traced), *sparse_stages(traced), *gpu_stages(traced, widths))
+    stages = {stage.name: stage for stage in every_stage}
+    graphs = {name: trace(traced, stage, weights.link) for name, stage in stages.items() if name != "step"}
+    if form := traced.sparse_form():  # the loop's body keeps its own few weights
+        graphs["sequential"] = sequential_graph(trace(traced, stages["step"]))
 
     gpu_inputs = {name: stages[name].inputs for name in (f"encode-{config.length}", "score")}
     gpu_bytes = {}
@@ -56,7 +61,6 @@ def build_folder(
         gpu_inputs[name] = stages[name].inputs
         gpu_bytes[name] = tile_footprint(traced, graphs[name], stages[name])
 
-    files |= {f"{name}.onnx": graph.SerializeToString() for name, graph in graphs.items()}
     manifest = Manifest(
         architecture=config.arch,
         max_turns=config.max_turns,
@@ -72,9 +76,13 @@ def build_folder(
         gpu_inputs=gpu_inputs,
         gpu_bytes=gpu_bytes,
         reply_piece=network.reply_piece,
+        sparse=form is not None,
+        sequential_ceiling=form.ceiling if form else 0.0,
         meanings=network.has_meanings,
-        files={name: checksum(content) for name, content in files.items()},
+        files={},
     )
+    files |= {name: graphs[name.removesuffix(".onnx")].SerializeToString() for name in graph_files(manifest)}
+    manifest = replace(manifest, files={name: checksum(content) for name, content in files.items()})
     folder = ModelFolder(Path(), manifest, files)
     logger.info("the graphs differ from PyTorch by at most %.1e", check_folder(network, folder, samples))
     return folder

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from matcher.export.unrolling import unrolled
 from matcher.models.network import Network
-from matcher.runtime.folder import match_shapes
+from matcher.runtime.folder import match_shapes, store_lengths
 
 _ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
 _INTEGERS = frozenset({"ids", "speakers", "owners", "context", "reply"})
@@ -44,8 +44,9 @@ def split_stages(network: Network) -> Iterator[Stage]:
         context_width = network.context(ready.turn_summary[None], torch.ones(1, turns, dtype=torch.long)).shape[1]
     channels, _, _, width = encoded.turn_tokens.shape
     ready_width, reply_width = ready.turn_tokens.shape[3], encoded.reply_summary.shape[1]
+    is_dense = network.sparse_form() is None  # if not, only a GPU reads its encodings, and a CPU has `sparse_stages`
 
-    for length in lengths:
+    for length in lengths if is_dense else store_lengths(lengths):
         yield Stage(f"encode-{length}", network.encode, {"ids": ["texts", length]}, _ENCODED)
         if network.fuses:
             yield Stage(
@@ -54,7 +55,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
                 {"tokens": [channels, "texts", length, width], "last_turn": [channels, 1, length, width]},
                 _ENCODED[:3],
             )
-    for length, other in match_shapes(lengths, network.reply_piece):
+    for length, other in match_shapes(lengths, network.reply_piece) if is_dense else ():
         yield Stage(
             f"match-{length}x{other}",
             lambda turns, replies: [network.match(turns.unsqueeze(1), replies.unsqueeze(1))[0]],
@@ -72,17 +73,14 @@ def split_stages(network: Network) -> Iterator[Stage]:
         with unrolled(network):
             return [network.accumulate(*inputs)]
 
-    yield Stage(
-        "accumulate",
-        accumulate,
-        {
-            "matches": ["rows", turns, match_width],
-            "reply_summaries": ["rows", reply_width],
-            "contexts": ["conversations", context_width],
-            "owners": ["rows"],
-        },
-        ["logits"],
-    )
+    rows: dict[str, list[int | str]] = {
+        "matches": ["rows", turns, match_width],
+        "reply_summaries": ["rows", reply_width],
+        "contexts": ["conversations", context_width],
+        "owners": ["rows"],
+    }
+    if is_dense:
+        yield Stage("accumulate", accumulate, rows, ["logits"])
 
     one_pair: dict[str, list[int | str]] = {"ids": [turns + 1, longest], "speakers": [1, turns]}
     with torch.no_grad():

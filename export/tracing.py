@@ -71,6 +71,7 @@ def trace(
             embed(model.graph, value.name, state[value.name])
     _restore_inputs(model.graph, stage, examples)
     model.graph.input.extend(large)
+    _drop_zero_states(model.graph)
     model = _simplified(model)
     del model.graph.input[len(stage.inputs) :]
     used = {name for node in model.graph.node for name in node.input}
@@ -113,6 +114,13 @@ def _fold_fixed_sizes(graph: onnx.GraphProto) -> None:
         if shape and axis.ndim == 0 and (size := shape[int(axis)].dim_value):
             value = onnx.helper.make_tensor("", onnx.TensorProto.INT64, [], [size])
             node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, node.name, value=value))
+
+
+def _drop_zero_states(graph: onnx.GraphProto) -> None:
+    """Every GRU here starts from zeros. That is ONNX's default, which spares the five nodes that make them."""
+    for node in graph.node:
+        if node.op_type == "GRU":
+            del node.input[4:]
 
 
 def _restore_inputs(graph: onnx.GraphProto, stage: Stage, examples: tuple[Tensor, ...]) -> None:

@@ -2,7 +2,8 @@
 
 read_job       checks a conversation and its candidates, and makes a job of them
 score          cuts jobs to the size that the plan takes, and hands them over
-plan.score     tokenizes and runs the graphs: cpu/plan.py on a CPU, gpu/plan.py on a GPU
+plan.score     tokenizes and runs the graphs: cpu/sparse.py for the default model, cpu/dense.py for the papers' models
+               and older ones, gpu/plan.py on a GPU
 probabilities  calibrates the scores
 """
 
@@ -13,6 +14,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from matcher.runtime.calibration import sigmoid
+from matcher.runtime.checks import check_count
 from matcher.runtime.errors import DeviceError, InputError, ModelError
 from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.graphs.cache import Counts, SizedCache
@@ -98,7 +100,9 @@ class Engine:
     def read_turns(self, messages: object) -> tuple[Turn, ...]:
         return read_conversation(messages, self.limits.characters)
 
-    def read_job(self, messages: object, candidates: object) -> Job:
+    def read_job(self, messages: object, candidates: object, top_k: int | None = None) -> Job:
+        if top_k is not None:
+            check_count(top_k, "top_k")
         turns = self.read_turns(messages)[-self.manifest.max_turns :]
         texts = read_texts(candidates, "candidates", self.limits.characters)
         if len(texts) > self.limits.candidates:
@@ -106,12 +110,12 @@ class Engine:
                 f"there are {len(texts):,} candidates, over the limit of {self.limits.candidates:,}; "
                 "send fewer or raise max_candidates"
             )
-        return Job(turns, texts)
+        return Job(turns, texts, top_k)
 
     def cut(self, job: Job) -> list[Job]:
         """A job as several, each with as many candidates as the plan takes."""
-        size = self.plan.block_size
-        return [Job(job.turns, job.candidates[start : start + size]) for start in range(0, len(job.candidates), size)]
+        size, (turns, candidates, top_k) = self.plan.block_size, job
+        return [Job(turns, candidates[start : start + size], top_k) for start in range(0, len(candidates), size)]
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         cut_jobs = [self.cut(job) for job in jobs]

@@ -43,6 +43,8 @@ class Manifest:
     files: dict[str, str]  # SHA-256 by name
     reply_piece: int = 0  # if set, a reply is matched in pieces of this length, and their matching vectors add up
     meanings: bool = False  # whether a turn's vector was distilled from a sentence encoder
+    sparse: bool = False  # whether a CPU looks up equal terms, in place of running `match` graphs
+    sequential_ceiling: float = 0.0  # if sparse: the most that the `sequential` graph can add to a logit
     pool_calibration: dict[str, float] | list[float] | None = None  # a list in format 1
     training: dict[str, Any] = field(default_factory=dict)
     # For each `store` and `tile` graph, the bytes of its "weights" and of its work on each "item". Format 1 has none.
@@ -51,6 +53,11 @@ class Manifest:
     @property
     def fingerprint(self) -> str:
         return hashlib.sha256((self.files[WEIGHTS] + self.files[TOKENIZER]).encode()).hexdigest()[:16]
+
+    @property
+    def has_transformer(self) -> bool:
+        """Whether a new text passes through a pretrained encoder, which takes many times as long as a GRU."""
+        return bool(self.network.get("transformer") or self.network.get("frozen"))
 
     def write(self, folder: Path) -> None:
         config = {"format_version": FORMAT_VERSION} | asdict(self)
@@ -136,8 +143,10 @@ def match_shapes(lengths: Sequence[int], reply_piece: int) -> list[tuple[int, in
     return list(product(lengths, [reply_piece] if reply_piece else lengths))
 
 
-def bucketed_graphs(manifest: Manifest) -> list[str]:
+def cpu_graphs(manifest: Manifest) -> list[str]:
     """The graphs of the CPU's plan."""
+    if manifest.sparse:
+        return ["encode-turn", "encode-reply", "compare", "sequential"]
     lengths = manifest.lengths
     return [
         *(f"encode-{length}" for length in lengths),
@@ -165,4 +174,5 @@ def engine_graphs(manifest: Manifest) -> list[str]:
 
 
 def graph_files(manifest: Manifest) -> list[str]:
-    return [f"{name}.onnx" for name in (*bucketed_graphs(manifest), *manifest.gpu_bytes, "score", "explain")]
+    graphs = (*cpu_graphs(manifest), *manifest.gpu_bytes, *engine_graphs(manifest), "context", "explain")
+    return [f"{name}.onnx" for name in dict.fromkeys(graphs)]

@@ -14,7 +14,7 @@ from matcher.runtime.explain import explain
 from matcher.runtime.folder import STARTER, ModelFolder
 from matcher.runtime.graphs.devices import GPU_MEMORY_MB
 from matcher.runtime.graphs.jobs import Job, Scored
-from matcher.runtime.results import Explanation, Ranked
+from matcher.runtime.results import Explanation, Ranked, ranked_from_columns
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Messages
 from matcher.runtime.threads.batcher import MAX_QUEUE
 from matcher.runtime.threads.workers import usable_cpus
@@ -40,7 +40,27 @@ class Matcher:
         max_batch: int = MAX_BATCH,
         max_queue: int = MAX_QUEUE,
     ) -> Self:
-        """Load a model folder, or the bundled starter model. Only the device "auto" may fall back to the CPU."""
+        """Load a model.
+
+        Args:
+            path: A model folder, or the name of a starter. The default is the bundled starter.
+            device: "auto", "cpu", "cuda", "cuda:N", "tensorrt" or "webgpu". Only "auto" may fall back to the CPU.
+            threads: How many threads one call may use. The default is the number of usable CPUs.
+            cache_mb: The budget of all caches together. With 0, nothing is kept.
+            gpu_memory_mb: The most memory to take on a GPU.
+            max_candidates: The most candidates in one request.
+            max_characters: The most characters in one message or candidate.
+            max_batch: The number of candidates at which `arank` closes a batch of waiting requests.
+            max_queue: How many calls of `arank` may wait.
+
+        Returns:
+            A matcher, which is also a context manager that closes it.
+
+        Raises:
+            InputError: An option is out of its range.
+            ModelError: The folder is missing, damaged or of a newer format.
+            DeviceError: The device that was named cannot run the model.
+        """
         threads = usable_cpus() if threads is None else threads
         check_range(cache_mb, "cache_mb", 0)
         check_count(threads, "threads")
@@ -64,41 +84,105 @@ class Matcher:
         return self._engine.manifest.fingerprint
 
     def score(self, messages: Messages, candidates: Sequence[str]) -> np.ndarray:
-        """One logit for each candidate, in the order given."""
+        """Score each candidate as the next message of a conversation.
+
+        Args:
+            messages: The conversation, oldest first: one string, strings that alternate and end with the user's, or
+                messages with a role and content.
+            candidates: The possible replies.
+
+        Returns:
+            One float32 logit for each candidate, in the order given. Higher is better.
+
+        Raises:
+            InputError: An argument is malformed, or over a limit given to `load`.
+            ModelError: This matcher is closed.
+        """
         return self._engine.score([self._engine.read_job(messages, candidates)])[0].scores
 
     def rank(self, messages: Messages, candidates: Sequence[str], *, top_k: int | None = None) -> list[Ranked]:
-        """The candidates, best first."""
-        job = self._read(messages, candidates, top_k)
-        return self._ranked(job, self._engine.score([job])[0], top_k)
+        """Order candidates by how well each continues a conversation.
+
+        Args:
+            messages: The conversation, as for `score`.
+            candidates: The possible replies.
+            top_k: How many to return. They are the first of the full ranking, and on a long list they come sooner.
+
+        Returns:
+            The candidates, best first. Those with equal scores keep the order given.
+
+        Raises:
+            InputError: An argument is malformed, or over a limit given to `load`.
+            ModelError: This matcher is closed.
+        """
+        job = self._engine.read_job(messages, candidates, top_k)
+        return self._ranked(job, self._engine.score([job])[0])
 
     def rank_many(
         self, requests: Iterable[tuple[Messages, Sequence[str]]], *, top_k: int | None = None
     ) -> list[list[Ranked]]:
-        """`rank` for each (messages, candidates), in shared batches."""
+        """Rank for several conversations in shared batches, which is quicker than a loop over `rank`.
+
+        Args:
+            requests: Pairs of (messages, candidates).
+            top_k: How many candidates to return for each request.
+
+        Returns:
+            What `rank` returns for each request, in their order.
+
+        Raises:
+            InputError: A request is malformed, or over a limit. The message gives its position.
+            ModelError: This matcher is closed.
+        """
         jobs = []
         for position, request in enumerate(as_list(requests, "requests", "(messages, candidates) pairs")):
             if not isinstance(request, tuple | list) or len(request) != 2:
                 raise InputError(f"requests[{position}] must be (messages, candidates), not {describe(request)}")
             try:
-                jobs.append(self._read(request[0], request[1], top_k))
+                jobs.append(self._engine.read_job(request[0], request[1], top_k))
             except InputError as error:
                 raise InputError(f"requests[{position}]: {error}") from None
-        return [self._ranked(job, scored, top_k) for job, scored in zip(jobs, self._engine.score(jobs), strict=True)]
+        return [self._ranked(job, scored) for job, scored in zip(jobs, self._engine.score(jobs), strict=True)]
 
     async def arank(self, messages: Messages, candidates: Sequence[str], *, top_k: int | None = None) -> list[Ranked]:
-        """`rank` off the event loop, batched with other callers. A full queue raises `OverloadedError`."""
-        job = self._read(messages, candidates, top_k)
-        return self._ranked(job, await self._engine.ascore(job), top_k)
+        """Rank off the event loop, in a batch with other callers' requests. Cancelling it drops the work not begun.
+
+        Args:
+            messages: The conversation, as for `score`.
+            candidates: The possible replies.
+            top_k: How many to return.
+
+        Returns:
+            What `rank` returns.
+
+        Raises:
+            InputError: An argument is malformed, or over a limit given to `load`.
+            OverloadedError: `max_queue` requests are waiting already.
+            ModelError: This matcher is closed.
+        """
+        job = self._engine.read_job(messages, candidates, top_k)
+        return self._ranked(job, await self._engine.ascore(job))
 
     def explain(self, messages: Messages, candidate: str) -> Explanation:
-        """The similarity matrices, gates and turn weights behind one score."""
+        """Show why a candidate scores as it does.
+
+        Args:
+            messages: The conversation, as for `score`.
+            candidate: One possible reply.
+
+        Returns:
+            The score, its parts, and each turn's similarity matrices, gates and weight.
+
+        Raises:
+            InputError: An argument is malformed, or over a limit given to `load`.
+            ModelError: This matcher is closed.
+        """
         if not isinstance(candidate, str):
             raise InputError(f"candidate must be a string, not {describe(candidate)}")
         return explain(self._engine, self._engine.read_job(messages, [candidate]))
 
     def close(self) -> None:
-        """Finish the queued requests, then free threads, sessions and caches."""
+        """Finish the queued requests, then free threads, sessions and caches. Closing twice does no harm."""
         self._engine.close()
 
     def __enter__(self) -> Self:
@@ -110,17 +194,16 @@ class Matcher:
     def __repr__(self) -> str:
         return f"<Matcher {self._engine.manifest.architecture} {self.fingerprint} on {self.device}>"
 
-    def _read(self, messages: object, candidates: object, top_k: int | None) -> Job:
-        if top_k is not None:
-            check_count(top_k, "top_k")
-        return self._engine.read_job(messages, candidates)
-
-    def _ranked(self, job: Job, scored: Scored, top_k: int | None) -> list[Ranked]:
-        order = np.argsort(-scored.scores, kind="stable")[:top_k]
-        scores = scored.scores[order]
-        columns = order, scores, self._engine.probabilities(scores), scored.truncated[order]
-        rows = zip(*(column.tolist() for column in columns), strict=True)
-        return [Ranked(index, job.candidates[index], *rest) for index, *rest in rows]
+    def _ranked(self, job: Job, scored: Scored) -> list[Ranked]:
+        order = (-scored.scores).argsort(kind="stable")[: job.top_k]
+        indices, scores = order.tolist(), scored.scores[order]
+        return ranked_from_columns(
+            index=indices,
+            text=[job.candidates[index] for index in indices],
+            score=scores.tolist(),
+            probability=self._engine.probabilities(scores).tolist(),
+            truncated=scored.truncated[order].tolist(),
+        )
 
 
 def engine_of(matcher: Matcher) -> Engine:

@@ -1,7 +1,8 @@
 """Choosing and loading the plan by which a device runs a model's graphs."""
 
-from matcher.runtime.cpu.plan import CpuPlan
-from matcher.runtime.folder import ModelFolder, bucketed_graphs
+from matcher.runtime.cpu.dense import DensePlan
+from matcher.runtime.cpu.sparse import SparsePlan
+from matcher.runtime.folder import ModelFolder, cpu_graphs
 from matcher.runtime.gpu.format1 import Format1Plan, format1_limits
 from matcher.runtime.gpu.plan import GpuPlan
 from matcher.runtime.gpu.tiles import Tiles
@@ -14,9 +15,10 @@ from matcher.runtime.threads.workers import Workers
 
 def load_cpu_plan(
     folder: ModelFolder, tokenizer: TextTokenizer, cache_bytes: int, counts: Counts, workers: Workers
-) -> tuple[CpuPlan, Cache, Sessions]:
-    cache, sessions = Cache(cache_bytes, counts), Sessions(folder, bucketed_graphs(folder.manifest), counts)
-    return CpuPlan(folder.manifest, tokenizer, sessions, cache, counts, workers), cache, sessions
+) -> tuple[SparsePlan | DensePlan, Cache, Sessions]:
+    cache, sessions = Cache(cache_bytes, counts), Sessions(folder, cpu_graphs(folder.manifest), counts)
+    plan = SparsePlan if folder.manifest.sparse else DensePlan
+    return plan(folder.manifest, tokenizer, sessions, cache, counts, workers), cache, sessions
 
 
 def load_gpu_plan(

@@ -1,5 +1,6 @@
 """What ranking, explaining and replying return."""
 
+from collections import deque
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,14 @@ class Ranked:
     score: float
     probability: float
     truncated: bool
+
+
+def ranked_from_columns(**columns: list[Any]) -> list[Ranked]:
+    """A result for each row, from a list for each field. A frozen dataclass's constructor takes thrice as long."""
+    results = [object.__new__(Ranked) for _ in columns["index"]]
+    for name, values in columns.items():
+        deque(map(getattr(Ranked, name).__set__, results, values), maxlen=0)
+    return results
 
 
 @dataclass(frozen=True, slots=True)

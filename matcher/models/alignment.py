@@ -66,6 +66,13 @@ class Alignment(nn.Module):
         as_turn = F.pad(torch.cat([codes / 2, real * (-BITS / 2), in_turn], dim=3), (0, 1))
         return as_turn, torch.cat([codes, real, real, in_reply], dim=3)
 
+    def terms(self, ids: Tensor) -> Tensor:
+        """The codes of `encode` as numbers, [batch, L, 2]: odd for a token, and even for the pair that it ends."""
+        single, values = self.codes[ids].float(), 2.0 ** torch.arange(BITS).unsqueeze(1)
+        before = _previous(single)
+        pair = single * torch.cat([before[..., 1:], before[..., :1]], dim=2)
+        return torch.cat([single @ values, pair @ values + 1], dim=2)
+
     def forward(self, turns: Tensor, replies: Tensor) -> Tensor:
         """[C, G, T, L, D] and [C, G, B, L′, D] to matching vectors [G, B, T, features]."""
         in_reply = replies[..., -1].unsqueeze(2)  # [C, G, 1, B, L′]
@@ -92,4 +99,5 @@ class Alignment(nn.Module):
 
 
 def _previous(values: Tensor) -> Tensor:
-    return torch.cat([torch.zeros_like(values[:, :1]), values[:, :-1]], dim=1)
+    """Each token's predecessor, and zeros for the first."""
+    return F.pad(values, (0, 0) * (values.dim() - 2) + (1, 0))[:, :-1]

@@ -16,10 +16,11 @@ from matcher.models.config import NetworkConfig
 from matcher.models.encoders import GruEncoder, Tokens, TransformerEncoder
 from matcher.models.gru import Gru
 from matcher.models.masking import ages, last_state, unflatten, unit, weighted_sum
-from matcher.models.network import Encoded, Network
+from matcher.models.network import Encoded, Network, SparseForm
 from matcher.models.registry import register
 from matcher.models.repetition import KEY_SIZE, LEVELS, Repetition, likeness_levels
 from matcher.models.soft_alignment import SoftAlignment
+from matcher.models.sparse_hybrid import SparseHybrid
 
 # Adam moves every weight at one pace. The few that scale whole scores must move faster than the rest.
 _PACE = 5.0
@@ -111,6 +112,9 @@ class Hybrid(Network):
     def penalises_repeats(self) -> bool:
         return self.repetition is not None
 
+    def sparse_form(self) -> SparseForm | None:
+        return None if self.config.revision == 1 else SparseHybrid(self)
+
     def set_blend(self, weights: list[float]) -> None:
         self.blend.copy_(torch.tensor(weights))
 
@@ -171,19 +175,28 @@ class Hybrid(Network):
         age = ages(mask)
         place = speakers * self.config.max_turns + age
         states = self.turn_gru(features + self.speaker(speakers), mask)
-        log_weights = _PACE * self.log_weights(place) - 0.2 * age.to(mask.dtype).unsqueeze(-1)
-        weights = torch.exp(log_weights) * 2 * torch.sigmoid(self.turn_gate(states)) * mask.unsqueeze(-1)
+        weights = self.place_weights(place, age) * torch.sigmoid(self.turn_gate(states)) * mask.unsqueeze(-1)
         topic = unit(weighted_sum(weights[..., 0], topics).to(mask.dtype))
         vector = unit(topic + self.as_context(self.dropout(last_state(states, mask))))
         repeats = (self.repetition.key(topics), self.repetition.turn_weights(states, mask)) if self.repetition else ()
         return Conversation(
-            vector * 12 * torch.exp(_PACE * self.log_scale),
+            vector * self.scale(),
             mask,
-            weights[..., 1] * 8,
+            weights[..., 1],
             self.query(states).to(mask.dtype),
             self.place(place),
             *repeats,
         )
+
+    def place_weights(self, place: Tensor, age: Tensor) -> Tensor:
+        """The most that a turn can weigh in the topic and in the overlap, on one more axis of two."""
+        log_weights = self.log_weights(place)
+        decay = 0.2 * age.to(log_weights.dtype).unsqueeze(-1)
+        return torch.exp(_PACE * log_weights - decay) * log_weights.new_tensor([2, 16])
+
+    def scale(self) -> Tensor:
+        """What the vector score's cosine is multiplied by."""
+        return 12 * torch.exp(_PACE * self.log_scale)
 
     def parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         row, reply = self._by_row(contexts, owners), self.unpack_replies(reply_summaries)

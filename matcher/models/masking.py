@@ -7,6 +7,7 @@ from torch import Tensor
 
 # Far enough below any logit for a softmax, and still finite in fp16.
 NEVER = -1e4
+UNIT_EPSILON = 1e-4
 
 
 def last_position(mask: Tensor) -> Tensor:
@@ -35,7 +36,7 @@ def ages(mask: Tensor) -> Tensor:
 
 def unit(vectors: Tensor) -> Tensor:
     """Length 1 along the last axis; zero stays zero."""
-    return vectors / torch.sqrt((vectors * vectors).sum(dim=-1, keepdim=True) + 1e-4)
+    return vectors / torch.sqrt((vectors * vectors).sum(dim=-1, keepdim=True) + UNIT_EPSILON)
 
 
 def unflatten(values: Tensor, axis: int, sizes: Sequence[int]) -> Tensor:

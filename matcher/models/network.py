@@ -5,7 +5,7 @@ Axes: G conversations, T turns, B replies, N (conversation, reply) rows, L token
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar, NamedTuple, Protocol
 
 import torch
 from torch import Tensor, nn
@@ -21,6 +21,47 @@ class Encoded(NamedTuple):
     turn_summary: Tensor  # [batch, width]
     reply_tokens: Tensor  # [C, batch, L, D]
     reply_summary: Tensor  # [batch, width]
+
+
+class SparseEncoded(NamedTuple):
+    """Messages as one side of a match that counts only equal terms."""
+
+    terms: Tensor  # [batch, L, C]: whole numbers, in float32
+    weights: Tensor  # [batch, L, C]: never negative, and zero past a message's end
+    summary: Tensor  # [batch, width]: as in `Encoded`
+
+
+class Compared(NamedTuple):
+    """One conversation's T real turns against N candidates, before any recurrence over the turns."""
+
+    direct: Tensor  # [N, 1]: the logit, less its sequential score
+    keys: Tensor  # [N, size]
+    matches: Tensor  # [T, features, N]
+    turns: Tensor  # [T, width]
+
+
+class SparseForm(Protocol):
+    """A network's scores without similarity matrices. A logit is a direct score plus a sequential one.
+
+    In each channel, a turn's overlap with a reply is a sum over the reply's terms: the term's weight, times the largest
+    weight that it has in the turn. The runtime computes that. No two channels may give weight to the same term.
+    """
+
+    @property
+    def ceiling(self) -> float:
+        """No vote of `step` is above this, and so no sequential score."""
+
+    def encode(self, ids: Tensor, side: str) -> SparseEncoded:
+        """Ids [batch, L] of any length L, read as a "turn" or as a "reply"."""
+
+    def compare(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Compared:
+        """[T, width], [T], [T, C, N] and [N, width]. A place is speaker × max_turns + how many turns follow."""
+
+    def step(self, state: Tensor, keys: Tensor, matches: Tensor, turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Reads one turn of a `Compared`. Gives the next state, which starts as zeros like `keys`, and two [N, 1].
+
+        Those are the turn's salience and its vote. The sequential score is the votes' mean, by a softmax of saliences.
+        """
 
 
 class Network(nn.Module, ABC):
@@ -93,6 +134,10 @@ class Network(nn.Module, ABC):
     def weighted_parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         """The same, blended, so that they add up to the logit."""
         return self.parts(matches, reply_summaries, contexts, owners)
+
+    def sparse_form(self) -> SparseForm | None:
+        """A quicker way for a CPU to reach the same scores, if the network matches only equal terms."""
+        return None
 
     def set_blend(self, weights: list[float]) -> None:
         """Takes the weight that validation has found for each part. A single part needs none."""

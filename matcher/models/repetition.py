@@ -11,6 +11,8 @@ from matcher.models.masking import last_state, unit
 
 KEY_SIZE = 32
 LEVELS = 2  # a turn can be like the reply, and it can be nearly the same
+MOST_REPEAT_COST = 40.0
+REPEAT_BIAS = -1.5  # so that training starts at about a fifth of that
 _BLANK_PENALTY = 20.0
 
 
@@ -38,7 +40,7 @@ class Repetition(nn.Module):
     def turn_weights(self, states: Tensor, mask: Tensor) -> Tensor:
         """What repeating each turn costs, at each level: [G, T, LEVELS]."""
         logits = self.from_turn(states) + self.from_last_turn(last_state(states, mask)).unsqueeze(1)
-        return 40 * torch.sigmoid(logits.to(mask.dtype) - 1.5) * mask.unsqueeze(-1)
+        return MOST_REPEAT_COST * torch.sigmoid(logits.to(mask.dtype) + REPEAT_BIAS) * mask.unsqueeze(-1)
 
 
 def likeness_levels(cosines: Tensor) -> Tensor:

@@ -33,6 +33,10 @@ class Workers:
 
     def run(self, tasks: Sequence[Callable[[], None]], share: bool) -> None:
         """Run every task. The caller works too, so it never waits for a helper that is busy elsewhere."""
+        if not share or self.threads == 1 or len(tasks) == 1:
+            for task in tasks:
+                task()
+            return
         queue = deque(tasks)
 
         def drain() -> None:
@@ -43,7 +47,7 @@ class Workers:
                     return
                 task()
 
-        helpers = [self.start(drain) for _ in range(min(self.threads, len(tasks)) - 1 if share else 0)]
+        helpers = [self.start(drain) for _ in range(min(self.threads, len(tasks)) - 1)]
         drain()
         for finish in helpers:
             finish()
@@ -57,8 +61,8 @@ def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("
     limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     groups = [cgroup]
     with suppress(OSError):
-        own = Path(membership.read_text().rpartition("::/")[2].strip())
-        groups += [cgroup / group for group in (own, *own.parents)]
+        ours = Path(membership.read_text().rpartition("::/")[2].strip())
+        groups += [cgroup / group for group in (ours, *ours.parents)]
     quotas = [[group / "cpu.max"] for group in groups]
     quotas.append([cgroup / "cpu/cpu.cfs_quota_us", cgroup / "cpu/cpu.cfs_period_us"])
     for files in quotas:

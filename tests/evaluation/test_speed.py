@@ -28,4 +28,4 @@ def test_more_work_is_named():
 def test_each_case_finds_the_caches_as_its_name_says(model):
     samples = generated_samples(turns=4, candidates=5)[:3]
     hits = [speed.measure(Matcher.load(model), samples, case, rounds=1).cache_hits for case in CASES]
-    assert hits == pytest.approx([0, 1, 5])  # nothing; the block; the block, two turns and their matches
+    assert hits == pytest.approx([0, 1, 3])  # nothing; the list; the list and two turns

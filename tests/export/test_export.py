@@ -23,8 +23,8 @@ from tests.variants import VARIANTS
 def test_every_variant_matches_pytorch_and_has_cuda_kernels(trained, arch, ablation):
     folder = ModelFolder.read(trained(arch, ablation))
     assert check_folder(load_network(folder), folder, []) <= 1e-4
-    for name in (name for name in folder.files if name.endswith(".onnx")):
-        assert not missing_kernels(self_contained(folder, name.removesuffix(".onnx"))), name
+    for graph in folder.manifest.gpu_inputs:
+        assert not missing_kernels(self_contained(folder, graph)), graph
 
 
 def test_the_kernel_check_can_fail():
@@ -40,13 +40,13 @@ def test_the_parity_check_can_fail(model):
         check_folder(network, folder, [])
 
 
-def test_only_batch_axes_are_dynamic_and_weights_are_stored_once(model):
+def test_only_batch_axes_are_dynamic_and_weights_are_stored_once(model, trained):
     def shapes(name):
-        inputs = onnx.load(model / name, load_external_data=False).graph.input
+        inputs = onnx.load(trained("smn-dynamic") / name, load_external_data=False).graph.input
         return [[size.dim_value or size.dim_param for size in value.type.tensor_type.shape.dim] for value in inputs]
 
-    assert shapes("match-20x10.onnx") == [[4, "turns", 20, 32], [4, "replies", 10, 32]]
-    assert shapes("accumulate.onnx")[0] == ["rows", 4, 24]
+    assert shapes("match-20x14.onnx") == [[2, "turns", 20, 24], [2, "replies", 14, 24]]
+    assert shapes("accumulate.onnx")[0] == ["rows", 4, 8]
     for file in model.glob("*.onnx"):
         tensors = onnx.load(file, load_external_data=False).graph.initializer
         assert all(len(tensor.raw_data) <= 4 * 512 for tensor in tensors)
@@ -56,8 +56,8 @@ def test_only_the_gpu_keeps_the_turn_gru_as_one_operator(model, trained):
     def operators(folder, name):
         return [node.op_type for node in onnx.load(folder / name, load_external_data=False).graph.node]
 
-    assert "GRU" in operators(model, "score.onnx") and "GRU" not in operators(model, "accumulate.onnx")
-    assert "Tanh" not in operators(trained("hybrid", "no-sequential"), "accumulate.onnx")
+    assert "GRU" in operators(model, "score.onnx") and "GRU" not in operators(model, "sequential.onnx")
+    assert "GRU" not in operators(trained("smn-dynamic"), "accumulate.onnx")
 
 
 def test_exporting_again_changes_no_score(model, matcher, tmp_path, cli):

@@ -91,13 +91,13 @@ def test_a_forked_child_scores(model):
     )
 
 
-def test_a_next_turn_matches_only_its_new_messages(model):
-    loaded, candidates = Matcher.load(model), [f"reply {number}" for number in range(50)]
+def test_a_next_turn_matches_only_its_new_messages(trained):
+    loaded, candidates = Matcher.load(trained("smn-dynamic")), [f"reply {number}" for number in range(50)]
     counts = engine_of(loaded).counts
     loaded.score(["a", "b", "c", "d"], candidates)
     first = counts.cells
     loaded.score(["a", "b", "c", "d", "e", "f"], candidates)
-    assert (first, counts.cells - first) == (4 * 14 * 50 * 10, 2 * 14 * 50 * 10)
+    assert (first, counts.cells - first) == (4 * 14 * 50 * 14, 2 * 14 * 50 * 14)
 
 
 def test_distinct_texts_stay_within_the_cache_budget(model):

@@ -14,7 +14,7 @@ def folder(model, tmp_path):
     return shutil.copytree(model, tmp_path / "model")
 
 
-@pytest.mark.parametrize("name", ["match-20x10.onnx", "model.safetensors", "tokenizer.json", "config.json"])
+@pytest.mark.parametrize("name", ["context.onnx", "model.safetensors", "tokenizer.json", "config.json"])
 def test_a_file_cut_short_or_missing_is_named(folder, name):
     (folder / name).write_bytes((folder / name).read_bytes()[:100])
     with pytest.raises(ModelError, match=name):

@@ -28,7 +28,7 @@ _CELLS_TO_SHARE, _ROWS_TO_SHARE = 30_000, 40
 _ByTurn = Sequence[Sequence[np.ndarray]]
 
 
-class CpuPlan:
+class DensePlan:
     block_size = 256
 
     def __init__(

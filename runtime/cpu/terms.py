@@ -1,0 +1,143 @@
+"""Texts as weighted terms, and the inverted index in which a conversation's terms find a list's candidates."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+
+from matcher.runtime.folder import Manifest
+from matcher.runtime.graphs.cache import Cache, Counts
+from matcher.runtime.graphs.jobs import SidedText
+from matcher.runtime.graphs.sessions import Sessions
+from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from matcher.runtime.threads.workers import Workers
+
+_TOKENS_PER_RUN = 512  # so that a run's states stay in the CPU's cache
+_TOKENS_TO_SHARE = 100  # below this, waking a thread costs more than it saves
+# The tokens of padding that cost as much as one more run of an encoder.
+_GRU_SLACK, _TRANSFORMER_SLACK = 50, 8
+
+
+class Terms(NamedTuple):
+    """An encoded text. A reply's arrays are [tokens, channels]. A turn's are flat, and name each term once."""
+
+    terms: np.ndarray
+    weights: np.ndarray
+    summary: np.ndarray
+    truncated: bool
+
+    @property
+    def size(self) -> int:
+        return self.terms.nbytes + self.weights.nbytes + self.summary.nbytes
+
+
+class TermEncoder:
+    def __init__(
+        self, manifest: Manifest, tokenizer: TextTokenizer, sessions: Sessions, cache: Cache, workers: Workers
+    ) -> None:
+        self._tokenizer, self._sessions, self._cache, self._workers = tokenizer, sessions, cache, workers
+        self._slack = _TRANSFORMER_SLACK if manifest.has_transformer else _GRU_SLACK
+
+    def encode(self, texts: Sequence[SidedText]) -> dict[SidedText, Terms]:
+        return self._cache.get_or_make(texts, self._compute)
+
+    def _compute(self, texts: list[SidedText]) -> Iterator[tuple[SidedText, Terms, int]]:
+        ids, truncated = zip(*(self._tokenizer.ids(text) for _, text in texts), strict=True)
+        lengths = [len(tokens) or 1 for tokens in ids]
+        encoded: dict[int, Terms] = {}
+
+        def run(side: str, members: list[int]) -> None:
+            padded = pad_ids([ids[member] for member in members], lengths[members[0]])
+            terms, weights, summaries = self._sessions.run(f"encode-{side}", {"ids": padded})
+            keep = _heaviest if side == "turn" else _copies
+            for row, member in enumerate(members):
+                kept = keep(terms[row, : lengths[member]], weights[row, : lengths[member]])
+                encoded[member] = Terms(*kept, summaries[row].copy(), truncated[member])
+
+        runs = []
+        for side in ("reply", "turn"):
+            members = [member for member, text in enumerate(texts) if text[0] == side]
+            runs += [partial(run, side, group) for group in of_like_length(members, lengths, self._slack)]
+        self._workers.run(runs, share=sum(lengths) > _TOKENS_TO_SHARE)
+        for member, text in enumerate(texts):
+            yield text, encoded[member], encoded[member].size + text[1].__sizeof__()
+
+
+def of_like_length(members: Sequence[int], lengths: Sequence[int], slack: int) -> Iterator[list[int]]:
+    """Groups for one run each, longest text first. A group ends when it is full, or its padding would pass `slack`."""
+    group: list[int] = []
+    longest = padding = 0
+    for member in sorted(members, key=lengths.__getitem__, reverse=True):
+        padding += longest - lengths[member]
+        if group and (padding > slack or (len(group) + 1) * longest > _TOKENS_PER_RUN):
+            yield group
+            group = []
+        if not group:
+            longest, padding = lengths[member], 0
+        group.append(member)
+    if group:
+        yield group
+
+
+def _copies(terms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A cached view would keep its whole batch alive."""
+    return terms.copy(), weights.copy()
+
+
+def _heaviest(terms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each term that has any weight, with the largest that it has."""
+    heaviest: dict[float, float] = {}
+    for term, weight in zip(terms.ravel().tolist(), weights.ravel().tolist(), strict=True):
+        if weight > heaviest.get(term, 0.0):
+            heaviest[term] = weight
+    return np.array(list(heaviest), np.float32), np.array(list(heaviest.values()), np.float32)
+
+
+@dataclass(frozen=True)
+class CandidateIndex:
+    """A list of candidates. It is cached whole, so a known list costs no Python for each of them."""
+
+    terms: np.ndarray  # every term of every candidate, sorted
+    weights: np.ndarray  # of each of those
+    cells: np.ndarray  # where each of those counts: channel × candidates + candidate
+    channels: int
+    summaries: np.ndarray  # [candidates, width]
+    truncated: np.ndarray
+
+    @classmethod
+    def build(cls, candidates: Sequence[Terms]) -> "CandidateIndex":
+        terms, weights, summaries, truncated = zip(*candidates, strict=True)
+        joined, count = np.concatenate(terms), len(candidates)
+        channels, order = joined.shape[1], joined.argsort(axis=None)
+        owners = np.arange(count, dtype=np.int32).repeat(list(map(len, terms)))
+        cells = (owners + np.arange(channels, dtype=np.int32)[:, None] * count).T
+        return cls(
+            joined.take(order),
+            np.concatenate(weights).take(order),
+            cells.take(order),
+            channels,
+            np.array(summaries),
+            np.array(truncated),
+        )
+
+    @property
+    def size(self) -> int:
+        return sum(array.nbytes for array in (self.terms, self.weights, self.cells, self.summaries, self.truncated))
+
+    def overlaps(self, turns: Sequence[Terms], counts: Counts) -> np.ndarray:
+        """[turns, channels, candidates]: the weights of each term that both sides hold, multiplied and summed."""
+        terms, weights, *_ = zip(*turns, strict=True)
+        asked, per_turn = np.concatenate(terms), self.channels * len(self.summaries)
+        starts, ends = self.terms.searchsorted(asked), self.terms.searchsorted(asked, "right")
+        hits = ends - starts
+        # For each hit: which of the asked terms it belongs to, and where it stands in the index.
+        askers = np.arange(len(asked)).repeat(hits)
+        places = np.arange(len(askers)) + (ends - hits.cumsum()).take(askers)
+        first_cells = np.arange(0, len(turns) * per_turn, per_turn).repeat(list(map(len, terms)))
+        cells = first_cells.take(askers) + self.cells.take(places)
+        products = np.concatenate(weights).take(askers) * self.weights.take(places)
+        counts.cells += len(askers)
+        sums = np.bincount(cells, products, len(turns) * per_turn)
+        return sums.astype(self.summaries.dtype).reshape(len(turns), self.channels, -1)
