@@ -63,7 +63,8 @@ def check_folder(network: Network, folder: ModelFolder, samples: Sequence[Job]) 
 
 def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
     error = float(np.abs(found - expected).max())
-    if not error <= TOLERANCE[precision]:
+    # Rounding grows with a logit, and a reply that repeats every turn has one far below zero.
+    if not np.all(np.abs(found - expected) <= TOLERANCE[precision] * np.maximum(np.abs(expected) / 10, 1)):
         raise ModelError(
             f"the export differs from PyTorch by {error:.2g}, over the limit of {TOLERANCE[precision]:g}, so it was "
             "not written; upgrade torch and onnxscript, and keep to fp32 if this was fp16"
