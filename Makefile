@@ -22,7 +22,7 @@ demo: $(VENV)/.runtime
 	@echo; mkdir -p build; rm -f build/helpdesk.db*
 	@$(BIN)/matcher pool add build/helpdesk.db examples/helpdesk.csv
 	@$(BIN)/matcher chat build/helpdesk.db < examples/conversation.txt
-	@echo; echo "Try it yourself: $(BIN)/matcher chat build/helpdesk.db"
+	@echo; echo "Try it yourself, in a browser: $(BIN)/matcher console"
 
 install: $(VENV)/.integration
 

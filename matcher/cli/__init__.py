@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import typer
 
-from matcher.cli import checks, evaluate, pool, rank, reply, serve, train
+from matcher.cli import checks, console, evaluate, pool, rank, reply, serve, train
 from matcher.runtime.errors import MatcherError
 
 _EXTRAS = dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors"), "train") | {
@@ -25,7 +25,7 @@ app = typer.Typer(
 )
 for command in (
     *(train.train, evaluate.evaluate, rank.rank, rank.explain, train.export),
-    *(reply.reply, reply.chat, serve.serve, checks.doctor, checks.bench),
+    *(reply.reply, reply.chat, serve.serve, console.console, checks.doctor, checks.bench),
 ):
     app.command()(command)
 app.add_typer(pool.app, name="pool")

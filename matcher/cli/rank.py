@@ -64,7 +64,7 @@ def explain(
         raise InputError("there is no candidate to explain; give one with -c")
     with Matcher.load(model, device=device) as matcher:
         best = matcher.rank(group.messages, group.candidates)[0]
-        write_explanation(matcher.explain(group.messages, best.text), out)
+        write_explanation(matcher, group.messages, best.text, out)
     print(out)
 
 

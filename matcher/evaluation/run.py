@@ -65,7 +65,7 @@ def evaluate(  # type: ignore[misc]
             questions are then held out in turn.
         model: A model folder or a `Matcher`. By default the pool's model, or the starter.
         pool: A pool's location, or an open `Pool`, to measure in place of the model alone.
-        report: Where to write an HTML page on the model's ranking.
+        report: Where to write an HTML page of the results.
         device: As for `Matcher.load`.
         seed: For the groups that are made from chats.
         strategy: As for `Pool.reply`.
@@ -85,8 +85,6 @@ def evaluate(  # type: ignore[misc]
     source = None if data is None else Source(data, layout)
     check_strategy(strategy)
     check_range(precision, "precision", 0, 1)
-    if report and pool is not None:
-        raise InputError("--report describes a model's ranking, not a pool; drop one of the two")
     if judge is not None and pool is None:
         raise InputError("--judge judges a pool's replies; name the pool with --pool")
     with ExitStack() as stack:
@@ -100,9 +98,13 @@ def evaluate(  # type: ignore[misc]
                 pool = stack.enter_context(Pool.open(pool, model, create=False))
                 backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} turns")
             items = None if source is None else source.labelled()
-            return measure_pool(
-                pool, items, strategy, precision, load_judge(judge) if isinstance(judge, str) else judge
-            )
+            judge = load_judge(judge) if isinstance(judge, str) else judge
+            result = measure_pool(pool, items, strategy, precision, judge)
+            if report:
+                from matcher.reports.pool_evaluation import write_pool_report
+
+                write_pool_report(result, pool, Path(report))
+            return result
         if source is None:
             raise InputError("name the data to evaluate on; only a pool can be evaluated without any")
         outcomes = measure_source(engine_of(model), source, seed, bar)

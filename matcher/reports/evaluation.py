@@ -1,33 +1,130 @@
-"""An evaluation as a page: metrics with intervals, results by context length, and the worst groups."""
+"""An evaluation as a page: how often the model is right, how far to trust its probabilities, and where it errs."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
+from matcher.data.records import Group
 from matcher.evaluation.metrics import METRICS, confidence_interval
 from matcher.evaluation.ranking import Outcomes, by_context_length
 from matcher.reports.pages import write_page
+from matcher.runtime.calibration import sigmoid
 from matcher.runtime.folder import Manifest
 
-_WORST = 25
+_MISTAKES_SHOWN = 25
+_BANDS = 5
+_RIGHT_FIRST = METRICS.index("p@1")
+_MEANINGS = {
+    "recall@1": "The share of the right replies that are ranked first.",
+    "recall@2": "The share of the right replies that are among the first two.",
+    "recall@5": "The share of the right replies that are among the first five.",
+    "map": "Mean average precision: the share of right replies down to each right one, averaged.",
+    "mrr": "Mean reciprocal rank: 1 if a right reply is first, ½ if it is second, and so on.",
+    "p@1": "The share of groups whose first reply is right.",
+    "r2@1": "How often a right reply beats a single wrong one. Guessing gives 0.5.",
+}
+
+
+class Estimate(NamedTuple):
+    """A mean, with its 95% confidence interval."""
+
+    mean: float
+    low: float
+    high: float
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Estimate":
+        return cls(float(values.mean()), *confidence_interval(values))
+
+
+class Comparison(NamedTuple):
+    name: str
+    groups: int
+    model: Estimate
+    baseline: Estimate
+
+
+class Band(NamedTuple):
+    """The candidates whose probability lies from `low` to `high`."""
+
+    low: float
+    high: float
+    candidates: int
+    stated: float
+    right: Estimate
+
+
+class Candidate(NamedTuple):
+    text: str
+    probability: float
+    right: bool
+
+
+class Mistake(NamedTuple):
+    messages: list[dict[str, str]]
+    ranked: list[Candidate]
+    right_rank: int
+    repeats: bool  # whether the first reply repeats a message of the conversation
 
 
 def write_report(outcomes: Outcomes, manifest: Manifest, path: Path) -> None:
-    def cell(values: np.ndarray) -> str:
-        low, high = confidence_interval(values)
-        return f"{values.mean():.3f} ({low:.3f}–{high:.3f})"
-
-    metrics = [(name, cell(outcomes.model[:, at]), cell(outcomes.baseline[:, at])) for at, name in enumerate(METRICS)]
-    lengths = [
-        (name, int(rows.sum()), cell(outcomes.model[rows, 0]), cell(outcomes.baseline[rows, 0]))
-        for name, rows in by_context_length(outcomes.groups).items()
+    """Write a self-contained page of `outcomes`, which the model of `manifest` gave, to `path`."""
+    slope, bias = manifest.calibration
+    probabilities = [sigmoid(slope * scores.astype(np.float64) + bias) for scores in outcomes.scores]
+    everything = np.ones(len(outcomes.groups), bool)
+    mistakes = [
+        _mistake(outcomes.groups[index], outcomes.scores[index], probabilities[index], manifest.max_turns)
+        for index in np.flatnonzero(outcomes.model[:, _RIGHT_FIRST] < 1)
     ]
-    reciprocal = outcomes.model[:, METRICS.index("mrr")]
-    worst = []
-    for at in np.argsort(reciprocal, kind="stable")[: min(_WORST, int((reciprocal < 1).sum()))]:
-        group = outcomes.groups[at]
-        ranked = sorted(zip(outcomes.scores[at], group.required_labels(), group.candidates, strict=True), reverse=True)
-        worst.append(([turn.as_dict() for turn in group.turns[-manifest.max_turns :]], ranked))
+    mistakes.sort(key=lambda mistake: -mistake.ranked[0].probability)
+    labels = [group.required_labels() for group in outcomes.groups]
     write_page(
-        path, "evaluation.html", outcomes=outcomes, model=manifest, metrics=metrics, lengths=lengths, worst=worst
+        path,
+        "evaluation.html",
+        outcomes=outcomes,
+        model=manifest,
+        metrics={name: _compare(outcomes, name, everything, column) for column, name in enumerate(METRICS)},
+        meanings=_MEANINGS,
+        guessing=float(np.mean([np.mean(group_labels) for group_labels in labels])),
+        by_turns=_slices(outcomes, by_context_length(outcomes.groups)),
+        by_message=_slices(outcomes, _by_last_message(outcomes.groups)),
+        bands=_bands(np.concatenate(probabilities), np.concatenate(labels)),
+        mistakes=mistakes,
+        mistakes_shown=_MISTAKES_SHOWN,
     )
+
+
+def _compare(outcomes: Outcomes, name: str, chosen: np.ndarray, column: int) -> Comparison:
+    model, baseline = outcomes.model[chosen, column], outcomes.baseline[chosen, column]
+    return Comparison(name, len(model), Estimate.of(model), Estimate.of(baseline))
+
+
+def _slices(outcomes: Outcomes, slices: Mapping[str, np.ndarray]) -> list[Comparison]:
+    return [_compare(outcomes, name, chosen, _RIGHT_FIRST) for name, chosen in slices.items() if chosen.any()]
+
+
+def _by_last_message(groups: list[Group]) -> dict[str, np.ndarray]:
+    """Lengths are in characters, since not every language puts spaces between words."""
+    lengths = np.array([len(group.turns[-1].text) for group in groups])
+    ranges = {"up to 15": (0, 15), "16–50": (16, 50), "51–150": (51, 150), "over 150": (151, np.inf)}
+    return {name: (low <= lengths) & (lengths <= high) for name, (low, high) in ranges.items()}
+
+
+def _bands(probabilities: np.ndarray, labels: np.ndarray) -> list[Band]:
+    band_of = np.minimum((probabilities * _BANDS).astype(int), _BANDS - 1)
+    bands = []
+    for band in np.unique(band_of).tolist():
+        stated, right = probabilities[band_of == band], labels[band_of == band]
+        bands.append(Band(band / _BANDS, (band + 1) / _BANDS, len(stated), float(stated.mean()), Estimate.of(right)))
+    return bands
+
+
+def _mistake(group: Group, scores: np.ndarray, probabilities: np.ndarray, max_turns: int) -> Mistake:
+    labels = group.required_labels()
+    order = np.lexsort((labels, -scores))  # in a tie, the wrong reply stands first
+    ranked = [Candidate(group.candidates[index], probabilities[index], bool(labels[index])) for index in order]
+    right_rank = 1 + [candidate.right for candidate in ranked].index(True)
+    repeats = any(turn.text.strip() == ranked[0].text.strip() for turn in group.turns)
+    return Mistake([turn.as_dict() for turn in group.turns[-max_turns:]], ranked, right_rank, repeats)

@@ -1,24 +1,133 @@
-"""Why a reply scored as it did, as heat maps."""
+"""Why a reply scored as it did: first in words, then as heat maps."""
 
+from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
+from typing import Any, NamedTuple
 
-import numpy as np
-
-from matcher.reports.pages import write_page
+from matcher.reports.heat_maps import HeatMap, gate_maps, similarity_maps
+from matcher.reports.marking import Segment, mark
+from matcher.reports.pages import render, write_page
+from matcher.runtime.engine import Engine
+from matcher.runtime.graphs.jobs import Job
+from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.results import Explanation
+from matcher.runtime.text.messages import Messages
 
-_MEANINGS = {"M1": "M₁ · words", "M2": "M₂ · words in context", "overlap": "Shared tokens, by weight"}
+
+class Term(NamedTuple):
+    title: str
+    meaning: str
 
 
-def write_explanation(explanation: Explanation, path: Path) -> None:
-    # One scale for each kind of matrix, so that turns can be compared.
-    peaks = {
-        name: max(float(np.abs(turn.matrices[name]).max(initial=1e-6)) for turn in explanation.turns)
-        for name in explanation.turns[0].matrices
+_PARTS = {
+    "vector": Term("Meaning", "How well the reply's meaning follows from the conversation."),
+    "overlap": Term("Shared words", "Words that the reply has in common with the conversation. Rare ones count most."),
+    "sequential": Term(
+        "Turn-by-turn reading",
+        "How the reply fits each turn, read in order. Repeating an earlier message is marked down here.",
+    ),
+}
+_OTHER_PART = Term("Another part", "It is particular to this architecture.")
+_MAPS = {
+    "overlap": Term("Shared tokens", "The same token in both, by its weight. It feeds the score directly."),
+    "M1": Term("M₁ · words", "How alike two words are in themselves. It informs the turn-by-turn reading."),
+    "M2": Term("M₂ · words in context", "How alike they are within their sentences. It informs that reading too."),
+}
+
+
+class Amount(NamedTuple):
+    """A signed value, with the start and the width of its bar as shares of the track."""
+
+    value: float
+    start: float
+    width: float
+
+
+class Part(NamedTuple):
+    name: str
+    term: Term
+    amount: Amount
+
+
+class ShownTurn(NamedTuple):
+    number: int
+    role: str
+    text: str
+    segments: list[Segment]
+    effect: Amount | None  # how much lower the score is without this turn
+    share: float | None  # of the turn-by-turn reading
+    maps: dict[str, HeatMap]
+
+
+def write_explanation(matcher: Matcher, messages: Messages, candidate: str, path: Path) -> None:
+    """Write a self-contained page on `matcher.explain(messages, candidate)` to `path`. Raises what that call does."""
+    write_page(path, "explanation.html", **_contents(matcher, messages, candidate))
+
+
+def render_explanation(matcher: Matcher, messages: Messages, candidate: str) -> str:
+    """The sections of that page alone, for the console."""
+    return render("why.html", **_contents(matcher, messages, candidate))
+
+
+def _contents(matcher: Matcher, messages: Messages, candidate: str) -> dict[str, Any]:
+    explanation, engine = matcher.explain(messages, candidate), engine_of(matcher)
+
+    def is_cut(text: str) -> bool:
+        return engine.tokenizer.ids(text)[1]
+
+    unread_turns = len(engine.read_turns(messages)) - len(explanation.turns)
+    effects = _effects(engine, engine.read_job(messages, [candidate]), explanation.score)
+    turns = _shown_turns(explanation, effects, unread_turns + 1, is_cut)
+    said = [token for turn in explanation.turns for token in turn.tokens]
+    reply = mark(candidate, explanation.tokens, _also_in(explanation.tokens, said), is_cut(candidate))
+    texts = {f"turn {turn.number}": turn.text for turn in turns} | {"the reply": candidate}
+    return {
+        "explanation": explanation,
+        "parts": _parts(explanation.parts),
+        "turns": turns,
+        "reply": reply,
+        "unread_turns": unread_turns,
+        "cut_texts": [name for name, text in texts.items() if is_cut(text)],
+        "map_kinds": [term for name, term in _MAPS.items() if name in explanation.turns[0].matrices],
+        "gates": gate_maps(explanation.turns, unread_turns + 1),
     }
-    write_page(path, "explanation.html", explanation=explanation, peaks=peaks, meanings=_MEANINGS, colour=_colour)
 
 
-def _colour(value: float) -> str:
-    """Blue for 1, clear for 0, orange for -1."""
-    return f"rgba({'29,78,216' if value >= 0 else '217,119,6'},{min(abs(value), 1) ** 1.5:.2f})"
+def _amounts(values: Collection[float]) -> list[Amount]:
+    """The bars share one zero, and a negative value runs left from it."""
+    lowest, highest = min([0, *values]), max([0, *values])
+    span = highest - lowest or 1
+    return [Amount(value, (min(value, 0) - lowest) / span, abs(value) / span) for value in values]
+
+
+def _parts(values: Mapping[str, float]) -> list[Part]:
+    named = zip(values, _amounts(values.values()), strict=True)
+    return [Part(name, _PARTS.get(name, _OTHER_PART), amount) for name, amount in named]
+
+
+def _effects(engine: Engine, job: Job, score: float) -> Sequence[Amount | None]:
+    """Each turn is left out in turn. That measures its effect on the whole score, where its weight covers one part."""
+    if len(job.turns) == 1:
+        return [None]
+    without = [Job(job.turns[:place] + job.turns[place + 1 :], job.candidates) for place in range(len(job.turns))]
+    return _amounts([score - float(scored.scores[0]) for scored in engine.score(without)])
+
+
+def _shown_turns(
+    explanation: Explanation, effects: Sequence[Amount | None], first_number: int, is_cut: Callable[[str], bool]
+) -> list[ShownTurn]:
+    turns = explanation.turns
+    maps = {term.title: similarity_maps(explanation, name) for name, term in _MAPS.items() if name in turns[0].matrices}
+    total_weight = sum(abs(turn.weight or 0) for turn in turns) or 1
+    shown = []
+    for place, turn in enumerate(turns):
+        segments = mark(turn.text, turn.tokens, _also_in(turn.tokens, explanation.tokens), is_cut(turn.text))
+        share = None if turn.weight is None else abs(turn.weight) / total_weight
+        own_maps = {title: by_turn[place] for title, by_turn in maps.items()}
+        shown.append(ShownTurn(first_number + place, turn.role, turn.text, segments, effects[place], share, own_maps))
+    return shown
+
+
+def _also_in(tokens: Sequence[str], others: Sequence[str]) -> list[bool]:
+    known = {token.casefold() for token in others}
+    return [token.casefold() in known for token in tokens]

@@ -1,20 +1,40 @@
-"""Templates to files. Every value is escaped."""
+"""Templates to HTML. Every value is escaped."""
 
 from pathlib import Path
 from typing import Any
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import well_formed
 
+STYLES = Path(__file__).with_name("styles")
+
+
+def percent(share: float) -> str:
+    """A share as a whole percentage, which reads 0% or 100% only if it is exactly that."""
+    if 0 < share < 0.01:
+        return "<1%"
+    return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
+
+
 _templates = Environment(
-    loader=PackageLoader("matcher.reports"), autoescape=True, undefined=StrictUndefined, trim_blocks=True
+    loader=FileSystemLoader([Path(__file__).with_name("templates"), STYLES]),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
 )
+_templates.filters |= {"percent": percent, "thousands": "{:,}".format}
+
+
+def render(template: str, **values: Any) -> str:
+    """The HTML of a file in `templates`, filled with `values`."""
+    return well_formed(_templates.get_template(template).render(**values))
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
+    """`render` into the file `path`. Raises `InputError` if its name promises another format."""
     if path.suffix.lower() in (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".json", ".jsonl", ".csv"):
         raise InputError(f"this writes an HTML page; name the file {path.with_suffix('.html')}")
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(well_formed(_templates.get_template(template).render(**values)), encoding="utf-8")
+    path.write_text(render(template, **values), encoding="utf-8")

@@ -12,7 +12,7 @@ from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError, MatcherError
 from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool.pool import Pool, backend_of
-from matcher.serve.console import add_console
+from matcher.serve.console import add_console, add_why_route
 from matcher.serve.json_route import JsonRoute
 from matcher.serve.middleware import RequestMiddleware
 from matcher.serve.pool_routes import add_pool_routes
@@ -84,10 +84,11 @@ def create_app(
 
 def _add_routes(app: FastAPI, service: Service) -> RouteTable:
     app.router.route_class = JsonRoute
-    add_console(app, service)
+    add_console(app)
     add_health_route(app, service)
     public = list(app.routes)  # all that is added below needs the key
     add_ranking_routes(app, service)
+    add_why_route(app, service)
     add_pool_routes(app, service)
     add_rerank_routes(app, service)
     add_status_routes(app, service)

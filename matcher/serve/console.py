@@ -1,24 +1,58 @@
-"""The pages for people. They hold no data, so every route added here is served without the key."""
+"""The pages for people: the console, and the API's reference."""
 
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from fastapi import FastAPI, Response
-from fastapi.openapi.docs import get_swagger_ui_html
-from fastapi.responses import FileResponse
+from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
+from matcher.reports.explanation import render_explanation
+from matcher.reports.pages import STYLES
+from matcher.runtime.threads.batcher import Batcher, call_queue
+from matcher.serve.schemas import ExplainRequest
 from matcher.serve.service import Service
 
 _STATIC = Path(__file__).with_name("static")
+_OWN_FILES_ONLY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
+_SWAGGER_POLICY = f"{_OWN_FILES_ONLY}; style-src 'self' 'unsafe-inline'; img-src 'self' data:"
+_MOST_EXPLANATIONS_WAITING = 16
 
 
-def add_console(app: FastAPI, service: Service) -> None:
+class _FreshFiles(StaticFiles):
+    """Files that a browser checks before each use, so that an upgrade never mixes old scripts with new ones."""
+
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
+def add_console(app: FastAPI) -> None:
+    """Add the pages and their files. They hold no data, so they are served without the key."""
+
     @app.get("/", include_in_schema=False)
     async def console() -> Response:
-        return FileResponse(_STATIC / "index.html", headers={"Content-Security-Policy": "default-src 'self'"})
+        return _page("index.html", _OWN_FILES_ONLY)
 
     @app.get("/docs", include_in_schema=False)
     async def docs() -> Response:
-        return get_swagger_ui_html(openapi_url="openapi.json", title="matcher")
+        return _page("docs.html", _SWAGGER_POLICY)
 
-    app.mount("/static", StaticFiles(directory=_STATIC))
+    packages: list[str | tuple[str, str]] = [("matcher.reports", STYLES.name), ("fastapi_offline", "static")]
+    app.mount("/static", _FreshFiles(directory=_STATIC, packages=packages))
+
+
+def add_why_route(app: FastAPI, service: Service) -> None:
+    """Add the route that draws the console's Why screen. It runs the model, so it belongs behind the key."""
+    queue: Batcher[Callable[[], str], str] = call_queue(_MOST_EXPLANATIONS_WAITING)
+
+    @app.post("/why", include_in_schema=False)
+    async def why(body: ExplainRequest) -> Response:
+        (html,) = await queue.ask([lambda: render_explanation(service.matcher, body.messages, body.candidate)])
+        return HTMLResponse(html)
+
+
+def _page(name: str, policy: str) -> Response:
+    return FileResponse(_STATIC / name, headers={"Content-Security-Policy": policy, "Cache-Control": "no-cache"})

@@ -74,7 +74,7 @@ def test_train_then_evaluate_with_a_report(cli, tmp_path):
 def test_explain_writes_a_page(cli, model, tmp_path):
     cli("explain", "-m", "<i>退款", "-c", "退款已经发出。", "--model", model, "--out", tmp_path / "why.html")
     page = (tmp_path / "why.html").read_text(encoding="utf-8")
-    assert "<span>退</span>" in page and "Update gate" in page and "<i>" not in page
+    assert ">退</span>" in page and "Update gate" in page and "<i>" not in page
 
 
 def test_a_pools_whole_life(cli, model, tmp_path, monkeypatch):

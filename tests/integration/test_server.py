@@ -188,4 +188,4 @@ def test_the_embedding_examples(command, tmp_path):
         if "fastapi" in command:
             body = {"messages": "hi", "candidates": DOCUMENTS}
             assert len(httpx.post(f"http://127.0.0.1:{port}/matcher/v1/rank", json=body).json()["results"]) == 3
-            assert "playground" in httpx.get(f"http://127.0.0.1:{port}/matcher/").text
+            assert "matcher console" in httpx.get(f"http://127.0.0.1:{port}/matcher/").text

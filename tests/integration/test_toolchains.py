@@ -100,6 +100,7 @@ def test_the_wheel_adds_one_name_and_ranks_outside_the_checkout(tmp_path):
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"matcher"}
     assert {"matcher/py.typed", "matcher/serve/static/index.html", "matcher/reports/templates/page.html"} <= set(names)
+    assert {"matcher/examples/helpdesk.csv", "matcher/reports/styles/theme.css"} <= set(names)
     subprocess.run([sys.executable, "-m", "venv", tmp_path / "env"], check=True)
     subprocess.run([tmp_path / "env/bin/pip", "install", "-q", wheel], check=True)
     command = [tmp_path / "env/bin/matcher", "rank", "-m", "Thanks, bye", "-c", "Which city?", "-c", "Have a nice day."]

@@ -130,7 +130,7 @@ def test_text_embeddings_inference_requests(client, matcher):
 
 
 def test_the_key_guards_all_but_health_and_the_pages(keyed):
-    for path in ("/health", "/", "/static/playground.js", "/docs", "/openapi.json"):
+    for path in ("/health", "/", "/static/main.js", "/docs", "/openapi.json"):
         assert keyed.get(path).status_code == 200
     for headers in ({}, {"Authorization": "Bearer wrong"}, {"Authorization": b"Bearer \xe9"}):
         assert keyed.post("/v1/rank", content="{", headers=headers).status_code == 401

@@ -1,0 +1,81 @@
+"""`matcher console`."""
+
+import logging
+import os
+import secrets
+import socket
+import threading
+import webbrowser
+from contextlib import suppress
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import quote
+
+from typer import Argument, Option, get_app_dir
+
+from matcher.cli.options import DeviceName, Model
+from matcher.cli.pool import open_pool
+from matcher.data.layout import Layout
+from matcher.data.replies import read_contents
+from matcher.runtime.pool import maintenance
+from matcher.runtime.pool.pool import backend_of
+
+_EXAMPLE_POOL = "example-pool.db"
+_EXAMPLE_FILES = [Path(__file__).parents[1] / "examples" / name for name in ("helpdesk.csv", "placeholders.csv")]
+_HOST, _USUAL_PORT = "127.0.0.1", 8000
+_TIMEOUT = 30
+
+
+def console(
+    location: Annotated[
+        str | None,
+        Argument(metavar="[POOL]", help=f"A SQLite file, or a postgresql:// address  [default: {_EXAMPLE_POOL}]"),
+    ] = None,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, help=f"[default: {_USUAL_PORT}, or a free one if that is taken]")
+    ] = None,
+    browser: Annotated[bool, Option(help="Open the page in a browser")] = True,
+    model: Model = None,
+    device: DeviceName = "auto",
+) -> None:
+    """Try, understand and mend a pool's replies in a browser. With no pool, it makes an example."""
+    from matcher.serve import create_app, process
+
+    logging.getLogger("matcher").setLevel(logging.WARNING)  # or a line for each request would bury the link
+    with open_pool(location or _EXAMPLE_POOL, model, device, create=location is None) as pool:
+        if location is None and not len(pool):
+            maintenance.load(pool, read_contents(_EXAMPLE_FILES, Layout()), 1)
+        key = os.environ.get("MATCHER_API_KEY", "").strip() or _users_key()
+
+        def announce(url: str) -> None:
+            link = f"{url}/#key={quote(key, safe='')}"
+            print(f"The console is at {link}")
+            print(f"Changes are saved in {backend_of(pool).store.name}. Ctrl-C stops it.", flush=True)
+            if browser:  # in a thread, since some browsers return only when they are closed
+                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+
+        app = create_app(pool=pool, api_key=key, timeout=_TIMEOUT)
+        process.run(app, _HOST, _default_port() if port is None else port, True, _TIMEOUT, on_listening=announce)
+
+
+def _users_key() -> str:
+    """A random key that is kept for this user alone, if it can be, so that an open tab carries on after a restart."""
+    file = Path(get_app_dir("matcher")) / "console-key"
+    with suppress(OSError, UnicodeError):
+        if kept := file.read_text(encoding="ascii").strip():
+            return kept
+    key = secrets.token_urlsafe(24)
+    with suppress(OSError):
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.unlink(missing_ok=True)
+        file.touch(mode=0o600, exist_ok=False)
+        file.write_text(key, encoding="ascii")
+    return key
+
+
+def _default_port() -> int:
+    try:
+        socket.create_server((_HOST, _USUAL_PORT)).close()
+    except OSError:
+        return 0
+    return _USUAL_PORT

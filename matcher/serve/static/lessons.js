@@ -1,0 +1,78 @@
+// Teaching the pool. The last lesson stays in view, so that a slip can be taken back.
+import { call, replyPath } from "./api.js";
+import { replyOptions } from "./chat_state.js";
+import { button, element, fill } from "./dom.js";
+import { attempt } from "./problems.js";
+import { refreshScreens } from "./server.js";
+
+export const lastLesson = element("div", { role: "status" });
+
+const EXAMPLE_LISTS = ["questions", "counterexamples"];
+const wordsOf = (text) =>
+  text
+    .toLowerCase()
+    .replace(/[\s.,!?。，！？]+/gu, " ")
+    .trim();
+
+/** Returns a function that erases the feedback. The filters go with it, so that it holds for their tenant alone. */
+async function sendFeedback(messages, id, accepted) {
+  const receipt = await call("POST", "v1/feedback", {
+    messages,
+    reply_id: id,
+    accepted,
+    metadata: replyOptions().where,
+  });
+  return () => call("DELETE", `v1/chats/${receipt.id}`);
+}
+
+/** Put `example` in one of a reply's two lists and take it out of the other. Returns a function that reverses this. */
+async function fileExample(id, example, list) {
+  const isExample = (text) => wordsOf(text) === wordsOf(example);
+  const rewrite = (reply, additions) => {
+    const lists = EXAMPLE_LISTS.map((name) => [
+      name,
+      [...reply[name].filter((text) => !isExample(text)), ...additions(name)],
+    ]);
+    return call("PATCH", replyPath(id), Object.fromEntries(lists));
+  };
+  const before = await call("GET", replyPath(id));
+  if (!before.questions.length) return () => {}; // such a reply is found by its history, which feedback adds to
+  await rewrite(before, (name) => (name === list ? [example] : []));
+  return async () => rewrite(await call("GET", replyPath(id)), (name) => before[name].filter(isExample));
+}
+
+/**
+ * Record that `messages` should get the reply with the id `right`, and not the one with the id `wrong`. Either may be
+ * absent. The text `example`, if given, becomes a question of the first and a counterexample of the second.
+ */
+export async function teach({ messages, right, wrong, example }) {
+  const reversals = [];
+  const reverse = async () => {
+    for (; reversals.length; reversals.pop()) await reversals.at(-1)();
+  };
+  try {
+    if (wrong) reversals.push(await sendFeedback(messages, wrong, false));
+    if (right) reversals.push(await sendFeedback(messages, right, true));
+    if (wrong && example) reversals.push(await fileExample(wrong, example, "counterexamples"));
+    if (right && example) reversals.push(await fileExample(right, example, "questions"));
+  } catch (error) {
+    await reverse().catch(() => {}); // the first error is the one to show
+    throw error;
+  }
+  offerUndo(right ? "The pool has learned the right reply." : "The pool has learned what does not fit.", reverse);
+}
+
+function offerUndo(news, reverse) {
+  const outcome = element("div");
+  const undo = () =>
+    attempt(outcome, async () => {
+      await reverse();
+      fill(lastLesson, element("p.notice", {}, "The pool has forgotten that."));
+      refreshScreens();
+    });
+  fill(
+    lastLesson,
+    element("div.notice.good.row.spread", {}, element("p", {}, news), button("Undo", undo, "plain")),
+    outcome,
+  );
+}

@@ -1,0 +1,121 @@
+// The dialog that mends a wrong answer, or a wrong silence.
+import { call, Latest, searchReplies, TYPING_PAUSE_MS } from "./api.js";
+import { replyOptions } from "./chat_state.js";
+import { openDialog } from "./dialogs.js";
+import { bound, button, checkbox, element, field, fill, quiet } from "./dom.js";
+import { writeReply } from "./editor.js";
+import { teach } from "./lessons.js";
+import { attempt, closedPool, problem } from "./problems.js";
+import { canEdit, refreshScreens } from "./server.js";
+
+const OFFERED = 8;
+
+/** The customer's last messages, up to the agent's message before them. */
+function lastQuestion(messages) {
+  const end = messages.findLastIndex(({ role }) => role === "user") + 1;
+  const start = messages.slice(0, end).findLastIndex(({ role }) => role !== "user") + 1;
+  return messages
+    .slice(start, end)
+    .map(({ content }) => content)
+    .join("\n");
+}
+
+/** The fields that a new reply to `messages` starts with. Without the filters as its metadata, they would hide it. */
+export const replyFor = (messages) => ({ questions: [lastQuestion(messages)], metadata: replyOptions().where });
+
+/**
+ * `wrong` is the reply that `messages` got, if any.
+ * `onmended` gets the right reply, or null if there should be none.
+ */
+export function mend({ messages, wrong, onmended }) {
+  if (!canEdit()) return openDialog("This server cannot be taught", closedPool());
+  const question = lastQuestion(messages);
+  // A reply's examples hold for every tenant, so under a filter they are left alone unless one asks.
+  const isFiltered = Object.keys(replyOptions().where).length > 0;
+  const lesson = { messages, wrong: wrong?.id, example: isFiltered ? null : question };
+  const query = { search: "", limit: OFFERED + 1 };
+  const options = element("div");
+  const outcome = element("div");
+  const latest = new Latest(options);
+
+  const choose = (right) =>
+    attempt(outcome, async () => {
+      await teach({ ...lesson, right: right?.id });
+      dialog.close();
+      onmended?.(right);
+      refreshScreens();
+    });
+
+  const writeNew = async () => {
+    dialog.close();
+    const reply = await writeReply(replyFor(messages), wrong && lesson);
+    if (reply) onmended?.(reply);
+  };
+
+  function offer(replies) {
+    const distinct = new Map(replies.map((reply) => [reply.id, reply]));
+    distinct.delete(wrong?.id);
+    const option = (reply) =>
+      element(
+        "li",
+        {},
+        button(
+          [element("span.text.clamped", {}, reply.text), element("code.quiet", {}, reply.id)],
+          () => choose(reply),
+          "option",
+        ),
+      );
+    const offered = [...distinct.values()].slice(0, OFFERED).map(option);
+    fill(
+      options,
+      offered.length
+        ? element("ul.stack.tight", {}, offered)
+        : quiet("No other reply matches. Try other words, or write a new one."),
+    );
+  }
+
+  /** Until something is typed, the nearest replies come first. */
+  async function find(signal) {
+    const body = { messages, where: replyOptions().where, top_k: query.limit, allow_blanks: true };
+    const nearest = query.search.trim() ? [] : [call("POST", "v1/reply", body, signal)];
+    const answers = await Promise.all([...nearest, searchReplies(query, signal)]);
+    return answers.flatMap(({ results }) => results);
+  }
+
+  const search = (delay) =>
+    latest.run({
+      delay,
+      ask: find,
+      show: offer,
+      fail: (error) =>
+        fill(
+          options,
+          problem(error, () => search()),
+        ),
+    });
+
+  const input = bound("input", query, "search", {
+    type: "search",
+    autofocus: true,
+    placeholder: "Search all replies",
+    onchanged: () => search(TYPING_PAUSE_MS),
+  });
+  const otherwise = element(
+    "div.row.end",
+    {},
+    wrong && button("No reply fits", () => choose(null)),
+    button("Write a new reply", writeNew, "primary"),
+  );
+  const keepsExample = checkbox("Keep this message among the replies' examples", !isFiltered, (checked) => {
+    lesson.example = checked ? question : null;
+  });
+  const content = [
+    element("div.message", {}, element("p.bubble.text", {}, question)),
+    wrong && element("p.notice.bad", {}, element("span.clamped", {}, "Wrong: ", element("bdi", {}, wrong.text))),
+    field("Pick the right reply", input),
+    options,
+    element("div.stack.tight.footer", {}, outcome, keepsExample, otherwise),
+  ];
+  const dialog = openDialog("What should the pool have said?", content, { look: "drawer" });
+  search();
+}

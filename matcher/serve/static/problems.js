@@ -1,0 +1,101 @@
+// What went wrong, and what to do about it.
+import { credentials, RequestError } from "./api.js";
+import { openDialog } from "./dialogs.js";
+import { button, element, emptyState, field, fill, quiet } from "./dom.js";
+import { server, tryKey } from "./server.js";
+
+const code = (text) => element("code", {}, text);
+const notice = (tone, text, action) => element(`div.notice.${tone}.row.spread`, {}, element("p", {}, text), action);
+const keyTrouble = () =>
+  credentials.key ? "The server does not accept this API key." : "This server needs its API key.";
+
+/** A failed action, with `retry` as a button where trying again can help. */
+export function problem(error, retry) {
+  const again = retry && button("Try again", retry);
+  let node;
+  if (!(error instanceof RequestError)) node = notice("bad", error.message);
+  else if (error.status === 0) node = notice("warn", "The server does not answer. What you typed is kept.", again);
+  else if (error.status === 401) node = notice("warn", keyTrouble(), button("Enter the key", askForKey));
+  else if (error.status === 429 || error.status >= 500)
+    node = notice("bad", `The server failed: ${error.message}`, again);
+  else node = notice("bad", `The server refused this: ${error.message}`);
+  return Object.assign(node, { role: "alert" });
+}
+
+/** Runs a change once at a time, and shows its failure in `place`. */
+export async function attempt(place, change) {
+  if (place.ariaBusy === "true") return;
+  place.ariaBusy = true;
+  fill(place);
+  try {
+    await change();
+  } catch (error) {
+    fill(place, problem(error));
+    place.scrollIntoView({ block: "nearest" });
+  } finally {
+    place.ariaBusy = false;
+  }
+}
+
+/** What holds for every screen, or nothing. */
+export function serverNotice() {
+  if (server.gone) {
+    return notice("bad", "The server does not answer. Check that it is running; this page reconnects by itself.");
+  }
+  if (server.locked) return notice("warn", keyTrouble(), button("Enter the key", askForKey));
+  const error = server.health?.pool_error;
+  return error && notice("bad", `The pool cannot answer: ${error}`);
+}
+
+let keyDialog;
+
+export function askForKey() {
+  if (keyDialog?.open) return;
+  const input = element("input", { type: "password", required: true, autofocus: true, autocomplete: "off" });
+  const outcome = element("div", { role: "alert" });
+  const sayRefused = () =>
+    fill(outcome, notice("bad", "The server does not accept that key. Copy it again, or ask whoever runs the server."));
+  const onsubmit = async (event) => {
+    event.preventDefault();
+    await tryKey(input.value);
+    if (server.gone) fill(outcome, serverNotice());
+    else if (server.locked) sayRefused();
+    else keyDialog.close();
+  };
+  if (server.locked && credentials.key) sayRefused();
+  const hint = [
+    "It is the server's ",
+    code("MATCHER_API_KEY"),
+    ", or the end of the link that ",
+    code("matcher console"),
+    " prints. Only this tab keeps it.",
+  ];
+  const submit = element("div.row.end", {}, element("button.primary", {}, "Use this key"));
+  keyDialog = openDialog(
+    "Enter the API key",
+    element("form.stack", { onsubmit }, field("API key", input, hint), outcome, submit),
+  );
+}
+
+export const noPool = () =>
+  emptyState(
+    "This server has no pool of replies",
+    quiet(
+      "Start it with ",
+      code("matcher serve --pool replies.db"),
+      ", or run ",
+      code("matcher console"),
+      " to get an example pool.",
+    ),
+    element("a", { href: "#rank" }, "Rank candidates of your own"),
+  );
+
+export const closedPool = () =>
+  emptyState(
+    "Stored replies are closed",
+    quiet(
+      "A server without an API key lets no one read or change them. Set ",
+      code("MATCHER_API_KEY"),
+      " and start it again.",
+    ),
+  );

@@ -1,0 +1,56 @@
+// What the console knows of the server: whether it answers, whether it takes the key, and whether it has a pool.
+import { call, credentials, failures } from "./api.js";
+
+const POLL_MS = { up: 10_000, gone: 1000 };
+const PATIENCE_MS = 8000;
+
+/** Gets a "status" event when what is known changes, and a "refresh" event when screens should ask again. */
+export const server = Object.assign(new EventTarget(), { health: null, gone: false, locked: false });
+
+export const refreshScreens = () => server.dispatchEvent(new Event("refresh"));
+
+export const canEdit = () => Boolean(server.health?.pool && server.health.needs_key);
+
+let timer;
+
+function update(facts) {
+  const changed = Object.keys(facts).some((name) => JSON.stringify(facts[name]) !== JSON.stringify(server[name]));
+  Object.assign(server, facts);
+  clearTimeout(timer);
+  timer = setTimeout(checkServer, server.gone ? POLL_MS.gone : POLL_MS.up);
+  if (changed) server.dispatchEvent(new Event("status"));
+  return changed;
+}
+
+async function refusesKey() {
+  if (!credentials.key) return true;
+  try {
+    await call("GET", "info", undefined, AbortSignal.timeout(PATIENCE_MS));
+    return false;
+  } catch (error) {
+    if (error.status === 0) throw error;
+    return error.status === 401;
+  }
+}
+
+export async function checkServer() {
+  try {
+    const health = await call("GET", "health", undefined, AbortSignal.timeout(PATIENCE_MS));
+    const keyIsKnown = server.health?.needs_key && !server.gone && !server.locked;
+    const locked = Boolean(health.needs_key) && !keyIsKnown && (await refusesKey());
+    if (update({ health, locked, gone: false })) refreshScreens();
+  } catch {
+    update({ gone: true });
+  }
+}
+
+/** Use `key` from now on. `server.locked` then says whether it was refused. */
+export async function tryKey(key) {
+  credentials.key = key.trim();
+  server.locked = true;
+  await checkServer();
+  server.dispatchEvent(new Event("status"));
+}
+
+failures.addEventListener("gone", () => update({ gone: true }));
+failures.addEventListener("locked", () => update({ locked: true }));

@@ -1,0 +1,97 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from tests.integration.console.site import assert_usable, button, field
+
+pytestmark = pytest.mark.integration
+
+
+@pytest.fixture
+def replies(console):
+    console.get_by_role("link", name="Replies").click()
+    return console
+
+
+def test_search_and_pages_come_from_the_server(console, pool, expect):
+    page, rows = console, console.locator(".reply")
+    pool.add([f"Note number {number}." for number in range(30)])
+    page.get_by_role("link", name="Replies").click()
+    expect(rows).to_have_count(25)
+    button(page, "Next").click()
+    expect(page.get_by_text("Showing 26–34 · 34 replies in the pool")).to_be_visible()
+    button(page, "Previous").click()
+    expect(rows).to_have_count(25)
+    field(page, "Search replies").fill("NUMBER 29")  # which is not on this page
+    expect(rows).to_have_count(1)
+    expect(rows).to_contain_text("Note number 29.")
+    field(page, "Search replies").fill("zebra")
+    expect(page.get_by_text("No reply matches")).to_be_visible()
+
+
+def test_an_edit_loses_nothing(replies, pool, expect):
+    page, before = replies, pool.get("refund")
+    button(page, "Edit refund").click()
+    field(page, "Reply").fill("A refund takes\nthree days.")
+    field(page, "Question 1").fill("Refund?")
+    field(page, "Field 1 value").fill("finance")
+    page.reload()
+    expect(field(page, "Reply")).to_have_value("A refund takes\nthree days.")
+    assert_usable(page)
+    page.keyboard.press("Escape")
+    button(page, "Keep it").click()
+    # Meanwhile, a colleague edits it too.
+    pool.update("refund", questions=[*before.questions, "Theirs"], metadata=before.metadata | {"owner": "them"})
+    button(page, "Save reply").click()
+    expect(page.locator(".reply", has_text="three days")).to_be_visible()
+
+    metadata = before.metadata | {"team": "finance", "owner": "them"}
+    questions = ("Refund?", "Money back,\nplease", "Theirs")
+    after = pool.get("refund")
+    assert after == replace(before, text="A refund takes\nthree days.", questions=questions, metadata=metadata)
+    assert json.dumps(after.metadata["tags"]) == '["a", {"b": 1.0}]'
+
+
+def test_adding_never_replaces(replies, pool, expect):
+    page = replies
+    button(page, "New reply").click()
+    field(page, "Reply").fill("{track}")
+    field(page, "Question 1").fill("Is it new?")
+    page.keyboard.type("\nNew?")
+    button(page, "Add counterexample").click()
+    page.keyboard.type("Is it old?")
+    button(page, "Add field").click()
+    page.keyboard.type("tier")
+    field(page, "Field 1 value").fill("2")
+    field(page, "Id").fill("track")
+    button(page, "Save reply").click()
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("already has a reply with the id")
+    field(page, "Id").fill("")
+    button(page, "Save reply").click()
+    expect(page.locator(".reply code")).to_have_text(["track-2"])
+    added = pool.get("track-2")
+    assert (added.questions, added.counterexamples) == (("Is it new?", "New?"), ("Is it old?",))
+    assert (added.metadata, added.blanks) == ({"tier": 2}, ("track",))
+    assert pool.get("track").text == "Follow your parcel under Orders."
+
+
+def test_deleting_asks_first_and_the_rest_can_be_taken_away(replies, pool, expect):
+    page = replies
+    button(page, "Delete a/b?#<i>").click()
+    page.keyboard.press("Enter")  # the safe answer has the focus
+    expect(page.locator("dialog")).to_have_count(0)
+    assert_usable(page)
+    assert len(pool) == 4
+    button(page, "Delete a/b?#<i>").click()
+    button(page, "Delete").click()
+    expect(page.locator(".reply")).to_have_count(3)
+
+    with page.expect_download() as download:
+        button(page, "Download JSON Lines").click()
+    records = map(json.loads, download.value.path().read_text(encoding="utf-8").splitlines())
+    assert [record["id"] for record in records if "text" in record] == ["track", "refund", "call"]
+    with page.expect_download() as download:
+        button(page, "Download CSV").click()
+    assert download.value.suggested_filename == "replies.csv"
+    assert "track,Follow your parcel" in download.value.path().read_text(encoding="utf-8")
