@@ -20,7 +20,7 @@ def serve(
     pool: Annotated[str | None, Option(envvar="MATCHER_POOL", help="A SQLite file or a postgresql:// address")] = None,
     host: Annotated[str, Option(envvar="MATCHER_HOST")] = "127.0.0.1",
     port: Annotated[int, Option(envvar="MATCHER_PORT", min=0, max=65535, help="0 takes a free one")] = 8000,
-    device: Annotated[str, Option(envvar="MATCHER_DEVICE", help="auto, cpu, cuda, cuda:N or tensorrt")] = "auto",
+    device: Annotated[str, Option(envvar="MATCHER_DEVICE", help="auto, cpu, cuda[:N], tensorrt or webgpu")] = "auto",
     api_key: Annotated[str | None, Option(envvar="MATCHER_API_KEY", help="Require this bearer token")] = None,
     threads: Annotated[int | None, Option(envvar="MATCHER_THREADS", help="[default: the usable CPUs]")] = None,
     cache_mb: Annotated[int, Option(envvar="MATCHER_CACHE_MB")] = CACHE_MB,

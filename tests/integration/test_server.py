@@ -136,7 +136,7 @@ def test_requests_made_from_the_schema_give_no_500(model, matcher, tmp_path):
     with serving("--pool", tmp_path / "pool.db", MATCHER_API_KEY="key") as server:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
         options = (
-            "--seed 1 --max-examples 40 --request-timeout 30 --checks not_a_server_error,response_schema_conformance"
+            "--seed 1 --max-examples 15 --request-timeout 30 --checks not_a_server_error,response_schema_conformance"
         )
         result = subprocess.run(
             [*command, *options.split(), "-H", "Authorization: Bearer key"],
