@@ -4,6 +4,7 @@ import os
 import subprocess
 import tempfile
 import uuid
+from contextlib import contextmanager
 from pathlib import Path
 
 import psycopg
@@ -22,6 +23,9 @@ class Postgres:
         # The first start installs the server, which two test processes must not do at once.
         with FileLock(Path(tempfile.gettempdir(), f"matcher-postgres-{os.getuid()}.lock")):
             self.url = self.control("start").split()[-1].replace("matcher@", f"matcher:{PASSWORD}@")
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute("ALTER SYSTEM SET fsync = off")  # or stopping takes half a minute
+            connection.execute("SELECT pg_reload_conf()")
         return self
 
     def __exit__(self, *error):
@@ -36,3 +40,11 @@ class Postgres:
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
         return f"{self.url.rpartition('/')[0]}/{name}"
+
+    @contextmanager
+    def database(self):
+        """A new database that is dropped at once, which is far quicker than when its files have reached the disk."""
+        url = self.new_database()
+        yield url
+        with psycopg.connect(self.url, autocommit=True) as connection:
+            connection.execute(f"DROP DATABASE {url.rpartition('/')[2]} WITH (FORCE)")

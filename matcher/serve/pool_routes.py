@@ -124,7 +124,7 @@ def _as_csv(pool: Pool) -> bytes:
 
 
 def _as_json_lines(pool: Pool) -> bytes:
-    records = _while_wanted(exporting.export_records(backend_of(pool).store))
+    records = _while_wanted(exporting.export_records(backend_of(pool).source))
     return b"".join(f"{json.dumps(record)}\n".encode() for record in records)
 
 

@@ -3,8 +3,8 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 from matcher.runtime.checks import as_list, check_count, check_range, describe
@@ -35,10 +35,19 @@ class NewReply:
     text: str
     questions: tuple[str, ...] = ()
     metadata: dict[str, Any] = field(default_factory=dict)
-    min_chats: int | None = 0  # 0 makes it canned, and None leaves a mined reply with this id mined
+    # 0 makes it canned. None edits a stored reply with this id: a mined one stays mined, and keeps its placeholders.
+    min_chats: int | None = 0
     history: tuple[Use, ...] = ()
     counterexamples: tuple[str, ...] = ()
     blanks: tuple[str, ...] = ()
+
+
+def as_edit(reply: NewReply, min_chats: int, blanks: Sequence[str]) -> NewReply:
+    """A reply as it replaces a stored one, which has this `min_chats` and these `blanks`."""
+    if reply.min_chats is not None:
+        return reply
+    kept = tuple(name for name in names_in(reply.text) if name in blanks) if min_chats else ()
+    return replace(reply, min_chats=min_chats, blanks=reply.blanks or kept)
 
 
 class ChatRecord(NamedTuple):
@@ -133,6 +142,11 @@ def read_metadata(metadata: object, name: str) -> dict[str, Any]:
     return json.loads(text)
 
 
+def canonical(value: Any) -> str:
+    """A JSON value in one spelling, for comparing. Python alone takes 1 for true."""
+    return json.dumps(value, sort_keys=True)
+
+
 def tags_of(metadata: Mapping[str, Any]) -> list[tuple[str, ...]]:
     """For each key, the tag of its value, or the tags of a list's items."""
     return [
@@ -143,7 +157,7 @@ def tags_of(metadata: Mapping[str, Any]) -> list[tuple[str, ...]]:
 
 def _tag(name: str, value: Any) -> str:
     whole = isinstance(value, float) and value.is_integer()
-    return digest(json.dumps([name, int(value) if whole else value], sort_keys=True))
+    return digest(canonical([name, int(value) if whole else value]))
 
 
 def _check_depth(metadata: Mapping[str, Any], name: str) -> None:

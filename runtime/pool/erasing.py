@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from matcher.runtime.pool import exporting
 from matcher.runtime.pool.backend import PoolBackend
 
 logger = logging.getLogger(__name__)
@@ -31,5 +32,12 @@ def erase_chats(backend: PoolBackend, ids: Sequence[str]) -> Erased:
             "customer's details: %s",
             ", ".join(sorted(kept)),
         )
-    backend.store.scrub()
+    backend.source.scrub()
     return Erased(len(found), sorted(kept))
+
+
+def erase_feedback(backend: PoolBackend) -> int:
+    """Erase all feedback. Returns how many pieces there were."""
+    with backend.store.transaction() as db:
+        ids = list({judgement.id for judgement in exporting.judgements(db)})
+    return erase_chats(backend, ids).found

@@ -10,7 +10,7 @@ from typing import Any, Self
 from matcher.runtime.checks import as_list, check_count, check_range, describe
 from matcher.runtime.errors import InputError, PoolError
 from matcher.runtime.matcher import Matcher, engine_of
-from matcher.runtime.pool import erasing, feedback, listing, migration, mining
+from matcher.runtime.pool import erasing, feedback, listing, mining
 from matcher.runtime.pool.backend import PoolBackend
 from matcher.runtime.pool.blanks import Filling, names_in
 from matcher.runtime.pool.entries import FIELDS, NewReply, read_id, read_ids, read_reply
@@ -74,8 +74,8 @@ class Pool:
             raise InputError(f"a pool needs a loaded Matcher, not {describe(matcher)}")
         with ExitStack() as on_failure:
             store = on_failure.enter_context(closing(open_store(location, create)))
-            store = on_failure.enter_context(closing(migration.up_to_date(store, engine_of(matcher))))
             pool = cls(store, matcher)
+            backend_of(pool).migrate()
             backend_of(pool).check()
             on_failure.pop_all()
         return pool
@@ -120,7 +120,8 @@ class Pool:
             if isinstance(text, str):
                 entry = replace(entry, blanks=tuple(name for name in entry.blanks if name in names_in(text)))
             reply = read_reply(asdict(entry) | changes)
-            writer.put([reply])
+            ((min_chats,),) = db.run("SELECT min_chats FROM replies WHERE id = ?", id)
+            writer.put([replace(reply, min_chats=min_chats)])
         return replace(entry, **{name: getattr(reply, name) for name in FIELDS})
 
     def add_chats(self, chats: Iterable[Any], *, min_count: int = 1, keep_details: bool = False) -> None:
@@ -242,7 +243,7 @@ class Pool:
     def close(self) -> None:
         """The Matcher stays open."""
         self._queue.close()
-        self._backend.store.close()
+        self._backend.close()
 
     def __len__(self) -> int:
         return listing.count(self._backend.store)
@@ -260,7 +261,7 @@ class Pool:
         self.close()
 
     def __repr__(self) -> str:
-        return f"<Pool {self._backend.store.name}>"
+        return f"<Pool {self._backend.name}>"
 
 
 def backend_of(pool: Pool) -> PoolBackend:

@@ -1,9 +1,10 @@
 """A pool in PostgreSQL with pgvector, for many replicas or millions of replies."""
 
+import math
 import re
 import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import numpy as np
@@ -11,17 +12,21 @@ import psycopg
 from pgvector import HalfVector
 from pgvector.psycopg import register_vector
 from psycopg.conninfo import conninfo_to_dict
+from psycopg.pq import TransactionStatus
 
 from matcher.runtime.errors import PoolError
 from matcher.runtime.pool.hnsw import create_indexes
+from matcher.runtime.pool.postgres_errors import pool_error
 from matcher.runtime.pool.schema import FORMAT_1, FORMAT_2, OLD_WRITER_MESSAGE
-from matcher.runtime.pool.store import MissingPoolError, Transaction, check_version
+from matcher.runtime.pool.store import CannotWriteError, MissingPoolError, Transaction, check_version
+from matcher.runtime.threads.deadlines import seconds_left
 from matcher.runtime.threads.forks import reset_after_fork
 
 _NAMESPACE = "matcher"
 _WRITER_LOCK = 0x4D544348
 _CONNECTIONS = 8
-_REACH = 100  # replies taken by vector, and again by count, before the two are joined
+_WAIT_SECONDS = 300  # for another writer, unless the edit has a deadline
+_UPGRADE_WAIT_SECONDS = 5  # for readers, since all later ones queue up behind the upgrade
 _TERMS = "array_to_tsvector(string_to_array(terms, ' '))"
 _TYPES = {"key": "BIGINT PRIMARY KEY", "vector": "halfvec", "bytewise_text": 'TEXT COLLATE "C"'}
 _REFUSE_OLD_WRITERS = f"""
@@ -53,7 +58,11 @@ class _Transaction:
         return f"{_TERMS} @@ ?::tsquery", [" & ".join(f"'{term}':*" for term in terms)]
 
     def upgrade_tables(self) -> None:
-        self._connection.execute(f"{FORMAT_2.format(**_TYPES)}; {_REFUSE_OLD_WRITERS}")
+        # Readers begin with `settings`, so none can hold a later table and wait for an earlier one.
+        self._connection.execute(
+            f"SET LOCAL lock_timeout = '{_UPGRADE_WAIT_SECONDS}s'; LOCK TABLE settings; "
+            f"{FORMAT_2.format(**_TYPES)}; {_REFUSE_OLD_WRITERS}"
+        )
 
     def search(self, terms: Sequence[str], condition: str, values: Sequence[Any], limit: int) -> list[Any]:
         query = " | ".join(f"'{term}'" for term in terms)
@@ -73,6 +82,8 @@ def _translate(sql: str) -> str:
 
 
 class PostgresStore:
+    """Nothing outlasts a transaction, no setting, lock or prepared statement, so a pooler can share connections."""
+
     def __init__(self, url: str, create: bool) -> None:
         try:
             self._settings: dict[str, Any] = _TIMEOUTS | conninfo_to_dict(url)
@@ -89,15 +100,14 @@ class PostgresStore:
         self._inherited: list[object] = []
         self.after_fork()
         reset_after_fork(self)
-        with self._errors(), psycopg.connect(**self._settings) as connection:
-            db = _Transaction(connection)
-            exists = f"SELECT 1 FROM pg_tables WHERE schemaname = '{_NAMESPACE}' AND tablename = 'settings'"
-            if not db.run(exists):
+        with self._errors(), psycopg.connect(**self._settings, prepare_threshold=None) as connection:
+            if not _exists(connection):
                 if not create:
                     raise MissingPoolError(self.name)
-                db.run("SELECT pg_advisory_xact_lock(?)", _WRITER_LOCK)
-                if not db.run(exists):
+                connection.execute(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+                if not _exists(connection):
                     _create(connection)
+            self._local_settings = _local_settings(connection)
         with self.transaction() as reader:
             check_version(reader, self.name)
 
@@ -105,23 +115,27 @@ class PostgresStore:
         self._inherited.append(self._idle)  # closing them would end the parent's sessions
         self._idle = []
         self._slots = threading.BoundedSemaphore(_CONNECTIONS)
+        self._writing = threading.Lock()
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Transaction]:
         if self._closed:
             raise PoolError("this Pool is closed; open it again")
-        begin = (
-            f"BEGIN; SELECT pg_advisory_xact_lock({_WRITER_LOCK})" if write else "BEGIN ISOLATION LEVEL REPEATABLE READ"
-        )
-        with self._slots, self._errors():
-            connection = self._begin(begin)
-            try:
-                yield _Transaction(connection)
-                connection.execute("COMMIT")
-            except BaseException:
-                connection.close()
-                raise
-            self._idle.append(connection)
+        with ExitStack() as held, self._errors():
+            # Writers queue here, so that they take one connection between them and leave the rest to readers.
+            if write:
+                if not self._writing.acquire(timeout=seconds_left(_WAIT_SECONDS)):
+                    raise CannotWriteError(f"another writer holds the pool {self.name}; wait for it, then try again")
+                held.callback(self._writing.release)
+            held.enter_context(self._slots)
+            connection = self._begin("READ COMMITTED" if write else "REPEATABLE READ")
+            held.callback(self._release, connection)
+            if write:
+                milliseconds = math.ceil(1000 * seconds_left(_WAIT_SECONDS))
+                connection.execute(f"SET LOCAL lock_timeout = {milliseconds}")
+                connection.execute(f"SELECT pg_advisory_xact_lock({_WRITER_LOCK})")
+            yield _Transaction(connection)
+            connection.execute("COMMIT")
 
     def pack(self, vector: np.ndarray) -> HalfVector:
         return HalfVector(vector)
@@ -137,42 +151,77 @@ class PostgresStore:
         while self._idle:
             self._idle.pop().close()
 
-    def _begin(self, statement: str) -> psycopg.Connection[Any]:
+    def _begin(self, isolation: str) -> psycopg.Connection[Any]:
         """An idle connection may have died with a restart of the server, which only using it shows."""
+        begin = f"BEGIN ISOLATION LEVEL {isolation}; {self._local_settings}"
         while True:
             try:
                 connection = self._idle.pop()
             except IndexError:
                 break
             try:
-                connection.execute(statement)
+                connection.execute(begin)
                 return connection
             except psycopg.OperationalError:
                 connection.close()
         connection = psycopg.connect(**self._settings, autocommit=True, prepare_threshold=None)
-        register_vector(connection)
-        connection.execute(
-            f"SET search_path = {_NAMESPACE}, public; SET hnsw.iterative_scan = relaxed_order; SET jit = off"
-        )
-        connection.execute(statement)
+        try:
+            connection.execute(begin)
+            register_vector(connection)  # it finds the types through the search path
+        except BaseException:
+            connection.close()
+            raise
         return connection
+
+    def _release(self, connection: psycopg.Connection[Any]) -> None:
+        """Roll back what was not committed, and keep the connection if it is sound."""
+        if connection.info.transaction_status in (TransactionStatus.INTRANS, TransactionStatus.INERROR):
+            with suppress(psycopg.Error):
+                connection.execute("ROLLBACK")
+        if connection.info.transaction_status == TransactionStatus.IDLE and not self._closed:
+            self._idle.append(connection)
+        else:
+            connection.close()
 
     @contextmanager
     def _errors(self) -> Iterator[None]:
         try:
             yield
         except psycopg.Error as error:
-            cause = str(error).partition("\n")[0]  # later lines may quote a row
-            if password := self._settings.get("password"):
-                cause = cause.replace(password, "***")
-            raise PoolError(f"cannot use the pool {self.name}: {cause}; check that the database is up") from None
+            raise pool_error(error, self.name, self._settings.get("password")) from None
+
+
+def _exists(connection: psycopg.Connection[Any]) -> bool:
+    sql = f"SELECT 1 FROM pg_tables WHERE schemaname = '{_NAMESPACE}' AND tablename = 'settings'"
+    return connection.execute(sql).fetchone() is not None
+
+
+def _vector_schema(connection: psycopg.Connection[Any]) -> str | None:
+    """Where pgvector is installed, quoted for SQL. Hosted databases keep it in a schema such as `extensions`."""
+    row = connection.execute("SELECT extnamespace::regnamespace::text FROM pg_extension WHERE extname = 'vector'")
+    return next((schema for (schema,) in row), None)
+
+
+def _local_settings(connection: psycopg.Connection[Any]) -> str:
+    """The statements with which every transaction begins."""
+    schemas = [_NAMESPACE, _vector_schema(connection) or "public"]
+    for schema in schemas:
+        # A schema that the role may not use is passed over in silence, and all in it would seem to be missing.
+        if not _Transaction(connection).run("SELECT has_schema_privilege(?::regnamespace, 'USAGE')", schema)[0][0]:
+            raise PoolError(f"this PostgreSQL role may not use the schema {schema}; grant it USAGE on that schema")
+    path = ", ".join(schemas)
+    return f"SET LOCAL search_path = {path}; SET LOCAL hnsw.iterative_scan = relaxed_order; SET LOCAL jit = off"
 
 
 def _create(connection: psycopg.Connection[Any]) -> None:
+    """`IF NOT EXISTS` would not do: it needs the right to create, even when there is nothing to create."""
+    db = _Transaction(connection)
+    if _vector_schema(connection) is None:
+        db.run("CREATE EXTENSION vector")
+    if not db.run("SELECT 1 FROM pg_namespace WHERE nspname = ?", _NAMESPACE):
+        db.run(f"CREATE SCHEMA {_NAMESPACE}")
     connection.execute(
-        f"CREATE EXTENSION IF NOT EXISTS vector; CREATE SCHEMA IF NOT EXISTS {_NAMESPACE}; "
-        f"SET LOCAL search_path = {_NAMESPACE}, public; "
-        + FORMAT_1.format(**_TYPES)
-        + f"; CREATE INDEX documents_terms ON documents USING gin ({_TERMS})"
+        f"{_local_settings(connection)}; {FORMAT_1.format(**_TYPES)}; "
+        f"CREATE INDEX documents_terms ON documents USING gin ({_TERMS})"
     )
-    _Transaction(connection).upgrade_tables()
+    db.upgrade_tables()

@@ -1,22 +1,24 @@
 """A pool in one SQLite file."""
 
 import json
-import os
 import sqlite3
-import weakref
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from matcher.runtime.errors import PoolError
+from matcher.runtime.pool.fork_gate import gate
 from matcher.runtime.pool.schema import FORMAT_1, FORMAT_2, OLD_WRITER_MESSAGE
-from matcher.runtime.pool.store import MissingPoolError, Transaction, check_version
+from matcher.runtime.pool.store import CannotWriteError, MissingPoolError, Transaction, check_version
+from matcher.runtime.threads.deadlines import seconds_left
 
 _APPLICATION_ID = 0x4D544348
-_WAIT_SECONDS = 30
+_WAIT_SECONDS = 30  # for another writer
+_FLUSH_SECONDS = 0.2  # for readers, after a write
+SCRUB_SECONDS = 5.0  # for readers, after an erasure
 # The terms are split already, so the index only has to split at spaces.
 _SEARCH = [
     "CREATE VIRTUAL TABLE search USING fts5(terms, content=documents, content_rowid=key, tokenize=ascii)",
@@ -31,7 +33,7 @@ _REFUSE_OLD_WRITERS = (
 _TYPES = {"key": "INTEGER PRIMARY KEY", "vector": "BLOB", "bytewise_text": "TEXT"}
 
 
-class _Transaction:
+class SqliteTransaction:
     def __init__(self, connection: sqlite3.Connection) -> None:
         self._connection = connection
 
@@ -52,6 +54,11 @@ class _Transaction:
         query = " AND ".join(f'"{term}"*' for term in terms)
         return "documents.key IN (SELECT rowid FROM search WHERE search MATCH ?)", [query]
 
+    def create_tables(self) -> None:
+        for statement in (*FORMAT_1.format(**_TYPES).split(";"), *_SEARCH):
+            self._connection.execute(statement)
+        self.upgrade_tables()
+
     def upgrade_tables(self) -> None:
         for statement in (*FORMAT_2.format(**_TYPES).split(";"), _REFUSE_OLD_WRITERS):
             self._connection.execute(statement)
@@ -66,90 +73,163 @@ class _Transaction:
 
 
 class SqliteStore:
+    """SQLite finds a file's log by name, and would apply it to any file that is moved to that name.
+
+    So the log is emptied after each write, and a store stops once its name leads to another file.
+    """
+
     def __init__(self, path: Path, create: bool) -> None:
-        self.name, self._path = str(path), path.resolve()
+        self.name, self.path = str(path), path.resolve()
         self._idle: list[sqlite3.Connection] = []
-        self._closed = False
+        self._closed = self._must_flush = False
         if not create and not path.exists():
             raise MissingPoolError(self.name)
-        _stores.add(self)
-        with self._connection(may_create=create) as connection:
-            if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                if not create:
-                    raise MissingPoolError(self.name)
-                self._create(connection)
-            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
-                raise PoolError(f"{path} is not a reply pool; choose another file")
-            check_version(_Transaction(connection), self.name)
+        # The last connection to close deletes the log and its index, also those left by a file that was replaced.
+        with gate.holding_forks(), self._errors(), closing(self._connect("rwc" if create else "rw")) as connection:
+            self._file = self._identify()
+            with suppress(sqlite3.Error):
+                connection.execute("SELECT 1 FROM sqlite_master").fetchall()
+        gate.stores.add(self)
+        try:
+            self._check_or_create(create)
+        except BaseException:
+            self.close()
+            raise
+
+    def is_replaced(self) -> bool:
+        """Whether the file has been deleted, or another has been moved to its name."""
+        return self._identify() != self._file
 
     @contextmanager
     def transaction(self, *, write: bool = False) -> Iterator[Transaction]:
-        with self._connection() as connection, connection:
-            connection.execute("BEGIN IMMEDIATE" if write else "BEGIN")
-            yield _Transaction(connection)
+        with self._connection() as connection:
+            with connection:
+                if write:
+                    with _waiting(connection, seconds_left(_WAIT_SECONDS)):
+                        connection.execute("BEGIN IMMEDIATE")
+                else:
+                    connection.execute("BEGIN")
+                yield SqliteTransaction(connection)
+                if write:
+                    self._check_file()
+            if write or self._must_flush:
+                self._flush(connection, _FLUSH_SECONDS if write else 0)
 
     def pack(self, vector: np.ndarray) -> bytes:
-        return vector.astype("<f2").tobytes()
+        return pack_vector(vector)
 
     def index_vectors(self, db: Transaction, model: int, size: int) -> None:
         """Readers index them in memory."""
 
     def scrub(self) -> None:
-        with self._connection() as connection:
-            connection.execute("INSERT INTO search (search) VALUES ('optimize')")
-            connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+        try:
+            with self._connection() as connection:
+                if self._flush(connection, SCRUB_SECONDS):  # or else each try would add a whole copy to the log
+                    connection.execute("INSERT INTO search (search) VALUES ('optimize')")
+                    connection.execute("VACUUM")  # secure_delete misses the copies that rebalancing a page leaves
+                    if self._flush(connection, SCRUB_SECONDS):
+                        return
+            cause = "a reader, such as an export, has them open"
+        except PoolError as error:
+            cause = str(error)
+        raise PoolError(
+            f"the text is out of the pool, but still in the files of {self.name} ({cause}); repeat the erasure later"
+        )
 
     def close(self) -> None:
         self._closed = True
-        self.disconnect()
+        with suppress(PoolError), gate.holding_forks():
+            self.disconnect()
 
     def disconnect(self) -> None:
         with suppress(IndexError):
             while True:
-                self._idle.pop().close()
+                with closing(self._idle.pop()) as connection:
+                    if self._must_flush:
+                        self._flush(connection, 0)
 
     @contextmanager
-    def _connection(self, may_create: bool = False) -> Iterator[sqlite3.Connection]:
-        if self._closed:
-            raise PoolError("this Pool is closed; open it again")
-        try:
+    def _connection(self) -> Iterator[sqlite3.Connection]:
+        with gate.holding_forks(), self._errors():
+            self._check_file()
+            if self._closed:
+                raise PoolError("this Pool is closed; open it again")
             try:
                 connection = self._idle.pop()
             except IndexError:
-                uri = f"{self._path.as_uri()}?mode={'rwc' if may_create else 'rw'}"
-                connection = sqlite3.connect(
-                    uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True
-                )
+                connection = self._connect("rw")
                 connection.execute("PRAGMA secure_delete = ON")
                 connection.execute("PRAGMA cache_size = -32768")
             try:
                 yield connection
             finally:
                 self._idle.append(connection)
-        except sqlite3.Error as error:
-            busy = "locked" in str(error)
-            remedy = "wait for the other writer" if busy else "check that it is a whole pool, in a writable folder"
-            raise PoolError(f"cannot use the pool {self.name}: {error}; {remedy}") from error
+                if self._closed:
+                    self.disconnect()
 
-    def _create(self, connection: sqlite3.Connection) -> None:
-        connection.execute("PRAGMA journal_mode = WAL")  # readers and the writer do not wait for each other
-        with connection:
-            connection.execute("BEGIN IMMEDIATE")
+    def _connect(self, mode: str) -> sqlite3.Connection:
+        uri = f"{self.path.as_uri()}?mode={mode}"
+        return sqlite3.connect(uri, _WAIT_SECONDS, isolation_level=None, check_same_thread=False, uri=True)
+
+    def _flush(self, connection: sqlite3.Connection, seconds: float) -> bool:
+        """Move the log into the file. If a reader prevents it, returns False, and later transactions try again."""
+        self._must_flush = True
+        with suppress(sqlite3.Error), _waiting(connection, seconds):
+            self._must_flush = is_busy = bool(connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+            return not is_busy
+        return False
+
+    def _identify(self) -> tuple[int, int] | None:
+        try:
+            status = self.path.stat()
+        except OSError:
+            return None
+        return status.st_dev, status.st_ino
+
+    def _check_file(self) -> None:
+        if self.is_replaced():
+            raise PoolError(f"{self.name} was replaced or deleted while in use, and nothing was stored; try again")
+
+    def _check_or_create(self, create: bool) -> None:
+        with self._connection() as connection:
             if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
-                schema = FORMAT_1.format(**_TYPES)
-                for statement in (*schema.split(";"), *_SEARCH, f"PRAGMA application_id = {_APPLICATION_ID}"):
-                    connection.execute(statement)
-                _Transaction(connection).upgrade_tables()
+                if not create:
+                    raise MissingPoolError(self.name)
+                connection.execute("PRAGMA journal_mode = WAL")  # readers and the writer do not wait for each other
+                with connection:
+                    connection.execute("BEGIN IMMEDIATE")
+                    if not connection.execute("SELECT 1 FROM sqlite_master").fetchone():
+                        SqliteTransaction(connection).create_tables()
+                        connection.execute(f"PRAGMA application_id = {_APPLICATION_ID}")
+                self._flush(connection, _FLUSH_SECONDS)
+            if connection.execute("PRAGMA application_id").fetchone()[0] != _APPLICATION_ID:
+                raise PoolError(f"{self.name} is not a reply pool; choose another file")
+            check_version(SqliteTransaction(connection), self.name)
+
+    @contextmanager
+    def _errors(self) -> Iterator[None]:
+        try:
+            yield
+        except sqlite3.Error as error:
+            cause, code = f"cannot use the pool {self.name}: {error}", getattr(error, "sqlite_errorname", "")
+            if code.startswith("SQLITE_BUSY"):
+                raise CannotWriteError(f"{cause}; wait for the other writer, then try again") from error
+            if code.startswith("SQLITE_READONLY"):
+                raise CannotWriteError(f"{cause}; make the file and its folder writable") from error
+            if code == "SQLITE_FULL":
+                raise CannotWriteError(f"{cause}; free some space") from error
+            raise PoolError(f"{cause}; check that it is a whole pool, in a writable folder") from error
 
 
-_stores: weakref.WeakSet[SqliteStore] = weakref.WeakSet()
+def pack_vector(vector: np.ndarray) -> bytes:
+    return vector.astype("<f2").tobytes()
 
 
-def _disconnect_all() -> None:
-    """A connection that crosses a fork believes it holds locks which the child does not have."""
-    for store in list(_stores):
-        store.disconnect()
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(before=_disconnect_all)
+@contextmanager
+def _waiting(connection: sqlite3.Connection, seconds: float) -> Iterator[None]:
+    """Within the block, a statement waits this long for a lock."""
+    connection.execute(f"PRAGMA busy_timeout = {int(1000 * min(seconds, _WAIT_SECONDS))}")
+    try:
+        yield
+    finally:
+        connection.execute(f"PRAGMA busy_timeout = {1000 * _WAIT_SECONDS}")

@@ -21,6 +21,10 @@ class MissingPoolError(PoolError):
         super().__init__(f"there is no pool at {name}; make one with `matcher pool add`")
 
 
+class CannotWriteError(PoolError):
+    """The pool is read-only here, or another writer has held it for too long. Reading may still work."""
+
+
 class Transaction(Protocol):
     def run(self, sql: str, *values: Any) -> list[Any]:
         """`?` is a value, and `IN ?` a list of values."""
@@ -56,14 +60,14 @@ class Store(Protocol):
     name: str  # safe to show: it holds no password
 
     def transaction(self, *, write: bool = False) -> AbstractContextManager[Transaction]:
-        """One consistent state. Writers take turns, and commit all or nothing."""
+        """One consistent state. Writers take turns, wait no longer than their deadline, and commit all or nothing."""
 
     def pack(self, vector: np.ndarray) -> Any: ...
 
     def index_vectors(self, db: Transaction, model: int, size: int) -> None: ...
 
     def scrub(self) -> None:
-        """Remove what deletions have left behind in the files."""
+        """Remove what deletions have left behind in the files. Raises `PoolError` if some of it stays."""
 
     def close(self) -> None: ...
 
@@ -74,6 +78,8 @@ def settings(db: Transaction) -> dict[str, int]:
 
 def find_model(db: Transaction, fingerprint: str) -> tuple[int, str | None] | None:
     """A model's key and stored calibration, or None if the pool is not indexed for it."""
+    if settings(db)["format_version"] < FORMAT_VERSION:
+        return None
     return next(iter(db.run("SELECT key, calibration FROM models WHERE name = ?", fingerprint)), None)
 
 

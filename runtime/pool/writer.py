@@ -8,7 +8,7 @@ from typing import Any
 from matcher.runtime.engine import Engine
 from matcher.runtime.pool.documents import Document, Documents
 from matcher.runtime.pool.embedding import missing_vectors
-from matcher.runtime.pool.entries import ChatRecord, NewReply, Use, digest, opening, tags_of
+from matcher.runtime.pool.entries import ChatRecord, NewReply, Use, as_edit, digest, opening, tags_of
 from matcher.runtime.pool.store import (
     ANSWERED,
     COUNTEREXAMPLE,
@@ -19,6 +19,7 @@ from matcher.runtime.pool.store import (
     find_model,
     settings,
 )
+from matcher.runtime.threads.deadlines import stop_if_abandoned
 
 Progress = Callable[[int, int], None]  # done, total
 _CHUNK = 1000
@@ -44,6 +45,7 @@ class Writer:
         if any(reply.blanks or reply.counterexamples for reply in replies):
             self.shut_out_old_readers()
         for start in range(0, len(replies), _CHUNK):
+            stop_if_abandoned()
             chunk = replies[start : start + _CHUNK]
             keyed = self._put_rows(chunk)
             self._put_documents(keyed)
@@ -169,9 +171,10 @@ class Writer:
 
     def _put_rows(self, replies: Sequence[NewReply]) -> dict[int, NewReply]:
         db = self._db
-        stored = db.run("SELECT id, key, min_chats FROM replies WHERE id IN ?", [reply.id for reply in replies])
-        old_keys = {id: key for id, key, _ in stored}
-        old_min_chats = {id: min_chats for id, _, min_chats in stored}
+        sql = "SELECT id, key, min_chats, blanks FROM replies WHERE id IN ?"
+        stored = db.run(sql, [reply.id for reply in replies])
+        old_keys = {id: key for id, key, _, _ in stored}
+        old_fields = {id: (min_chats, blanks.split()) for id, _, min_chats, blanks in stored}
         if stored:
             db.run("DELETE FROM replies WHERE key IN ?", list(old_keys.values()))
             db.run("DELETE FROM tags WHERE reply IN ?", list(old_keys.values()))
@@ -179,9 +182,10 @@ class Writer:
         keyed = {old_keys.get(reply.id) or self._new_key(): reply for reply in replies}
         rows = []
         for key, reply in keyed.items():
-            min_chats = old_min_chats.get(reply.id, 0) if reply.min_chats is None else reply.min_chats
+            reply = as_edit(reply, *old_fields.get(reply.id, (0, ())))
             content = reply.id, reply.text, digest(reply.text), json.dumps(reply.metadata)
-            rows.append((key, *content, min_chats, 0, self._revision, " ".join(reply.blanks), opening(reply.text)))
+            blanks = " ".join(reply.blanks)
+            rows.append((key, *content, reply.min_chats, 0, self._revision, blanks, opening(reply.text)))
         db.insert("replies", rows)
         db.insert("tags", [(key, tag) for key, reply in keyed.items() for tag in _all_tags(reply.metadata)])
         return keyed
