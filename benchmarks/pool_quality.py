@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from matcher.cli.pool import open_pool
+from matcher.cli.opening import open_pool
 from matcher.data.sources import Source
 from matcher.evaluation.metrics import calibration_error
 from matcher.evaluation.pools import chat_trials, run_trials

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import typer
 
-from matcher.cli.pool import open_pool
+from matcher.cli.opening import open_pool
 from matcher.data.sources import Source
 from matcher.evaluation.judges import Judge, judge_lists, load_judge
 from matcher.runtime.pool.pool import Pool

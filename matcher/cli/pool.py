@@ -13,6 +13,8 @@ from typing import Annotated, TextIO
 import typer
 from typer import Argument, Option
 
+from matcher.cli import pool_edits
+from matcher.cli.opening import open_pool, showing_progress
 from matcher.cli.options import (
     AsJson,
     Columns,
@@ -30,31 +32,14 @@ from matcher.cli.output import print_json, print_table
 from matcher.data.replies import read_contents, write_csv
 from matcher.data.sources import Source
 from matcher.evaluation.pools import warn_of_seen_chats
-from matcher.evaluation.progress import progress_bar
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool import exporting, fitting, listing, maintenance
-from matcher.runtime.pool.pool import Pool, backend_of, model_for, open_store
+from matcher.runtime.pool.pool import Pool, model_for, open_store
 from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
 app = typer.Typer(help="Keep a pool of replies.", no_args_is_help=True, rich_markup_mode=None)
-
-
-@contextmanager
-def open_pool(location: str, model: Path | None, device: str, create: bool = False) -> Iterator[Pool]:
-    with (
-        Matcher.load(model_for(location, model), device=device) as matcher,
-        Pool.open(location, matcher, create=create) as pool,
-    ):
-        yield pool
-
-
-@contextmanager
-def _showing_progress(pool: Pool, title: str) -> Iterator[None]:
-    with progress_bar(title) as bar:
-        backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} of {total:,}")
-        yield
 
 
 @app.command()
@@ -62,6 +47,7 @@ def add(
     location: PoolArgument,
     data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as text lines, a table or JSON")],
     min_count: Annotated[int, Option(min=1, help="Keep out mined replies that fewer chats have used")] = 1,
+    keep_details: Annotated[bool, Option("--keep-details", help="Store customers' details, unmasked")] = False,
     model: Model = None,
     device: DeviceName = "auto",
     columns: Columns = None,
@@ -73,28 +59,15 @@ def add(
     """Add replies, all or none. The pool is made if it is not there."""
     contents = read_contents(data, layout(columns, roles, date_order, encoding, skip_bad_rows))
     with open_pool(location, model, device, create=True) as pool:
-        with _showing_progress(pool, "indexing"):
-            maintenance.load(pool, contents, min_count)
+        with showing_progress(pool, "indexing"):
+            maintenance.load(pool, contents, min_count, keep_details)
         print(
             f"Read {len(contents.replies):,} replies and {len(contents.chats):,} chats; the pool holds {len(pool):,}."
         )
 
 
-@app.command()
-def remove(
-    location: PoolArgument,
-    ids: Annotated[list[str] | None, Argument(help="The ids of replies")] = None,
-    chats: Annotated[list[str] | None, Option("--chat", metavar="ID", help="Erase all that this chat brought")] = None,
-    model: Model = None,
-) -> None:
-    """Remove replies, or erase chats."""
-    if not ids and not chats:
-        raise InputError("name the replies to remove, or a chat with --chat")
-    with open_pool(location, model, "cpu") as pool:
-        if ids:
-            print(f"Removed {pool.remove(ids)} of {len(ids)} replies.")
-        if chats:
-            print(f"Erased {pool.remove_chats(chats)} of {len(chats)} chats.")
+for command in (pool_edits.sync, pool_edits.update, pool_edits.remove, pool_edits.feedback, pool_edits.mask):
+    app.command()(command)
 
 
 @app.command("list")
@@ -117,19 +90,22 @@ def list_replies(
 def export(
     location: PoolArgument,
     out: Annotated[Path | None, Option(metavar="FILE", help="[default: standard output]")] = None,
-    format: Annotated[str | None, Option(help="jsonl, which loses nothing, or csv  [default: by FILE's name]")] = None,
+    format: Annotated[
+        str | None, Option(help="jsonl, which loses nothing; csv; or feedback, for `train`  [default: by FILE's name]")
+    ] = None,
 ) -> None:
-    """Write the pool as a file that `add` reads."""
+    """Write the pool as a file that `add` reads, or its feedback as one that `train` reads."""
     format = format or ("csv" if out and out.name.lower().endswith((".csv", ".csv.gz")) else "jsonl")
-    if format not in ("jsonl", "csv"):
-        raise InputError(f"the format must be jsonl or csv, not {format!r}")
+    if format not in ("jsonl", "csv", "feedback"):
+        raise InputError(f"the format must be jsonl, csv or feedback, not {format!r}")
     if out and out.resolve() == Path(location).resolve():
         raise InputError("--out names the pool itself; choose another file")
     with closing(open_store(location, create=False)) as store, _output(out, format) as file:
         if format == "csv":
             write_csv(listing.all_entries(store), file)
         else:
-            file.writelines(json.dumps(record) + "\n" for record in exporting.export_records(store))
+            records = exporting.training_records(store) if format == "feedback" else exporting.export_records(store)
+            file.writelines(json.dumps(record) + "\n" for record in records)
 
 
 @app.command()
@@ -144,7 +120,7 @@ def reindex(
         Matcher.load(model_for(location, model), device=device) as matcher,
         Pool(open_store(location, create=False), matcher) as pool,
     ):
-        with _showing_progress(pool, "indexing"):
+        with showing_progress(pool, "indexing"):
             maintenance.reindex(pool, drop_others)
         print(f"{len(pool):,} replies are indexed for the model {matcher.fingerprint}.")
 
@@ -165,7 +141,7 @@ def calibrate(
     items = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows)).labelled()
     chats = [item for item in items if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in items if not isinstance(item, Chat)]
-    with open_pool(location, model, device) as pool, _showing_progress(pool, "calibrating"):
+    with open_pool(location, model, device) as pool, showing_progress(pool, "calibrating"):
         if chats or not labelled:
             warn_of_seen_chats(pool, chats)
             fitting.calibrate(pool, [example for chat in chats for example in chat.examples()])
@@ -183,6 +159,9 @@ def _output(out: Path | None, format: str) -> Iterator[TextIO]:
     partial = out.with_name(f".{out.name}.partial")
     opener = gzip.open if out.suffix.lower() == ".gz" else open
     # A spreadsheet needs the byte-order mark to read UTF-8.
-    with opener(partial, "wt", encoding="utf-8-sig" if format == "csv" else "utf-8", newline="") as file:
-        yield file
-    partial.replace(out)
+    try:
+        with opener(partial, "wt", encoding="utf-8-sig" if format == "csv" else "utf-8", newline="") as file:
+            yield file
+        partial.replace(out)
+    finally:
+        partial.unlink(missing_ok=True)

@@ -7,9 +7,9 @@ from typing import Annotated, Any
 
 from typer import Option
 
+from matcher.cli.opening import open_pool
 from matcher.cli.options import AsJson, DeviceName, MessageTexts, Model, PoolArgument, Strategy, pairs
 from matcher.cli.output import plain, print_json, print_table
-from matcher.cli.pool import open_pool
 from matcher.runtime.errors import InputError
 
 MinProbability = Annotated[float, Option(help="Give no reply that is less likely than this")]

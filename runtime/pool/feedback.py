@@ -26,6 +26,7 @@ VERDICTS = (ACCEPTED, REJECTED, WRITTEN)
 # Of each verdict, the newest are kept.
 MOST_FOR_A_REPLY = 50
 MOST_IN_ALL = 10_000
+_READ_TURNS = 100  # by masking, which learns a name from where it was given
 _KEPT_TURNS = 10
 _KEPT_CHARACTERS = 1000  # of each turn
 
@@ -80,8 +81,12 @@ def add(db: Transaction, writer: Writer, feedback: Feedback) -> str:
             raise InputError(f"the pool has no reply with the id {feedback.reply_id!r}")
         verdicts[feedback.reply_id] = ACCEPTED if feedback.accepted else REJECTED
     sent = [] if feedback.text is None else [Turn(ASSISTANT, feedback.text)]
-    (masked,) = mask_chats([[*feedback.turns, *sent]], partial(mining.is_the_teams, db))
+    read = [Turn(turn.speaker, _shortened(turn.text, 2 * _KEPT_CHARACTERS)) for turn in feedback.turns[-_READ_TURNS:]]
+    (masked,) = mask_chats([[*read, *sent]], partial(mining.is_the_teams, db))
     metadata = feedback.metadata
+    if metadata is None:
+        rows = db.run("SELECT metadata FROM chats WHERE id = ? AND metadata <> '{}'", feedback.chat)
+        metadata = json.loads(rows[0][0]) if rows else None
     if metadata is None:
         metadata = _tenant_of(db, feedback.reply_id) if sent else {}
     if sent:
@@ -131,8 +136,9 @@ def _surplus(db: Transaction, judged: set[tuple[int, str]]) -> list[str]:
 
 
 def _tenant_of(db: Transaction, reply_id: str | None) -> dict[str, Any]:
-    """The metadata for a rewording of a reply: the reply's own, or else what all of its chats have in common."""
-    for (metadata,) in db.run("SELECT metadata FROM replies WHERE id = ? AND metadata <> '{}'", reply_id):
+    """The metadata for a rewording of a reply: the reply's own, or what all of a mined one's chats share."""
+    sql = "SELECT metadata FROM replies WHERE id = ? AND (metadata <> '{}' OR min_chats = 0)"
+    for (metadata,) in db.run(sql, reply_id):
         return json.loads(metadata)
     used_in = "SELECT metadata FROM {} WHERE id IN (SELECT chat FROM uses WHERE uses.id = ?)"
     rows = db.run(f"{used_in.format('chats')} UNION {used_in.format('feedback')}", reply_id, reply_id)
@@ -140,7 +146,7 @@ def _tenant_of(db: Transaction, reply_id: str | None) -> dict[str, Any]:
     return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
 
 
-def _shortened(text: str) -> str:
+def _shortened(text: str, most: int = _KEPT_CHARACTERS) -> str:
     """The start and the end, which are what a model reads."""
-    half = _KEPT_CHARACTERS // 2
-    return storable(text if len(text) <= _KEPT_CHARACTERS else f"{text[: half - 1]} {text[-half:]}")
+    half = most // 2
+    return storable(text if len(text) <= most else f"{text[: half - 1]} {text[-half:]}")

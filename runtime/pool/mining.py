@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import Any, NamedTuple
 
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.entries import ChatRecord, NewReply, Use, digest, read_id, read_metadata, storable
+from matcher.runtime.pool.entries import ChatRecord, NewReply, Use, canonical, digest, read_id, read_metadata, storable
 from matcher.runtime.pool.keywords import terms
 from matcher.runtime.pool.masking import TEAM_CHATS, MaskedTurn, mask_chats
 from matcher.runtime.pool.store import OWN, Transaction
@@ -88,15 +88,16 @@ def add_uses(db: Transaction, writer: Writer, sent: Sequence[Sent], min_count: i
     return ids
 
 
-def is_the_teams(db: Transaction, detail: str) -> bool:
+def is_the_teams(db: Transaction, detail: str, canned_only: bool = False) -> bool:
     """Whether a phone number or the like stands in a canned reply, or in one that several chats have used."""
     if not (wanted := terms(detail)):
         return False
     holding, values = db.holding(wanted)
+    well_used = f"(SELECT count(*) FROM uses WHERE uses.id = replies.id AND times > 0) >= {TEAM_CHATS}"
     rows = db.run(
         f"SELECT text FROM replies WHERE key IN (SELECT reply FROM documents WHERE {holding} AND kind = ?) "
-        "AND (min_chats = 0 OR (SELECT count(*) FROM uses WHERE uses.id = replies.id AND times > 0) >= ?) LIMIT 100",
-        *(*values, OWN, TEAM_CHATS),
+        f"AND (min_chats = 0 {'' if canned_only else f'OR {well_used}'}) LIMIT 100",
+        *(*values, OWN),
     )
     return any(re.search(rf"(?<!\w){re.escape(detail)}(?!\w)", text, re.IGNORECASE) for (text,) in rows)
 
@@ -134,8 +135,4 @@ def _name(chat: Chat) -> str:
     if chat.id is not None:
         return read_id(chat.id)
     # Two tenants may have had the very same chat.
-    return (
-        digest(content_digest(chat) + json.dumps(chat.metadata, sort_keys=True))
-        if chat.metadata
-        else content_digest(chat)
-    )
+    return digest(content_digest(chat) + canonical(chat.metadata)) if chat.metadata else content_digest(chat)

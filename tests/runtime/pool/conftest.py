@@ -6,7 +6,11 @@ from matcher import Pool
 @pytest.fixture(params=["sqlite", pytest.param("postgres", marks=pytest.mark.integration)])
 def location(request, tmp_path):
     """Every test here runs against both stores."""
-    return tmp_path / "pool.db" if request.param == "sqlite" else request.getfixturevalue("postgres").new_database()
+    if request.param == "sqlite":
+        yield tmp_path / "pool.db"
+    else:
+        with request.getfixturevalue("postgres").database() as url:
+            yield url
 
 
 @pytest.fixture

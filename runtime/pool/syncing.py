@@ -1,0 +1,52 @@
+"""Making a pool's canned replies equal to a file's."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field, replace
+
+from matcher.runtime.pool import listing
+from matcher.runtime.pool.entries import FIELDS, NewReply, as_edit, canonical
+from matcher.runtime.pool.store import Transaction
+from matcher.runtime.pool.writer import Writer
+from matcher.runtime.results import PoolEntry
+
+
+@dataclass
+class Changes:
+    """What a sync does, by id."""
+
+    added: list[str] = field(default_factory=list)
+    changed: dict[str, list[str]] = field(default_factory=dict)  # with the fields that differ
+    removed: list[str] = field(default_factory=list)
+    unchanged: int = 0
+
+
+def wanted_replies(replies: Iterable[NewReply]) -> dict[str, NewReply]:
+    """By id, without an export's mined replies and histories, which could bring an erased chat back."""
+    return {reply.id: replace(reply, history=()) for reply in replies if not reply.min_chats}
+
+
+def compare(db: Transaction, wanted: dict[str, NewReply]) -> Changes:
+    """What `sync` would do. A mined reply is edited if the file names its id, and is never removed."""
+    chosen = "(min_chats = 0 OR id IN ?)"
+    stored = {entry.id: entry for entry in listing.entries(db, f"{chosen} ORDER BY key", list(wanted)).values()}
+    min_chats = dict(db.run(f"SELECT id, min_chats FROM replies WHERE {chosen}", list(wanted)))
+    changes = Changes(removed=[id for id in stored if id not in wanted])
+    for id, reply in wanted.items():
+        if id not in stored or (min_chats[id] and reply.min_chats == 0):
+            changes.added.append(id)
+        elif fields := _differences(stored[id], as_edit(reply, min_chats[id], stored[id].blanks)):
+            changes.changed[id] = fields
+        else:
+            changes.unchanged += 1
+    return changes
+
+
+def sync(db: Transaction, writer: Writer, wanted: dict[str, NewReply]) -> Changes:
+    changes = compare(db, wanted)
+    writer.remove(changes.removed)
+    writer.put([wanted[id] for id in (*changes.added, *changes.changed)])
+    return changes
+
+
+def _differences(entry: PoolEntry, reply: NewReply) -> list[str]:
+    return [name for name in FIELDS if canonical(getattr(entry, name)) != canonical(getattr(reply, name))]

@@ -1,0 +1,166 @@
+"""The release wrote `pool-format-1` with its own starter. No fixture is ever written again."""
+
+import multiprocessing
+import os
+import random
+import signal
+import sys
+from contextlib import closing
+from itertools import count
+
+import pytest
+
+from matcher import Matcher, Pool, PoolError
+from matcher.runtime.pool.mirror import Mirror
+from matcher.runtime.pool.pool import backend_of, open_store
+from matcher.runtime.pool.sqlite import SqliteStore
+from matcher.runtime.pool.store import settings
+from tests.pools import FIXTURES, exported, restore, stored_text
+
+
+def version(location):
+    with closing(open_store(location, create=False)) as store, store.transaction() as db:
+        return settings(db)["format_version"]
+
+
+def of_format_1(records):
+    return [record for record in records if "chat" not in record]
+
+
+def test_a_pool_of_the_released_starter_opens_whole_and_replies(location, starter, caplog):
+    records = restore(1, location)
+    assert (exported(location), version(location)) == (records, 1)
+    with Pool.open(location, starter, create=False) as pool:
+        assert pool.reply("I want a refund", where={"team": "billing"})[0].id == "refund"
+        assert pool.reply("How do I address people in a template?")[0].text == "Write {name} in the template."
+    assert (of_format_1(exported(location)), version(location)) == (records, 2)
+    assert "matcher pool mask" in caplog.text
+
+
+def test_another_model_is_told_to_reindex_and_changes_nothing(location, matcher, model, cli):
+    restore(1, location)
+    with pytest.raises(PoolError, match=r"not indexed.*matcher pool reindex"):
+        Pool.open(location, matcher)
+    assert version(location) == 1
+    cli("pool", "reindex", location, "--model", model)
+    with Pool.open(location, matcher) as pool:
+        assert pool.reply("When do you open?")[0].id == "hours"
+
+
+def test_a_pool_of_format_2_opens_whole(location):
+    records = restore(2, location)
+    with Pool.open(location, Matcher.load(FIXTURES / "format-1" / "hybrid", device="cpu"), create=False) as pool:
+        assert exported(location) == records
+        (reply,) = pool.reply("My parcel is late", where={"shop": "south"}, prefix="Thanks", values={"name": "Li"})
+        assert (reply.text, reply.matched) == (
+            "Thanks Li, the courier comes tomorrow.",
+            "My name is {name}, where is my parcel?",
+        )
+        assert pool.remove_chats(["ana"]) == 1
+    assert "are you open yet" not in stored_text(location)
+
+
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_stored_export_is_read_whole(format, location, model, cli, tmp_path):
+    records = restore(format, tmp_path / "unused.db")
+    cli("pool", "add", location, FIXTURES / f"pool-format-{format}" / "export.jsonl", "--model", model)
+    assert exported(location) == records
+
+
+def test_a_kill_at_any_point_leaves_the_old_pool_or_the_new(location, starter, request, tmp_path):
+    def open_in_a_child(where, last_call):
+        """Returns how many calls, into Python or C, it made before it ended or was killed."""
+        calls, made = count(), multiprocessing.RawValue("q")
+
+        def watch(frame, event, argument):
+            made.value = next(calls)
+            if made.value == last_call:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        def run():
+            sys.setprofile(watch)
+            Pool.open(where, starter)
+
+        child = multiprocessing.get_context("fork").Process(target=run)
+        child.start()
+        child.join()
+        assert child.exitcode in (0, -signal.SIGKILL)
+        return made.value
+
+    records = restore(1, location)
+    calls = open_in_a_child(location, None)
+    versions = set()
+    for point in (*random.Random(0).sample(range(calls), 7), 2 * calls):
+        if version(location) == 2:
+            is_file = not isinstance(location, str)
+            location = tmp_path / f"{point}.db" if is_file else request.getfixturevalue("postgres").new_database()
+            restore(1, location)
+        open_in_a_child(location, point)
+        versions.add(version(location))
+        assert of_format_1(exported(location)) == records
+    assert versions == {1, 2}
+    with Pool.open(location, starter) as pool:
+        assert pool.reply("I want a refund")[0].id == "refund"
+
+
+def test_a_pool_that_cannot_be_written_replies_and_follows_its_writers(location, starter, monkeypatch):
+    records = restore(1, location)
+    with monkeypatch.context() as patch:
+        read_only = location
+        if isinstance(location, str):
+            read_only = f"{location}?options=-cdefault_transaction_read_only%3Don"
+        else:  # root may write to any file
+            connect = SqliteStore._connect
+            patch.setattr(SqliteStore, "_connect", lambda store, mode: connect(store, "ro"))
+        reader = Pool.open(read_only, starter, create=False)
+    with reader:
+        assert (reader.reply("I want a refund")[0].id, len(reader), exported(location)) == ("refund", 7, records)
+        with pytest.raises(PoolError, match=r"read-?only"):
+            reader.add(["Hello"])
+
+        # As the old release removes one reply and changes another.
+        with closing(open_store(location, create=False)) as store, store.transaction(write=True) as db:
+            db.run("DELETE FROM replies WHERE id = 'refund'")
+            db.run("UPDATE replies SET text = 'We open at ten.', revision = 9 WHERE id = 'hours'")
+            db.run("UPDATE settings SET value = 9 WHERE name = 'revision'")
+        assert "refund" not in {reply.id for reply in reader.reply("I want a refund")}
+        assert reader.reply("When do you open?")[0].text == "We open at ten."
+
+        with Pool.open(location, starter) as writer:
+            writer.update("hours", text="We open at eight.")
+        assert reader.reply("When do you open?")[0].text == "We open at eight."
+        assert not isinstance(backend_of(reader).store, Mirror)
+
+
+def test_the_old_release_cannot_write_to_a_migrated_pool(location, starter):
+    restore(1, location)
+    with (
+        Pool.open(location, starter) as pool,
+        pytest.raises(PoolError, match="upgrade this one"),
+        backend_of(pool).source.transaction(write=True) as db,
+    ):
+        db.run("UPDATE settings SET value = value")
+
+
+def test_mask_cleans_an_old_pool(location, starter, cli):
+    records = restore(1, location)
+    assert "Thanks {name}, the courier" in cli("pool", "mask", location, "--dry-run").out
+    assert (exported(location), version(location)) == (records, 1)
+    with Pool.open(location, starter) as pool:
+        (thanks,) = [entry.id for entry in pool if "Ana," in entry.text]
+        pool.feedback("Is it coming?", reply_id=thanks, accepted=True)
+        assert cli("pool", "mask", location).out == "Masked 3 replies and 3 messages.\n"
+        assert {entry.text: (entry.count, entry.blanks) for entry in pool} == {
+            "Your refund is on its way.": (0, ()),
+            "We open at nine.": (1, ()),
+            "Write {name} in the template.": (0, ()),
+            "Call us on 020 7946 0000.": (1, ()),
+            "Thanks {name}, the courier comes tomorrow.": (2, ("name",)),
+            "I will write to {email}.": (1, ("email",)),
+        }
+        stored = stored_text(location)
+        assert not [word for word in ("quimby", "velting", "example.com", thanks) if word in stored]
+        assert "is it coming" in stored
+        assert cli("pool", "mask", location).out == "Masked 0 replies and 0 messages.\n"
+        pool.remove_chats(["ana", "omar"])
+        assert len(pool) == 3
