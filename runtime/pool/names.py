@@ -174,7 +174,9 @@ def _addressed_as(text: str, typed: set[str]) -> Iterator[str]:
     for found in _GREETED.finditer(text):
         name = _name_at(found["run"], capitalised=False)[:2]
         if name and _CLAUSE_ENDS.match(text, found.end() + len(" ".join(name))):
-            is_capitalised = all(word.istitle() or word.title() in typed for word in name)
+            # In "Thanks. Basically, it works", the capital says nothing.
+            opens_a_sentence = found[0].rstrip()[-1] in ".!" and text.startswith(",", found.end() + len(name[0]))
+            is_capitalised = all((word.istitle() and not opens_a_sentence) or word.title() in typed for word in name)
             if is_capitalised or (name[0] in typed and _GREETING.fullmatch(found[0])):
                 yield from name
     for found in _ADDRESSED.finditer(text):

@@ -86,6 +86,7 @@ def test_details_are_found_by_what_is_said_of_them(chat, expected):
         "It takes 24-48 hours, or 3-5 days for the 256GB iPhone 15, under our 30-day policy.",
         "Error 0x80070005 needs version 10.2.1 and form DS-2019.",
         "Thanks again! Hello there. Okay, Great. Thank you, Sir.",
+        "Sorry about that. Essentially, it is sold out.",
         "Your password is stored safely, and your ID is required.",
         'Send {"name": 1} to {url}.',
     ],

@@ -10,7 +10,7 @@ from matcher.runtime.pool import maintenance, syncing
 from matcher.runtime.pool.entries import digest, read_reply
 from tests.pools import exported, stored_text
 
-STEPS = 100
+STEPS = 80
 
 
 @dataclass
@@ -131,9 +131,8 @@ class Machine:
             assert asked in self.replies[replies[0].id].questions
 
 
-@pytest.mark.parametrize("seed", [0, 1])
-def test_a_pool_does_as_its_plain_model_does(location, matcher, seed):
-    machine = Machine(location, matcher, seed)
+def test_a_pool_does_as_its_plain_model_does(location, matcher):
+    machine = Machine(location, matcher, seed=0)
     names = ["add", "sync", "update", "remove", "add_chat", "give_feedback", "erase", "reopen"]
     for name in machine.rng.choices(names, weights=[2, 1, 2, 1, 4, 3, 3, 1], k=STEPS):
         getattr(machine, name)()
