@@ -7,6 +7,9 @@ import numpy as np
 
 from matcher.runtime.engine import Engine
 from matcher.runtime.pool.store import ACCEPTED, COUNTEREXAMPLE, OWN, QUESTION, REJECTED, Transaction
+from matcher.runtime.threads.deadlines import stop_if_abandoned
+
+_CHUNK = 2048
 
 
 class Role(NamedTuple):
@@ -44,7 +47,10 @@ def missing_vectors(db: Transaction, engine: Engine, model: int | None, keys: Se
     )
     found = []
     for role in ROLES:
-        if chosen := [(key, reply, text) for key, reply, kind, text in documents if kind == role.kind]:
+        of_role = [(key, reply, text) for key, reply, kind, text in documents if kind == role.kind]
+        for start in range(0, len(of_role), _CHUNK):
+            stop_if_abandoned()
+            chosen = of_role[start : start + _CHUNK]
             vectors = engine.vectors([text for _, _, text in chosen], role.side)
             found += [
                 Embedded(reply, role.code, key, vector) for (key, reply, _), vector in zip(chosen, vectors, strict=True)

@@ -14,6 +14,7 @@ from matcher.runtime.pool.details import Detail, find_details, key_of
 from matcher.runtime.pool.names import find_names, is_ordinary, learn_names
 from matcher.runtime.text.messages import USER, Turn
 from matcher.runtime.text.tfidf import fold
+from matcher.runtime.threads.deadlines import stop_if_abandoned
 
 TEAM_CHATS = 3  # in which agents must bring a detail up for it to be the team's
 _CONTEXT = 60  # characters before a detail that say whose it is
@@ -86,6 +87,7 @@ class _Reading:
         self.brought_up: set[str] = set()  # by an agent, and not as the customer's
         question = ""
         for speaker, text in turns:
+            stop_if_abandoned()
             details = find_details(text, question if speaker == USER else "", self.customers)
             self._details.append(details)
             self._identifiers |= _identifiers(text, question if speaker == USER else None)
@@ -106,6 +108,7 @@ class _Reading:
             if self._stays(Turn(speaker, text), detail, teams, is_the_teams)
         }
         for (speaker, text), details in zip(self._turns, self._details, strict=True):
+            stop_if_abandoned()
             others = find_names(text, self._names) + self._find_identifiers(text)
             yield MaskedTurn(speaker, *_replace(text, details + others, staying, self.customers))
 

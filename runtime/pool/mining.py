@@ -18,6 +18,7 @@ from matcher.runtime.pool.tenants import may_merge
 from matcher.runtime.pool.writer import Writer
 from matcher.runtime.text.chats import Chat, read_chat
 from matcher.runtime.text.messages import ASSISTANT
+from matcher.runtime.threads.deadlines import stop_if_abandoned
 
 
 class Sent(NamedTuple):
@@ -33,6 +34,7 @@ def read_chats(chats: Iterable[object]) -> dict[str, Chat]:
     """Chats by id, with their metadata checked. One without an id is named by what was said in it."""
     named: dict[str, Chat] = {}
     for position, value in enumerate(chats):
+        stop_if_abandoned()
         try:
             chat = read_chat(value)
             chat = replace(chat, metadata=read_metadata(chat.metadata, "metadata"))
