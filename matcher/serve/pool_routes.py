@@ -2,10 +2,11 @@
 
 import io
 import json
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Any, Literal, TypeVar
 
 from fastapi import FastAPI, HTTPException, Path, Query, Response
+from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from matcher.data.replies import write_csv
@@ -15,7 +16,7 @@ from matcher.runtime.pool.entries import read_id
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.threads.deadlines import stop_if_abandoned
-from matcher.serve.responses import answer
+from matcher.serve.responses import answer, as_json
 from matcher.serve.schemas import (
     EXAMPLE_CHAT_ID,
     EXAMPLE_REPLY_ID,
@@ -42,6 +43,9 @@ register_url_convertor("matcher_id", _IdConvertor())
 
 
 def add_pool_routes(app: FastAPI, service: Service) -> None:
+    async def edit(body: BaseModel, work: Callable[[Pool], T]) -> T:
+        return await service.edits.run(work, size=len(as_json(dict(body))))
+
     @app.get("/v1/replies", response_model=RepliesPage, tags=["Replies"])
     async def list_replies(
         search: Annotated[str, Query(max_length=1000)] = "",
@@ -55,7 +59,7 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
     async def add_replies(body: AddRequest) -> Response:
         """Add replies, or replace those with the same ids."""
         replies = as_list(body.replies, "replies", "strings or objects")
-        return answer({"ids": await service.edits.run(lambda pool: pool.add(replies), len(replies))})
+        return answer({"ids": await edit(body, lambda pool: pool.add(replies))})
 
     @app.get("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
     async def get_reply(id: ReplyId) -> Response:
@@ -65,7 +69,7 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
     @app.patch("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
     async def update_reply(id: ReplyId, body: UpdateRequest) -> Response:
         """Replace the fields given, and keep the others."""
-        return answer(await service.edits.run(lambda pool: pool.update(_entry(pool, id).id, **body.arguments())))
+        return answer(await edit(body, lambda pool: pool.update(_entry(pool, id).id, **body.arguments())))
 
     @app.delete("/v1/replies/{id:matcher_id}", tags=["Replies"])
     async def remove_reply(id: ReplyId) -> Response:
@@ -85,7 +89,7 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
     async def add_chats(body: ChatsRequest) -> Response:
         """Mine replies from chats. Customers' details are masked, unless `keep_details` is set."""
         count = len(as_list(body.chats, "chats", "chats"))
-        await service.edits.run(lambda pool: pool.add_chats(**body.arguments()), count)
+        await edit(body, lambda pool: pool.add_chats(**body.arguments()))
         return answer({"chats": count})
 
     @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])
@@ -99,7 +103,7 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/feedback", tags=["Chats and feedback"])
     async def feedback(body: FeedbackRequest) -> Response:
         """Record that a suggestion was accepted or rejected, or the `text` that was sent instead."""
-        return answer({"id": await service.edits.run(lambda pool: pool.feedback(**body.arguments()))})
+        return answer({"id": await edit(body, lambda pool: pool.feedback(**body.arguments()))})
 
 
 def _entry(pool: Pool, id: str) -> PoolEntry:

@@ -14,6 +14,7 @@ from matcher.runtime.pool.pool import Pool
 from matcher.runtime.results import Ranked
 from matcher.runtime.threads.batcher import Batcher, batch_observer
 from matcher.runtime.threads.deadlines import Deadline
+from matcher.serve.admission import LARGE_BODY_BYTES
 from matcher.serve.metrics import Metrics
 
 T = TypeVar("T")
@@ -29,8 +30,9 @@ class Settings:
 
 
 class _Task(NamedTuple):
-    call: Callable[[], Any]
+    work: Callable[[], Any]
     size: int
+    deadline: Deadline
 
 
 class PoolQueue:
@@ -38,12 +40,11 @@ class PoolQueue:
 
     def __init__(self, pool: Pool | None, settings: Settings) -> None:
         self._pool, self._settings = pool, settings
-        self._tasks: Batcher[_Task, Any] = Batcher(
-            lambda tasks: [task.call() for task in tasks], lambda task: task.size, 1, settings.max_open
-        )
+        self._tasks: Batcher[_Task, Any] = Batcher(self._start, lambda task: task.size, 1, settings.max_open)
+        self._running: _Task | None = None
 
     async def run(self, work: Callable[[Pool], T], size: int = 1) -> T:
-        """The result of `work(pool)`. Work of a small `size`, such as a count of replies, passes larger work.
+        """The result of `work(pool)`. Work of a small `size`, such as the bytes of an edit, passes larger work.
 
         If the request is cancelled, by its deadline or a hang-up, an edit is rolled back. One that has begun to commit
         is waited for instead, so that its client hears the truth. Raises 403 on a server without a key.
@@ -51,15 +52,35 @@ class PoolQueue:
         if self._settings.api_key is None:
             raise HTTPException(403, "these routes are off until the server has an API key; set MATCHER_API_KEY")
         deadline = Deadline(self._settings.timeout)
-        task = _Task(partial(deadline.run, partial(work, required(self._pool))), max(size, 1))
+        task = _Task(partial(work, required(self._pool)), max(size, 1), deadline)
         results = asyncio.wrap_future(self._tasks.submit([task]))
         try:
-            await asyncio.wait([results])  # which, if cancelled, leaves the work alone
+            await asyncio.wait([results], timeout=self._settings.timeout / 2)  # if cancelled, it leaves the work alone
+            if not results.done():
+                self._make_way_for(task)
+                await asyncio.wait([results])
         except asyncio.CancelledError:
             if deadline.settle("abandoned"):
                 results.cancel()
                 raise
+        if deadline.abandoned:
+            results.exception()  # or asyncio would log it as unheard
+            raise HTTPException(504, "the edit held up smaller ones for too long, and was not stored; send it in parts")
         return (await results)[0]
+
+    def _start(self, tasks: list[_Task]) -> list[Any]:
+        (task,) = tasks
+        self._running = task
+        try:
+            return [task.deadline.run(task.work)]
+        finally:
+            self._running = None
+
+    def _make_way_for(self, waiting: _Task) -> None:
+        """Roll back a large edit that is in a small one's way. It could otherwise use up all of that one's time."""
+        running = self._running
+        if running and waiting.size <= LARGE_BODY_BYTES < running.size:
+            running.deadline.settle("abandoned")
 
 
 class Service:

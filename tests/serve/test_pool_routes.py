@@ -4,6 +4,7 @@ import inspect
 import json
 import sqlite3
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from dataclasses import asdict
@@ -15,7 +16,7 @@ from fastapi.testclient import TestClient
 
 from matcher import Matcher, Pool
 from matcher.runtime.pool.pool import backend_of
-from matcher.runtime.threads.deadlines import Deadline
+from matcher.runtime.threads.deadlines import Deadline, stop_if_abandoned
 from matcher.serve import create_app, schemas, status_routes
 from tests.servers import wait_until
 
@@ -234,6 +235,26 @@ def test_edits_that_pass_their_deadline_are_not_stored_and_replies_go_on(pool):
     # One thread makes an app's edits in turn, so the late ones are over once this is answered.
     wait_until(lambda: hasty.delete("/v1/replies/absent").status_code == 404)
     assert [entry.id for entry in pool] == ["refund"]
+
+
+def test_a_large_edit_gives_way_before_a_small_one_runs_out_of_time(pool, monkeypatch):
+    started, add = threading.Event(), pool.add
+
+    def endless_if_long(replies):
+        while len(replies) > 1:
+            started.set()
+            stop_if_abandoned()
+            time.sleep(0.01)
+        return add(replies)
+
+    monkeypatch.setattr(pool, "add", endless_if_long)
+    client = TestClient(create_app(pool=pool, api_key="open-sesame", timeout=3), headers=KEY)
+    with ThreadPoolExecutor(1) as other_client:
+        large = other_client.submit(client.post, "/v1/replies", json={"replies": ["a" * 100] * 1000})
+        assert started.wait(30)
+        assert client.post("/v1/replies", json={"replies": ["Small"]}).status_code == 200
+    assert large.result().status_code == 504 and "send it in parts" in large.result().text
+    assert [entry.text for entry in pool] == ["Small"]
 
 
 @pytest.mark.parametrize(("stalls_at", "status", "stored"), [("work", 504, 0), ("commit", 200, 1)])
