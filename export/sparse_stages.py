@@ -43,7 +43,7 @@ def sparse_stages(network: Network) -> Iterator[Stage]:
         "state": ["candidates", compared.keys.shape[1]],
         "keys": ["candidates", compared.keys.shape[1]],
         "turn_matches": [compared.matches.shape[1], "candidates"],
-        "turn": [compared.turns.shape[1]],
+        "turn": list(compared.turns.shape[1:]),
     }
     yield Stage("step", form.step, inputs, ["next_state", "salience", "vote"])
 
@@ -54,15 +54,19 @@ def sequential_graph(step: onnx.ModelProto) -> onnx.ModelProto:
     real = onnx.TensorProto.DataType.Name(element).lower()
     model = onnx.parser.parse_model(f"""
         <ir_version: {step.ir_version}, opset_import: ["": {OPSET}], producer_name: "{step.producer_name}">
-        sequential ({real}[candidates, ?] keys, {real}[count, ?, candidates] matches, {real}[count, ?] turns)
-            => ({real}[candidates, 1] scores)
+        sequential ({real}[candidates, ?] keys, {real}[count, ?, candidates] matches, {real}[count, ?, ?] turns)
+            => ({real}[1, candidates] scores)
         <int64[1] over_turns = {{0}}>
         {{
             first_state = Sub(keys, keys)
             last_state, saliences, votes = Scan <num_scan_inputs = 2> (first_state, matches, turns)
-            attention = Softmax <axis = 0> (saliences)
+            peak = ReduceMax(saliences, over_turns)
+            below_peak = Sub(saliences, peak)
+            attention = Exp(below_peak)
             weighted_votes = Mul(attention, votes)
-            scores = ReduceSum <keepdims = 0> (weighted_votes, over_turns)
+            sum_of_votes = ReduceSum <keepdims = 0> (weighted_votes, over_turns)
+            sum_of_attention = ReduceSum <keepdims = 0> (attention, over_turns)
+            scores = Div(sum_of_votes, sum_of_attention)
         }}
     """)
     body = onnx.GraphProto()

@@ -32,7 +32,7 @@ logger = logging.getLogger(__name__)
 CACHE_MB = 256
 MAX_BATCH = 512
 _WORDS_SHARE = 1 / 32  # of the caches' budget, for the tokenizer's known words
-_TEXTS_IN_FLIGHT = 512  # the plan gets no more jobs at once than reach this many, which bounds a call's memory
+_TEXTS_IN_FLIGHT = 512  # bounds a call's memory
 
 
 @dataclass(frozen=True)
@@ -68,9 +68,12 @@ class Engine:
         self.cache: SizedCache
         self.device_sessions: DeviceSessions | None = None
         self._cpu_sessions: list[Sessions] = []
+        self._texts_in_flight = _TEXTS_IN_FLIGHT
         if device.kind == "cpu" and not tiled:
             loaded = load_cpu_plan(folder, self.tokenizer, cache_bytes, self.counts, self._workers)
             self._plan, self.cache, *self._cpu_sessions = loaded
+            if self.manifest.sparse:  # its texts are small, and each thread can take a job of its own
+                self._texts_in_flight *= threads
         else:
             plan = load_gpu_plan(folder, self.tokenizer, cache_bytes, self.counts, device)
             self._plan, self.cache, self.device_sessions = plan, plan.cache, plan.sessions
@@ -118,9 +121,13 @@ class Engine:
         return [Job(turns, candidates[start : start + size], top_k) for start in range(0, len(candidates), size)]
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
+        """Each job's logits. However many jobs there are, the plan gets only a few hundred texts at once."""
+        plan = self.plan
+        if len(jobs) == 1 and 0 < len(jobs[0].candidates) <= plan.block_size:
+            return plan.score(jobs)
         cut_jobs = [self.cut(job) for job in jobs]
-        batches = _batches([part for parts in cut_jobs for part in parts])
-        scored = (result for batch in batches for result in self.plan.score(batch))
+        batches = _batches([part for parts in cut_jobs for part in parts], self._texts_in_flight)
+        scored = (result for batch in batches for result in plan.score(batch))
         return [join([next(scored) for _ in parts]) for parts in cut_jobs]
 
     async def ascore(self, job: Job) -> Scored:
@@ -176,13 +183,13 @@ def join(parts: Sequence[Scored]) -> Scored:
     return Scored(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def _batches(jobs: Sequence[Job]) -> Iterator[list[Job]]:
+def _batches(jobs: Sequence[Job], texts: int) -> Iterator[list[Job]]:
     batch: list[Job] = []
     size = 0
     for job in jobs:
         batch.append(job)
         size += len(job.turns) + len(job.candidates)
-        if size >= _TEXTS_IN_FLIGHT:
+        if size >= texts:
             yield batch
             batch, size = [], 0
     if batch:

@@ -66,12 +66,19 @@ class Alignment(nn.Module):
         as_turn = F.pad(torch.cat([codes / 2, real * (-BITS / 2), in_turn], dim=3), (0, 1))
         return as_turn, torch.cat([codes, real, real, in_reply], dim=3)
 
-    def terms(self, ids: Tensor) -> Tensor:
-        """The codes of `encode` as numbers, [batch, L, 2]: odd for a token, and even for the pair that it ends."""
-        single, values = self.codes[ids].float(), 2.0 ** torch.arange(BITS).unsqueeze(1)
-        before = _previous(single)
-        pair = single * torch.cat([before[..., 1:], before[..., :1]], dim=2)
-        return torch.cat([single @ values, pair @ values + 1], dim=2)
+    def terms(self, ids: Tensor, tokens: Tokens, as_reply: bool) -> tuple[Tensor, Tensor]:
+        """The codes of `encode` as numbers, and one side of `weights`, in few operators: each [batch, L, 2].
+
+        A token's number is odd, and that of the pair that it ends is even. Padding may have any weight.
+        """
+        codes, values = self.codes[ids].float(), 2.0 ** torch.arange(BITS).unsqueeze(1)
+        pairs = codes * _previous(codes).index_select(2, torch.arange(1, BITS + 1) % BITS)
+        single = self.rarity(ids, tokens.mask).unsqueeze(2)
+        rarity = torch.cat([single, F.pad(single[:, 1:] + single[:, :-1], (0, 0, 1, 0))], dim=2)
+        rows, scales = (slice(2, 4), [4, 2]) if as_reply else (slice(2), [1, 0.5])
+        gates = torch.sigmoid(F.linear(tokens.states, self.gates.weight[rows], self.gates.bias[rows]))
+        scale = single.new_tensor(scales) / torch.sqrt((single * single).sum(dim=1, keepdim=True) + 1)
+        return torch.cat([codes @ values, pairs @ values + 1], dim=2), rarity * gates * scale
 
     def forward(self, turns: Tensor, replies: Tensor) -> Tensor:
         """[C, G, T, L, D] and [C, G, B, L′, D] to matching vectors [G, B, T, features]."""

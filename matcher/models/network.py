@@ -27,7 +27,7 @@ class SparseEncoded(NamedTuple):
     """Messages as one side of a match that counts only equal terms."""
 
     terms: Tensor  # [batch, L, C]: whole numbers, in float32
-    weights: Tensor  # [batch, L, C]: never negative, and zero past a message's end
+    weights: Tensor  # [batch, L, C]: never negative; those past a message's end are not read
     summary: Tensor  # [batch, width]: as in `Encoded`
 
 
@@ -37,7 +37,7 @@ class Compared(NamedTuple):
     direct: Tensor  # [N, 1]: the logit, less its sequential score
     keys: Tensor  # [N, size]
     matches: Tensor  # [T, features, N]
-    turns: Tensor  # [T, width]
+    turns: Tensor  # [T, height, width]
 
 
 class SparseForm(Protocol):
@@ -58,7 +58,7 @@ class SparseForm(Protocol):
         """[T, width], [T], [T, C, N] and [N, width]. A place is speaker × max_turns + how many turns follow."""
 
     def step(self, state: Tensor, keys: Tensor, matches: Tensor, turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Reads one turn of a `Compared`. Gives the next state, which starts as zeros like `keys`, and two [N, 1].
+        """Reads one turn of a `Compared`. Gives the next state, which starts as zeros like `keys`, and two [1, N].
 
         Those are the turn's salience and its vote. The sequential score is the votes' mean, by a softmax of saliences.
         """

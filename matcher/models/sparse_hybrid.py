@@ -11,9 +11,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from matcher.models.accumulation import Dynamic
 from matcher.models.masking import UNIT_EPSILON
 from matcher.models.network import Compared, SparseEncoded
-from matcher.models.repetition import MOST_REPEAT_COST, REPEAT_BIAS
+from matcher.models.repetition import KEY_SIZE, MOST_REPEAT_COST, REPEAT_BIAS
 
 if TYPE_CHECKING:
     from matcher.models.hybrid import Hybrid
@@ -30,18 +31,16 @@ class SparseHybrid:
         return float((weight.abs().sum() + bias).detach())
 
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
-        network, column = self.network, ("turn", "reply").index(side)
+        network, as_reply = self.network, side == "reply"
         tokens = network.encoder(ids)
-        weights = network.alignment.weights(ids, tokens)[column]
-        return SparseEncoded(network.alignment.terms(ids), weights, network.summarize(ids, tokens)[column])
+        turn_summary, reply_summary = network.summarize(ids, tokens)
+        return SparseEncoded(
+            *network.alignment.terms(ids, tokens, as_reply), reply_summary if as_reply else turn_summary
+        )
 
     def compare(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Compared:
-        network, repetition, replies = (
-            self.network,
-            self.network.repetition,
-            self.network.unpack_replies(reply_summaries),
-        )
-        assert repetition and replies.repeat_key is not None and replies.repeat_share is not None
+        network, repetition = self.network, self.network.repetition
+        assert repetition is not None
         vector_share, overlap_share, sequential_share = network.blend[0], network.blend[1], network.blend[2]
         hidden, match, channels = network.config.hidden_size, network.config.match_size, network.alignment.features
 
@@ -60,42 +59,57 @@ class SparseHybrid:
         from_last = F.linear(last, repetition.from_last_turn.weight, repetition.from_turn.bias + REPEAT_BIAS)
         repeat_weights = torch.sigmoid(torch.addmm(from_last, states, repetition.from_turn.weight.T))  # [T, LEVELS]
 
+        # The replies' vectors are most of their summaries, so they are multiplied where they lie, not copied out.
+        sizes = [match, KEY_SIZE, 1, 1]
+        keys, reply_repeat_keys, repeat_shares, blank_penalties = reply_summaries[:, network.vector_size :].split(
+            sizes, 1
+        )
+        direct = torch.addmm(
+            _weighted_sum(overlap_weights, overlaps), reply_summaries, F.pad(vector, (0, sum(sizes))).T
+        )
+
         # Each reply's likeness to each turn, as in `likeness_levels`.
         repeat_keys, one = _unit(repetition.as_key(topics)), network.blend.new_ones(1)
-        alike = torch.relu(torch.addmm(-one, repeat_keys, replies.repeat_key.T, alpha=2))  # [T, N]
-        same = torch.relu(torch.addmm(-4 * one, repeat_keys, replies.repeat_key.T, alpha=5))
+        alike = torch.relu(torch.addmm(-one, repeat_keys, reply_repeat_keys.T, alpha=2))  # [T, N]
+        same = torch.relu(torch.addmm(-4 * one, repeat_keys, reply_repeat_keys.T, alpha=5))
         levels = torch.stack([alike * alike, same], dim=1)  # [T, LEVELS, N]
 
-        repeats = _weighted_sum(repeat_weights, levels) * replies.repeat_share * MOST_REPEAT_COST
-        direct = torch.addmm(_weighted_sum(overlap_weights, overlaps), replies.vector, vector.T)
+        repeats = _weighted_sum(repeat_weights, levels) * repeat_shares * MOST_REPEAT_COST
+        query_diagonals = network.query(states).unsqueeze(1) * torch.eye(match, dtype=states.dtype)
         return Compared(
-            direct - sequential_share * (repeats + replies.blank_penalty),
-            replies.key,
+            direct - sequential_share * (repeats + blank_penalties),
+            keys,
             torch.cat([overlaps, levels], dim=1),
-            torch.cat([network.query(states), offsets], dim=1),
+            torch.cat([query_diagonals, offsets.reshape(-1, 2, match)], dim=1),
         )
 
     def step(self, state: Tensor, keys: Tensor, matches: Tensor, turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One turn of `Accumulation`. ONNX Runtime's own GRU works through the candidates one by one."""
+        """One turn of `Accumulation`. ONNX Runtime's own GRU works through the candidates one by one.
+
+        Rows are so short that a product with a diagonal matrix is quicker than a broadcast, and two products are
+        quicker than joining their inputs.
+        """
         network, size = self.network, self.network.config.match_size
-        query, offset, attention_offset = turn.split([size] * 3)
-        read = torch.tanh(torch.addmm(keys * query + offset, matches.T, 4 * network.from_match.weight.T))
+        query_diagonal, offset, attention_offset = turn.split([size, 1, 1])
+        from_keys = torch.addmm(offset, keys, query_diagonal)
+        read = torch.tanh(torch.addmm(from_keys, matches.T, 4 * network.from_match.weight.T))
 
         w_input, w_hidden, b_input, b_hidden = network.accumulation.gru.cell.parameters()
-        w_both, b_both, both = (
-            torch.cat([w_input, w_hidden], dim=1),
-            b_input + b_hidden,
-            torch.cat([read, state], dim=1),
-        )
-        reset = torch.sigmoid(F.linear(both, w_both[:size], b_both[:size]))
-        keep = torch.sigmoid(F.linear(both, w_both[size : 2 * size], b_both[size : 2 * size]))
-        carried = reset * F.linear(state, w_hidden[2 * size :], b_hidden[2 * size :])
-        new = torch.tanh(torch.addmm(carried + b_input[2 * size :], read, w_input[2 * size :].T))
+
+        def gate(rows: slice) -> Tensor:
+            from_read = F.linear(read, w_input[rows], b_input[rows] + b_hidden[rows])
+            return torch.sigmoid(torch.addmm(from_read, state, w_hidden[rows].T))
+
+        reset, keep, rows = gate(slice(size)), gate(slice(size, 2 * size)), slice(2 * size, None)
+        carried = reset * F.linear(state, w_hidden[rows], b_hidden[rows])
+        new = torch.tanh(F.linear(read, w_input[rows], b_input[rows]) + carried)
         state = new + keep * (state - new)
 
-        attention = network.get_submodule("accumulation.weighting")
-        salience = attention.query(torch.tanh(torch.addmm(attention_offset, state, attention.from_state.weight.T)))
-        return state, salience, F.linear(state, *self._vote())
+        attention = network.accumulation.weighting
+        assert isinstance(attention, Dynamic)
+        hidden = torch.tanh(torch.addmm(attention_offset, state, attention.from_state.weight.T))
+        vote_weight, vote_bias = self._vote()
+        return state, attention.query.weight @ hidden.T, torch.addmm(vote_bias, vote_weight, state.T)
 
     def _by_place(self, overlap_share: Tensor) -> Tensor:
         """A row for each speaker and age: the speaker's vector, two offsets, and the weights in topic and overlap."""

@@ -21,7 +21,7 @@ from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.runtime.threads.workers import Workers
 
-_CANDIDATES_PER_RUN = 128  # of `sequential`, so that its states stay in the CPU's cache
+_CANDIDATES_PER_RUN = 256  # of `sequential`, so that its states stay in the CPU's cache
 _FIRST_ROUND = 32  # fewer candidates would take hardly less time
 _ROUNDING = 0.01  # more than it can add to a sequential score, in fp16 too
 
@@ -30,7 +30,7 @@ class _Compared(NamedTuple):
     direct: np.ndarray  # [candidates, 1]
     keys: np.ndarray  # [candidates, size]
     matches: np.ndarray  # [turns, features, candidates]
-    turns: np.ndarray  # [turns, width]
+    turns: np.ndarray  # [turns, height, width]
 
     def only(self, chosen: np.ndarray) -> "_Compared":
         return _Compared(self.direct[chosen], self.keys[chosen], self.matches.take(chosen, axis=2), self.turns)
@@ -54,15 +54,16 @@ class SparsePlan:
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         indexes, conversations = self._encode(jobs)
-        results = []
-        for job, index, turns in zip(jobs, indexes, conversations, strict=True):
-            compared = self._compare(job, index, turns)
-            if job.top_k and 3 * max(job.top_k, _FIRST_ROUND) <= len(job.candidates):
-                scores = self._best_logits(compared, job.top_k)
-            else:
-                scores = self._logits(compared)
-            results.append(Scored(scores, index.truncated))
-        return results
+        results: dict[int, Scored] = {}
+
+        def run(number: int) -> None:
+            job, index = jobs[number], indexes[number]
+            compared = self._compare(job, index, conversations[number])
+            scores = self._best_logits(compared, job.top_k) if job.top_k else self._logits(compared)
+            results[number] = Scored(scores, index.truncated)
+
+        self._workers.run([partial(run, number) for number in range(len(jobs))], share=True)
+        return [results[number] for number in range(len(jobs))]
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
         encoded = self._encoder.encode([(side, text) for text in texts])
@@ -102,7 +103,7 @@ class SparsePlan:
 
         def add_sequential(some: slice) -> None:
             inputs = {"keys": compared.keys[some], "matches": compared.matches[:, :, some], "turns": compared.turns}
-            logits[some] += self._sessions.run("sequential", inputs)[0][:, 0]
+            logits[some] += self._sessions.run("sequential", inputs)[0][0]
 
         runs = -(-len(logits) // _CANDIDATES_PER_RUN)
         size = -(-len(logits) // runs)
@@ -113,10 +114,15 @@ class SparsePlan:
 
     def _best_logits(self, compared: _Compared, top_k: int) -> np.ndarray:
         """The logits, with minus infinity for candidates that no sequential score could lift into the `top_k` best."""
-        direct = compared.direct[:, 0].astype(np.float32)
-        logits, order = np.full_like(direct, -np.inf), (-direct).argsort()
-        count = max(2 * top_k, _FIRST_ROUND)
+        direct, count = compared.direct[:, 0].astype(np.float32), max(2 * top_k, _FIRST_ROUND)
+        if len(direct) < 3 * count:
+            return self._logits(compared)
+        order = (-direct).argsort()
         leaders, rest = order[:count], order[count:]
+        # A round for the leaders pays only if it is likely to rule out more candidates than it takes.
+        if direct[order[-2 * count]] + self._ceiling >= direct[order[top_k - 1]]:
+            return self._logits(compared)
+        logits = np.full_like(direct, -np.inf)
         logits[leaders] = self._logits(compared.only(leaders))
         to_beat = np.sort(logits[leaders])[-top_k]
         if count := np.count_nonzero(direct[rest] + self._ceiling >= to_beat):

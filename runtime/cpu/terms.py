@@ -45,11 +45,11 @@ class TermEncoder:
 
     def _compute(self, texts: list[SidedText]) -> Iterator[tuple[SidedText, Terms, int]]:
         ids, truncated = zip(*(self._tokenizer.ids(text) for _, text in texts), strict=True)
-        lengths = [len(tokens) or 1 for tokens in ids]
+        lengths = list(map(len, ids))
         encoded: dict[int, Terms] = {}
 
         def run(side: str, members: list[int]) -> None:
-            padded = pad_ids([ids[member] for member in members], lengths[members[0]])
+            padded = pad_ids([ids[member] for member in members], max(lengths[members[0]], 2))
             terms, weights, summaries = self._sessions.run(f"encode-{side}", {"ids": padded})
             keep = _heaviest if side == "turn" else _copies
             for row, member in enumerate(members):

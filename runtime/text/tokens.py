@@ -140,6 +140,6 @@ def _without_padding(encoding: Encoding) -> list[int]:
 
 def pad_ids(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:
     ids = np.zeros((len(rows), length), np.int64)
-    for row, tokens in zip(ids, rows, strict=True):
-        row[: len(tokens)] = tokens
+    for row, tokens in enumerate(rows):
+        ids[row, : len(tokens)] = tokens
     return ids
