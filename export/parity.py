@@ -2,6 +2,7 @@
 
 import random
 from collections.abc import Sequence
+from contextlib import closing
 
 import numpy as np
 import torch
@@ -9,9 +10,11 @@ import torch
 from matcher.models.network import Network
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import ModelError
-from matcher.runtime.folder import ModelFolder
+from matcher.runtime.folder import ModelFolder, engine_graphs, tile_lengths
+from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job, speaker_array
+from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
@@ -23,8 +26,7 @@ _REPLIES = ("Thanks. Order 4821 is on its way to 12 Elm Road.", "We open at nine
 
 def probes(network: Network, tokenizer: TextTokenizer) -> list[Job]:
     """Plain sentences, odd ones, and texts that fill each bucket to its edge and just past it."""
-    config, rng = network.config, random.Random(0)
-    words = [tokenizer.spell(rng.randrange(1, tokenizer.vocabulary_size)).strip() for _ in range(3 * config.length)]
+    config, words = network.config, _random_words(network, tokenizer)
     counts = {1, config.max_tokens, *(length - config.margin + past for length in config.buckets() for past in (0, 1))}
     texts = [" ".join(words), *(_text_of(tokenizer, words, count) for count in sorted(counts))]
     turns = [texts[at % len(texts)] for at in range(config.max_turns)]
@@ -52,13 +54,21 @@ def torch_scores(network: Network, tokenizer: TextTokenizer, job: Job) -> np.nda
 
 
 def check_folder(network: Network, folder: ModelFolder, samples: Sequence[Job]) -> float:
-    """The largest difference over both plans. Raises if it is too large."""
-    bucketed, tiled = Engine(folder, Device(), cache_mb=0), Engine(folder, Device(), cache_mb=0, tiled=True)
-    jobs = [*probes(network, bucketed.tokenizer), *samples]
-    expected = [torch_scores(network, bucketed.tokenizer, job) for job in jobs]
-    # One at a time, so that each text runs in its own bucket. A tile is slow on a CPU, so it gets a few.
-    found = [bucketed.score([job])[0].scores for job in jobs] + [scored.scores for scored in tiled.score(jobs[:2])]
-    return check(np.concatenate(found), np.concatenate(expected + expected[:2]), folder.manifest.precision)
+    """The largest difference over both plans and the graphs of engine files. Raises if it is too large."""
+    with closing(Engine(folder, Device(), cache_mb=0)) as on_cpu:
+        tokenizer = on_cpu.tokenizer
+        jobs = [*probes(network, tokenizer), *samples]
+        # One at a time, so that each text runs in its own bucket.
+        found = [on_cpu.score([job])[0].scores for job in jobs]
+    # A tile is slow on a CPU, so it gets one batch, and one job for each length.
+    by_length = _tile_probes(network, tokenizer)
+    with closing(Engine(folder, Device(), cache_mb=0, tiled=True)) as tiled:
+        found += [scored.scores for scored in tiled.score(jobs[:2])]
+        found += [tiled.score([job])[0].scores for job in by_length]
+    found.append(_engine_scores(folder, tokenizer, jobs[0]))
+    jobs += [*jobs[:2], *by_length, jobs[0]]
+    expected = {job: torch_scores(network, tokenizer, job) for job in dict.fromkeys(jobs)}
+    return check(np.concatenate(found), np.concatenate([expected[job] for job in jobs]), folder.manifest.precision)
 
 
 def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
@@ -70,6 +80,31 @@ def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
             "not written; upgrade torch and onnxscript, and keep to fp32 if this was fp16"
         )
     return error
+
+
+def _tile_probes(network: Network, tokenizer: TextTokenizer) -> list[Job]:
+    config, words = network.config, _random_words(network, tokenizer)
+    texts = (_text_of(tokenizer, words, length - config.margin) for length in tile_lengths(config.buckets()))
+    return [Job(alternate([text]), (text, _REPLIES[1])) for text in texts]
+
+
+def _engine_scores(folder: ModelFolder, tokenizer: TextTokenizer, job: Job) -> np.ndarray:
+    manifest, turns = folder.manifest, len(job.turns)
+    encode, score = engine_graphs(manifest)
+    sessions = Sessions(folder, [encode, score], Counts())
+    texts = [*(turn.text for turn in job.turns), *job.candidates]
+    encoded = sessions.run(encode, {"ids": pad_ids([tokenizer.ids(text)[0] for text in texts], manifest.lengths[-1])})
+    inputs = dict(zip(sessions.output_names(encode), encoded, strict=True)) | {
+        "turn_picks": pad_ids([list(range(turns))], manifest.max_turns),
+        "speakers": speaker_array([job.turns], manifest.max_turns),
+        "reply_picks": np.arange(turns, len(texts), dtype=np.int64)[None],
+    }
+    return sessions.run(score, inputs)[0][0]
+
+
+def _random_words(network: Network, tokenizer: TextTokenizer) -> list[str]:
+    rng, count = random.Random(0), 3 * network.config.length
+    return [tokenizer.spell(rng.randrange(1, tokenizer.vocabulary_size)).strip() for _ in range(count)]
 
 
 def _text_of(tokenizer: TextTokenizer, words: list[str], count: int) -> str:

@@ -40,6 +40,17 @@ def test_the_parity_check_can_fail(model):
         check_folder(network, folder, [])
 
 
+@pytest.mark.parametrize("graph", ["tile-20", "tile-32", "score"])
+def test_the_parity_check_runs_each_graph_that_scores_on_a_gpu(trained, graph):
+    folder = ModelFolder.read(trained(max_tokens=32))
+    negated = onnx.load_from_string(folder.files[f"{graph}.onnx"])
+    negated.graph.node[-1].output[0] = "right"
+    negated.graph.node.append(onnx.helper.make_node("Neg", ["right"], ["logits"]))
+    folder.files[f"{graph}.onnx"] = negated.SerializeToString()
+    with pytest.raises(ModelError, match="differs from PyTorch"):
+        check_folder(load_network(folder), folder, [])
+
+
 def test_only_batch_axes_are_dynamic_and_weights_are_stored_once(model, trained):
     def shapes(name):
         inputs = onnx.load(trained("smn-dynamic") / name, load_external_data=False).graph.input
