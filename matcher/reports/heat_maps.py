@@ -26,7 +26,7 @@ class HeatMap(NamedTuple):
     rows: list[str]
     columns: list[Label]
     cells: list[list[Cell]]  # empty if all would be zero
-    peak: float  # the size of value that gets the darkest shade
+    peak: float  # the size of value that gets the strongest shade
 
 
 def similarity_maps(explanation: Explanation, name: str) -> list[HeatMap]:

@@ -27,7 +27,7 @@ function shape(tag, attributes, ...children) {
 }
 
 export const icon = (name) =>
-  shape("svg", { class: "icon", "aria-hidden": true }, shape("use", { href: `static/icons.svg#${name}` }));
+  shape("svg", { class: "icon", "aria-hidden": true }, shape("use", { href: `#icon-${name}` }));
 
 export const quiet = (...children) => element("p.quiet", {}, ...children);
 

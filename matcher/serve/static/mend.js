@@ -9,15 +9,16 @@ import { attempt, closedPool, problem } from "./problems.js";
 import { canEdit, refreshScreens } from "./server.js";
 
 const OFFERED = 8;
+const SHORTEST_QUESTION = 12; // characters
 
-/** The customer's last messages, up to the agent's message before them. */
+/** The customer's last message. One as short as "please" comes with what they wrote before it. */
 function lastQuestion(messages) {
-  const end = messages.findLastIndex(({ role }) => role === "user") + 1;
-  const start = messages.slice(0, end).findLastIndex(({ role }) => role !== "user") + 1;
-  return messages
-    .slice(start, end)
-    .map(({ content }) => content)
-    .join("\n");
+  const texts = [];
+  let index = messages.findLastIndex(({ role }) => role === "user");
+  while (messages[index]?.role === "user" && texts.join("").length < SHORTEST_QUESTION) {
+    texts.unshift(messages[index--].content);
+  }
+  return texts.join("\n");
 }
 
 /** The fields that a new reply to `messages` starts with. Without the filters as its metadata, they would hide it. */
@@ -29,10 +30,9 @@ export const replyFor = (messages) => ({ questions: [lastQuestion(messages)], me
  */
 export function mend({ messages, wrong, onmended }) {
   if (!canEdit()) return openDialog("This server cannot be taught", closedPool());
-  const question = lastQuestion(messages);
   // A reply's examples hold for every tenant, so under a filter they are left alone unless one asks.
-  const isFiltered = Object.keys(replyOptions().where).length > 0;
-  const lesson = { messages, wrong: wrong?.id, example: isFiltered ? null : question };
+  const example = { text: lastQuestion(messages), isKept: !Object.keys(replyOptions().where).length };
+  const lesson = () => ({ messages, wrong: wrong?.id, example: example.isKept && example.text.trim() });
   const query = { search: "", limit: OFFERED + 1 };
   const options = element("div");
   const outcome = element("div");
@@ -40,7 +40,7 @@ export function mend({ messages, wrong, onmended }) {
 
   const choose = (right) =>
     attempt(outcome, async () => {
-      await teach({ ...lesson, right: right?.id });
+      await teach({ ...lesson(), right: right?.id });
       dialog.close();
       onmended?.(right);
       refreshScreens();
@@ -48,7 +48,7 @@ export function mend({ messages, wrong, onmended }) {
 
   const writeNew = async () => {
     dialog.close();
-    const reply = await writeReply(replyFor(messages), wrong && lesson);
+    const reply = await writeReply({ ...replyFor(messages), questions: [example.text] }, wrong && lesson());
     if (reply) onmended?.(reply);
   };
 
@@ -106,11 +106,11 @@ export function mend({ messages, wrong, onmended }) {
     wrong && button("No reply fits", () => choose(null)),
     button("Write a new reply", writeNew, "primary"),
   );
-  const keepsExample = checkbox("Keep this message among the replies' examples", !isFiltered, (checked) => {
-    lesson.example = checked ? question : null;
+  const keepsExample = checkbox("Keep this message among the replies' examples", example.isKept, (checked) => {
+    example.isKept = checked;
   });
   const content = [
-    element("div.message", {}, element("p.bubble.text", {}, question)),
+    field("The customer asked", bound("textarea", example, "text", { rows: 1 })),
     wrong && element("p.notice.bad", {}, element("span.clamped", {}, "Wrong: ", element("bdi", {}, wrong.text))),
     field("Pick the right reply", input),
     options,

@@ -49,11 +49,13 @@ def test_a_conversation_is_answered_edited_and_kept(console, expect):
 def test_silence_shows_the_nearest_misses_and_can_be_taught(console, pool, expect):
     page = console
     field(page, "Threshold").fill("100")
+    say(page, "Another matter, which got no answer")
     say(page, "Where is my package?")
     expect(bubbles(page).last).to_contain_text("the threshold is 100%")
     expect(field(page, "The pool's replies")).to_contain_text("Follow your parcel")
 
     button(page, "Teach it an answer").click()
+    expect(field(page, "The customer asked")).to_have_value("Where is my package?")
     button(page, "Write a new reply").click()
     field(page, "Reply").fill("Packages are with the courier.")
     button(page, "Save reply").click()

@@ -49,6 +49,7 @@ def test_the_page_recovers_when_the_server_returns(console, site, expect):
     try:
         say(page, "Where is my parcel?")
         expect(page.locator("#banner")).to_contain_text("Check that it is running")
+        assert button(page, "Edit message 1").locator("use").bounding_box()["width"]  # its icon needs no server
     finally:
         site.start()
     expect(page.locator(".bubble").last).to_have_text("Follow your parcel under Orders.")
