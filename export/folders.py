@@ -4,12 +4,13 @@ import copy
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from functools import partial
 from pathlib import Path
 
 from matcher.export.footprints import store_footprint, tile_footprint
 from matcher.export.gpu_stages import Widths, gpu_stages, store_graph, store_inputs
 from matcher.export.parity import check_folder
-from matcher.export.sparse_stages import sequential_graph, sparse_stages
+from matcher.export.sparse_stages import sparse_graphs
 from matcher.export.stages import split_stages
 from matcher.export.tracing import trace
 from matcher.export.weights import StoredWeights, serialize
@@ -43,11 +44,10 @@ def build_folder(
     files = {WEIGHTS: serialize(network), TOKENIZER: tokenizer.encode(), TRAINED_CHATS: trained_chats}
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
     widths, weights = Widths.of(traced), StoredWeights(files[WEIGHTS])
-    every_stage = (*split_stages(traced), *sparse_stages(traced), *gpu_stages(traced, widths))
-    stages = {stage.name: stage for stage in every_stage}
-    graphs = {name: trace(traced, stage, weights.link) for name, stage in stages.items() if name != "step"}
-    if form := traced.sparse_form():  # the loop's body keeps its own few weights
-        graphs["sequential"] = sequential_graph(trace(traced, stages["step"]))
+    stages = {stage.name: stage for stage in (*split_stages(traced), *gpu_stages(traced, widths))}
+    graphs = {name: trace(traced, stage, weights.link) for name, stage in stages.items()}
+    if form := traced.sparse_form():
+        graphs |= sparse_graphs(form, partial(trace, traced, add_large=weights.link), partial(trace, traced))
 
     gpu_inputs = {name: stages[name].inputs for name in (f"encode-{config.length}", "score")}
     gpu_bytes = {}
@@ -77,7 +77,6 @@ def build_folder(
         gpu_bytes=gpu_bytes,
         reply_piece=network.reply_piece,
         sparse=form is not None,
-        sequential_ceiling=form.ceiling if form else 0.0,
         meanings=network.has_meanings,
         files={},
     )

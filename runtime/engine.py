@@ -14,7 +14,6 @@ from dataclasses import dataclass
 import numpy as np
 
 from matcher.runtime.calibration import sigmoid
-from matcher.runtime.checks import check_count
 from matcher.runtime.errors import DeviceError, InputError, ModelError
 from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.graphs.cache import Counts, SizedCache
@@ -103,9 +102,7 @@ class Engine:
     def read_turns(self, messages: object) -> tuple[Turn, ...]:
         return read_conversation(messages, self.limits.characters)
 
-    def read_job(self, messages: object, candidates: object, top_k: int | None = None) -> Job:
-        if top_k is not None:
-            check_count(top_k, "top_k")
+    def read_job(self, messages: object, candidates: object) -> Job:
         turns = self.read_turns(messages)[-self.manifest.max_turns :]
         texts = read_texts(candidates, "candidates", self.limits.characters)
         if len(texts) > self.limits.candidates:
@@ -113,12 +110,12 @@ class Engine:
                 f"there are {len(texts):,} candidates, over the limit of {self.limits.candidates:,}; "
                 "send fewer or raise max_candidates"
             )
-        return Job(turns, texts, top_k)
+        return Job(turns, texts)
 
     def cut(self, job: Job) -> list[Job]:
         """A job as several, each with as many candidates as the plan takes."""
-        size, (turns, candidates, top_k) = self.plan.block_size, job
-        return [Job(turns, candidates[start : start + size], top_k) for start in range(0, len(candidates), size)]
+        size = self.plan.block_size
+        return [Job(job.turns, job.candidates[start : start + size]) for start in range(0, len(job.candidates), size)]
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         """Each job's logits. However many jobs there are, the plan gets only a few hundred texts at once."""

@@ -44,7 +44,6 @@ class Manifest:
     reply_piece: int = 0  # if set, a reply is matched in pieces of this length, and their matching vectors add up
     meanings: bool = False  # whether a turn's vector was distilled from a sentence encoder
     sparse: bool = False  # whether a CPU looks up equal terms, in place of running `match` graphs
-    sequential_ceiling: float = 0.0  # if sparse: the most that the `sequential` graph can add to a logit
     pool_calibration: dict[str, float] | list[float] | None = None  # a list in format 1
     training: dict[str, Any] = field(default_factory=dict)
     # For each `store` and `tile` graph, the bytes of its "weights" and of its work on each "item". Format 1 has none.
@@ -146,7 +145,7 @@ def match_shapes(lengths: Sequence[int], reply_piece: int) -> list[tuple[int, in
 def cpu_graphs(manifest: Manifest) -> list[str]:
     """The graphs of the CPU's plan."""
     if manifest.sparse:
-        return ["encode-turn", "encode-reply", "compare", "sequential"]
+        return ["encode-turn", "encode-reply", "logits"]
     lengths = manifest.lengths
     return [
         *(f"encode-{length}" for length in lengths),

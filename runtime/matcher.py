@@ -106,7 +106,7 @@ class Matcher:
         Args:
             messages: The conversation, as for `score`.
             candidates: The possible replies.
-            top_k: How many to return. They are the first of the full ranking, and on a long list they come sooner.
+            top_k: How many to return. The default is all.
 
         Returns:
             The candidates, best first. Those with equal scores keep the order given.
@@ -115,8 +115,8 @@ class Matcher:
             InputError: An argument is malformed, or over a limit given to `load`.
             ModelError: This matcher is closed.
         """
-        job = self._engine.read_job(messages, candidates, top_k)
-        return self._ranked(job, self._engine.score([job])[0])
+        job = self._read(messages, candidates, top_k)
+        return self._ranked(job, self._engine.score([job])[0], top_k)
 
     def rank_many(
         self, requests: Iterable[tuple[Messages, Sequence[str]]], *, top_k: int | None = None
@@ -139,10 +139,10 @@ class Matcher:
             if not isinstance(request, tuple | list) or len(request) != 2:
                 raise InputError(f"requests[{position}] must be (messages, candidates), not {describe(request)}")
             try:
-                jobs.append(self._engine.read_job(request[0], request[1], top_k))
+                jobs.append(self._read(request[0], request[1], top_k))
             except InputError as error:
                 raise InputError(f"requests[{position}]: {error}") from None
-        return [self._ranked(job, scored) for job, scored in zip(jobs, self._engine.score(jobs), strict=True)]
+        return [self._ranked(job, scored, top_k) for job, scored in zip(jobs, self._engine.score(jobs), strict=True)]
 
     async def arank(self, messages: Messages, candidates: Sequence[str], *, top_k: int | None = None) -> list[Ranked]:
         """Rank off the event loop, in a batch with other callers' requests. Cancelling it drops the work not begun.
@@ -160,8 +160,8 @@ class Matcher:
             OverloadedError: `max_queue` requests are waiting already.
             ModelError: This matcher is closed.
         """
-        job = self._engine.read_job(messages, candidates, top_k)
-        return self._ranked(job, await self._engine.ascore(job))
+        job = self._read(messages, candidates, top_k)
+        return self._ranked(job, await self._engine.ascore(job), top_k)
 
     def explain(self, messages: Messages, candidate: str) -> Explanation:
         """Show why a candidate scores as it does.
@@ -194,8 +194,13 @@ class Matcher:
     def __repr__(self) -> str:
         return f"<Matcher {self._engine.manifest.architecture} {self.fingerprint} on {self.device}>"
 
-    def _ranked(self, job: Job, scored: Scored) -> list[Ranked]:
-        order = (-scored.scores).argsort(kind="stable")[: job.top_k]
+    def _read(self, messages: object, candidates: object, top_k: int | None) -> Job:
+        if top_k is not None:
+            check_count(top_k, "top_k")
+        return self._engine.read_job(messages, candidates)
+
+    def _ranked(self, job: Job, scored: Scored, top_k: int | None) -> list[Ranked]:
+        order = (-scored.scores).argsort(kind="stable")[:top_k]
         indices, scores = order.tolist(), scored.scores[order]
         return ranked_from_columns(
             index=indices,

@@ -36,8 +36,7 @@ class Compared(NamedTuple):
 
     direct: Tensor  # [N, 1]: the logit, less its sequential score
     keys: Tensor  # [N, size]
-    matches: Tensor  # [T, features, N]
-    turns: Tensor  # [T, height, width]
+    by_turn: tuple[Tensor, ...]  # each [T, ...]
 
 
 class SparseForm(Protocol):
@@ -47,17 +46,13 @@ class SparseForm(Protocol):
     weight that it has in the turn. The runtime computes that. No two channels may give weight to the same term.
     """
 
-    @property
-    def ceiling(self) -> float:
-        """No vote of `step` is above this, and so no sequential score."""
-
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
         """Ids [batch, L] of any length L, read as a "turn" or as a "reply"."""
 
     def compare(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Compared:
         """[T, width], [T], [T, C, N] and [N, width]. A place is speaker × max_turns + how many turns follow."""
 
-    def step(self, state: Tensor, keys: Tensor, matches: Tensor, turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def step(self, state: Tensor, keys: Tensor, *turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Reads one turn of a `Compared`. Gives the next state, which starts as zeros like `keys`, and two [1, N].
 
         Those are the turn's salience and its vote. The sequential score is the votes' mean, by a softmax of saliences.

@@ -24,12 +24,6 @@ class SparseHybrid:
     def __init__(self, network: "Hybrid") -> None:
         self.network = network
 
-    @property
-    def ceiling(self) -> float:
-        """A GRU's states lie between -1 and 1."""
-        weight, bias = self._vote()
-        return float((weight.abs().sum() + bias).detach())
-
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
         network, as_reply = self.network, side == "reply"
         tokens = network.encoder(ids)
@@ -46,9 +40,9 @@ class SparseHybrid:
 
         # The conversation, as in `Hybrid.read`.
         topics, features = turn_summaries.split([network.vector_size, hidden], dim=1)
-        speakers, offsets, topic_weights, overlap_weights = self._by_place(overlap_share)[places].split(
-            [hidden, 2 * match, 1, 1], dim=1
-        )
+        speakers, offsets, attention_offsets, topic_weights, overlap_weights = self._by_place(overlap_share)[
+            places
+        ].split([hidden, match, match, 1, 1], dim=1)
         states, last = network.turn_gru.cell((features + speakers).unsqueeze(0))
         states, last = states.reshape(-1, hidden), last.reshape(1, hidden)
         gate = network.turn_gate
@@ -79,18 +73,17 @@ class SparseHybrid:
         return Compared(
             direct - sequential_share * (repeats + blank_penalties),
             keys,
-            torch.cat([overlaps, levels], dim=1),
-            torch.cat([query_diagonals, offsets.reshape(-1, 2, match)], dim=1),
+            (torch.cat([overlaps, levels], dim=1), query_diagonals, offsets, attention_offsets),
         )
 
-    def step(self, state: Tensor, keys: Tensor, matches: Tensor, turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    def step(self, state: Tensor, keys: Tensor, *turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """One turn of `Accumulation`. ONNX Runtime's own GRU works through the candidates one by one.
 
         Rows are so short that a product with a diagonal matrix is quicker than a broadcast, and two products are
         quicker than joining their inputs.
         """
         network, size = self.network, self.network.config.match_size
-        query_diagonal, offset, attention_offset = turn.split([size, 1, 1])
+        matches, query_diagonal, offset, attention_offset = turn
         from_keys = torch.addmm(offset, keys, query_diagonal)
         read = torch.tanh(torch.addmm(from_keys, matches.T, 4 * network.from_match.weight.T))
 

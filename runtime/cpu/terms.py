@@ -9,12 +9,12 @@ import numpy as np
 
 from matcher.runtime.folder import Manifest
 from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.jobs import SidedText
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 from matcher.runtime.threads.workers import Workers
 
 _TOKENS_PER_RUN = 512  # so that a run's states stay in the CPU's cache
+_SHORTEST_RUN = 2  # the graphs need room for a pair of tokens
 _TOKENS_TO_SHARE = 100  # below this, waking a thread costs more than it saves
 # The tokens of padding that cost as much as one more run of an encoder.
 _GRU_SLACK, _TRANSFORMER_SLACK = 50, 8
@@ -40,42 +40,38 @@ class TermEncoder:
         self._tokenizer, self._sessions, self._cache, self._workers = tokenizer, sessions, cache, workers
         self._slack = _TRANSFORMER_SLACK if manifest.has_transformer else _GRU_SLACK
 
-    def encode(self, texts: Sequence[SidedText]) -> dict[SidedText, Terms]:
-        return self._cache.get_or_make(texts, self._compute)
+    def encode(self, texts: Sequence[str], side: str) -> list[Terms]:
+        """Each text as a "turn" or as a "reply"."""
+        return self._cache.get_or_make([(side, text) for text in texts], self._compute)
 
-    def _compute(self, texts: list[SidedText]) -> Iterator[tuple[SidedText, Terms, int]]:
-        ids, truncated = zip(*(self._tokenizer.ids(text) for _, text in texts), strict=True)
-        lengths = list(map(len, ids))
+    def _compute(self, keys: list[tuple[str, str]]) -> list[tuple[Terms, int]]:
+        side, read = keys[0][0], [self._tokenizer.ids(text) for _, text in keys]
+        lengths, keep = [len(ids) for ids, _ in read], _heaviest if side == "turn" else _copies
         encoded: dict[int, Terms] = {}
 
-        def run(side: str, members: list[int]) -> None:
-            padded = pad_ids([ids[member] for member in members], max(lengths[members[0]], 2))
-            terms, weights, summaries = self._sessions.run(f"encode-{side}", {"ids": padded})
-            keep = _heaviest if side == "turn" else _copies
+        def run(members: list[int]) -> None:
+            ids = pad_ids([read[member][0] for member in members], max(lengths[members[0]], _SHORTEST_RUN))
+            terms, weights, summaries = self._sessions.run(f"encode-{side}", {"ids": ids})
             for row, member in enumerate(members):
                 kept = keep(terms[row, : lengths[member]], weights[row, : lengths[member]])
-                encoded[member] = Terms(*kept, summaries[row].copy(), truncated[member])
+                encoded[member] = Terms(*kept, summaries[row].copy(), read[member][1])
 
-        runs = []
-        for side in ("reply", "turn"):
-            members = [member for member, text in enumerate(texts) if text[0] == side]
-            runs += [partial(run, side, group) for group in of_like_length(members, lengths, self._slack)]
+        runs = [partial(run, members) for members in of_like_length(lengths, self._slack)]
         self._workers.run(runs, share=sum(lengths) > _TOKENS_TO_SHARE)
-        for member, text in enumerate(texts):
-            yield text, encoded[member], encoded[member].size + text[1].__sizeof__()
+        return [(encoded[member], encoded[member].size + text.__sizeof__()) for member, (_, text) in enumerate(keys)]
 
 
-def of_like_length(members: Sequence[int], lengths: Sequence[int], slack: int) -> Iterator[list[int]]:
-    """Groups for one run each, longest text first. A group ends when it is full, or its padding would pass `slack`."""
+def of_like_length(lengths: Sequence[int], slack: int) -> Iterator[list[int]]:
+    """Positions grouped for one run each, longest first. A group ends when full, or at `slack` of padding."""
     group: list[int] = []
     longest = padding = 0
-    for member in sorted(members, key=lengths.__getitem__, reverse=True):
+    for member in sorted(range(len(lengths)), key=lengths.__getitem__, reverse=True):
         padding += longest - lengths[member]
         if group and (padding > slack or (len(group) + 1) * longest > _TOKENS_PER_RUN):
             yield group
             group = []
         if not group:
-            longest, padding = lengths[member], 0
+            longest, padding = max(lengths[member], _SHORTEST_RUN), 0
         group.append(member)
     if group:
         yield group

@@ -2,7 +2,7 @@
 
 import threading
 from collections import OrderedDict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
@@ -24,7 +24,6 @@ class Counts:
     cache_hits: int = 0
     cache_misses: int = 0
     encoded: int = 0  # texts that a GPU's plan has encoded
-    scored: int = 0  # candidates that a CPU's plan has run the turn GRU for
 
 
 class SizedCache(Protocol):
@@ -65,16 +64,13 @@ class Cache:
             self._counts.cache_hits += len(values) - misses
         return values
 
-    def get_or_make(
-        self, keys: Iterable[Key], make: Callable[[list[Key]], Iterable[tuple[Key, Value, int]]]
-    ) -> dict[Key, Value]:
-        """The value of each key. `make` gets the missing keys, each once, and gives what `put` takes."""
-        distinct = dict.fromkeys(keys)
-        values = dict(zip(distinct, self.get(distinct), strict=True))
-        if missing := [key for key, value in values.items() if value is None]:
-            made = list(make(missing))
-            self.put(made)
-            values |= {key: value for key, value, _ in made}
+    def get_or_make(self, keys: Sequence[Key], make: Callable[[list[Key]], Iterable[tuple[Value, int]]]) -> list[Value]:
+        """The value of each key. `make` gets the missing keys, each once, and gives each one's value and bytes."""
+        values = self.get(keys)
+        if missing := list({key: None for key, value in zip(keys, values, strict=True) if value is None}):
+            made = dict(zip(missing, make(missing), strict=True))
+            self.put((key, value, size) for key, (value, size) in made.items())
+            values = [made[key][0] if value is None else value for key, value in zip(keys, values, strict=True)]
         return values
 
     def put(self, entries: Iterable[tuple[Hashable, Any, int]]) -> None:

@@ -7,13 +7,10 @@ import numpy as np
 
 from matcher.runtime.text.messages import Turn
 
-SidedText = tuple[str, str]  # "turn" or "reply", and the text
-
 
 class Job(NamedTuple):
     turns: tuple[Turn, ...]  # only those that the model reads
     candidates: tuple[str, ...]
-    top_k: int | None = None  # if set, a plan may give minus infinity to candidates that are not among so many best
 
 
 class Scored(NamedTuple):

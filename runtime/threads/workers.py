@@ -31,26 +31,26 @@ class Workers:
                 return lambda: task() if future.cancel() else future.result()
         return task
 
-    def run(self, tasks: Sequence[Callable[[], None]], share: bool) -> None:
-        """Run every task. The caller works too, so it never waits for a helper that is busy elsewhere."""
+    def run(self, tasks: Sequence[Callable[[], T]], share: bool) -> list[T]:
+        """Every task's result. The caller works too, so it never waits for a helper that is busy elsewhere."""
         if not share or self.threads == 1 or len(tasks) == 1:
-            for task in tasks:
-                task()
-            return
-        queue = deque(tasks)
+            return [task() for task in tasks]
+        queue = deque(enumerate(tasks))
+        results: dict[int, T] = {}
 
         def drain() -> None:
             while True:
                 try:
-                    task = queue.popleft()
+                    number, task = queue.popleft()
                 except IndexError:
                     return
-                task()
+                results[number] = task()
 
         helpers = [self.start(drain) for _ in range(min(self.threads, len(tasks)) - 1)]
         drain()
         for finish in helpers:
             finish()
+        return [results[number] for number in range(len(tasks))]
 
     def close(self) -> None:
         self._helpers.shutdown()

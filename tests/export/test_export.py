@@ -67,7 +67,8 @@ def test_only_the_gpu_keeps_the_turn_gru_as_one_operator(model, trained):
     def operators(folder, name):
         return [node.op_type for node in onnx.load(folder / name, load_external_data=False).graph.node]
 
-    assert "GRU" in operators(model, "score.onnx") and "GRU" not in operators(model, "sequential.onnx")
+    assert operators(model, "score.onnx").count("GRU") == 2  # over the turns' summaries, and over their matches
+    assert operators(model, "logits.onnx").count("GRU") == 1
     assert "GRU" not in operators(trained("smn-dynamic"), "accumulate.onnx")
 
 

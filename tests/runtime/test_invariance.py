@@ -2,6 +2,7 @@
 
 import asyncio
 import multiprocessing
+import random
 import tracemalloc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -67,6 +68,28 @@ def test_shared_batches_and_the_gpu_plan_give_the_same_scores(pair):
             assert len(ranked) == len(alone)
             assert [r.score for r in ranked] == pytest.approx([alone[r.index].score for r in ranked], abs=1e-4)
             assert all(result.truncated == alone[result.index].truncated for result in ranked)
+
+
+@given(
+    messages=st.lists(TEXTS, min_size=1, max_size=6),
+    count=st.sampled_from([1, 9, 100, 513]),
+    distinct=st.sampled_from([3, 200]),
+    top_k=st.sampled_from([1, 3, 40, 1000]),
+    seed=st.integers(0, 99),
+)
+def test_top_k_is_the_start_of_the_full_ranking(starter, messages, count, distinct, top_k, seed):
+    candidates = random.Random(seed).choices(sentences(distinct, longest=8), k=count)
+    best, scores = starter.rank(messages, candidates, top_k=top_k), starter.score(messages, candidates).tolist()
+    assert best == starter.rank(messages, candidates)[:top_k]
+    assert [result.index for result in best] == sorted(range(count), key=lambda index: -scores[index])[:top_k]
+
+
+def test_a_changed_list_scores_as_a_new_one_does(model):
+    known, messages, candidates = Matcher.load(model), sentences(6), sentences(60, seed=1)
+    known.score(messages[:-2], candidates[:50])
+    changed = candidates[10:][::-1]
+    expected = Matcher.load(model, cache_mb=0).score(messages, changed)
+    np.testing.assert_allclose(known.score(messages, changed), expected, atol=1e-4)
 
 
 def test_sixteen_threads_get_what_one_gets(model):
