@@ -30,10 +30,10 @@ from matcher.runtime.pool.ridge import find_neighbourhood
 
 app = typer.Typer(add_completion=False, help=__doc__)
 
-# The pools that the weights are fitted on: replies (None is all), questions for each, and how many such pools.
-_TRIAL_POOLS = [(None, 10, 5), (None, 3, 2), (20, 10, 2), (20, 4, 2), (5, 10, 1), (5, 3, 1), (5, 1, 1), (2, 3, 1)]
-_ASKED = 120  # of each such pool
-_OFF_TOPIC, _UNANSWERED = 0.1, 0.1  # shares of those: on another subject, and on this one with no reply in the pool
+# The pools that the weights are fitted on: replies (None is most), questions for each, and how many such pools.
+_TRIAL_POOLS = [(None, 10, 4), (None, 3, 1), (20, 10, 1), (20, 4, 1), (5, 5, 1), (5, 2, 1), (3, 1, 1)]
+_ASKED = 150  # of each such pool
+_OFF_TOPIC, _UNANSWERED = 0.12, 0.3  # shares of those: on another subject, and on this one with no reply in the pool
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:
@@ -105,7 +105,7 @@ def fit(sets: list[Path], model: Path | None = None, spelling: bool = False) -> 
         replies, lines = _lines(folder / "replies.jsonl"), _lines(folder / "valid.jsonl.gz")
         for size, questions, pools in _TRIAL_POOLS:
             for _ in range(pools):
-                chosen = rng.sample(replies, size or len(replies) * 9 // 10)
+                chosen = rng.sample(replies, size or len(replies) * 3 // 4)
                 ids = {reply["id"] for reply in chosen}
                 groups = defaultdict(list)
                 for line in lines:

@@ -10,7 +10,7 @@ from typing import TypeVar
 import numpy as np
 
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.answering import QUESTION_SIGNALS, answer, question_weights
+from matcher.runtime.pool.answering import CONFIDENCE, QUESTION_SIGNALS, answer, question_weights
 from matcher.runtime.pool.choice import Case, fit_weights, measure
 from matcher.runtime.pool.cover import LookAlikes, spelling_vectors
 from matcher.runtime.pool.entries import digest
@@ -70,7 +70,7 @@ def calibrate_labelled(pool: Pool, labelled: Sequence[Labelled], most: int = _MO
     signals = [replace(signal, pull=_PULL_TO_DEFAULTS * signal.pull) for signal in QUESTION_SIGNALS]
     weights = {}
     for compared, group in cases.items():
-        fitted = fit_weights(signals, group, question_weights(compared, {}))
+        fitted = fit_weights(signals, group, question_weights(compared, {})) | {CONFIDENCE: 1.0}
         weights |= {f"{compared}.{name}": weight for name, weight in fitted.items()}
     return _store(pool, weights)
 

@@ -21,6 +21,7 @@ _KEYWORDS_ALONE = 50
 # A model that knows meanings ranks fewer, and lets many more add their weight to the replies that they look like.
 _RANKED_AMONG_MANY, _MANY = 12, 300
 _HITS_PER_REPLY = 4
+_UNKNOWN_WITHOUT_CHATS = 0.15  # a pool of bare replies has seen few of the words that users write
 
 
 class _Retrieved(NamedTuple):
@@ -51,6 +52,7 @@ def build_shortlist(search: Search, turns: tuple[Turn, ...], query: Query) -> tu
     keys, to_rank = [reply.key for reply in replies], set(found.to_rank)
     ranked = np.array([key in to_rank for key in keys], bool)
     by_keywords, meanings = best_by_reply(found.hits), search.meanings(keys)
+    unknown_counts = 1 if meanings is None or scope.has_uses(db) else _UNKNOWN_WITHOUT_CHATS
     shortlist = Shortlist(
         turns=turns,
         replies=replies,
@@ -60,8 +62,9 @@ def build_shortlist(search: Search, turns: tuple[Turn, ...], query: Query) -> tu
         keyword_matches=np.array([by_keywords.get(key, 0.0) for key in keys]),
         question_cosines=np.array([found.question_cosines.get(key, 0.0) for key in keys]),
         sent=sent_digests(turns),
-        unknown_last=query.unknown_last,
-        unknown_all=query.unknown_all,
+        unknown_last=unknown_counts * query.unknown_last,
+        unknown_all=unknown_counts * query.unknown_all,
+        has_uses=scope.has_uses(db),
         meanings=meanings,
         turn_meanings=None if meanings is None else engine.vectors([turn.text for turn in turns], "turn"),
     )

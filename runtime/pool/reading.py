@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import filterfalse
 from typing import NamedTuple
 
 from matcher.runtime.text.markup import written_text
@@ -10,6 +11,7 @@ from matcher.runtime.text.tfidf import clip
 
 _MOST_MESSAGES = 4
 _MOST_TURNS = 8
+_LONGEST_PREFACE = 70  # characters beside a question back, as in "I am sorry to hear that."
 _QUESTION_MARKS = "?\uff1f\u061f"
 _SENTENCE_END = re.compile(rf"(?<=[.!{_QUESTION_MARKS}])\s+|(?<=[\u3002\uff01\uff1f])(?=.)")
 
@@ -19,26 +21,29 @@ class Waiting(NamedTuple):
 
     latest: list[str]  # since the assistant last spoke
     earlier: list[str]  # before that, if the assistant has only asked back since
-    asked_back: str  # the assistant's last question, if there are earlier messages
+    asked_back: str = ""  # the questions in the assistant's last message, if there are earlier messages
+    said_back: str = ""  # the rest of that message
 
 
 def waiting_messages(turns: Sequence[Turn]) -> Waiting:
     """If the assistant spoke last, its own message stands in for the user's."""
     if turns[-1].speaker != USER:
-        return Waiting([clip(turns[-1].text)], [], "")
+        return Waiting([clip(turns[-1].text)], [])
     latest: list[str] = []
     earlier: list[str] = []
-    asked_back = ""
+    asked_back = said_back = ""
     for speaker, text in reversed(turns[-_MOST_TURNS:]):
         if speaker == USER:
             (earlier if asked_back else latest).insert(0, written_text(text))
             if len(latest) + len(earlier) == _MOST_MESSAGES:
                 break
-        elif question := _question_back(clip(text)):
-            asked_back = asked_back or question
-        else:
+            continue
+        questions, rest = _questions_and_rest(clip(text))
+        if not questions or len(rest) > max(_LONGEST_PREFACE, 2 * len(questions)):  # it was an answer
             break
-    return Waiting(latest, earlier, asked_back if earlier else "")
+        if not asked_back:
+            asked_back, said_back = questions, rest
+    return Waiting(latest, earlier, asked_back, said_back) if earlier else Waiting(latest, [])
 
 
 def asked(turns: Sequence[Turn]) -> str:
@@ -55,7 +60,6 @@ def is_question(text: str) -> bool:
     return text.rstrip().endswith(tuple(_QUESTION_MARKS))
 
 
-def _question_back(message: str) -> str:
-    """The questions in an assistant's message, unless most of it is an answer."""
-    questions = " ".join(filter(is_question, _SENTENCE_END.split(message)))
-    return questions if 3 * len(questions) >= len(message) else ""
+def _questions_and_rest(message: str) -> tuple[str, str]:
+    sentences = _SENTENCE_END.split(message)
+    return " ".join(filter(is_question, sentences)), " ".join(filterfalse(is_question, sentences))

@@ -94,7 +94,7 @@ def find_replies(search: Search, request: Request) -> Outcome:
 def _add_by_questions(search: Search, turns: Sequence[Turn], candidates: Candidates) -> None:
     db, scope, waiting = search.db, search.scope, waiting_messages(turns)
     if scope.has_uses(db) and scope.priors(db).has_history:  # which knows better what follows a question back
-        waiting = Waiting(waiting.latest, [], "")
+        waiting = Waiting(waiting.latest, [])
     found, probabilities = answer(search, waiting)
     candidates.question = found.question
     for reply, nearest, exact in zip(found.replies, found.nearest, found.exact, strict=True):

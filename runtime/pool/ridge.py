@@ -26,6 +26,7 @@ _BY_KEYWORDS, _BY_TEXT = 2, 2  # more leaders
 _MOST_BY_SPELLING = 160  # questions, where there are no vectors to choose the few that matter
 _SHARPNESS, _SPELLING, _SAME_NEGATION, _SAME_NUMBERS = 1.5, 0.3, 0.1, 0.3  # of the kernel
 _REGULARISATION = 0.1
+_STEM, _MOST_WORDS = 5, 40  # letters of a word, and words of a question, that `shared_words` compares
 _SAME_BUT_NEGATED = 0.75  # the share of their words that a text and its opposite have in common
 
 
@@ -41,7 +42,7 @@ class Neighbourhood:
     exact: np.ndarray  # 2 if it has this very question, 1 if it has these words in this order, or else 0
     opposed: np.ndarray  # whether its nearest question is this one but for a "not"
     nearest: list[Example | None]  # its nearest question
-    unseen: float  # the share of the question's letters in words that none of the examples has
+    shared_words: np.ndarray  # the share of the question's letters in words that its examples have
 
     def __len__(self) -> int:
         return len(self.replies)
@@ -134,8 +135,6 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
             level = 2 if example.text.strip() == question.typed.strip() else int(wordings[row].plain in typed)
             if level >= exact[owners[row]]:
                 nearest[owners[row]], exact[owners[row]] = example, level
-    seen = set(" ".join(wording.plain for wording in wordings).split())
-    letters = np.array([(len(word), word not in seen) for word in question.wording.words]).reshape(-1, 2)
     return Neighbourhood(
         question=question,
         replies=replies,
@@ -145,8 +144,17 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
         exact=exact,
         opposed=np.array([bool(one and _opposed(read_wording(one.text), question.wording)) for one in nearest], bool),
         nearest=nearest,
-        unseen=float(letters.prod(axis=1).sum() / max(1, letters[:, 0].sum())),
+        shared_words=_shared_words(question.wording, wordings, owners, len(replies)),
     )
+
+
+def _shared_words(asked: Wording, wordings: Sequence[Wording], owners: np.ndarray, replies: int) -> np.ndarray:
+    texts = [""] * replies
+    for owner, wording in zip(owners.tolist(), wordings, strict=True):
+        texts[owner] += f" {wording.plain} "
+    starts = [(f" {word} "[: _STEM + 1], len(word)) for word in asked.words[-_MOST_WORDS:]]
+    letters = max(1, sum(length for _, length in starts))
+    return np.array([sum(length for start, length in starts if start in text) / letters for text in texts])
 
 
 def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, wordings: Sequence[Wording]) -> np.ndarray:

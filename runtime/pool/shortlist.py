@@ -22,6 +22,7 @@ class Shortlist:
     sent: frozenset[str]  # the digests of the assistant's turns
     unknown_last: float  # the share of the last message that the pool has never seen, by weight
     unknown_all: float  # the same, of the whole conversation
+    has_uses: bool  # whether chats have used any reply of the pool
     # Unit vectors of what the replies and the turns mean. Both are None unless the model knows meanings.
     meanings: np.ndarray | None = None
     turn_meanings: np.ndarray | None = None

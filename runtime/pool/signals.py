@@ -35,6 +35,13 @@ def question_likeness(shortlist: Shortlist) -> ArrayLike:
     return np.maximum(0, shortlist.question_cosines - _UNRELATED)
 
 
+def own_text_likeness(shortlist: Shortlist) -> ArrayLike:
+    """With no chats to go by, what a reply says is the best guide to what it answers."""
+    if shortlist.has_uses or shortlist.meanings is None or shortlist.turn_meanings is None:
+        return 0
+    return np.maximum(0, shortlist.meanings @ shortlist.turn_meanings[-1] - _UNRELATED)
+
+
 def sent_before(shortlist: Shortlist) -> ArrayLike:
     return [reply.digest in shortlist.sent for reply in shortlist.replies]
 
@@ -79,6 +86,7 @@ SIGNALS: list[Signal[Shortlist]] = [
     Signal(log_share, default=0.8),
     Signal(keyword_likeness, default=3.0),
     Signal(question_likeness, default=12.0),
+    Signal(own_text_likeness, default=12.0),
     Signal(sent_before),
     Signal(used_once),
     Signal(not_ranked),
