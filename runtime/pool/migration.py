@@ -22,9 +22,9 @@ def is_due(db: Transaction, engine: Engine) -> bool:
     if not stored["documents"]:
         return stored["format_version"] < FORMAT_VERSION
     models = db.run("SELECT fingerprint, path FROM models")
-    knew_a_starter = any(not path or name.endswith(_FIRST_STARTER) for name, path in models)
-    is_starter = not engine.folder.location
-    return any(name.endswith(fingerprint) for name, _ in models) or (is_starter and knew_a_starter)
+    paths = {"" if name.endswith(_FIRST_STARTER) else path for name, path in models}
+    is_a_newer_starter = engine.folder.is_bundled and engine.folder.location in paths
+    return is_a_newer_starter or any(name.endswith(fingerprint) for name, _ in models)
 
 
 def migrate(store: Store, engine: Engine) -> None:
