@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from matcher.evaluation.progress import Report
 from matcher.models.encoders import EMBEDDING_STD
@@ -23,7 +24,10 @@ from matcher.training.vocabulary import EMOJI
 logger = logging.getLogger(__name__)
 
 _MESSAGES_OF_A_FILE, _MESSAGES_TO_REMEMBER = 25_000, 6000
+_LEARNED_IN_A_STEP, _REMEMBERED_IN_A_STEP = 160, 48
 _MISTYPED = 0.3
+_BLOCK, _TEXTS_ON_A_SUBJECT = 16, 200
+_DIFFERENCES_WEIGHT, _ORDER_WEIGHT, _SHARPNESS = 2.0, 0.1, 20.0
 _PRETRAINING_BATCH, _PRETRAINING_EPOCHS, _PRETRAINING_RATE = 512, 2, 4e-3
 # The letters of Greek, Cyrillic, Hebrew, Arabic, Devanagari, Bengali, Tamil, Thai, kana, Chinese and Korean.
 _SCRIPTS = (
@@ -33,22 +37,30 @@ _SCRIPTS = (
 
 
 class MeaningTargets:
-    """Texts with the vectors that they should get. They stand in order of length, so a batch needs little padding."""
+    """Texts with the vectors that they should get.
 
-    def __init__(self, tokenizer: TextTokenizer, texts: Sequence[str], vectors: np.ndarray) -> None:
-        shuffled = np.random.default_rng(0).permutation(len(texts))
-        order = shuffled[np.argsort([len(tokenizer.ids(texts[row])[0]) for row in shuffled], kind="stable")]
+    They stand in blocks of texts that are alike, and the blocks in order of length, so a batch needs little padding.
+    """
+
+    def __init__(self, tokenizer: TextTokenizer, texts: Sequence[str], vectors: np.ndarray, per_step: int) -> None:
+        self.per_step = per_step  # how many of them a step of training on replies takes
+        order = _blocks(vectors, np.array([len(tokenizer.ids(text)[0]) for text in texts])).ravel()
         self._tokenizer, self._texts, self._vectors = tokenizer, [texts[row] for row in order], vectors[order]
 
     def __len__(self) -> int:
         return len(self._texts)
 
     def loss(self, network: Hybrid, first: int, count: int, rng: np.random.Generator) -> Tensor:
-        """1 − cosine, over `count` texts. Some are mistyped, and must get the clean text's vector all the same."""
-        rows, slips = slice(first, first + count), random.Random(int(rng.integers(2**62)))
+        """Over the blocks of about `count` texts. Some are mistyped, and must get the clean text's vector."""
+        rows = slice(first - first % _BLOCK, (first + count) // _BLOCK * _BLOCK)
+        slips = random.Random(int(rng.integers(2**62)))
         texts = [mistype(text, slips) if slips.random() < _MISTYPED else text for text in self._texts[rows]]
-        found = _meanings(network, self._tokenizer, texts)
-        return 1 - (found * torch.from_numpy(self._vectors[rows]).to(found)).sum(dim=1).mean()
+        found = _meanings(network, self._tokenizer, texts).float()
+        wanted = torch.from_numpy(self._vectors[rows]).to(found)
+        # The cosine alone is content with a text's subject. A pool must tell questions on one subject apart.
+        differences = _distance(_from_block_mean(found), _from_block_mean(wanted))
+        order = F.cross_entropy(_SHARPNESS * found @ wanted.T, (_SHARPNESS * wanted @ wanted.T).softmax(dim=1))
+        return _distance(found, wanted) + _DIFFERENCES_WEIGHT * differences + _ORDER_WEIGHT * order
 
 
 def teacher_targets(
@@ -79,7 +91,9 @@ def teacher_targets(
         with torch.no_grad():
             network.word_embeddings()[list(whole)] = table * EMBEDDING_STD * network.vector_size**0.5
     foreign_texts, foreign_vectors = _other_scripts(len(texts) // 50, network.vector_size)
-    return MeaningTargets(tokenizer, texts + foreign_texts, np.concatenate([project(vectors), foreign_vectors]))
+    return MeaningTargets(
+        tokenizer, texts + foreign_texts, np.concatenate([project(vectors), foreign_vectors]), _LEARNED_IN_A_STEP
+    )
 
 
 def own_targets(network: Hybrid, tokenizer: TextTokenizer, messages: Iterable[str]) -> MeaningTargets:
@@ -92,7 +106,7 @@ def own_targets(network: Hybrid, tokenizer: TextTokenizer, messages: Iterable[st
     texts = sorted(sample + swapped, key=len)
     with torch.no_grad():
         batches = [_meanings(network.eval(), tokenizer, texts[row : row + 256]) for row in range(0, len(texts), 256)]
-    return MeaningTargets(tokenizer, texts, torch.cat(batches).cpu().numpy())
+    return MeaningTargets(tokenizer, texts, torch.cat(batches).cpu().numpy(), _REMEMBERED_IN_A_STEP)
 
 
 def pretrain(network: Hybrid, targets: MeaningTargets, seed: int, report: Report) -> None:
@@ -109,7 +123,7 @@ def pretrain(network: Hybrid, targets: MeaningTargets, seed: int, report: Report
         optimizer.step(_PRETRAINING_RATE * min((step + 1) / 30, 1 - step / len(order)))
         losses.append(loss.item())
         report(step / len(order), f"learning the teacher's vectors, loss {losses[-1]:.3f}")
-    logger.info("the encoder's vectors have a cosine of %.3f with the teacher's", 1 - np.mean(losses[-50:]))
+    logger.info("the encoder has learned the teacher's vectors, to a loss of %.3f", np.mean(losses[-50:]))
 
 
 def _meanings(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str]) -> Tensor:
@@ -117,6 +131,28 @@ def _meanings(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str]) -
     ids = torch.from_numpy(pad_ids(rows, max(1, *map(len, rows)))).to(network.blend.device)
     tokens = network.encoder(ids)
     return network.topic(ids, tokens, tokens.pooled())
+
+
+def _blocks(vectors: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    """Rows [blocks, _BLOCK]. Those of a block are near one and the same random text, and of about one length."""
+    rng = np.random.default_rng(0)
+    centres = vectors[rng.integers(len(vectors), size=1 + len(vectors) // _TEXTS_ON_A_SUBJECT)].astype(np.float32)
+    subjects = [(chunk @ centres.T).argmax(axis=1) for chunk in np.array_split(vectors, 1 + len(vectors) // 10_000)]
+    bands = np.digitize(lengths, (3, 13, 22))
+    order = np.lexsort((rng.random(len(vectors)), np.concatenate(subjects), bands))
+    blocks = rng.permutation(np.resize(order, (-(-len(order) // _BLOCK), _BLOCK)))
+    return blocks[np.argsort(lengths[blocks].max(axis=1) // 4, kind="stable")]
+
+
+def _from_block_mean(vectors: Tensor) -> Tensor:
+    blocks = vectors.unflatten(0, (-1, _BLOCK))
+    # A text that is nearly its block's mean has no direction from it to learn.
+    return F.normalize(blocks - blocks.mean(dim=1, keepdim=True), dim=2, eps=0.2).flatten(0, 1)
+
+
+def _distance(found: Tensor, wanted: Tensor) -> Tensor:
+    """For unit vectors, the mean of 1 − cosine."""
+    return (found - wanted).square().sum(dim=1).mean() / 2
 
 
 def _name_symbols(text: str) -> str:

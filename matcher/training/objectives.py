@@ -14,8 +14,7 @@ from matcher.training.meanings import MeaningTargets
 from matcher.training.pair_loss import PairLoss
 from matcher.training.settings import Settings
 
-_MEANINGS_IN_A_STEP = 64
-_MEANINGS_WEIGHT = 10.0
+_MEANINGS_WEIGHT = 5.0
 
 
 class Objective(NamedTuple):
@@ -42,5 +41,5 @@ class StepLoss(nn.Module):
         loss = self.replies(examples, rng, step)
         if self.meanings is None:
             return loss
-        first = int(rng.integers(max(1, len(self.meanings) - _MEANINGS_IN_A_STEP)))
-        return loss + _MEANINGS_WEIGHT * self.meanings.loss(self.network, first, _MEANINGS_IN_A_STEP, rng)
+        first = int(rng.integers(max(1, len(self.meanings) - self.meanings.per_step)))
+        return loss + _MEANINGS_WEIGHT * self.meanings.loss(self.network, first, self.meanings.per_step, rng)
