@@ -123,7 +123,7 @@ def _bands(probabilities: np.ndarray, labels: np.ndarray) -> list[Band]:
 
 def _mistake(group: Group, scores: np.ndarray, probabilities: np.ndarray, max_turns: int) -> Mistake:
     labels = group.required_labels()
-    order = np.lexsort((labels, -scores))  # in a tie, the wrong reply stands first
+    order = np.lexsort((np.array(labels), -scores))  # in a tie, the wrong reply stands first
     ranked = [Candidate(group.candidates[index], probabilities[index], bool(labels[index])) for index in order]
     right_rank = 1 + [candidate.right for candidate in ranked].index(True)
     repeats = any(turn.text.strip() == ranked[0].text.strip() for turn in group.turns)

@@ -100,8 +100,8 @@ def test_a_checkpoint_that_cannot_be_written_and_a_budget_that_is_too_short_are_
     with pytest.raises(InputError, match="cannot write the checkpoint"):
         train(make_chats(12), tmp_path / "model", epochs=1, **TINY, **QUICK)
     monkeypatch.setattr("matcher.training.run.finish", lambda *arguments: {})
-    train(make_chats(100), tmp_path / "other", minutes=1e-6, **TINY, **QUICK)
-    assert "the time ran out after 1 steps" in caplog.text
+    train(make_chats(600), tmp_path / "other", minutes=0.001, **TINY, **QUICK)
+    assert "of the data; raise --minutes" in caplog.text
 
 
 def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch):
