@@ -11,15 +11,14 @@ from benchmarks.baselines import load
 from matcher import Matcher
 from matcher.cli.checks import print_verdicts
 from matcher.evaluation import speed
-from matcher.evaluation.workloads import CASES, generated_samples
+from matcher.evaluation.workloads import ALL_CASES, CASES, generated_samples
 from matcher.runtime.matcher import engine_of
 
 BASELINE = Path(__file__).with_name("baseline.json")
 # Architecture, case, turns, candidates, requests.
 WORKLOADS = [
-    *(("hybrid", case, 10, 100, 20) for case in CASES),
+    *(("hybrid", case, 10, 100, 20) for case in ALL_CASES),
     ("hybrid", "cold", 1, 1, 20),
-    ("hybrid", "warm", 10, 1000, 3),
     *(("smn-dynamic", case, 10, 100, 4) for case in CASES),
     ("dua", "warm", 4, 10, 6),
 ]
@@ -45,14 +44,16 @@ def median_of_three(judge: Callable[[], speed.Verdict]) -> speed.Verdict:
 
 def main(save: bool = False, counts_only: bool = False, plant: float = 0.0) -> None:
     """--save writes a new baseline. --counts-only never fails on time. --plant 0.3 adds 30%, to try the gate."""
-    saved, verdicts = None if save else speed.load(BASELINE), []
-    for arch, case, turns, candidates, requests in WORKLOADS:
+    names = [f"{arch}, {case}, {turns}x{candidates}" for arch, case, turns, candidates, _ in WORKLOADS]
+    saved, verdicts = None if save else speed.load(BASELINE, names[:3]), []
+    rounds = 1 if counts_only else 7
+    for name, (arch, case, turns, candidates, requests) in zip(names, WORKLOADS, strict=True):
         with load(arch, threads=1) as matcher:  # one thread, since a second one's luck is most of the noise
             if plant:
                 slow_down(matcher, plant)
-            run = partial(speed.measure, matcher, generated_samples(turns, candidates)[:requests], case, 7)
+            run = partial(speed.measure, matcher, generated_samples(turns, candidates)[:requests], case, rounds)
             tolerance = float("inf") if counts_only else speed.TOLERANCE
-            judge = partial(speed.judge, f"{arch}, {case}, {turns}x{candidates}", run, saved, tolerance)
+            judge = partial(speed.judge, name, run, saved, tolerance)
             # A lucky baseline would fail every later run, so it is the middle one of three.
             verdicts.append(median_of_three(judge) if save else judge())
     print_verdicts(verdicts, speed.TOLERANCE)

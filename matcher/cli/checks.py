@@ -63,16 +63,18 @@ def bench(
     skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure latency and throughput: cold, warm and for a conversation's next turn."""
-    saved = speed.load(compare) if compare else None
+    """Measure latency and throughput: cold, warm, a next turn, a changed list, the top 3 of 1,000, and a pool."""
+    names = {case: f"{case}, {turns}x{candidates}" for case in (*workloads.CASES, workloads.CHANGED_LIST)}
+    names |= {workloads.TOP_THREE: f"{workloads.TOP_THREE}, {turns} turns", workloads.POOL: f"pool, {turns} turns"}
+    saved = speed.load(compare, [names[case] for case in workloads.CASES]) if compare else None
     if data:
         source = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows), once=True)
         samples = workloads.corpus_samples(source, turns, candidates)
     else:
         samples = workloads.generated_samples(turns, candidates)
     with Matcher.load(model, device=device, threads=threads) as matcher:
-        runs = {case: partial(speed.measure, matcher, samples, case, rounds) for case in workloads.CASES}
-        verdicts = [speed.judge(f"{case}, {turns}x{candidates}", run, saved, tolerance) for case, run in runs.items()]
+        runs = {case: partial(speed.measure, matcher, samples, case, rounds) for case in names}
+        verdicts = [speed.judge(names[case], run, saved, tolerance) for case, run in runs.items()]
     if save:
         speed.save(save, verdicts)
     if as_json:
@@ -83,12 +85,12 @@ def bench(
 
 
 def print_verdicts(verdicts: Sequence[speed.Verdict], tolerance: float) -> None:
-    titles = "case", "p50 ms", "p99 ms", "per s", "ratio", "MB", "runs", "cells", "hits", "change"
+    titles = "case", "p50 ms", "p99 ms", "per s", "ratio", "MB", "runs", "cells", "misses", "change"
     rows = []
     for verdict in verdicts:
         figures, faults = verdict.figures, ["SLOWER"] * verdict.is_slow(tolerance) + verdict.more_work
         change = "" if verdict.slowdown is None else f"{verdict.slowdown - 1:+.0%} {', '.join(faults)}"
         times = f"{figures.p50_ms:.2f}", f"{figures.p99_ms:.2f}", f"{figures.per_second:.0f}", f"{figures.ratio:.2f}"
-        counts = f"{figures.graph_runs:.1f}", f"{figures.cells:.0f}", f"{figures.cache_hits:.1f}"
+        counts = f"{figures.graph_runs:.1f}", f"{figures.cells:.0f}", f"{figures.cache_misses:.1f}"
         rows.append((verdict.name, *times, f"{figures.peak_mb:.1f}", *counts, change))
     print_table(titles, rows)

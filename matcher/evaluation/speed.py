@@ -1,6 +1,7 @@
 """Latency as a ratio to a reference workload in the same run, and its comparison with a saved run."""
 
 import json
+import math
 import time
 import tracemalloc
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from matcher.evaluation.workloads import Sample
+from matcher.evaluation.workloads import Sample, Workload, workloads_for
 from matcher.runtime.errors import InputError
 from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.matcher import Matcher, engine_of
@@ -17,6 +18,8 @@ from matcher.runtime.matcher import Matcher, engine_of
 FORMAT_VERSION = 1
 TOLERANCE = 0.15
 _RETRIES = 3
+# A near tie in a pool's shortlist can fall either way on another processor, and moves a count by this much at most.
+_COUNT_TOLERANCE = 0.02
 
 
 @dataclass(frozen=True)
@@ -29,6 +32,7 @@ class Figures:
     graph_runs: float
     cells: float
     cache_hits: float
+    cache_misses: float | None = None  # the first release saved none
 
 
 @dataclass(frozen=True)
@@ -59,6 +63,11 @@ def timed(call: Callable[[], object]) -> float:
 
 
 def measure(matcher: Matcher, samples: Sequence[Sample], case: str, rounds: int = 5) -> Figures:
+    with workloads_for(matcher, samples, case) as workloads:
+        return _measure(matcher, workloads, case, rounds)
+
+
+def _measure(matcher: Matcher, samples: Sequence[Workload], case: str, rounds: int) -> Figures:
     counts, work = engine_of(matcher).counts, np.zeros(len(fields(Counts)))
     for sample in samples:  # this pass also warms everything up
         call, before = sample.prepare(matcher, case), astuple(counts)
@@ -76,26 +85,25 @@ def measure(matcher: Matcher, samples: Sequence[Sample], case: str, rounds: int 
     tracemalloc.stop()
     p50, p99 = (1000 * np.percentile(seconds, [50, 99])).tolist()
     ratio = float(np.median(np.divide(seconds, yardstick).reshape(rounds, -1), axis=0).mean())
-    return Figures(p50, p99, len(seconds) / sum(seconds), ratio, peak, *work[:3].round(2).tolist())
+    return Figures(p50, p99, len(seconds) / sum(seconds), ratio, peak, *work[:4].round(2).tolist())
 
 
 def judge(name: str, run: Callable[[], Figures], saved: dict[str, Figures] | None, tolerance: float) -> Verdict:
     """Noise only ever adds time, so a case that looks slow is measured again, and its best run counts."""
     figures = run()
-    if saved is None:
+    if saved is None or name not in saved:
         return Verdict(name, figures, None, [])
-    if name not in saved:
-        raise InputError(f"the saved run has no case {name!r}; compare with the options that it was saved with")
     before = saved[name]
     for _ in range(_RETRIES):
         if figures.ratio > before.ratio * (1 + tolerance):
             figures = min(figures, run(), key=lambda measured: measured.ratio)
-    worse = {
-        "graph runs": figures.graph_runs > before.graph_runs,
-        "cells": figures.cells > before.cells,
-        "cache hits": figures.cache_hits < before.cache_hits,
+    counts = {
+        "graph runs": (figures.graph_runs, before.graph_runs),
+        "cells": (figures.cells, before.cells),
+        "cache misses": (figures.cache_misses or 0, math.inf if before.cache_misses is None else before.cache_misses),
     }
-    return Verdict(name, figures, figures.ratio / before.ratio, [count for count in worse if worse[count]])
+    more_work = [count for count, (now, then) in counts.items() if now > then * (1 + _COUNT_TOLERANCE)]
+    return Verdict(name, figures, figures.ratio / before.ratio, more_work)
 
 
 def save(path: Path, verdicts: Sequence[Verdict]) -> None:
@@ -103,11 +111,15 @@ def save(path: Path, verdicts: Sequence[Verdict]) -> None:
     path.write_text(json.dumps({"format_version": FORMAT_VERSION, "cases": cases}, indent=1) + "\n", encoding="utf-8")
 
 
-def load(path: Path) -> dict[str, Figures]:
+def load(path: Path, needed: Sequence[str]) -> dict[str, Figures]:
+    """The saved figures by case. Cases beyond the `needed` ones may be missing, since earlier releases had fewer."""
     try:
         saved = json.loads(path.read_bytes())
         if saved["format_version"] > FORMAT_VERSION:
             raise ValueError(f"its format is {saved['format_version']}, newer than this release's")
-        return {name: Figures(**figures) for name, figures in saved["cases"].items()}
+        cases = {name: Figures(**figures) for name, figures in saved["cases"].items()}
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"cannot compare with {path} ({error}); write it with --save") from None
+    if missing := [name for name in needed if name not in cases]:
+        raise InputError(f"the saved run has no case {missing[0]!r}; compare with the options that it was saved with")
+    return cases

@@ -1,12 +1,13 @@
-from dataclasses import replace
+import json
+from dataclasses import asdict, replace
 
 import pytest
 
-from matcher import Matcher
+from matcher import InputError, Matcher
 from matcher.evaluation import speed
-from matcher.evaluation.workloads import CASES, generated_samples
+from matcher.evaluation.workloads import CASES, CHANGED_LIST, POOL, TOP_THREE, generated_samples
 
-SAVED = speed.Figures(p50_ms=1, p99_ms=2, per_second=900, ratio=10, peak_mb=1, graph_runs=5, cells=100, cache_hits=8)
+SAVED = speed.Figures(1, 2, per_second=900, ratio=10, peak_mb=1, graph_runs=5, cells=100, cache_hits=8, cache_misses=2)
 
 
 def verdict(*changes):
@@ -21,11 +22,32 @@ def test_a_lasting_slowdown_fails_and_a_passing_one_does_not():
 
 
 def test_more_work_is_named():
-    assert verdict({"graph_runs": 6, "cells": 101, "cache_hits": 7}).more_work == ["graph runs", "cells", "cache hits"]
-    assert verdict({"graph_runs": 4, "cache_hits": 9}).more_work == []
+    more = {"graph_runs": 6, "cells": 103, "cache_misses": 3}
+    assert verdict(more).more_work == ["graph runs", "cells", "cache misses"]
+    assert verdict({"graph_runs": 4, "cache_misses": 1}).more_work == []
+
+
+def test_a_run_saved_by_the_first_release_still_judges_its_cases(tmp_path):
+    figures = {name: value for name, value in asdict(SAVED).items() if name != "cache_misses"}
+    (file := tmp_path / "saved.json").write_text(json.dumps({"format_version": 1, "cases": {"warm": figures}}))
+    saved, more = speed.load(file, ["warm"]), replace(SAVED, graph_runs=6, cache_misses=9)
+    assert speed.judge("warm", lambda: more, saved, speed.TOLERANCE).more_work == ["graph runs"]
+    assert speed.judge(POOL, lambda: more, saved, speed.TOLERANCE).slowdown is None
+    with pytest.raises(InputError, match="no case 'cold'"):
+        speed.load(file, ["cold"])
 
 
 def test_each_case_finds_the_caches_as_its_name_says(model):
-    samples = generated_samples(turns=4, candidates=5)[:3]
-    hits = [speed.measure(Matcher.load(model), samples, case, rounds=1).cache_hits for case in CASES]
-    assert hits == pytest.approx([0, 1, 3])  # nothing; the list; the list and two turns
+    loaded, samples = Matcher.load(model), generated_samples(turns=4, candidates=5)[:1]
+    cases = (*CASES, CHANGED_LIST, TOP_THREE, POOL)
+    *misses, pool = (speed.measure(loaded, samples, case, rounds=1).cache_misses for case in cases)
+    # The list, its candidates and the turns; the turns; two of them; the list too; the turns.
+    assert misses == [1 + 5 + 4, 4, 2, 1 + 2, 4]
+    assert 1 < pool <= 3  # the new messages and the shortlist, but none of its replies
+
+
+def test_a_changed_list_has_a_fifth_swapped_and_the_rest_in_another_order():
+    (sample, *_) = generated_samples()
+    changed = sample.requests(CHANGED_LIST)[-1].candidates
+    kept = [text for text in changed if text in sample.candidates]
+    assert (len(changed), len(kept)) == (100, 80) and kept != sample.candidates[20:]

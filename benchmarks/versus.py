@@ -1,0 +1,123 @@
+"""This checkout against any commit, each with its own starter. They run in two processes, and take turns."""
+
+import json
+import os
+import subprocess
+import sys
+import tarfile
+import tempfile
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from statistics import median
+from typing import Annotated, Any
+
+import typer
+
+from matcher.cli.output import print_table
+from matcher.data.sources import Source
+from matcher.evaluation.workloads import ALL_CASES, POOL, TOP_THREE, Sample, corpus_samples, generated_samples
+
+ROOT = Path(__file__).parents[1]
+_NEW_CHATS = 30
+
+Call = tuple[str, list[Any], dict[str, Any]]  # a name that `versus_side.py` knows, its arguments and its options
+
+
+class Side:
+    """One version's process."""
+
+    def __init__(self, process: subprocess.Popen[str], clock: str) -> None:
+        self._process, self._clock = process, clock
+
+    def milliseconds(self, calls: Sequence[Call]) -> float:
+        """Make the calls, and give the time of the last."""
+        print(json.dumps(calls), file=self._process.stdin, flush=True)
+        if not (answer := self._process.stdout.readline()):
+            raise SystemExit("a side stopped with the error above")
+        return 1000 * json.loads(answer)[self._clock]
+
+
+@contextmanager
+def running(tree: Path, scratch: Path, options: dict[str, Any], clock: str) -> Iterator[Side]:
+    """The package of a source tree, laid out as an install would. It uses this environment's libraries."""
+    package = scratch / "matcher"
+    package.mkdir(parents=True)
+    parts = {path.name: path for path in (*(tree / "matcher").iterdir(), tree / "runtime", tree / "export")}
+    for name, path in parts.items():
+        (package / name).symlink_to(path)
+    command = [sys.executable, "-P", ROOT / "benchmarks" / "versus_side.py", json.dumps(options)]
+    environment = os.environ | {"PYTHONPATH": str(scratch)}
+    pipe = subprocess.PIPE
+    with subprocess.Popen(command, cwd=scratch, env=environment, stdin=pipe, stdout=pipe, text=True) as process:
+        yield Side(process, clock)
+
+
+def unpack(commit: str, folder: Path) -> Path:
+    archive = folder.with_suffix(".tar")
+    if subprocess.run(["git", "archive", "--output", archive, "--end-of-options", commit], cwd=ROOT).returncode:
+        raise SystemExit(f"git cannot read the commit {commit}")
+    with tarfile.open(archive) as files:
+        files.extractall(folder, filter="data")
+    return folder
+
+
+def ranking_trials(samples: Sequence[Sample], case: str, rounds: int) -> list[list[Call]]:
+    trials = []
+    for sample in samples[:5] if case == TOP_THREE else samples:
+        calls: list[Call] = [("clear", [], {})]
+        for messages, candidates, top_k in sample.requests(case):
+            calls.append(("rank", [messages, candidates], {"top_k": top_k}))
+        trials.append(calls)
+    return trials * rounds
+
+
+def pool_trials(chats: Sequence[list[dict[str, str]]]) -> list[list[Call]]:
+    """A request before each of the assistant's turns. None is repeated, since the caches would know it."""
+    return [
+        [("reply", [chat[:place]], {})]
+        for chat in chats
+        for place, message in enumerate(chat)
+        if place and message["role"] == "assistant"
+    ]
+
+
+def compare(sides: Sequence[Side], trials: Sequence[list[Call]]) -> tuple[float, float, str]:
+    """Each side's median, and the median of the trials' ratios. The side that goes first alternates."""
+    times = []
+    for number, calls in enumerate(trials):
+        by_side = {side: side.milliseconds(calls) for side in (sides[::-1] if number % 2 else sides)}
+        times.append([by_side[side] for side in sides])
+    ours, theirs = zip(*times, strict=True)
+    return median(ours), median(theirs), f"{median(before / now for now, before in times):.2f}×"
+
+
+def main(
+    commit: str,
+    corpus: Annotated[Path | None, typer.Option(help="Chats to take texts from  [default: generated text]")] = None,
+    pool: Annotated[Path | None, typer.Option(help="Chats to fill a pool with; the last 30 ask of it")] = None,
+    model: Annotated[Path | None, typer.Option(help="For this checkout  [default: its starter]")] = None,
+    threads: Annotated[int | None, typer.Option(help="[default: the usable CPUs]")] = None,
+    rounds: int = 3,
+    cpu_time: Annotated[bool, typer.Option(help="Steadier on a busy machine; use it with one thread")] = False,
+) -> None:
+    """Times `rank`, text in and results out, at 10 turns × 100 candidates, and `Pool.reply`."""
+    samples, rows = corpus_samples(Source(corpus)) if corpus else generated_samples(), []
+    options, clock = {"device": "cpu", "threads": threads}, "cpu" if cpu_time else "wall"
+    with ExitStack() as stack:
+        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        ours = running(ROOT, scratch / "ours", options | {"path": model and str(model.resolve())}, clock)
+        theirs = running(unpack(commit, scratch / "tree"), scratch / "theirs", options, clock)
+        sides = [stack.enter_context(ours), stack.enter_context(theirs)]
+        compare(sides, ranking_trials(samples, "cold", 1))  # the tokenizers meet the words
+        rows += [(case, *compare(sides, ranking_trials(samples, case, rounds))) for case in ALL_CASES if case != POOL]
+        if pool:
+            chats = [[turn.as_dict() for turn in record.turns] for record in Source(pool)]
+            for side in sides:
+                side.milliseconds([("clear", [], {}), ("add_chats", [chats[:-_NEW_CHATS]], {})])
+            rows.append((POOL, *compare(sides, pool_trials(chats[-_NEW_CHATS:]))))
+    print_table(("case", "this checkout, ms", f"{commit}, ms", "times as fast"), rows)
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,30 @@
+"""One side of `versus.py`. It runs under any version of the package, so it uses only what all of them have.
+
+Each line of input is a list of calls. The answer is the seconds that the last one took, by the wall and by the CPU.
+"""
+
+import json
+import sys
+import time
+
+from matcher import Matcher, Pool
+
+
+def main() -> None:
+    with Matcher.load(**json.loads(sys.argv[1])) as matcher, Pool.open("pool.db", matcher) as pool:
+        functions = {
+            "clear": matcher._engine.cache.clear,  # noqa: SLF001
+            "rank": matcher.rank,
+            "add_chats": pool.add_chats,
+            "reply": pool.reply,
+        }
+        for line in sys.stdin:
+            for name, arguments, options in json.loads(line):
+                cpu, wall = time.process_time(), time.perf_counter()
+                functions[name](*arguments, **options)
+                seconds = {"wall": time.perf_counter() - wall, "cpu": time.process_time() - cpu}
+            print(json.dumps(seconds), flush=True)
+
+
+if __name__ == "__main__":
+    main()
