@@ -17,7 +17,7 @@ from matcher.runtime.text.pairs import TokenizerPair
 logger = logging.getLogger(__name__)
 
 SOURCES = "sources.json"  # the encoder's repository, its files' checksums, and the layout of the weights
-LAYERS = "layers.safetensors"
+LAYERS = "layers.safetensors"  # and the blend of the starter's scores, which takes the place of its own
 ENCODER_WEIGHTS, ENCODER_TOKENIZER = "model.safetensors", "tokenizer.json"
 SMALL_PREFIX, ENCODER_PREFIX = "small.", "encoder.model."
 
@@ -33,11 +33,12 @@ def assemble(package: Path, small_weights: bytes, small_tokenizer: bytes) -> tup
     if hashlib.sha256(small_weights).hexdigest() != sources["starter"]:
         raise ModelError("starter-large was built for another starter than this package's; install reply-matcher again")
     encoder_weights, encoder_tokenizer = (fetch(sources, name) for name in (ENCODER_WEIGHTS, ENCODER_TOKENIZER))
-    tensors = _tensors(layers) | _tensors(small_weights, SMALL_PREFIX) | _tensors(encoder_weights, ENCODER_PREFIX)
+    tensors = _tensors(small_weights, SMALL_PREFIX) | _tensors(encoder_weights, ENCODER_PREFIX) | _tensors(layers)
     header = sources["header"].encode()
     places = json.loads(header)
     in_order = sorted(places, key=lambda name: places[name]["data_offsets"])
-    weights = b"".join([len(header).to_bytes(8, "little"), header, *(tensors[name].astype("<f2") for name in in_order)])
+    data = (tensors[name].astype("<f2", copy=False).data for name in in_order)
+    weights = b"".join([len(header).to_bytes(8, "little"), header, *data])
     pair = TokenizerPair(small_tokenizer.decode(), encoder_tokenizer.decode(), sources["encoder_max_tokens"])
     return weights, pair.definition.encode()
 

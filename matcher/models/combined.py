@@ -12,13 +12,12 @@ from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import TransformerEncoder
-from matcher.models.frozen import FrozenLayers
+from matcher.models.frozen import FrozenLayers, encoder_ids, own_ids
 from matcher.models.hybrid import Hybrid
-from matcher.models.network import Encoded, Network
-from matcher.runtime.text.pairs import ENCODER_UNIT
+from matcher.models.network import Encoded, Network, SparseForm
+from matcher.models.sparse_combined import SparseCombined
 
 _ENCODER_SHARE = 0.85  # of the cosine of two messages' topics
-_HALF = 0.5**0.5
 
 
 class Combined(Network):
@@ -26,7 +25,6 @@ class Combined(Network):
     objective = "each-side"
     part_names = Hybrid.part_names
     reply_piece = Hybrid.reply_piece
-    blend: Tensor
 
     def __init__(self, config: NetworkConfig, dropout: float = 0.0, encoder: nn.Module | None = None) -> None:
         """`encoder` is any module with `TransformerEncoder.vectors`. Training passes one that reads them from disk."""
@@ -36,8 +34,11 @@ class Combined(Network):
         self.layers = FrozenLayers(config.frozen["width"], config.hidden_size, config.max_turns, dropout)
         self.encoder = encoder or TransformerEncoder(config.frozen).requires_grad_(False)
         self.vector_size = self.layers.width + self.small.vector_size
-        # The hybrid's three scores, then the two of the frozen layers.
-        self.register_buffer("blend", torch.full((5,), 0.5))
+
+    @property
+    def blend(self) -> Tensor:
+        """The weights of the hybrid's three scores, then of the frozen layers' two."""
+        return torch.cat([self.small.blend, self.layers.blend])
 
     @property
     def vector_weight(self) -> float:
@@ -51,18 +52,25 @@ class Combined(Network):
     def penalises_repeats(self) -> bool:
         return True
 
+    def sparse_form(self) -> SparseForm | None:
+        return SparseCombined(self)
+
     def set_blend(self, weights: list[float]) -> None:
-        self.blend.copy_(torch.tensor(weights))
+        self.small.set_blend(weights[:3])
+        self.layers.blend.copy_(torch.tensor(weights[3:]))
 
     def encode(self, ids: Tensor) -> Encoded:
         small = self.small.encode(own_ids(ids))
         as_turn, as_reply = self.summarize(ids)
-        topic = self._joined(as_turn, small.turn_summary, _ENCODER_SHARE**0.5, (1 - _ENCODER_SHARE) ** 0.5)
-        vector = self._joined(as_reply, small.reply_summary, _HALF, _HALF)
         return small._replace(
-            turn_summary=torch.cat([topic, small.turn_summary, as_turn], dim=1),
-            reply_summary=torch.cat([vector, small.reply_summary, as_reply], dim=1),
+            turn_summary=self.summary(small.turn_summary, as_turn, "turn"),
+            reply_summary=self.summary(small.reply_summary, as_reply, "reply"),
         )
+
+    def summary(self, small: Tensor, frozen: Tensor, side: str) -> Tensor:
+        """The hybrid's summary of a "turn" or a "reply" and that of the frozen layers, as one."""
+        share = _ENCODER_SHARE if side == "turn" else 0.5
+        return torch.cat([self._joined(frozen, small, share**0.5, (1 - share) ** 0.5), small, frozen], dim=1)
 
     def summarize(self, ids: Tensor) -> tuple[Tensor, Tensor]:
         """The frozen layers' summaries of each message, as a turn and as a reply."""
@@ -74,14 +82,15 @@ class Combined(Network):
         return self.small.match(turns, replies)
 
     def context(self, turn_summaries: Tensor, speakers: Tensor) -> Tensor:
-        small_turns, frozen_turns = self._sides(turn_summaries, self.layers.width + self.layers.hidden)
+        small_turns, frozen_turns = self.sides(turn_summaries, self.layers.width + self.layers.hidden)
         small, reading = self.small.context(small_turns, speakers), self.layers.read(frozen_turns, speakers)
-        vector = self._joined(reading.vector, small, self.blend[3] / _HALF, self.blend[0] / _HALF)
+        # Each half of a reply's joined vector has the length 1 / √2.
+        vector = self._joined(reading.vector, small, self.layers.blend[0] * 2**0.5, self.small.blend[0] * 2**0.5)
         return torch.cat([vector, small, *(part.flatten(1) for part in reading)], dim=1)
 
     def parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
-        small_replies, frozen_replies = self._sides(reply_summaries, 2 * self.layers.width)
-        small_contexts, frozen_contexts = self._sides(contexts, self.layers.context_size)
+        small_replies, frozen_replies = self.sides(reply_summaries, 2 * self.layers.width)
+        small_contexts, frozen_contexts = self.sides(contexts, self.layers.context_size)
         small = self.small.parts(matches, small_replies, small_contexts, owners)
         return torch.cat([small, self.layers.parts(frozen_replies, frozen_contexts, owners)], dim=1)
 
@@ -101,15 +110,15 @@ class Combined(Network):
         return self.small.word_similarities(own_ids(ids))
 
     def trace(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> dict[str, Tensor]:
-        small_replies, _ = self._sides(reply_summaries, 2 * self.layers.width)
-        return self.small.trace(matches, small_replies, self._sides(contexts, self.layers.context_size)[0], owners)
+        small_replies, _ = self.sides(reply_summaries, 2 * self.layers.width)
+        return self.small.trace(matches, small_replies, self.sides(contexts, self.layers.context_size)[0], owners)
 
     def _joined(self, frozen: Tensor, small: Tensor, frozen_weight: Tensor | float, weight: Tensor | float) -> Tensor:
         """The vectors at the start of the two sides' summaries or contexts, as one."""
         vectors = frozen[:, : self.layers.width] * frozen_weight, small[:, : self.small.vector_size] * weight
         return torch.cat(vectors, dim=1)
 
-    def _sides(self, values: Tensor, frozen_size: int) -> tuple[Tensor, Tensor]:
+    def sides(self, values: Tensor, frozen_size: int) -> tuple[Tensor, Tensor]:
         """The hybrid's share of a summary or a context, and that of the frozen layers."""
         end = int(values.shape[-1]) - frozen_size
         return values[..., self.vector_size : end], values[..., end:]
@@ -118,11 +127,3 @@ class Combined(Network):
 def small_model(network: Network) -> Network:
     """The network, less any frozen encoder and its layers."""
     return network.small if isinstance(network, Combined) else network
-
-
-def encoder_ids(ids: Tensor) -> Tensor:
-    return torch.div(ids, ENCODER_UNIT, rounding_mode="trunc")
-
-
-def own_ids(ids: Tensor) -> Tensor:
-    return ids - encoder_ids(ids) * ENCODER_UNIT

@@ -13,6 +13,7 @@ from torch import Tensor, nn
 
 from matcher.models.gru import Gru
 from matcher.models.masking import ages, last_state, unflatten, unit, weighted_sum
+from matcher.runtime.text.pairs import ENCODER_UNIT
 
 # A turn's cosine with the reply counts once for each of these that it passes.
 _STEPS = (0.0, 0.3, 0.55, 0.8)
@@ -30,12 +31,14 @@ class Reading(NamedTuple):
 
 class FrozenLayers(nn.Module):
     centre: Tensor
+    blend: Tensor
 
     def __init__(self, width: int, hidden: int, max_turns: int, dropout: float) -> None:
         super().__init__()
         self.width, self.hidden, self.max_turns = width, hidden, max_turns
         # Some encoders put all texts within a narrow cone. Cosines are taken around the training data's mean.
         self.register_buffer("centre", torch.zeros(width))
+        self.register_buffer("blend", torch.ones(2))
         self.dropout = nn.Dropout(dropout)
         self.features = nn.Linear(width, 3 * hidden)
         self.as_turn = nn.Linear(3 * hidden, hidden)
@@ -92,3 +95,11 @@ class FrozenLayers(nn.Module):
 def likeness_steps(cosines: Tensor) -> Tensor:
     """Cosines, with one more axis: how far each has come from every step to 1."""
     return torch.stack([torch.relu(cosines - step) / (1 - step) for step in _STEPS], dim=-1)
+
+
+def encoder_ids(ids: Tensor) -> Tensor:
+    return torch.div(ids, ENCODER_UNIT, rounding_mode="trunc")
+
+
+def own_ids(ids: Tensor) -> Tensor:
+    return ids - encoder_ids(ids) * ENCODER_UNIT

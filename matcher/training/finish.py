@@ -72,8 +72,7 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | N
     logger.info("calibrating for pools")
     chats = list(islice((record for record in split.training_records() if isinstance(record, Chat)), 10 * _POOL_CHATS))
     # The papers' models and transformers are slow on text that they have not seen, so they get a smaller trial.
-    network = folder.manifest.network
-    share = 1 if folder.manifest.vector_size and not (network["transformer"] or network["frozen"]) else 8
+    share = 1 if folder.manifest.vector_size and not folder.manifest.has_transformer else 8
     chats = [Chat(chat.turns) for chat in chats[:: 1 + len(chats) * share // _POOL_CHATS]]
     held_out = list(dict.fromkeys((example.turns, example.reply) for example in right_replies(split.groups)))
     with (

@@ -50,7 +50,7 @@ ENCODER = {
 def write_package(folder: ModelFolder, starter: ModelFolder, encoder: dict[str, Any], out: Path) -> None:
     """Write a model folder, less what `matcher.runtime.starter_large` can get from the starter and the encoder."""
     weights = safetensors.torch.load(folder.files[WEIGHTS])
-    own = {name: weight for name, weight in weights.items() if not name.startswith((parts.SMALL_PREFIX, "encoder."))}
+    own = {name: weight for name, weight in weights.items() if name.startswith(("layers.", "small.blend"))}
     sources = encoder | {
         "starter": starter.manifest.files[WEIGHTS],
         "encoder_max_tokens": json.loads(folder.files[TOKENIZER])["encoder_max_tokens"],
@@ -73,7 +73,8 @@ def build(
 ) -> None:
     if layers and not valid:
         raise typer.BadParameter("new layers need a new blend; give --valid")
-    logging.basicConfig(level=logging.INFO, format="%(message)s")
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("matcher").setLevel(logging.INFO)
     starter, old = ModelFolder.read(STARTER), read_manifest(layers or STARTER_LARGE)
     frozen = Frozen.load(str(ENCODER["repository"]), starter.manifest.max_tokens)
     frozen = replace(frozen, tokenizer=parts.fetch(ENCODER, parts.ENCODER_TOKENIZER).decode())
@@ -83,7 +84,7 @@ def build(
         small = load_network(starter), starter.files[TOKENIZER].decode()
         network, tokenizer = frozen.join(*small, vectors or Path(scratch, "vectors"), dropout=0)
         network.layers.load_state_dict({name: trained[f"layers.{name}"] for name in network.layers.state_dict()})
-        network.set_blend(trained["blend"].tolist())
+        network.small.set_blend(trained["small.blend"].tolist())
         if valid:
             calibration, metrics = _fit(network, tokenizer, Source(valid))
             facts = facts | {"validation": metrics}

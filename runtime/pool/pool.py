@@ -9,6 +9,7 @@ from typing import Any, Self
 
 from matcher.runtime.checks import as_list, check_count, check_range, describe
 from matcher.runtime.errors import InputError, PoolError
+from matcher.runtime.folder import STARTER_LARGE
 from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool import erasing, feedback, listing, mining
 from matcher.runtime.pool.backend import PoolBackend
@@ -50,7 +51,7 @@ def model_for(location: Location | None, model: Location | None) -> Location | N
         return None
     with closing(store):
         path = listing.last_model(store)
-    if path and not Path(path).exists():
+    if path and path != STARTER_LARGE.name and not Path(path).exists():
         raise PoolError(f"{store.name} was indexed with the model in {path}, which is gone; name it with --model")
     return path
 

@@ -3,8 +3,6 @@
 import random
 from dataclasses import dataclass, field
 
-import pytest
-
 from matcher import Pool
 from matcher.runtime.pool import maintenance, syncing
 from matcher.runtime.pool.entries import digest, read_reply
