@@ -113,7 +113,7 @@ class OnnxMiniLm:
         order, vectors = np.argsort([len(text) for text in texts]), np.empty((len(texts), 384), np.float32)
         for start in range(0, len(texts), 32):
             rows = order[start : start + 32]
-            ids = np.array([encoding.ids for encoding in self.tokenizer.encode_batch([texts[at] for at in rows])])
+            ids = np.array([encoding.ids for encoding in self.tokenizer.encode_batch([texts[row] for row in rows])])
             mask = (ids > 0).astype(np.int64)
             states = self.session.run(None, {"input_ids": ids, "attention_mask": mask, "token_type_ids": 0 * ids})[0]
             vectors[rows] = (states * mask[..., None]).sum(axis=1)

@@ -14,12 +14,12 @@ from matcher.runtime.matcher import engine_of
 
 
 def main(test: Path, model: Path | None = None, groups: int = 1000) -> None:
-    engine, own = engine_of(Matcher.load(model, device="cpu")), read_groups(Source(test))[:groups]
-    jobs = [Job(group.turns[-engine.manifest.max_turns :], group.candidates) for group in own]
+    engine, sample = engine_of(Matcher.load(model, device="cpu")), read_groups(Source(test))[:groups]
+    jobs = [Job(group.turns[-engine.manifest.max_turns :], group.candidates) for group in sample]
     trial = try_fp16(load_network(engine.folder), engine.tokenizer, jobs)
     print(f"A logit moves by {trial.error:.3f} at most, and values stay {trial.headroom:.0f}× below overflow.")
     for name, scores in (("fp32", trial.exact), ("fp16", trial.half)):
-        print(f"{name}: R10@1 {metric_table(own, scores)[:, 0].mean():.4f}")
+        print(f"{name}: R10@1 {metric_table(sample, scores)[:, 0].mean():.4f}")
 
 
 if __name__ == "__main__":

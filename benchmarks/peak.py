@@ -20,6 +20,7 @@ from matcher.evaluation.speed import measure, timed
 from matcher.evaluation.workloads import CASES, corpus_samples, generated_samples
 from matcher.export.stages import split_stages
 from matcher.export.weights import load_network
+from matcher.models.network import SparseForm
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.matcher import engine_of
 
@@ -38,17 +39,28 @@ def peak_gflops(side: int = 512) -> float:
 
 def flop_counter(matcher: Matcher) -> Callable[[Callable[[], object]], int]:
     """Counts a call's products and convolutions, padding included, by repeating its graph runs in PyTorch."""
-    stages = {stage.name: stage for stage in split_stages(load_network(engine_of(matcher).folder))}
+    network = load_network(engine_of(matcher).folder)
+    functions = {stage.name: stage.function for stage in split_stages(network)}
+    if form := network.sparse_form():
+        functions |= {f"encode-{side}": partial(form.encode, side=side) for side in ("turn", "reply")}
+        functions["logits"] = partial(compare_and_step, form)
+    orders = {stage.name: list(stage.inputs) for stage in split_stages(network)}
 
     def count(call: Callable[[], object]) -> int:
         with patch.object(Sessions, "run", autospec=True, side_effect=Sessions.run) as runs:
             call()
         with FlopCounterMode(display=False) as counter:
             for (_, name, inputs), _ in runs.call_args_list:
-                stages[name].function(*(torch.tensor(inputs[key]) for key in stages[name].inputs))
+                functions[name](*(torch.tensor(inputs[key]) for key in orders.get(name, inputs)))
         return counter.get_total_flops()
 
     return count
+
+
+def compare_and_step(form: SparseForm, *inputs: torch.Tensor) -> None:
+    _, keys, by_turn = form.compare(*inputs)
+    for turn in zip(*by_turn, strict=True):
+        form.step(keys, keys, *turn)
 
 
 def main(corpus: Path | None = None) -> None:

@@ -91,7 +91,7 @@ def training(lines: int = 1_000_000) -> None:
     with tempfile.TemporaryDirectory() as folder:
         with (file := Path(folder, "train.txt")).open("w") as out:
             for pair in range(lines // 2):
-                *turns, right, wrong = (f"{texts[(10 * pair + at) % len(texts)]} {pair}" for at in range(10))
+                *turns, right, wrong = (f"{texts[(10 * pair + step) % len(texts)]} {pair}" for step in range(10))
                 out.writelines(
                     "\t".join([label, *turns, reply]) + "\n" for label, reply in (("1", right), ("0", wrong))
                 )

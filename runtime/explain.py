@@ -30,10 +30,10 @@ def explain(engine: Engine, job: Job) -> Explanation:
 
     matrices = {name: value.astype(np.float32) for name, value in outputs.items()}
     updates, resets, weights = (matrices.pop(name, [None] * len(job.turns)) for name in _PER_TURN)
-    reply = engine.tokenizer.pieces(candidate)
+    reply = engine.tokenizer.spellings(candidate)
     turns = []
     for row, turn in enumerate(job.turns):
-        tokens = engine.tokenizer.pieces(turn.text)
+        tokens = engine.tokenizer.spellings(turn.text)
         cropped = {name: matrix[row, : len(tokens), : len(reply)] for name, matrix in matrices.items()}
         weight = None if weights[row] is None else float(weights[row])
         role = turn.as_dict()["role"]

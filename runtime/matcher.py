@@ -204,7 +204,7 @@ class Matcher:
         indices, scores = order.tolist(), scored.scores[order]
         return ranked_from_columns(
             index=indices,
-            text=[job.candidates[index] for index in indices],
+            text=list(map(job.candidates.__getitem__, indices)),
             score=scores.tolist(),
             probability=self._engine.probabilities(scores).tolist(),
             truncated=scored.truncated[order].tolist(),

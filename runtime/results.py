@@ -20,7 +20,7 @@ class Ranked:
 
 def ranked_from_columns(**columns: list[Any]) -> list[Ranked]:
     """A result for each row, from a list for each field. A frozen dataclass's constructor takes thrice as long."""
-    results = [object.__new__(Ranked) for _ in columns["index"]]
+    results = list(map(object.__new__, [Ranked] * len(columns["index"])))
     for name, values in columns.items():
         deque(map(getattr(Ranked, name).__set__, results, values), maxlen=0)
     return results

@@ -14,7 +14,10 @@ _SLACK = 100
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Candidates stand shortest first. If they are cut into pieces, all first pieces come before all second ones."""
+    """Candidates stand shortest first.
+
+    The first hybrid matches them in pieces of a few tokens each. All first pieces then come before all second ones.
+    """
 
     runs: list[np.ndarray]  # tokens [channels, rows, length, width]
     layers: list[int]  # how many candidates have a first piece, a second, and so on
@@ -27,16 +30,18 @@ class Block:
     @classmethod
     def build(cls, encodings: Sequence[Encoding], piece: int) -> "Block":
         """With `piece`, every row has that many tokens. With 0, a row is a whole candidate in its bucket."""
-        order = sorted(range(len(encodings)), key=lambda at: encodings[at].length)
-        standing = [encodings[at] for at in order]
+        order = sorted(range(len(encodings)), key=lambda position: encodings[position].length)
+        standing = [encodings[position] for position in order]
         if piece:
-            starts = range(0, max(1, standing[-1].length), piece)
-            layers = [[e.tokens[:, at : at + piece] for e in standing if e.length > at or not at] for at in starts]
+            layers = [
+                [reply.tokens[:, start : start + piece] for reply in standing if reply.length > start or not start]
+                for start in range(0, max(1, standing[-1].length), piece)
+            ]
         else:
             layers = [[encoding.tokens for encoding in standing]]
         rows = [tokens for layer in layers for tokens in layer]
         groups = by_length([piece or tokens.shape[1] for tokens in rows], _SLACK, _TOKENS_PER_RUN)
-        runs = [stack([rows[at] for at in members], length) for length, members in groups]
+        runs = [stack([rows[member] for member in members], length) for length, members in groups]
         summaries = np.array([encoding.summary for encoding in standing])
         truncated = np.array([encoding.truncated for encoding in encodings])
         return cls(runs, [len(layer) for layer in layers], summaries, np.argsort(order), truncated)

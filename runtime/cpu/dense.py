@@ -1,4 +1,7 @@
-"""The CPU's plan: many small runs at each text's own length, and nothing computed twice."""
+"""The CPU's plan for models that compare every token with every other: SMN, DUA and the first hybrid.
+
+It makes many small runs, each at its texts' length, and computes nothing twice.
+"""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -50,8 +53,8 @@ class DensePlan:
             fused = (self._match_fused(job, block, encodings) for job, block in zip(jobs, blocks, strict=True))
             summaries, matched = zip(*fused, strict=True)
             return self._accumulate(blocks, matched, self._contexts(jobs, summaries))
-        own = [[encodings["turn", turn.text].summary for turn in job.turns] for job in jobs]
-        contexts: Callable[[], np.ndarray] = partial(self._contexts, jobs, own)
+        turn_summaries = [[encodings["turn", turn.text].summary for turn in job.turns] for job in jobs]
+        contexts: Callable[[], np.ndarray] = partial(self._contexts, jobs, turn_summaries)
         if self._manifest.vector_size and sum(len(job.candidates) for job in jobs) >= _ROWS_TO_SHARE:
             contexts = self._workers.start(contexts)  # the hybrid's is a GRU, which can run beside the matching
         return self._accumulate(blocks, self._match_cached(jobs, blocks, encodings), contexts())
@@ -100,9 +103,10 @@ class DensePlan:
             tokens, lengths = block.tokens, [turn.shape[1] for turn in turns]
             per_run = tokens // len(block.runs)
             for length, members in by_length(lengths, _SLACK_CELLS / per_run, _CELLS_PER_RUN // per_run):
-                stacked, outputs = stack([turns[at] for at in members], length), list(block.runs)  # each is overwritten
+                stacked, outputs = stack([turns[member] for member in members], length), list(block.runs)
+                # Each run puts its result in the place of its replies in `outputs`.
                 tasks += [partial(run, stacked, replies, outputs, column) for column, replies in enumerate(block.runs)]
-                groups.append((block, outputs, [first + at for at in members]))
+                groups.append((block, outputs, [first + member for member in members]))
                 cells += len(members) * length * tokens
             first += len(turns)
         self._counts.cells += cells
@@ -110,22 +114,22 @@ class DensePlan:
         vectors: dict[int, np.ndarray] = {}
         for block, outputs, members in groups:
             # Copies, or one cached turn would keep its whole group alive.
-            vectors |= zip(members, (own.copy() for own in block.join(outputs).swapaxes(0, 1)), strict=True)
-        return [vectors[at] for at in range(first)]
+            vectors |= zip(members, (view.copy() for view in block.join(outputs).swapaxes(0, 1)), strict=True)
+        return [vectors[number] for number in range(first)]
 
     def _match_fused(self, job: Job, block: Block, encodings: dict[Key, Encoding]) -> _ByTurn:
         """The turns' summaries and matching vectors. DUA reads each text with the last turn, so neither can be kept."""
         turns = [encodings["turn", turn.text].tokens for turn in job.turns]
         groups = list(by_length([tokens.shape[1] for tokens in turns], 0, _FUSED_TOKENS_PER_RUN))
-        stacks = block.runs + [stack([turns[at] for at in ats], n) for n, ats in groups]
+        stacks = block.runs + [stack([turns[member] for member in members], length) for length, members in groups]
         fused = self._fuse(stacks, turns[-1])
         runs = [outputs[2] for outputs in fused[: len(block.runs)]]
         by_turn = {
-            at: (outputs[0][:, row], outputs[1][row])
+            member: (outputs[0][:, row], outputs[1][row])
             for (_, members), outputs in zip(groups, fused[len(runs) :], strict=True)
-            for row, at in enumerate(members)
+            for row, member in enumerate(members)
         }
-        tokens, summaries = zip(*(by_turn[at] for at in range(len(turns))), strict=True)
+        tokens, summaries = zip(*(by_turn[number] for number in range(len(turns))), strict=True)
         return list(summaries), self._match([(replace(block, runs=runs), list(tokens))])
 
     def _fuse(self, stacks: list[np.ndarray], last_turn: np.ndarray) -> list[list[np.ndarray]]:
@@ -143,7 +147,10 @@ class DensePlan:
             tasks += [partial(run, number, start, count) for start in range(0, tokens.shape[1], count)]
         self._workers.run(tasks, share=True)
         return [
-            [np.concatenate([parts[start][at] for start in sorted(parts)], axis) for at, axis in enumerate((1, 0, 1))]
+            [
+                np.concatenate([parts[start][output] for start in sorted(parts)], batch_axis)
+                for output, batch_axis in enumerate((1, 0, 1))
+            ]
             for parts in outputs
         ]
 
@@ -167,5 +174,8 @@ class DensePlan:
 
         runs = max(min(self._workers.threads, len(logits) // _ROWS_TO_SHARE), -(-len(logits) // _ROWS_PER_RUN))
         size = -(-len(logits) // runs)
-        self._workers.run([partial(run, slice(at, at + size)) for at in range(0, len(logits), size)], share=True)
-        return [Scored(logits[start + b.places], b.truncated) for start, b in zip(starts, blocks, strict=False)]
+        tasks = [partial(run, slice(start, start + size)) for start in range(0, len(logits), size)]
+        self._workers.run(tasks, share=True)
+        return [
+            Scored(logits[start + block.places], block.truncated) for start, block in zip(starts, blocks, strict=False)
+        ]

@@ -22,7 +22,7 @@ _SLACK = 40  # tokens of padding that cost as much as one more run of the encode
 
 
 class Encoding(NamedTuple):
-    tokens: np.ndarray  # [channels, its own bucket's length, width]
+    tokens: np.ndarray  # [channels, its bucket's length, width]
     summary: np.ndarray
     length: int  # tokens that are not padding
     truncated: bool
@@ -53,12 +53,14 @@ class Encoder:
         encodings = {}
 
         def run(length: int, members: list[int]) -> None:
-            outputs = self._sessions.run(f"encode-{length}", {"ids": pad_ids([read[at][0] for at in members], length)})
-            for row, at in enumerate(members):
-                tokens, summaries = outputs[:2] if keys[at][0] == "turn" else outputs[2:]
+            padded = pad_ids([read[member][0] for member in members], length)
+            outputs = self._sessions.run(f"encode-{length}", {"ids": padded})
+            for row, member in enumerate(members):
+                tokens, summaries = outputs[:2] if keys[member][0] == "turn" else outputs[2:]
                 # Copies, or one cached row would keep its whole batch alive.
-                own = tokens[:, row, : lengths[at]].copy(), summaries[row].copy()
-                encodings[keys[at]] = Encoding(*own, len(read[at][0]), read[at][1])
+                arrays = tokens[:, row, : lengths[member]].copy(), summaries[row].copy()
+                ids, truncated = read[member]
+                encodings[keys[member]] = Encoding(*arrays, len(ids), truncated)
 
         groups = sorted(by_length(lengths, _SLACK, _TOKENS_PER_RUN), key=lambda group: -group[0] * len(group[1]))
         self._workers.run([partial(run, *group) for group in groups], share=sum(lengths) > _TOKENS_TO_SHARE)

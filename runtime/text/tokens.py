@@ -70,7 +70,7 @@ class TextTokenizer:
             return paired_ids(self._cut(ids), encoder_ids), encoder_cut or len(ids) > self.max_tokens
         return self._cut(ids), len(ids) > self.max_tokens
 
-    def pieces(self, text: str) -> list[str]:
+    def spellings(self, text: str) -> list[str]:
         """The part of the text behind each id, to label an axis with."""
         text, encoding = self._encode_ends(text)
         spans = zip(encoding.ids, encoding.offsets, strict=True)

@@ -82,7 +82,7 @@ def test_long_texts_give_the_ids_of_the_whole(kind):
         text = text[:2001] if name == "ligature" else text  # each is 18 characters to the whole text's tokenizer
         ids, cut = tokenizer.ids(text)
         assert (ids, cut) == expected(kind, text), name
-        assert len(tokenizer.pieces(text)) == len(ids), name
+        assert len(tokenizer.spellings(text)) == len(ids), name
 
 
 @pytest.mark.parametrize("kind", KINDS)
