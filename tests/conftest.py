@@ -20,18 +20,20 @@ settings.load_profile("quick")
 
 
 @pytest.fixture(scope="session")
-def trained(tmp_path_factory):
-    """The folder of a tiny model of any architecture, really trained and exported, once for all tests.
-
-    With MATCHER_TEST_MODELS set to a folder, the models are kept there between runs.
-    """
+def models_folder(tmp_path_factory):
+    """Where all test processes keep the tiny models. With MATCHER_TEST_MODELS set to a folder, they outlast the run."""
     own = tmp_path_factory.getbasetemp()
     shared = own.parent if "PYTEST_XDIST_WORKER" in os.environ else own
-    kept = Path(os.environ.get("MATCHER_TEST_MODELS") or shared / "models")
+    return Path(os.environ.get("MATCHER_TEST_MODELS") or shared / "models")
+
+
+@pytest.fixture(scope="session")
+def trained(models_folder):
+    """The folder of a tiny model of any architecture, really trained and exported, once for all tests."""
 
     @cache
     def folder(arch="hybrid", ablation=None, **sizes):
-        out = kept / "-".join(map(str, (arch, ablation, *sizes, *sizes.values()))) / "model"
+        out = models_folder / "-".join(map(str, (arch, ablation, *sizes, *sizes.values()))) / "model"
         out.parent.mkdir(parents=True, exist_ok=True)
         with FileLock(out.with_name("lock")):  # pytest's other process may want the same model
             if not out.exists():
@@ -85,9 +87,9 @@ def postgres():
 
 
 @pytest.fixture(scope="session")
-def frozen_model(tmp_path_factory):
+def frozen_model(models_folder):
     """The folder of a tiny hybrid with a frozen encoder. Its checkpoint and its vectors lie beside it."""
-    folder = Path(os.environ.get("MATCHER_TEST_MODELS") or tmp_path_factory.mktemp("models"), "frozen")
+    folder = models_folder / "frozen"
     folder.mkdir(parents=True, exist_ok=True)
     with FileLock(folder / "lock"):
         if not (folder / "model").exists():

@@ -59,6 +59,11 @@ def test_conversations_of_every_length_share_a_batch(trained, arch, device):
         assert_same_as_cpu(loaded, [(["my order"], sentences(20, longest=8))])
 
 
+def test_a_model_with_a_frozen_encoder_scores_as_on_the_cpu(frozen_model, device):
+    with Matcher.load(frozen_model, device=device, cache_mb=8) as loaded:
+        assert_same_as_cpu(loaded, requests_with_candidates(3, 1))
+
+
 def test_candidates_stay_on_the_device_one_by_one(on_gpu):
     messages, candidates = ["one", "two"], [f"order {number}" for number in range(12)]
     assert work(on_gpu, messages, candidates) == (2, 14)
