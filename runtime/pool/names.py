@@ -60,6 +60,7 @@ _CJK_NAME = re.compile(r"(?:我叫|我的名字是|姓名[是:：]|名字叫)\s?
 _PARTICLES = frozenset({"de", "del", "da", "di", "van", "von", "der", "la", "le", "bin", "al"})
 _FEW_NAMES = 8  # up to this many are also looked for with a slip in them, or inside usernames
 _MOSTLY = 10
+_WIDEST_GAP = 11  # characters between a first name and a surname
 _BRIEF = 15  # characters of a message such as "one moment", after which a question is still fresh
 
 
@@ -106,7 +107,8 @@ def find_names(text: str, names: set[str]) -> list[Detail]:
     found: list[Detail] = []
     for word in _WORDS.finditer(text) if names else ():
         start, end = word.span()
-        follows = found and found[-1].kind == "name" and _is_between_names(text[found[-1].end : start])
+        is_near = found and found[-1].kind == "name" and start - found[-1].end <= _WIDEST_GAP
+        follows = is_near and _is_between_names(text[found[-1].end : start])
         if _is_name(word[0], names) and (follows or fold(word[0]) not in ALSO_NAMES or _stands_as_name(word, names)):
             start = found.pop().start if follows else start
             found.append(Detail(start, end, "name", ""))
@@ -220,7 +222,7 @@ def _is_between_names(gap: str) -> bool:
     """Whether a gap holds only spaces, initials and words such as "van"."""
     others = [part.rstrip(".") for part in gap.split() if part not in _PARTICLES]
     are_initials = all(len(part) == 1 and part.isupper() and part != "I" for part in others)
-    return len(gap) < 12 and gap.startswith(" ") and are_initials
+    return gap.startswith(" ") and are_initials
 
 
 def _stands_as_name(word: re.Match[str], names: set[str]) -> bool:
