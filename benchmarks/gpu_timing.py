@@ -13,7 +13,7 @@ from benchmarks.baselines import paper_network, tokenizer
 from matcher import Matcher
 from matcher.data.sources import Source
 from matcher.evaluation.speed import timed
-from matcher.evaluation.workloads import Sample, corpus_samples, generated_samples
+from matcher.evaluation.workloads import CASES, Sample, corpus_samples, generated_samples
 from matcher.export.folders import build_folder
 from matcher.export.parity import torch_scores
 from matcher.export.weights import load_network
@@ -23,7 +23,6 @@ from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.threads.workers import usable_cpus
 
-CASES = ("cold", "warm", "next turn")
 PAPER_MODELS = ("smn-dynamic", "dua")
 
 

@@ -32,7 +32,8 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
 
 def stale_exports(folder: Path, fingerprint: str) -> dict[Path, str]:
     """What in a model folder would not fit the model of this fingerprint, each with the `--format` that made it."""
-    manifest, stale = read_manifest(folder), {}
+    manifest = read_manifest(folder)
+    stale: dict[Path, str] = {}
     if manifest.fingerprint != fingerprint:
         others = (path for path in folder.glob("*.onnx") if path.name not in manifest.files)
         stale |= dict.fromkeys(filter(_is_our_graph, others), "single")
