@@ -10,13 +10,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from matcher.runtime.pool.embedding import missing_vectors
 from matcher.runtime.pool.history import most_used
 from matcher.runtime.pool.keywords import FEW_POSTINGS, MANY_POSTINGS, Hit, Query
 from matcher.runtime.pool.question import Question
 from matcher.runtime.pool.scope import EVERY_REPLY, Narrowing, StoredReply
 from matcher.runtime.pool.search import Example, Search
 from matcher.runtime.pool.store import OWN, QUESTION
-from matcher.runtime.pool.vectors import MEANINGS, QUESTIONS, REPLY_VECTORS
+from matcher.runtime.pool.vectors import MEANINGS, QUESTIONS, REPLY_VECTORS, Neighbours
 from matcher.runtime.text.messages import USER, Turn
 from matcher.runtime.text.wording import NEGATIONS, Wording, read_wording, wording_vectors
 
@@ -80,7 +81,17 @@ def _by_vector(search: Search, vector: np.ndarray, hits: Sequence[Hit]) -> tuple
         leaders = list(dict.fromkeys(leaders + others[:_BY_TEXT]))
     found.append(index.nearest(db, scope, QUESTIONS, vector, Narrowing(leaders), _OF_LEADERS))
     found.append(index.of_replies(db, scope, MEANINGS, leaders))
+    if unindexed := set(leaders).difference(found[-1].replies.tolist()):
+        found.append(_encoded_now(search, list(unindexed)))
     return search.examples(found), others
+
+
+def _encoded_now(search: Search, keys: Sequence[int]) -> Neighbours:
+    """For replies that a writer with another model has added, and that keywords have found."""
+    missing = missing_vectors(search.db, search.engine, search.scope.model, keys)
+    wanted = [one for one in missing if one.role in QUESTIONS + MEANINGS][:_OF_LEADERS]
+    replies, documents = np.array([(one.reply, one.document) for one in wanted], np.int64).reshape(-1, 2).T
+    return Neighbours(replies, documents, np.array([one.vector for one in wanted], np.float32))
 
 
 def _by_spelling(search: Search, query: Query, hits: list[Hit]) -> tuple[list[Example], list[int]]:

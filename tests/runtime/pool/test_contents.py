@@ -123,7 +123,7 @@ def test_two_models_share_a_pool_after_reindexing(pool, location, cli):
     with Pool.open(location, starter) as newer:
         newer.add([{"id": "hours", "text": "We open at nine."}])
         assert newer.reply("Where is my money?")[0].id == "refund"
-    assert "hours" in {reply.id for reply in pool.reply("when do you open")}
+    assert pool.reply("when do you open")[0].id == "hours"
 
 
 def test_a_kill_during_add_leaves_all_or_nothing(pool, location, model):
