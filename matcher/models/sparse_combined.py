@@ -19,9 +19,12 @@ class SparseCombined(SparseHybrid):
         self.combined = combined
 
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
-        small = super().encode(own_ids(ids), side)
+        own = own_ids(ids)
+        small = super().encode(own, side)
+        # Where the encoder has more tokens than the hybrid, the runtime takes the hybrid's padding for text.
+        weights = small.weights * (own > 0).to(small.weights.dtype).unsqueeze(2)
         frozen = self.combined.summarize(ids)[("turn", "reply").index(side)]
-        return small._replace(summary=self.combined.summary(small.summary, frozen, side))
+        return small._replace(weights=weights, summary=self.combined.summary(small.summary, frozen, side))
 
     def compare(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Compared:
         combined, layers = self.combined, self.combined.layers

@@ -76,6 +76,13 @@ def test_a_pair_of_tokenizers_keeps_the_tokens_of_each(frozen_model):
         assert cut == (own.ids(text)[1] or encoder.ids(text)[1])
 
 
+def test_a_position_where_only_the_encoder_has_a_token_matches_nothing(frozen_model):
+    form = load_network(ModelFolder.read(frozen_model)).sparse_form()
+    for side in ("turn", "reply"):
+        weights = form.encode(torch.tensor([[300 + 7 * ENCODER_UNIT, 8 * ENCODER_UNIT]]), side).weights
+        assert weights[0, 0].any() and not weights[0, 1].any()
+
+
 def test_the_encoder_is_exported_unchanged_and_is_in_no_checkpoint(frozen_model, tmp_path):
     original = load_pretrained(write_encoder(tmp_path), 20).encoder.state_dict()
     exported = load_network(ModelFolder.read(frozen_model)).encoder.state_dict()
