@@ -5,8 +5,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from matcher.runtime.pool.choice import CEILING, Signal, Weights, choose, measure
 from matcher.runtime.pool.asking import readings
+from matcher.runtime.pool.choice import CEILING, Signal, Weights, choose, measure
 from matcher.runtime.pool.question import Question
 from matcher.runtime.pool.question_weights import QUESTION_WEIGHTS
 from matcher.runtime.pool.reading import Waiting
