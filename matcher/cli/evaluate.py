@@ -49,7 +49,8 @@ def evaluate(
     """Measure a model beside TF-IDF, or a pool."""
     options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]
-    result = evaluation.evaluate(**options | {"data": data or None})
+    options["data"] = data or None
+    result = evaluation.evaluate(**options)
     if isinstance(result, evaluation.PoolEvaluation):
         (print_json if as_json else _print_pool)(result)
     elif as_json:

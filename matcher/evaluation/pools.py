@@ -104,7 +104,7 @@ def chat_trials(pool: Pool, chats: Sequence[Chat]) -> list[Trial]:
         for place, turn in enumerate(chat.turns)
         if place and turn.speaker == ASSISTANT
     ]
-    ids: dict[str, set[str]] = {digest(text): set() for _, *texts in turns for text in texts}  # type: ignore[arg-type]
+    ids: dict[str, set[str]] = {digest(text): set() for _, sent, masked in turns for text in (sent, masked)}
     with backend_of(pool).store.transaction() as db:
         for stored, id in db.run("SELECT digest, id FROM replies WHERE digest IN ?", list(ids)):
             ids[stored].add(id)
@@ -117,11 +117,8 @@ def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") 
         request = Request(trial.turns, strategy=strategy, filling=Filling(allow_blanks=True))
         with backend.retriever.searching(request) as search:
             replies, retrieved = find_replies(replace(search, held_out=trial.held_out), request)
-        places = (
-            next((place for place, reply in enumerate(found) if reply.id in trial.right), np.inf)
-            for found in (retrieved, replies)
-        )
-        results.append(Result(replies, *places))
+        retrieved_at = _place([reply.id for reply in retrieved], trial.right)
+        results.append(Result(replies, retrieved_at, _place([reply.id for reply in replies], trial.right)))
         backend.progress(len(results), len(trials))
     return results
 
@@ -236,6 +233,10 @@ def _few_questions(pool: Pool) -> dict[str, int]:
         )
     few = {id: count for id, count in sorted(rows, key=lambda row: row[1]) if count < ENOUGH_QUESTIONS}
     return few if any(count for _, count in rows) else {}
+
+
+def _place(ids: Sequence[str], right: frozenset[str]) -> float:
+    return next((place for place, id in enumerate(ids) if id in right), np.inf)
 
 
 def _mean(values: np.ndarray) -> float | None:

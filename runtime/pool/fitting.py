@@ -68,7 +68,7 @@ def calibrate_labelled(pool: Pool, labelled: Sequence[Labelled], most: int = _MO
             cases[found.question.compared].append(question_case(found, id))
     _check_enough([case for group in cases.values() for case in group], "questions that are new to it")
     signals = [replace(signal, pull=_PULL_TO_DEFAULTS * signal.pull) for signal in QUESTION_SIGNALS]
-    weights = {}
+    weights: dict[str, float] = {}
     for compared, group in cases.items():
         fitted = fit_weights(signals, group, question_weights(compared, {})) | {CONFIDENCE: 1.0}
         weights |= {f"{compared}.{name}": weight for name, weight in fitted.items()}

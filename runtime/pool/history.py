@@ -19,7 +19,7 @@ from matcher.runtime.text.messages import ASSISTANT, Turn
 _BY_VECTOR, _BY_KEYWORDS, _BY_QUESTION = 20, 6, 20
 _KEYWORDS_ALONE = 50
 # A model that knows meanings ranks fewer, and lets many more add their weight to the replies that they look like.
-_RANKED_AMONG_MANY, _MANY = 12, 300
+_RANKED_AMONG_MANY, _MANY = 12, 200
 _HITS_PER_REPLY = 4
 _UNKNOWN_WITHOUT_CHATS = 0.15  # a pool of bare replies has seen few of the words that users write
 
@@ -118,7 +118,7 @@ def _logits(
     vector_scores: dict[int, float],
 ) -> np.ndarray:
     """The vector score is one part of the model's. Where that is all there is, the other parts get their mean."""
-    texts = tuple(replies[place].text for place in np.flatnonzero(ranked))
+    texts = tuple(replies[place].text for place in np.flatnonzero(ranked).tolist())
     exact = search.engine.score([Job(turns, texts)])[0].scores
     scores = np.array([vector_scores.get(reply.key, np.nan) for reply in replies])
     other_parts = exact - scores[ranked]

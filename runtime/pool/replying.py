@@ -26,7 +26,7 @@ from matcher.runtime.results import Reply
 from matcher.runtime.text.messages import USER, Turn
 
 _HEEDED = 0.15  # beside a history, the least probability at which example questions have a say
-_MATCHED_AMONG = 30  # of a reply's newest messages
+_MATCHED_AMONG = 12  # of a reply's newest messages
 _TINY = 1e-300
 
 

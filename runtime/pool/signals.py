@@ -5,6 +5,7 @@ default weight. Calibration then fits it, and stores it under the function's nam
 """
 
 import math
+import re
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +16,7 @@ from matcher.runtime.pool.choice import CEILING, Signal
 from matcher.runtime.pool.shortlist import Shortlist
 from matcher.runtime.text.messages import ASSISTANT, USER
 
+_DIGIT = re.compile(r"\d")
 _UNRELATED = 0.3  # the cosine of two questions that share no more than their form
 _REPEATS = 0.5  # the cosine from which a reply begins to repeat a turn
 
@@ -49,6 +51,11 @@ def sent_before(shortlist: Shortlist) -> ArrayLike:
 def used_once(shortlist: Shortlist) -> ArrayLike:
     """A text that logs hold only once is mostly someone's own wording, and recurs less than its share suggests."""
     return [reply.count == 1 and not reply.canned for reply in shortlist.replies]
+
+
+def number_used_once(shortlist: Shortlist) -> ArrayLike:
+    """A sum or a date that was sent only once was mostly true of one customer alone."""
+    return [reply.count == 1 and not reply.canned and bool(_DIGIT.search(reply.text)) for reply in shortlist.replies]
 
 
 def not_ranked(shortlist: Shortlist) -> ArrayLike:
@@ -89,6 +96,7 @@ SIGNALS: list[Signal[Shortlist]] = [
     Signal(own_text_likeness, default=12.0),
     Signal(sent_before),
     Signal(used_once),
+    Signal(number_used_once, default=-1.0, pull=10.0),
     Signal(not_ranked),
     Signal(repeats_assistant, default=-2.0, pull=0.3),
     Signal(repeats_user, pull=0.3),

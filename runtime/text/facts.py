@@ -47,7 +47,8 @@ def read_facts(text: str) -> Facts:
 @lru_cache(KEPT_TEXTS)
 def _read_facts(text: str) -> Facts:
     start = text[:_READ_CHARACTERS]
-    denied, affirmed = [], []
+    denied: list[str] = []
+    affirmed: list[str] = []
     for clause in map(plain_words, _CLAUSE_END.split(start)):
         if (place := next((n for n, word in enumerate(clause) if word in _DENIALS), None)) is None:
             affirmed += clause
