@@ -27,7 +27,7 @@ class Corpus:
     chats: np.ndarray  # [examples]
     parts: np.ndarray  # [examples]: the file that each comes from
     mirrored: np.ndarray  # [examples]: whether the reply is the user's, with the roles swapped
-    changed_replies: np.ndarray  # [examples]: the right reply with a name or a number got wrong, or text 0
+    changed_replies: np.ndarray  # [examples]: the right reply with a detail got wrong, a near copy of a turn, or text 0
     starts: np.ndarray  # [examples + 1], into the next two
     candidates: np.ndarray  # a right reply, if there is one, comes first in training data
     labels: np.ndarray
@@ -119,7 +119,7 @@ class _Builder:
         self.labels.extend(labels)
         self.echoes.extend([False] * len(labels))
         self.starts.append(len(self.candidates))
-        changed = self.changer.change(turns, texts[0]) if self.changer else None
+        changed = self.changer and (self.changer.change(turns, texts[0]) or self.changer.near_copy(turns, texts[0]))
         self.changed_replies.append(self.number(changed) if changed else 0)
 
     def add_echoes(self, turns: Sequence[Turn]) -> None:

@@ -1,4 +1,4 @@
-"""Wrong replies that differ from the right one in a single name or number."""
+"""Wrong replies that are made by a small change: to the right reply, or to a turn."""
 
 import random
 import re
@@ -9,6 +9,7 @@ from matcher.runtime.text.messages import Turn
 
 # A number, or a capitalised word inside a sentence.
 _DETAIL = re.compile(r"\b\d+\b|(?<=[a-z,] )[A-Z][a-z]{2,}\b")
+_END_MARKS = " .!?"
 
 
 class DetailChanger:
@@ -34,3 +35,11 @@ class DetailChanger:
             self._names.append(detail)
             other = self._rng.choice(self._names)
         return None if other.lower() in words else re.sub(rf"\b{detail}\b", other, reply)
+
+    def near_copy(self, turns: Sequence[Turn], reply: str) -> str | None:
+        """A turn, most often a late one, with other punctuation at its end. None if the reply really repeats it."""
+        turn = turns[max(-len(turns), -1 - int(self._rng.expovariate(0.6)))].text
+        bare = turn.rstrip(_END_MARKS)
+        if bare.casefold() == reply.rstrip(_END_MARKS).casefold():
+            return None
+        return bare + self._rng.choice([end for end in ("", ".", "!", "?") if bare + end != turn])
