@@ -10,7 +10,7 @@ from matcher.runtime.pool import tenants
 from matcher.runtime.pool.scope import Narrowing, Scope
 from matcher.runtime.pool.store import Transaction
 from matcher.runtime.text.messages import Turn
-from matcher.runtime.text.tfidf import clip, idf, words
+from matcher.runtime.text.tfidf import clip, fold, idf, words
 
 # How many documents a search may read: beside a search by vector, and in place of one.
 FEW_POSTINGS, MANY_POSTINGS = 400, 20_000
@@ -21,7 +21,7 @@ _ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
 
 def terms(text: str) -> list[str]:
     """Words without their commonest English endings. Stored pools depend on this, so it is part of their format."""
-    return [stem(word) for word in words(clip(text))]
+    return [stem(word) for word in words(clip(fold(clip(text))))]  # folding can lengthen a text many times
 
 
 def stem(word: str) -> str:

@@ -18,7 +18,7 @@ BY_MEANINGS, BY_TOPICS, BY_SPELLING = "meanings", "topics", "spelling"
 _VECTOR_SHARE = {BY_MEANINGS: 0.75, BY_TOPICS: 0.5, BY_SPELLING: 0.0}  # in `likeness`
 _OPPOSITE = 0.1  # what `likeness` loses if only one of two texts is negated
 _UNSPACED = re.compile(f"[{UNSPACED}]")
-_CHECKED_WORDS = 20
+_CHECKED_WORDS, _CHECKED_CHARACTERS = 20, 200
 _WORD = re.compile(r"(?<![\w'\u2019@./-])[A-Za-z]{4,16}(?![\w'\u2019@])")
 _MOST_MENDED = 3
 
@@ -54,7 +54,7 @@ def can_read(engine: Engine, text: str) -> bool:
     """Whether the model has tokens for most of a text. To it, all emoji or all Tamil words may look the same."""
     if text.isascii():
         return any(map(str.isalnum, text))
-    found = words(text)[:_CHECKED_WORDS]
+    found = words(text[:_CHECKED_CHARACTERS])[:_CHECKED_WORDS]
     tokenizer, unread = engine.tokenizer.for_meanings, 0
     for word in found:
         if not word.isascii():

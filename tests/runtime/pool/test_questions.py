@@ -5,11 +5,13 @@ import pytest
 
 from matcher import InputError, Matcher, Pool
 from matcher.runtime.pool import fitting, memory_index
+from matcher.runtime.pool.keywords import terms
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.request import Request
 from matcher.runtime.pool.scope import EVERY_REPLY
 from matcher.runtime.pool.vectors import QUESTIONS
 from matcher.runtime.text.messages import alternate
+from matcher.runtime.text.wording import read_wording
 from tests.chats import TOPICS, make_chats, sentences
 
 CANNED = [{"id": id, "text": text, "questions": questions} for id, (questions, text) in TOPICS.items()]
@@ -108,3 +110,12 @@ def test_sign_bits_find_what_an_exact_search_finds_after_edits_too(tmp_path, sta
                     assert found.vectors[0] @ vector == pytest.approx(
                         np.max(vectors[removed:stored] @ vector), abs=0.01
                     )
+
+
+def test_only_the_ends_of_a_long_message_are_read(faq):
+    def around(middle):
+        return f"I forgot my password {'so ' * 2000}{middle}{' so' * 2000} please"
+
+    assert faq.reply(around("where is my parcel " * 1000)) == faq.reply(around(""))
+    swelling = "\ufdfa" * 90_000  # each becomes four words when it is normalised
+    assert len(terms(swelling)) < 1000 and len(read_wording(swelling).words) < 1000
