@@ -11,10 +11,11 @@ from matcher import Matcher, Pool
 from matcher.training import train
 from tests.chats import QUICK
 
+FIXTURES = Path(__file__).with_name("fixtures")
 ARCHITECTURES = ["hybrid", "smn-dynamic", "dua"]
 
 
-@pytest.fixture(params=sorted(Path(__file__).with_name("fixtures").glob("format-*")), ids=lambda path: path.name)
+@pytest.fixture(params=sorted(FIXTURES.glob("format-*")), ids=lambda path: path.name)
 def expected(request, tmp_path, monkeypatch):
     monkeypatch.chdir(shutil.copytree(request.param, tmp_path / "stored"))
     return json.loads(Path("expected.json").read_bytes())
@@ -37,6 +38,8 @@ def test_a_checkpoint_holds_its_model_and_trains_on(expected):
     assert train("chats.jsonl", "hybrid", resume=True, epochs=13, **QUICK).steps == steps // 12 * 13
 
 
+# Pools of later formats are in tests/runtime/pool/test_migration.py.
+@pytest.mark.parametrize("expected", [FIXTURES / "format-1"], indirect=True, ids=["format-1"])
 def test_a_pool_has_its_replies_history_and_calibration(expected):
     with Pool.open("pool.db", Matcher.load("hybrid", device="cpu"), create=False) as pool:
         entries = json.loads(json.dumps([asdict(entry) for entry in pool]))

@@ -29,6 +29,7 @@ _MISTYPED = 0.3
 _BLOCK, _TEXTS_ON_A_SUBJECT = 16, 200
 _DIFFERENCES_WEIGHT, _ORDER_WEIGHT, _SHARPNESS = 2.0, 0.1, 20.0
 _PRETRAINING_BATCH, _PRETRAINING_EPOCHS, _PRETRAINING_RATE = 512, 2, 4e-3
+_LEAST_PRETRAINING_STEPS = 100
 # The letters of Greek, Cyrillic, Hebrew, Arabic, Devanagari, Bengali, Tamil, Thai, kana, Chinese and Korean.
 _SCRIPTS = (
     *((0x3B1, 0x3C9), (0x430, 0x44F), (0x5D0, 0x5EA), (0x627, 0x63A), (0x905, 0x94C), (0x995, 0x9A8), (0xB85, 0xBCC)),
@@ -113,7 +114,8 @@ def pretrain(network: Hybrid, targets: MeaningTargets, seed: int, report: Report
     """Learn the targets alone, before any reply."""
     rng, optimizer = np.random.default_rng(seed), Optimizer(network, pretrained_embeddings=True)
     firsts = np.arange(0, len(targets), _PRETRAINING_BATCH)
-    order = np.concatenate([rng.permutation(firsts) for _ in range(_PRETRAINING_EPOCHS)])
+    epochs = max(_PRETRAINING_EPOCHS, _LEAST_PRETRAINING_STEPS // len(firsts))
+    order = np.concatenate([rng.permutation(firsts) for _ in range(epochs)])
     network.train()
     losses = []
     for step, first in enumerate(order):

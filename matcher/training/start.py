@@ -26,7 +26,7 @@ from matcher.training.vocabulary import add_frequent_words, learn_tokenizer, lea
 
 logger = logging.getLogger(__name__)
 
-# English chats reach 0.9, technical ones included. German, Spanish and French stay below 0.6.
+# English chats reach 0.9, technical ones included. Samples of German, Spanish and French gave 0.2 to 0.3.
 _SUITS_STARTER = 0.75
 _WITH_TEACHER: dict[str, Any] = {"embedding_size": 192, "vocabulary_size": 30_000, "distilled": True}
 

@@ -116,10 +116,12 @@ def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch)
     torch.manual_seed(0)
     for part in (BertTokenizer(vocabulary), BertModel(BertConfig(vocab_size=len(vocabulary), **sizes))):
         part.save_pretrained(tmp_path / "teacher")
-    options = {"teacher": str(tmp_path / "teacher"), "vocabulary_size": 800, "epochs": 8, **TINY, **QUICK}
+    options = {"teacher": str(tmp_path / "teacher"), "vocabulary_size": 800, "epochs": 2, **TINY, **QUICK}
     train(chats, tmp_path / "model", **options)
 
     taught = SentenceTransformer(options["teacher"], device="cpu").encode(texts, normalize_embeddings=True)
+    taught -= taught.mean(axis=0)
+    taught /= np.linalg.norm(taught, axis=1, keepdims=True)
     with Matcher.load(tmp_path / "model", device="cpu") as matcher:
         assert engine_of(matcher).manifest.meanings
         learned = engine_of(matcher).vectors(texts, "turn")
