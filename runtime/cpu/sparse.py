@@ -19,6 +19,8 @@ from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.runtime.threads.workers import Workers
 
+_CANDIDATES_TO_SHARE = 100  # for fewer than this, waking a thread costs more than it saves
+
 _IndexKey = tuple[str, tuple[str, ...]]  # "index", and the candidates
 
 
@@ -39,11 +41,12 @@ class SparsePlan:
         self._encoder = TermEncoder(manifest, tokenizer, sessions, cache, workers)
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
-        """The new texts of all jobs share the encoder's runs. Then each job runs alone, on any free thread."""
+        """The new texts of all jobs share the encoder's runs. Then the jobs share the threads."""
         indexes = self._cache.get_or_make([("index", job.candidates) for job in jobs], self._build_indexes)
         encoded = iter(self._encoder.encode([turn.text for job in jobs for turn in job.turns], "turn"))
+        threads = max(1, self._workers.threads // len(jobs))
         tasks = [
-            partial(self._score_job, job, list(islice(encoded, len(job.turns))), index)
+            partial(self._score_job, job, list(islice(encoded, len(job.turns))), index, threads)
             for job, index in zip(jobs, indexes, strict=True)
         ]
         return self._workers.run(tasks, share=True)
@@ -57,7 +60,7 @@ class SparsePlan:
             index = CandidateIndex.build(list(islice(encoded, len(texts))))
             yield index, index.size + texts.__sizeof__() + sum(map(str.__sizeof__, texts))
 
-    def _score_job(self, job: Job, turns: list[Terms], index: CandidateIndex) -> Scored:
+    def _score_job(self, job: Job, turns: list[Terms], index: CandidateIndex, threads: int) -> Scored:
         last = len(turns) - 1
         inputs = {
             "turn_summaries": np.array([turn.summary for turn in turns]),
@@ -65,5 +68,18 @@ class SparsePlan:
             "overlaps": index.overlaps(turns, self._counts),
             "reply_summaries": index.summaries,
         }
-        (logits,) = self._sessions.run("logits", inputs)
+        shares = min(threads, len(job.candidates) // _CANDIDATES_TO_SHARE)
+        logits = self._shared_logits(inputs, shares) if shares > 1 else self._sessions.run("logits", inputs)[0]
         return Scored(logits, index.truncated)
+
+    def _shared_logits(self, inputs: dict[str, np.ndarray], shares: int) -> np.ndarray:
+        """Each thread takes a share of the candidates."""
+        overlaps, summaries = inputs["overlaps"], inputs["reply_summaries"]
+        size, tasks = -(-len(summaries) // shares), []
+        for start in range(0, len(summaries), size):
+            share = {
+                "overlaps": overlaps[:, :, start : start + size],
+                "reply_summaries": summaries[start : start + size],
+            }
+            tasks.append(partial(self._sessions.run, "logits", inputs | share))
+        return np.concatenate([logits for (logits,) in self._workers.run(tasks, share=True)])
