@@ -1,6 +1,7 @@
 """Where training starts, and what it keeps of that start."""
 
 import logging
+import re
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +15,10 @@ from matcher.export.weights import load_network
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.matcher import engine_of
 from matcher.training import train
+from matcher.training.meanings import MeaningTargets
 from matcher.training.split import split_data
 from matcher.training.start import StartOptions, choose_start
-from tests.chats import QUICK, TINY, make_chats
+from tests.chats import QUICK, TINY, make_chats, sentences
 
 ENGLISH = ["Where is my order?", "I am sorry to hear that. Could you give me your account number?"] * 10
 OTHER_LANGUAGES = {
@@ -108,23 +110,29 @@ def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch)
     from sentence_transformers import SentenceTransformer
     from transformers import BertConfig, BertModel, BertTokenizer
 
-    chats = [chat for chat in make_chats(60) if chat["messages"][0]["content"].isascii()]
-    texts = sorted({message["content"] for chat in chats for message in chat["messages"][:2]})
-    words = sorted({word for text in texts for word in text.lower().strip(".").split()})
+    texts = [text for text in sentences(120, longest=6) if text.isascii()]
+    chats = [texts[first : first + 2] for first in range(len(texts) - 1)]
+    words = sorted({word for text in texts for word in re.findall(r"\w+|\.", text.lower())})
     vocabulary = {word: number for number, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words])}
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     torch.manual_seed(0)
-    for part in (BertTokenizer(vocabulary), BertModel(BertConfig(vocab_size=len(vocabulary), **sizes))):
+    teacher = BertModel(BertConfig(vocab_size=len(vocabulary), **sizes))
+    for table in (teacher.embeddings.position_embeddings, teacher.embeddings.token_type_embeddings):
+        torch.nn.init.zeros_(table.weight)  # or its random vectors would mostly tell a text's length
+    for part in (BertTokenizer(vocabulary), teacher):
         part.save_pretrained(tmp_path / "teacher")
     options = {"teacher": str(tmp_path / "teacher"), "vocabulary_size": 800, "epochs": 2, **TINY, **QUICK}
+    losses, loss = [], MeaningTargets.loss
+    monkeypatch.setattr(MeaningTargets, "loss", lambda *arguments: losses.append(loss(*arguments)) or losses[-1])
     train(chats, tmp_path / "model", **options)
+    assert len(losses) > 100  # alone, and then beside the reply loss
+    assert sum(losses[90:100]) < 0.9 * sum(losses[:10])
 
     taught = SentenceTransformer(options["teacher"], device="cpu").encode(texts, normalize_embeddings=True)
-    taught -= taught.mean(axis=0)
-    taught /= np.linalg.norm(taught, axis=1, keepdims=True)
     with Matcher.load(tmp_path / "model", device="cpu") as matcher:
         assert engine_of(matcher).manifest.meanings
         learned = engine_of(matcher).vectors(texts, "turn")
+    taught, learned = (vectors - vectors.mean(axis=0) for vectors in (taught, learned))
     pairs = np.triu_indices(len(texts), 1)
     assert np.corrcoef((taught @ taught.T)[pairs], (learned @ learned.T)[pairs])[0, 1] > 0.6
 
