@@ -49,7 +49,7 @@ def _pool(matcher: Matcher, replies: list[dict[str, Any]]) -> Iterator[Pool]:
 
 
 @app.command()
-def accuracy(sets: list[Path], model: Path | None = None, split: str = "test", every: int = 1) -> None:
+def accuracy(sets: list[Path], model: str | None = None, split: str = "test", every: int = 1) -> None:
     """The first reply's accuracy, and what thresholds of 0.5 and 0.8 let through. --every N takes each Nth line."""
     matcher = Matcher.load(model, threads=1)
     for folder in sets:
@@ -98,7 +98,7 @@ def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-
 
 
 @app.command()
-def fit(sets: list[Path], model: Path | None = None, spelling: bool = False) -> None:
+def fit(sets: list[Path], model: str | None = None, spelling: bool = False) -> None:
     """Fit the default weights for this kind of model, or for none with --spelling, and rewrite their file."""
     matcher, rng, cases = Matcher.load(model, threads=1), random.Random(0), defaultdict(list)
     for folder in sets:
@@ -132,7 +132,7 @@ def fit(sets: list[Path], model: Path | None = None, spelling: bool = False) -> 
 
 
 @app.command()
-def scale(folder: Path, model: Path | None = None, questions_each: int = 10) -> None:
+def scale(folder: Path, model: str | None = None, questions_each: int = 10) -> None:
     """100,000 questions against 10,000, made by joining halves of the set's: adding all, a reply, and one edit."""
     matcher, rng = Matcher.load(model, threads=1), random.Random(0)
     texts = [line["messages"][-1] for line in _lines(folder / "test.jsonl.gz")]

@@ -21,7 +21,7 @@ class Cosines(NamedTuple):
 
 
 # `python -m benchmarks.suggestions likeness` fits the first to a judge.
-BY_MEANING = Cosines(0.68, 0.92, 0.77)
+BY_MEANING = Cosines(0.66, 0.89, 0.74)
 BY_SPELLING = Cosines(0.6, 0.9, 0.75)
 _LEADERS = 48  # of the likeliest wordings, this many and a few for each suggestion can stand for others
 _OWN_WEIGHT = 0.3  # of two wordings that cover about the same, the likelier one stands for both

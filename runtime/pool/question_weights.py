@@ -2,16 +2,16 @@
 
 QUESTION_WEIGHTS: dict[str, dict[str, float]] = {
     "meanings": {
-        "regression": 11.729,
-        "squared_regression": -5.38,
-        "shared_words": 1.208,
-        "nearest_vector": 3.271,
-        "nearest_spelling": 3.733,
-        "none": 5.358,
-        "best_regression": -3.592,
-        "best_vector": 2.985,
-        "total_regression": 1.482,
-        "ceiling": 0.969,
+        "regression": 11.894,
+        "squared_regression": -5.332,
+        "shared_words": 0.988,
+        "nearest_vector": 4.072,
+        "nearest_spelling": 3.152,
+        "none": 5.181,
+        "best_regression": -3.605,
+        "best_vector": 3.239,
+        "total_regression": 1.773,
+        "ceiling": 0.973,
     },
     "topics": {
         "regression": 11.109,
