@@ -62,6 +62,7 @@ class StoredVectors(nn.Module):
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
                 self._open()
                 known = len(self._rows)
+                logger.info("encoding %d messages, unless %s has them", len(texts), self._path.name)
                 with self._path.open("ab") as file:
                     for start in range(0, len(texts), _TEXTS_AT_ONCE):
                         ids = corpus.ids(texts[start : start + _TEXTS_AT_ONCE], max(1, corpus.lengths.max()))
@@ -75,7 +76,7 @@ class StoredVectors(nn.Module):
                 "make room there, or choose another --out"
             ) from None
         self.encoder.cpu()
-        logger.info("the encoder has read %d new messages of %d", len(self._rows) - known, len(texts))
+        logger.info("%d of them were new", len(self._rows) - known)
 
     def _encode_new(self, ids: np.ndarray, device: torch.device) -> Iterator[tuple[float, np.ndarray]]:
         """Records for each run of the encoder, after the share of the work that is done. A run needs no padding."""

@@ -1,6 +1,7 @@
 """`starter-large`: how it is put together and downloaded, with a tiny model and a local server in its place."""
 
 import hashlib
+import json
 import os
 import subprocess
 import sys
@@ -11,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from matcher.runtime.folder import TOKENIZER, WEIGHTS, ModelFolder, checksum
+from matcher.runtime.folder import STARTER, STARTER_LARGE, TOKENIZER, WEIGHTS, ModelFolder, checksum, read_manifest
 from matcher.runtime.text.pairs import TokenizerPair
 from tests.encoders import write_encoder
 
@@ -88,6 +89,14 @@ def export(package, hub, tmp_path):
         return subprocess.run(command, env=environment | settings, cwd=ROOT, capture_output=True, text=True)
 
     return run
+
+
+def test_the_package_was_built_for_its_starter_and_is_small():
+    """If the first fails, run `python -m matcher.training.starter_large`."""
+    assert json.loads((STARTER_LARGE / "sources.json").read_text())["starter"] == read_manifest(STARTER).files[WEIGHTS]
+    graphs = {name: digest for name, digest in read_manifest(STARTER_LARGE).files.items() if name.endswith(".onnx")}
+    assert graphs == {file.name: checksum(file.read_bytes()) for file in STARTER_LARGE.glob("*.onnx")}
+    assert sum(file.stat().st_size for file in STARTER_LARGE.iterdir()) < 10**7
 
 
 def test_the_encoder_is_downloaded_once_and_gives_the_whole_model_without_torch(export, hub, frozen_model, tmp_path):

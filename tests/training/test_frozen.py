@@ -55,6 +55,14 @@ def test_real_encoders_give_the_vectors_of_sentence_transformers(name):
     assert_same_vectors(f"sentence-transformers/{name}", ["Where's my parcel?", "我要退款，谢谢", "Grüße aus Köln 🙂"])
 
 
+@pytest.mark.integration
+def test_a_real_encoder_with_a_prompt_gives_the_vectors_of_sentence_transformers(tmp_path):
+    from sentence_transformers import SentenceTransformer
+
+    SentenceTransformer("intfloat/e5-small-v2", device="cpu", prompts={"query": "query: "}).save(str(tmp_path))
+    assert_same_vectors(str(tmp_path), ["Where's my parcel?", "Cancel it, please."], "query")
+
+
 def test_an_encoder_reads_no_more_than_its_files_allow(tmp_path):
     name = write_encoder(tmp_path, pooling={}, files=PROMPTS | {"sentence_bert_config.json": {"max_seq_length": 9}})
     assert load_pretrained(name, 20).most_tokens == 5  # less the prompt's two tokens, the first and the last
