@@ -45,7 +45,7 @@ def median_of_three(judge: Callable[[], speed.Verdict]) -> speed.Verdict:
 def main(save: bool = False, counts_only: bool = False, plant: float = 0.0) -> None:
     """--save writes a new baseline. --counts-only never fails on time. --plant 0.3 adds 30%, to try the gate."""
     names = [f"{arch}, {case}, {turns}x{candidates}" for arch, case, turns, candidates, _ in WORKLOADS]
-    saved, verdicts = None if save else speed.load(BASELINE, names[:3]), []
+    saved, verdicts = None if save else speed.load(BASELINE, names), []
     rounds = 1 if counts_only else 7
     for name, (arch, case, turns, candidates, requests) in zip(names, WORKLOADS, strict=True):
         with load(arch, threads=1) as matcher:  # one thread, since a second one's luck is most of the noise
