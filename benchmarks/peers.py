@@ -4,6 +4,7 @@ Each command keeps its models and figures in the folder OUT, and adds to what is
 """
 
 import json
+import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from pathlib import Path
@@ -20,7 +21,6 @@ from matcher import Matcher
 from matcher.data.records import Group
 from matcher.data.sources import Source
 from matcher.evaluation import ranking
-from matcher.evaluation.speed import timed
 from matcher.evaluation.workloads import Sample, corpus_samples
 from matcher.training.allocator import keep_freed_memory
 
@@ -95,8 +95,18 @@ def prepare_ours(matcher: Matcher, sample: Sample, case: str) -> Callable[[], ob
 
 
 @app.command()
-def latency(data: Path, out: Path, requests: int = 10) -> None:
-    """10 turns × 100 candidates, cold and warm, for all that OUT holds. They take turns; use an idle machine."""
+def latency(data: Path, out: Path, requests: int = 10, cpu_time: bool = False) -> None:
+    """10 turns × 100 candidates, cold and warm, for all that OUT holds. They take turns.
+
+    On a busy machine, give it one core with `taskset`, and --cpu-time.
+    """
+    clock = time.process_time if cpu_time else time.perf_counter
+
+    def timed(call: Callable[[], object]) -> float:
+        start = clock()
+        call()
+        return clock() - start
+
     sides = {
         name: partial(prepare_ours, Matcher.load(entry["model"], device="cpu"))
         if "model" in entry
@@ -118,7 +128,8 @@ def plot(out: Path, picture: Path) -> None:
         colour, height = "#1d4ed8" if "model" in entry else "#b45309", entry["recall"]
         panel.plot([entry["warm"], entry["cold"]], [height] * 2, "-o", color=colour, markerfacecolor="white")
         panel.plot(entry["cold"], height, "o", color=colour)
-        panel.annotate(f"{name} {height:.3f}", (entry["cold"], height), (7, -3), textcoords="offset points", c=colour)
+        right_end = max(entry["cold"], entry["warm"]), height
+        panel.annotate(f"{name} {height:.3f}", right_end, (7, -3), textcoords="offset points", c=colour)
     panel.set(xscale="log", ylabel="R10@1", title=out.name, xlim=(0.02, 30_000))
     panel.set_xlabel("Milliseconds for 10 turns × 100 candidates (open: the candidates are known; filled: all is new)")
     panel.xaxis.set_major_formatter("{x:g}")
