@@ -37,6 +37,8 @@ from matcher.training.corpus import validation_corpus
 from matcher.training.frozen_start import Frozen, encode_messages, with_encoder
 from matcher.training.validation import fit_calibration, judge, part_scores
 
+# A blend that is fitted to a few corpora does worse than this one on a new subject.
+_BLEND = [0.5] * 5
 ENCODER = {
     "repository": "sentence-transformers/all-MiniLM-L6-v2",
     "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",
@@ -68,11 +70,11 @@ def write_package(folder: ModelFolder, starter: ModelFolder, encoder: dict[str, 
 
 def build(
     layers: Annotated[Path | None, typer.Option(help="A model trained with --encoder MiniLM")] = None,
-    valid: Annotated[list[Path] | None, typer.Option(help="Groups to fit the blend and the calibration on")] = None,
+    valid: Annotated[list[Path] | None, typer.Option(help="Groups to fit the calibration on")] = None,
     vectors: Annotated[Path | None, typer.Option(help="A file that keeps their vectors between runs")] = None,
 ) -> None:
     if layers and not valid:
-        raise typer.BadParameter("new layers need a new blend; give --valid")
+        raise typer.BadParameter("new layers need a new calibration; give --valid")
     logging.basicConfig(format="%(message)s")
     logging.getLogger("matcher").setLevel(logging.INFO)
     starter, old = ModelFolder.read(STARTER), read_manifest(layers or STARTER_LARGE)
@@ -84,7 +86,7 @@ def build(
         small = load_network(starter), starter.files[TOKENIZER].decode()
         network, tokenizer = frozen.join(*small, vectors or Path(scratch, "vectors"), dropout=0)
         network.layers.load_state_dict({name: trained[f"layers.{name}"] for name in network.layers.state_dict()})
-        network.small.set_blend(trained["small.blend"].tolist())
+        network.set_blend(_BLEND)
         if valid:
             calibration, metrics = _fit(network, tokenizer, Source(valid))
             facts = facts | {"validation": metrics}
@@ -92,18 +94,16 @@ def build(
     folder = build_folder(exported, tokenizer.definition, starter.files[TRAINED_CHATS], calibration)
     manifest = replace(folder.manifest, training=facts, pool_calibration=starter.manifest.pool_calibration)
     write_package(replace(folder, manifest=manifest), starter, ENCODER, STARTER_LARGE)
-    print(ModelFolder.named(Path("starter-large")).manifest.fingerprint, network.blend.tolist(), facts["validation"])
+    print(ModelFolder.named(Path("starter-large")).manifest.fingerprint, facts["validation"])
 
 
 def _fit(network: Combined, tokenizer: TextTokenizer, valid: Source) -> tuple[list[float], dict[str, float]]:
-    """Sets the blend. Returns the calibration and the metrics."""
-    corpus = validation_corpus(valid.read(Group), tokenizer, network.config.max_turns, echoes=True)
+    """The calibration and the metrics."""
+    corpus = validation_corpus(valid.read(Group), tokenizer, network.config.max_turns)
     encode_messages(network, [corpus], False, torch.device("cpu"), lambda *progress: None)
-    scores = part_scores(network, corpus)
-    result = judge(scores, corpus)
-    network.set_blend(result.blend)
-    calibration = fit_calibration((scores @ result.blend)[~corpus.echoes], corpus.labels[~corpus.echoes])
-    return list(calibration), dict(zip(METRICS, result.metrics, strict=True))
+    scores = part_scores(network, corpus) @ _BLEND
+    metrics = judge(scores[:, None], corpus).metrics
+    return list(fit_calibration(scores, corpus.labels)), dict(zip(METRICS, metrics, strict=True))
 
 
 if __name__ == "__main__":
