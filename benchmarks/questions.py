@@ -33,7 +33,7 @@ app = typer.Typer(add_completion=False, help=__doc__)
 # The pools that the weights are fitted on: replies (None is most), questions for each, and how many such pools.
 _TRIAL_POOLS = [(None, 10, 4), (None, 3, 1), (20, 10, 1), (20, 4, 1), (5, 5, 1), (5, 2, 1), (3, 1, 1)]
 _ASKED = 150  # of each such pool
-_OFF_TOPIC, _UNANSWERED = 0.12, 0.3  # shares of those: on another subject, and on this one with no reply in the pool
+_OFF_TOPIC, _UNANSWERED = 0.2, 0.35  # shares of those: on another subject, and on this one with no reply in the pool
 
 
 def _lines(path: Path) -> list[dict[str, Any]]:

@@ -2,16 +2,16 @@
 
 QUESTION_WEIGHTS: dict[str, dict[str, float]] = {
     "meanings": {
-        "regression": 11.894,
-        "squared_regression": -5.332,
-        "shared_words": 0.988,
-        "nearest_vector": 4.072,
-        "nearest_spelling": 3.152,
-        "none": 5.181,
-        "best_regression": -3.605,
-        "best_vector": 3.239,
-        "total_regression": 1.773,
-        "ceiling": 0.973,
+        "regression": 11.435,
+        "squared_regression": -4.573,
+        "shared_words": 0.211,
+        "nearest_vector": 4.224,
+        "nearest_spelling": 3.253,
+        "none": 5.899,
+        "best_regression": -3.746,
+        "best_vector": 2.964,
+        "total_regression": 1.434,
+        "ceiling": 0.969,
     },
     "topics": {
         "regression": 11.109,
