@@ -73,10 +73,11 @@ def check_folder(network: Network, folder: ModelFolder, samples: Sequence[Job]) 
 
 def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
     error = float(np.abs(found - expected).max())
-    # Rounding grows with a logit, and a reply that repeats every turn has one far below zero.
-    if not np.all(np.abs(found - expected) <= TOLERANCE[precision] * np.maximum(np.abs(expected) / 10, 1)):
+    # Rounding grows with a logit's parts, which can be large and cancel. The largest logit stands for their size.
+    limit = TOLERANCE[precision] * (max(np.abs(expected).max() / 10, 1) if precision == "fp32" else 1)
+    if not error <= limit:
         raise ModelError(
-            f"the export differs from PyTorch by {error:.2g}, over the limit of {TOLERANCE[precision]:g}, so it was "
+            f"the export differs from PyTorch by {error:.2g}, over the limit of {limit:.2g}, so it was "
             "not written; upgrade torch and onnxscript, and keep to fp32 if this was fp16"
         )
     return error
