@@ -234,12 +234,16 @@ def inputs(turns, reply=REPLY):
     return torch.tensor([[*map(pad, turns), pad([])]]), torch.tensor([[*SPEAKERS, 0]]), torch.tensor([pad(reply)])
 
 
+FORMULAS = {"hybrid": plain_first_hybrid, "dua": plain_dua}
+FORMULAS |= dict.fromkeys(["smn-last", "smn-static", "smn-dynamic"], plain_smn)
+
+
 @pytest.mark.parametrize(
-    ("arch", "ablation"), [(arch, a) for arch in ARCHITECTURES for a in (None, *ARCHITECTURES[arch].ablations)]
+    ("arch", "ablation"), [(arch, a) for arch in FORMULAS for a in (None, *ARCHITECTURES[arch].ablations)]
 )
 def test_a_network_follows_its_formulas(arch, ablation):
     network, weights = random_network(arch, ablation)
-    plain = {"dua": plain_dua, "hybrid": plain_first_hybrid}.get(arch, plain_smn)
+    plain = FORMULAS[arch]
     turns = [*TURNS[:-1], TURNS[-1][:4]] if arch == "dua" else TURNS
     assert network(*inputs(turns)).item() == pytest.approx(plain(weights, network.config), abs=1e-9)
 
