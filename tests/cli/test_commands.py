@@ -95,7 +95,8 @@ def test_a_pools_whole_life(cli, model, tmp_path, monkeypatch):
     )
     cli("pool", "export", pool, "--out", tmp_path / "all.csv")
     uses = Counter(m["content"] for chat in make_chats(40) if chat["id"] != "chat-0-1" for m in chat["messages"][1::2])
-    lines = 1 + sum(count >= 2 for count in uses.values())
+    # The header, and the orders' confirmations, which are one reply once their codes are masked.
+    lines = 2 + sum(count >= 2 for count in uses.values())
     assert len((tmp_path / "all.csv").read_text().splitlines()) == lines
     assert len(cli("pool", "list", pool).out.splitlines()) == lines
 

@@ -38,7 +38,7 @@ def test_a_run_saved_by_the_first_release_still_judges_its_cases(tmp_path):
 
 
 def test_each_case_finds_the_caches_as_its_name_says(model):
-    loaded, samples = Matcher.load(model), generated_samples(turns=4, candidates=5)[:1]
+    loaded, samples = Matcher.load(model, threads=1), generated_samples(turns=4, candidates=5)[:1]
     cases = (*CASES, CHANGED_LIST, TOP_THREE, POOL)
     *misses, pool = (speed.measure(loaded, samples, case, rounds=1).cache_misses for case in cases)
     # The list, its candidates and the turns; the turns; two of them; the list too; the turns.

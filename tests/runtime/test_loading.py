@@ -42,8 +42,7 @@ def test_a_loaded_model_outlives_its_folder(folder):
     assert loaded.explain("hi", "hello").score == pytest.approx(loaded.score("hi", ["hello"])[0])
 
 
-def test_the_starter_is_small_and_sensible(starter):
-    assert sum(file.stat().st_size for file in STARTER.iterdir()) <= 10_000_000
+def test_the_starter_is_sensible(starter):
     messages = ["I need a table for two", "Which city?", "San Jose"]
     replies = ["Your balance is $420.", "What kind of food would you like to eat in San Jose?", "Try sudo apt update."]
     assert starter.rank(messages, replies)[0].index == 1

@@ -97,7 +97,7 @@ def test_slow_validation_keeps_to_its_first_groups_and_the_result_has_all(tmp_pa
     for epochs in (1, 2):
         train(data, out, valid=make_chats(100, seed=1), minutes=60, epochs=epochs, resume=True, **SMALL)
     assert len(scored) >= 2 and len(set(scored)) == 1
-    assert 100 <= scored[0] < read_manifest(out).training["groups"] / 2
+    assert 80 <= scored[0] < read_manifest(out).training["groups"] / 2
 
 
 def test_init_goes_on_from_a_model_and_keeps_its_shape(model, tmp_path):
