@@ -78,9 +78,11 @@ def test_a_pool_in_postgresql_replies(python, postgres):
     assert answer["results"][0]["id"] == "cancel"
 
 
-def test_the_suites_pass(python, model):
-    trained = os.environ | {"MATCHER_TEST_MODELS": str(model.parents[1])}
-    run(python, "-m", "pytest", "-q", "-m", "not integration", "-p", "no:cacheprovider", *SUITES, cwd=ROOT, env=trained)
+def test_the_suites_pass(python, model, trained):
+    for arch in ("smn-dynamic", "dua"):  # that environment has no torch to train them with
+        trained(arch)
+    env = os.environ | {"MATCHER_TEST_MODELS": str(model.parents[1])}
+    run(python, "-m", "pytest", "-q", "-m", "not integration", "-p", "no:cacheprovider", *SUITES, cwd=ROOT, env=env)
 
 
 @pytest.mark.parametrize(
