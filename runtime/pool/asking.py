@@ -14,6 +14,7 @@ from matcher.runtime.pool.entries import digest
 from matcher.runtime.pool.question import can_read
 from matcher.runtime.pool.reading import Waiting, is_question
 from matcher.runtime.pool.search import Search
+from matcher.runtime.text.refusals import read_refusal
 
 # A message is an aside, such as "hello" or "please", if it is this much less like all the messages than the likest.
 _ASIDE = 0.2
@@ -22,6 +23,7 @@ _NEW_SUBJECT_WORDS = 3  # after a question back, a question of this many words i
 # What is left of the trust in a reading that holds asides, is one, or is only a part of what was said at one go.
 _WITH_ASIDES, _AS_ASIDE, _AS_PART = 0.8, 0.5, 0.6
 _PAST_MESSAGE, _PAST_QUESTION = 0.8, 0.6  # the same, if it reaches back past a later message or a question back
+_BESIDE_REFUSAL = 0.8
 # Questions that end a subject, where others ask more about it. Only their meanings matter.
 _CLOSINGS = (
     "Is there anything else I can help you with?",
@@ -39,7 +41,15 @@ class Reading(NamedTuple):
 
 
 def readings(search: Search, waiting: Waiting) -> list[Reading]:
-    """The most trusted first."""
+    """The most trusted first. One that refuses something may ask for something else in its other clauses."""
+    found = _of_messages(search, waiting)
+    refusal = read_refusal(found[0].text)
+    if refusal.stems and refusal.rest:
+        found.append(Reading(refusal.rest, found[0].trust * _BESIDE_REFUSAL))
+    return sorted(found, key=lambda reading: -reading.trust)
+
+
+def _of_messages(search: Search, waiting: Waiting) -> list[Reading]:
     latest, earlier = waiting.latest, waiting.earlier
     if earlier and (_opens_subject(latest[-1]) or _closes_subject(search, waiting)):
         earlier = []

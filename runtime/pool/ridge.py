@@ -19,6 +19,7 @@ from matcher.runtime.pool.search import Example, Search
 from matcher.runtime.pool.store import OWN, QUESTION
 from matcher.runtime.pool.vectors import MEANINGS, QUESTIONS, REPLY_VECTORS, Neighbours
 from matcher.runtime.text.messages import USER, Turn
+from matcher.runtime.text.refusals import read_refusal
 from matcher.runtime.text.wording import NEGATIONS, Wording, read_wording, wording_vectors
 
 _NEAREST = 32  # questions
@@ -41,7 +42,7 @@ class Neighbourhood:
     cosines: np.ndarray  # of the vectors, with its nearest example
     spellings: np.ndarray  # the same, of the character n-grams
     exact: np.ndarray  # 2 if it has this very question, 1 if it has these words in this order, or else 0
-    opposed: np.ndarray  # whether its nearest question is this one but for a "not"
+    opposed: np.ndarray  # whether its nearest question is this one but for a "not", or asks for what this one refuses
     nearest: list[Example | None]  # its nearest question
     shared_words: np.ndarray  # the share of the question's letters in words that its examples have
 
@@ -153,7 +154,7 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
         cosines=highest(by_vector[-1, :-1]),
         spellings=highest(by_spelling[-1, :-1]),
         exact=exact,
-        opposed=np.array([bool(one and _opposed(read_wording(one.text), question.wording)) for one in nearest], bool),
+        opposed=_opposed(question, nearest),
         nearest=nearest,
         shared_words=_shared_words(question.wording, wordings, owners, len(replies)),
     )
@@ -178,7 +179,18 @@ def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, wordings: Sequence[W
     return kernel * (1 + agreement) + _SPELLING * by_spelling
 
 
-def _opposed(one: Wording, other: Wording) -> bool:
+def _opposed(question: Question, nearest: Sequence[Example | None]) -> np.ndarray:
+    refusal = read_refusal(question.text)
+    return np.array(
+        [
+            bool(one and (refusal.refuses(one.text) or _same_but_negated(read_wording(one.text), question.wording)))
+            for one in nearest
+        ],
+        bool,
+    )
+
+
+def _same_but_negated(one: Wording, other: Wording) -> bool:
     if one.negated == other.negated:
         return False
     first, second = (set(wording.words) - NEGATIONS - {"do", "does"} for wording in (one, other))

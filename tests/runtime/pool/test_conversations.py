@@ -74,6 +74,21 @@ def test_another_subject_gets_silence(desk, messages):
     assert answer(desk, messages) is None
 
 
+@pytest.mark.parametrize(
+    ("message", "right"),
+    [
+        ("I don't want to cancel my order", None),
+        ("Please do not delete my account", None),
+        ("I don't want to cancel, I just need to change the delivery address", "address"),
+        ("I'm not asking for a refund but where is my parcel", "track"),
+        ("I can't cancel my order", "cancel"),
+        ("I don't want any marketing emails any more", "newsletter"),
+    ],
+)
+def test_what_the_user_refuses_is_not_what_they_ask_for(desk, message, right):
+    assert answer(desk, message) == right
+
+
 def test_a_filter_or_an_exclusion_makes_no_other_reply_likely(desk):
     assert answer(desk, "How do I cancel my order?") == "cancel"
     assert answer(desk, "How do I cancel my order?", exclude_ids=["cancel"]) is None
