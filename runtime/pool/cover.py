@@ -25,6 +25,9 @@ BY_MEANING = Cosines(0.66, 0.89, 0.74)
 BY_SPELLING = Cosines(0.6, 0.9, 0.75)
 _LEADERS = 48  # of the likeliest wordings, this many and a few for each suggestion can stand for others
 _OWN_WEIGHT = 0.3  # of two wordings that cover about the same, the likelier one stands for both
+# Many rare wordings say more of what will be sent than one wording of the same probability does.
+_FLATTENING = 0.7
+_NEGLIGIBLE = 0.001  # of all the weight
 
 
 class Covered(NamedTuple):
@@ -51,6 +54,12 @@ class LookAlikes:
         checked[[place for place in near if facts.contradict(read_facts(self._replies[place].text))]] = 0
         return checked
 
+    def are_twins(self, place: int, other: int) -> bool:
+        one, two = self._replies[place], self._replies[other]
+        if (one.canned and two.canned) or self.vectors[place] @ self.vectors[other] < self.cosines.twins:
+            return place == other
+        return not read_facts(one.text).contradict(read_facts(two.text))
+
     def with_reply(self, place: int, cosines: np.ndarray | None = None) -> np.ndarray:
         """The same for one of the replies. Two canned replies are never alike."""
         cosines = self.vectors @ self.vectors[place] if cosines is None else cosines
@@ -72,31 +81,30 @@ def cover(
     `givable` are the places that may be chosen, likeliest first. No twin of those in `said` is.
     """
     leaders = list(islice(givable, _LEADERS + 4 * top_k))
-    cosines = look_alikes.vectors[leaders] @ look_alikes.vectors.T
-    left, twins = probabilities.copy(), np.zeros(len(probabilities), bool)
-    for place in said:
-        twins |= look_alikes.with_reply(place) >= look_alikes.cosines.twins
-    # Checking facts is slow, and only lowers a claim, as each choice does. So only the highest claim is kept exact.
-    own = probabilities[leaders]
-    bounds = np.maximum(look_alikes.chances(cosines) @ left, own) + _OWN_WEIGHT * own
+    weights = probabilities**_FLATTENING
+    # Checking facts is slow, and only lowers a claim, as each choice does. So only the highest claim is kept exact, and
+    # a wording that holds next to nothing is not counted.
+    cosines = (look_alikes.vectors[leaders] @ look_alikes.vectors.T) * (weights >= _NEGLIGIBLE * weights.sum())
+    own, left = weights[leaders], np.ones(len(weights))
+    bounds = np.maximum(look_alikes.chances(cosines) @ weights, own) + _OWN_WEIGHT * own
     claims = list(zip((-bounds).tolist(), range(len(leaders)), strict=True))
     heapq.heapify(claims)
     checked: dict[int, np.ndarray] = {}
     chosen: list[Covered] = []
+    taken = list(said)
     while claims and len(chosen) < top_k:
         _, number = heapq.heappop(claims)
         place = leaders[number]
-        if twins[place]:
+        if any(look_alikes.are_twins(place, other) for other in taken):
             continue
         if number not in checked:
-            checked[number] = look_alikes.with_reply(place, cosines[number])
-        chances = look_alikes.chances(checked[number])
-        covered = float(chances @ left)
-        claim = (-(covered + _OWN_WEIGHT * left[place]), number)
+            checked[number] = look_alikes.chances(look_alikes.with_reply(place, cosines[number]))
+        covered = checked[number] * left
+        claim = (-float(covered @ weights + _OWN_WEIGHT * left[place] * weights[place]), number)
         if claims and claim > claims[0]:
             heapq.heappush(claims, claim)
             continue
-        chosen.append(Covered(place, covered))
-        left *= 1 - chances
-        twins |= checked[number] >= look_alikes.cosines.twins
+        chosen.append(Covered(place, float(covered @ probabilities)))
+        left -= covered
+        taken.append(place)
     return sorted(chosen, key=lambda one: -one.probability)

@@ -66,7 +66,7 @@ _UNIT_AFTER = re.compile(rf" ?(?:{_UNITS})", re.IGNORECASE)
 # Such as 24hrs, 9am-5pm, 30-day, 1920x1080, COVID-19 and v2.1.3.
 _WORDLIKE = re.compile(
     rf"(?:[\d.]{{1,6}}(?:{_UNITS})?-?){{1,2}}|(?:\d{{1,3}}[.-])+[a-z.-]+|\d+x\d+|"
-    r"[a-z]+-\d{{1,3}}[a-z]?|covid.*|v?\d+(?:\.\d+)+",
+    r"covid.*|v?\d+(?:\.\d+)+",
     re.IGNORECASE,
 )
 _NAMES_A_THING = re.compile(

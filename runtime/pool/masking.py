@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 from matcher.runtime.pool.details import Detail, find_details, key_of
 from matcher.runtime.pool.names import find_names, is_ordinary, learn_names
+from matcher.runtime.pool.reading import SENTENCE_END
 from matcher.runtime.text.messages import USER, Turn
 from matcher.runtime.text.tfidf import fold
 from matcher.runtime.threads.deadlines import stop_if_abandoned
@@ -24,7 +25,6 @@ _OURS = re.compile(
     re.IGNORECASE,
 )
 _YOURS = re.compile(r"\b(?:your|on file|(?:call|text|reach|contact|e-?mail|to|for) you)\b", re.IGNORECASE)
-_SENTENCE_END = re.compile(r"[.!?]\s|\n")
 _TEAM_MAILBOX = re.compile(
     r"(?:support|help|helpdesk|info|contact|sales|billing|service|care|hello|team|returns|refunds|orders|privacy|"
     r"security|feedback|no-?reply|customer[._-]?\w+)@",
@@ -161,7 +161,7 @@ def _can_be_a_login(word: str, question: str | None) -> bool:
 
 
 def _sentence_before(text: str, detail: Detail) -> str:
-    return _SENTENCE_END.split(text[max(0, detail.start - _CONTEXT) : detail.start])[-1]
+    return SENTENCE_END.split(text[max(0, detail.start - _CONTEXT) : detail.start])[-1]
 
 
 def _is_called_yours(text: str, detail: Detail) -> bool:

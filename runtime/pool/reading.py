@@ -13,7 +13,7 @@ _MOST_MESSAGES = 4
 _MOST_TURNS = 8
 _LONGEST_PREFACE = 70  # characters beside a question back, as in "I am sorry to hear that."
 _QUESTION_MARKS = "?\uff1f\u061f"
-_SENTENCE_END = re.compile(rf"(?<=[.!{_QUESTION_MARKS}])\s+|(?<=[\u3002\uff01\uff1f])(?=.)")
+SENTENCE_END = re.compile(rf"(?<=[.!{_QUESTION_MARKS}])\s+|\n|(?<=[\u3002\uff01\uff1f])(?=.)")
 
 
 class Waiting(NamedTuple):
@@ -61,5 +61,5 @@ def is_question(text: str) -> bool:
 
 
 def _questions_and_rest(message: str) -> tuple[str, str]:
-    sentences = _SENTENCE_END.split(message)
+    sentences = SENTENCE_END.split(message)
     return " ".join(filter(is_question, sentences)), " ".join(filterfalse(is_question, sentences))

@@ -66,7 +66,9 @@ def answers_by_questions_alone(search: Search) -> bool:
 
 def find_replies(search: Search, request: Request) -> Outcome:
     db, scope, candidates = search.db, search.scope, Candidates()
-    if scope.has_documents(db, QUESTION):
+    if search.givable.among is not None and not search.givable.among:  # nothing begins with the prefix
+        return Outcome([], [])
+    if scope.has_documents(db, QUESTION) and not request.mined_only:
         _add_by_questions(search, request.turns, candidates)
     if by_history := search.held_out is None and not answers_by_questions_alone(search):
         _add_by_history(search, request.turns, candidates)
@@ -137,7 +139,9 @@ def _choose(
 
     def can_give(place: int) -> bool:
         reply = replies[place]
-        if reply.key in excluded or not (filled := request.filling.fill(reply.text, reply.blanks)):
+        if reply.key in excluded or (request.mined_only and reply.canned):
+            return False
+        if not (filled := request.filling.fill(reply.text, reply.blanks)):
             return False
         return not request.prefix or begins_with(filled.text, request.prefix)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from matcher.runtime.checks import check_count, check_range, describe
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.blanks import Filling
-from matcher.runtime.pool.entries import read_ids, read_metadata, tags_of
+from matcher.runtime.pool.entries import read_ids, read_metadata, storable, tags_of
 from matcher.runtime.pool.prefixes import read_prefix
 from matcher.runtime.pool.tenants import Tags
 from matcher.runtime.text.messages import Turn
@@ -28,6 +28,8 @@ class Request:
     strategy: str = "combined"
     prefix: str = ""  # folded
     filling: Filling = Filling()  # noqa: RUF009
+    typed: str = ""  # the prefix as it was given
+    mined_only: bool = False
 
     @classmethod
     def read(
@@ -55,8 +57,10 @@ class Request:
             raise InputError(f"prefix must be a string, not {describe(prefix)}")
         if prefix and len(prefix) > MAX_PREFIX:
             raise InputError(f"prefix has {len(prefix):,} characters, over the limit of {MAX_PREFIX:,}; shorten it")
-        excluded, typed = read_ids(exclude_ids, "exclude_ids"), read_prefix(prefix or "")
-        return cls(turns, top_k, min_probability, tags, excluded, exclude_sent, strategy, typed, filling)
+        excluded, typed = read_ids(exclude_ids, "exclude_ids"), storable(prefix or "")
+        return cls(
+            turns, top_k, min_probability, tags, excluded, exclude_sent, strategy, read_prefix(typed), filling, typed
+        )
 
 
 def check_strategy(strategy: str) -> None:

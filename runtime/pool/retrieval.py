@@ -4,13 +4,14 @@ import json
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from cachetools import LRUCache
 
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import PoolError
 from matcher.runtime.pool.choice import CEILING, Weights
+from matcher.runtime.pool.continuing import Typed, join
 from matcher.runtime.pool.history import sent_digests
 from matcher.runtime.pool.prefixes import keys_with_prefix
 from matcher.runtime.pool.replying import find_replies
@@ -51,7 +52,13 @@ class Retriever:
 
     def reply(self, request: Request) -> list[Reply]:
         with self.searching(request) as search:
-            return find_replies(search, request).replies
+            replies = find_replies(search, request).replies
+            typed = Typed.read(request.typed) if len(replies) < request.top_k else None
+            if not typed or not search.scope.has_uses(search.db):
+                return replies
+            rest = typed.request(request)
+            search = replace(search, givable=_givable(search.db, search.scope, rest))
+            return join(replies, typed, find_replies(search, rest).replies, request)
 
     @contextmanager
     def searching(self, request: Request) -> Iterator[Search]:

@@ -2,10 +2,11 @@
 
 import re
 from functools import lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from matcher.runtime.text.tfidf import clip, fold
-from matcher.runtime.text.wording import KEPT_TEXTS, NEGATIONS, plain_words, read_wording
+from matcher.runtime.text.wording import KEPT_TEXTS, NEGATIONS, numbers_in, plain_words
 
 _READ_CHARACTERS = 600
 _DENIALS = NEGATIONS | {"no", "nothing", "unable"}
@@ -49,7 +50,8 @@ def _read_facts(text: str) -> Facts:
     start = text[:_READ_CHARACTERS]
     denied: list[str] = []
     affirmed: list[str] = []
-    for clause in map(plain_words, _CLAUSE_END.split(start)):
+    clauses = list(map(plain_words, _CLAUSE_END.split(start)))
+    for clause in clauses:
         if (place := next((n for n, word in enumerate(clause) if word in _DENIALS), None)) is None:
             affirmed += clause
         elif said := [word for word in clause[place + 1 :] if len(word) >= _STEM]:
@@ -58,4 +60,5 @@ def _read_facts(text: str) -> Facts:
             denied += [word for word in clause if word not in _DENIALS] or ["yes"]
     names = tuple(fold(name)[:_STEM] for name in _NAME.findall(start))
     stems = " ".join(word[:_STEM] for word in affirmed)
-    return Facts(read_wording(text).numbers, names, tuple(word[:_STEM] for word in denied[:20]), f" {stems} ")
+    numbers = numbers_in(text, chain.from_iterable(clauses))
+    return Facts(numbers, names, tuple(word[:_STEM] for word in denied[:20]), f" {stems} ")

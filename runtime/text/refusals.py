@@ -1,6 +1,6 @@
 """What an English message says that its sender does not want.
 
-To a model, "I don't want to cancel" is about cancelling. A plain "not" is no sign of that: "I can't cancel" asks for it.
+To a model, "I don't want to cancel" is about cancelling. A plain "not" proves nothing: "I can't cancel" asks for it.
 """
 
 import re

@@ -1,7 +1,7 @@
 """How alike two texts are by their spelling alone."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -49,8 +49,12 @@ def _read_wording(text: str) -> Wording:
     for length in range(2, _LONGEST_GRAM + 1):
         runs.append((runs[-1][:-1] * np.uint32(0x9E3779B1)) ^ characters[length - 1 :])
     hashes = (np.concatenate(runs[1:]) * np.uint32(0x85EBCA6B)) >> 16
-    numbers = (*_NUMBER.findall(text), *(_DIGITS[word] for word in found if word in _DIGITS))
-    return Wording(plain, np.array(list(set(hashes.tolist())), np.uint16), not NEGATIONS.isdisjoint(found), numbers)
+    grams = np.array(list(set(hashes.tolist())), np.uint16)
+    return Wording(plain, grams, not NEGATIONS.isdisjoint(found), numbers_in(text, found))
+
+
+def numbers_in(text: str, its_words: Iterable[str]) -> tuple[str, ...]:
+    return (*_NUMBER.findall(text), *(_DIGITS[word] for word in its_words if word in _DIGITS))
 
 
 def plain_words(text: str) -> list[str]:

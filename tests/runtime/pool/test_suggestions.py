@@ -138,3 +138,34 @@ def test_a_retagged_reply_never_reaches_its_old_tenant(pool, questions):
         assert texts(pool, "where is my parcel", where={"tenant": "b"}) == ["Your parcel is near."]
         find_replies(under_way, request)
     assert texts(pool, "where is my parcel", where={"tenant": "a"}) == []
+
+
+@pytest.mark.parametrize(
+    ("typed", "completed"),
+    [
+        ("Thanks Ana, let me ch", "Thanks Ana, let me check that for you."),
+        ("Oh dear.  Why", "Oh dear.  Why do you want to send them back?"),
+        ("Sorry! Right, Let me s", "Sorry! Right, Let me see the receipt first."),
+    ],
+)
+def test_an_opening_that_no_reply_has_is_continued_from_its_last_clause(shop, typed, completed):
+    (reply,) = shop.reply(ASKED, prefix=typed)
+    assert reply.text == completed
+    assert reply.text.lower().endswith(shop.get(reply.id).text.lower())
+
+
+def test_continuations_fill_a_list_in_order_and_keep_to_its_options(shop):
+    shop.add_chats([[ASKED, "Sorry, is it the size?"]])
+    replies = shop.reply(ASKED, prefix="Sorry,")
+    assert len(replies) == 3 and "Sorry, is it the size?" in [reply.text for reply in replies]
+    assert all(reply.text.startswith("Sorry, ") for reply in replies) and sum(r.probability for r in replies) <= 1
+    for key in ("probability", "score"):
+        assert replies == sorted(replies, key=lambda reply: -getattr(reply, key))
+    ids = [reply.id for reply in replies]
+    assert not {reply.id for reply in shop.reply(ASKED, prefix="Sorry,", exclude_ids=ids)} & set(ids)
+    assert texts(shop, prefix="Oh, let", min_probability=0.999) == texts(shop, prefix="Oh, let", where={"a": 1}) == []
+
+
+def test_a_canned_reply_and_a_number_are_not_continued(shop):
+    shop.add(["Gift vouchers are sold at the till."])
+    assert texts(shop, prefix="Well, gift") == texts(shop, prefix="It costs 3.") == texts(shop, prefix="... let") == []
