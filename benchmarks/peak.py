@@ -20,7 +20,6 @@ from matcher.evaluation.speed import measure, timed
 from matcher.evaluation.workloads import CASES, corpus_samples, generated_samples
 from matcher.export.stages import split_stages
 from matcher.export.weights import load_network
-from matcher.models.network import SparseForm
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.matcher import engine_of
 
@@ -43,7 +42,7 @@ def flop_counter(matcher: Matcher) -> Callable[[Callable[[], object]], int]:
     functions = {stage.name: stage.function for stage in split_stages(network)}
     if form := network.sparse_form():
         functions |= {f"encode-{side}": partial(form.encode, side=side) for side in ("turn", "reply")}
-        functions["logits"] = partial(compare_and_step, form)
+        functions["logits"] = form.logits
     orders = {stage.name: list(stage.inputs) for stage in split_stages(network)}
 
     def count(call: Callable[[], object]) -> int:
@@ -55,12 +54,6 @@ def flop_counter(matcher: Matcher) -> Callable[[Callable[[], object]], int]:
         return counter.get_total_flops()
 
     return count
-
-
-def compare_and_step(form: SparseForm, *inputs: torch.Tensor) -> None:
-    _, keys, by_turn = form.compare(*inputs)
-    for turn in zip(*by_turn, strict=True):
-        form.step(keys, keys, *turn)
 
 
 def main(corpus: Path | None = None) -> None:

@@ -2,10 +2,10 @@
 
 import random
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
-import torch
 import typer
 
 from matcher.cli.output import print_table
@@ -17,12 +17,12 @@ from matcher.export.weights import load_network
 from matcher.runtime.folder import STARTER, TOKENIZER, ModelFolder
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.corpus import validation_corpus
-from matcher.training.details import DetailChanger
+from matcher.training.near_misses import NearMisses
 from matcher.training.validation import part_scores
 
 
 def groups_by_kind(chats: Source, count: int) -> dict[str, list[Group]]:
-    examples, changer, rng = list(right_replies(chats)), DetailChanger(), random.Random(0)
+    examples, misses, rng = list(right_replies(chats)), NearMisses(), random.Random(0)
     replies = defaultdict(list)
     for chat, _, reply in examples:
         replies[chat].append(reply)
@@ -32,7 +32,7 @@ def groups_by_kind(chats: Source, count: int) -> dict[str, list[Group]]:
         wrong_replies = {
             "later in the chat": [text for text in replies[chat] if text not in said],
             "the last ten messages": said[-10:],
-            "a changed detail": [changer.change(turns, reply)],
+            "a changed detail": [misses.wrong_detail(turns, reply)],
         }
         for kind, texts in wrong_replies.items():
             if wrong := [text for text in dict.fromkeys(texts) if text and text.casefold() != reply.casefold()]:
@@ -49,13 +49,12 @@ def main(chats: Path, model: Path = STARTER, groups: int = 1500) -> None:
     kinds = groups_by_kind(Source(chats), groups)
     corpora = {kind: validation_corpus(kinds[kind], tokenizer, network.config.max_turns) for kind in kinds}
     whole = {kind: part_scores(network, corpus) for kind, corpus in corpora.items()}
-    with torch.no_grad():  # what is left of the sequential score is the penalty for repeats
-        network.get_parameter("accumulation.output.weight").zero_()
+    network.config = replace(network.config, ablation="no-sequential")
     for kind, corpus in corpora.items():
         scores = whole[kind] @ blend, part_scores(network, corpus) @ blend, whole[kind][:, :2] @ blend[:2]
         hits = (metric_table(kinds[kind], np.split(values, corpus.starts[1:-1]))[:, 0].mean() for values in scores)
         rows.append((kind, len(corpus), *hits))
-    print_table(("wrong replies", "groups", "whole", "without the turn GRU", "nor the penalty"), rows)
+    print_table(("wrong replies", "groups", "whole", "without the gain", "nor the penalty"), rows)
 
 
 if __name__ == "__main__":

@@ -4,13 +4,12 @@ import copy
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from functools import partial
 from pathlib import Path
 
 from matcher.export.footprints import store_footprint, tile_footprint
 from matcher.export.gpu_stages import Widths, gpu_stages, store_graph, store_inputs
 from matcher.export.parity import check_folder
-from matcher.export.sparse_stages import sparse_graphs
+from matcher.export.sparse_stages import sparse_stages
 from matcher.export.stages import split_stages
 from matcher.export.tracing import trace
 from matcher.export.weights import StoredWeights, serialize
@@ -47,7 +46,7 @@ def build_folder(
     stages = {stage.name: stage for stage in (*split_stages(traced), *gpu_stages(traced, widths))}
     graphs = {name: trace(traced, stage, weights.link) for name, stage in stages.items()}
     if form := traced.sparse_form():
-        graphs |= sparse_graphs(form, partial(trace, traced, add_large=weights.link), partial(trace, traced))
+        graphs |= {stage.name: trace(traced, stage, weights.link) for stage in sparse_stages(form)}
 
     gpu_inputs = {name: stages[name].inputs for name in (f"encode-{config.length}", "score")}
     gpu_bytes = {}

@@ -44,7 +44,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
         context_width = network.context(ready.turn_summary[None], torch.ones(1, turns, dtype=torch.long)).shape[1]
     channels, _, _, width = encoded.turn_tokens.shape
     ready_width, reply_width = ready.turn_tokens.shape[3], encoded.reply_summary.shape[1]
-    is_dense = network.sparse_form() is None  # if not, only a GPU reads its encodings, and a CPU has `sparse_graphs`
+    is_dense = network.sparse_form() is None  # if not, only a GPU reads its encodings, and a CPU has `sparse_stages`
 
     for length in lengths if is_dense else store_lengths(lengths):
         yield Stage(f"encode-{length}", network.encode, {"ids": ["texts", length]}, _ENCODED)

@@ -30,7 +30,7 @@ def train(
     vocabulary_size: Annotated[int | None, Option(help="[default: 8000; 30000 with a teacher]")] = None,
     embedding_size: Annotated[int | None, Option(help="[default: 200; hybrid 128]")] = None,
     hidden_size: Annotated[int | None, Option(help="The token GRU's size  [default: 200; hybrid 128]")] = None,
-    match_size: Annotated[int | None, Option(help="The turn GRU's size  [default: 50; hybrid 32]")] = None,
+    match_size: Annotated[int | None, Option(help="The turn GRU's size in SMN and DUA  [default: 50]")] = None,
     maps: Annotated[int | None, Option(help="Convolution maps of SMN and DUA  [default: 8]")] = None,
     minutes: Annotated[float | None, Option(help="Train for at most this long, export aside")] = None,
     epochs: Annotated[int | None, Option(help="Pass over the data at most this often")] = None,

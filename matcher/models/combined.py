@@ -109,9 +109,8 @@ class Combined(Network):
     def word_similarities(self, ids: Tensor) -> dict[str, Tensor]:
         return self.small.word_similarities(own_ids(ids))
 
-    def trace(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> dict[str, Tensor]:
-        small_replies, _ = self.sides(reply_summaries, 2 * self.layers.width)
-        return self.small.trace(matches, small_replies, self.sides(contexts, self.layers.context_size)[0], owners)
+    def trace_turns(self, turn_summaries: Tensor, speakers: Tensor) -> dict[str, Tensor]:
+        return self.small.trace_turns(self.sides(turn_summaries, self.layers.width + self.layers.hidden)[0], speakers)
 
     def _joined(self, frozen: Tensor, small: Tensor, frozen_weight: Tensor | float, weight: Tensor | float) -> Tensor:
         """The vectors at the start of the two sides' summaries or contexts, as one."""

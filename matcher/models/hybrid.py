@@ -2,7 +2,7 @@
 
 vector      the cosine of one vector for the conversation and one for the reply
 overlap     tokens that the reply shares with each turn, weighted by rarity, role and age
-sequential  a GRU over each turn's match with the reply, as in SMN, less a penalty for repeating a turn
+sequential  what the reply gains by taking up a turn and loses by repeating one, as a GRU over the turns weighs them
 """
 
 from typing import ClassVar, NamedTuple
@@ -10,16 +10,14 @@ from typing import ClassVar, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from matcher.models.accumulation import Accumulation, Dynamic
 from matcher.models.alignment import Alignment
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import GruEncoder, Tokens, TransformerEncoder
 from matcher.models.gru import Gru
+from matcher.models.likeness import LEVELS, MOST, Likeness, likeness_levels
 from matcher.models.masking import ages, last_state, unflatten, unit, weighted_sum
 from matcher.models.network import Encoded, Network, SparseForm
 from matcher.models.registry import register
-from matcher.models.repetition import KEY_SIZE, LEVELS, Repetition, likeness_levels
-from matcher.models.soft_alignment import SoftAlignment
 from matcher.models.sparse_hybrid import SparseHybrid
 
 # Adam moves every weight at one pace. The few that scale whole scores must move faster than the rest.
@@ -27,32 +25,28 @@ _PACE = 5.0
 
 
 class Conversation(NamedTuple):
-    """A context, unpacked. The first revision has no penalty for repeats, and so lacks the last two."""
+    """A context, unpacked."""
 
     vector: Tensor  # [G, vector]
     mask: Tensor  # [G, T]
     overlap_weights: Tensor  # [G, T]
-    queries: Tensor  # [G, T, match]: what each turn looks for in a reply
-    offsets: Tensor  # [G, T, match]: who spoke, and when
-    repeat_keys: Tensor | None = None  # [G, T, KEY_SIZE]
-    repeat_weights: Tensor | None = None  # [G, T, LEVELS]
+    keys: Tensor  # [G, T, width]: what the sequential score compares with a reply's key
+    terms: Tensor  # [G, T, width]: what else that score needs of each turn
 
 
 class ReplySummary(NamedTuple):
     """A reply's summary, unpacked."""
 
     vector: Tensor  # [N, vector]
-    key: Tensor  # [N, match]: what it offers to a turn's query
-    repeat_key: Tensor | None = None  # [N, KEY_SIZE]
-    repeat_share: Tensor | None = None  # [N, 1]
-    blank_penalty: Tensor | None = None  # [N, 1]
+    key: Tensor  # [N, width]
+    terms: Tensor  # [N, width]
 
 
 @register("hybrid")
 class Hybrid(Network):
     ablations = ("no-sequential",)
     # It learns more in the same time when it is narrower than the papers' models.
-    defaults: ClassVar = {"embedding_size": 128, "hidden_size": 128, "match_size": 32, "revision": 2}
+    defaults: ClassVar = {"embedding_size": 128, "hidden_size": 128, "revision": 2}
     batch_size = 200
     objective = "in-batch"
     takes_pretrained = True
@@ -63,15 +57,10 @@ class Hybrid(Network):
     def __init__(self, config: NetworkConfig, dropout: float = 0.0) -> None:
         super().__init__(config)
         self.encoder = TransformerEncoder(config.transformer) if config.transformer else GruEncoder(config, dropout)
-        states, hidden, match = self.encoder.hidden_size, config.hidden_size, config.match_size
+        states, hidden = self.encoder.hidden_size, config.hidden_size
         self.vector_size = states if config.transformer else config.embedding_size
         self.dropout = nn.Dropout(dropout)
-        first_revision = config.revision == 1
-        self.alignment = (
-            SoftAlignment(config.vocabulary_size, self.encoder.embedding_size, states)
-            if first_revision
-            else Alignment(config.vocabulary_size, states)
-        )
+        self.alignment = self._alignment()
 
         self.as_turn = nn.Linear(2 * states, hidden)
         self.as_reply = nn.Linear(2 * states, self.vector_size)
@@ -82,23 +71,24 @@ class Hybrid(Network):
         # For each speaker and age: the turn's weight in the topic, and in the overlap.
         self.log_weights = nn.Embedding(3 * config.max_turns, 2)
         self.turn_gate = nn.Linear(hidden, 2)
-
-        self.from_match = nn.Linear(self.alignment.features + (0 if first_revision else LEVELS), match, bias=False)
-        self.query = nn.Linear(hidden, match)
-        self.key = nn.Linear(2 * states, match)
-        self.place = nn.Embedding(3 * config.max_turns, match)
-        self.accumulation = Accumulation(match, Dynamic(match))
         self.register_buffer("blend", torch.ones(len(self.part_names)))
-
-        self.mixer = None if first_revision else _Mixer(self.vector_size, 2 * states, hidden)
-        self.repetition = None if first_revision else Repetition(self.vector_size, 2 * states, hidden)
-        self.meaning = _Meaning(states, self.vector_size) if config.distilled else None
+        self.meaning: _Meaning | None = None
+        self._add_sequential_layers()
 
         nn.init.normal_(self.speaker.weight, std=0.3)
-        nn.init.normal_(self.place.weight, std=0.1)
-        _zero(self.log_weights, self.turn_gate, self.accumulation.output)
+        zero(self.log_weights, self.turn_gate)
         if config.transformer or config.distilled:  # start from the pretrained vectors as they are
-            _zero(self.as_reply, self.as_context)
+            zero(self.as_reply, self.as_context)
+
+    def _alignment(self) -> Alignment:
+        return Alignment(self.config.vocabulary_size, self.encoder.hidden_size)
+
+    def _add_sequential_layers(self) -> None:
+        states, hidden = self.encoder.hidden_size, self.config.hidden_size
+        self.key_size, self.turn_terms = self.vector_size, len(MOST)
+        self.mixer = _Mixer(self.vector_size, 2 * states, hidden)
+        self.likeness = Likeness(2 * states, hidden)
+        self.meaning = _Meaning(states, self.vector_size) if self.config.distilled else None
 
     @property
     def vector_weight(self) -> float:
@@ -110,10 +100,10 @@ class Hybrid(Network):
 
     @property
     def penalises_repeats(self) -> bool:
-        return self.repetition is not None
+        return True
 
     def sparse_form(self) -> SparseForm | None:
-        return None if self.config.revision == 1 else SparseHybrid(self)
+        return SparseHybrid(self)
 
     def set_blend(self, weights: list[float]) -> None:
         self.blend.copy_(torch.tensor(weights))
@@ -125,12 +115,10 @@ class Hybrid(Network):
         return self.get_parameter("encoder.embedding.weight")
 
     def take_weights(self, other: Network, new_words: list[list[int]]) -> None:
-        """From the first revision, the vector score and the overlap carry over, and the turn GRU starts again."""
-        weights, relearned = self.state_dict(), ["blend"]
-        if other.config.revision < self.config.revision:
-            relearned += ["from_match", "accumulation"]
+        """From the first revision, the vector score and the overlap carry over, and the sequential score is new."""
+        weights = self.state_dict()
         for name, stored in other.state_dict().items():
-            if name in weights and name.partition(".")[0] not in relearned:
+            if name in weights and name != "blend":
                 weights[name][: len(stored)] = stored[: len(weights[name])]
         for token, spelling in enumerate(new_words, other.config.vocabulary_size):
             self.word_embeddings()[token] = self.word_embeddings()[spelling].sum(dim=0) / len(spelling) ** 0.5
@@ -157,36 +145,36 @@ class Hybrid(Network):
         topic, dtype = self.topic(ids, tokens, pooled), pooled.dtype
         if self.meaning:
             topic = topic.detach()  # only the teacher says what a message means
-        pooled = self.dropout(self.mixer(topic, pooled) if self.mixer else pooled)
-        reply = [unit(topic + self.as_reply(pooled)), self.key(pooled).to(dtype)]
-        if self.repetition:
-            reply += [self.repetition.key(topic), self.repetition.reply_terms(pooled, tokens.mask)]
+        pooled = self.dropout(self.mixer(topic, pooled))
+        reply = [unit(topic + self.as_reply(pooled)), topic, self.likeness.reply_terms(pooled, tokens.mask)]
         return torch.cat([topic, self.as_turn(pooled).to(dtype)], dim=1), torch.cat(reply, dim=1)
 
     def match(self, turns: Tensor, replies: Tensor) -> Tensor:
         return self.alignment(turns, replies)
 
     def context(self, turn_summaries: Tensor, speakers: Tensor) -> Tensor:
-        return torch.cat([part.flatten(1) for part in self.read(turn_summaries, speakers) if part is not None], dim=1)
+        return torch.cat([part.flatten(1) for part in self.read(turn_summaries, speakers)], dim=1)
 
     def read(self, turn_summaries: Tensor, speakers: Tensor) -> Conversation:
-        topics, features = turn_summaries.split([self.vector_size, self.config.hidden_size], dim=2)
-        mask = (speakers > 0).to(topics.dtype)
-        age = ages(mask)
-        place = speakers * self.config.max_turns + age
-        states = self.turn_gru(features + self.speaker(speakers), mask)
-        weights = self.place_weights(place, age) * torch.sigmoid(self.turn_gate(states)) * mask.unsqueeze(-1)
+        topics, mask = turn_summaries[..., : self.vector_size], (speakers > 0).to(turn_summaries.dtype)
+        _, states, places, weights = self._read_turns(turn_summaries, speakers)
         topic = unit(weighted_sum(weights[..., 0], topics).to(mask.dtype))
         vector = unit(topic + self.as_context(self.dropout(last_state(states, mask))))
-        repeats = (self.repetition.key(topics), self.repetition.turn_weights(states, mask)) if self.repetition else ()
-        return Conversation(
-            vector * self.scale(),
-            mask,
-            weights[..., 1],
-            self.query(states).to(mask.dtype),
-            self.place(place),
-            *repeats,
-        )
+        return Conversation(vector * self.scale(), mask, weights[..., 1], *self._by_turn(topics, states, places, mask))
+
+    def _read_turns(self, turn_summaries: Tensor, speakers: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """The turn GRU's inputs and states, each turn's place, and its weights in the topic and in the overlap."""
+        mask = (speakers > 0).to(turn_summaries.dtype)
+        age = ages(mask)
+        places = speakers * self.config.max_turns + age
+        inputs = turn_summaries[..., self.vector_size :] + self.speaker(speakers)
+        states = self.turn_gru(inputs, mask)
+        weights = self.place_weights(places, age) * torch.sigmoid(self.turn_gate(states)) * mask.unsqueeze(-1)
+        return inputs, states, places, weights
+
+    def _by_turn(self, topics: Tensor, states: Tensor, places: Tensor, mask: Tensor) -> tuple[Tensor, Tensor]:
+        """The keys and terms of a `Conversation`."""
+        return topics, self.likeness.turn_terms(states, mask)
 
     def place_weights(self, place: Tensor, age: Tensor) -> Tensor:
         """The most that a turn can weigh in the topic and in the overlap, on one more axis of two."""
@@ -202,14 +190,18 @@ class Hybrid(Network):
         row, reply = self._by_row(contexts, owners), self.unpack_replies(reply_summaries)
         vector = (row.vector * reply.vector).sum(dim=1)
         overlap = (row.overlap_weights * self.alignment.overlap(matches)).sum(dim=1)
-        matches, penalty = _with_repeats(matches, row, reply)
-        return torch.stack([vector, overlap, self.sequential(matches, row, reply.key) - penalty], dim=1)
+        return torch.stack([vector, overlap, self.sequential(matches, row, reply)], dim=1)
 
-    def sequential(self, matches: Tensor, row: Conversation, keys: Tensor) -> Tensor:
-        """The turn GRU's score [N], from matching vectors that end in the levels of likeness."""
-        if self.config.ablation == "no-sequential":
-            return torch.zeros_like(keys[:, 0])
-        return self.accumulation(self._steps(matches, row, keys), row.offsets, row.mask).to(keys.dtype)
+    def sequential(self, matches: Tensor, row: Conversation, reply: ReplySummary) -> Tensor:
+        cosines = (row.keys @ reply.key.unsqueeze(2))[..., 0]  # [N, T]
+        costs = (likeness_levels(cosines) * row.terms[..., :LEVELS]).flatten(1).sum(dim=1)
+        gain = torch.relu((cosines * row.terms[..., LEVELS]).amax(dim=1))
+        return self.gain_share * gain - reply.terms[:, 0] * costs - reply.terms[:, 1]
+
+    @property
+    def gain_share(self) -> float:
+        """The ablation keeps the penalties."""
+        return float(self.config.ablation != "no-sequential")
 
     def accumulate(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         return self.weighted_parts(matches, reply_summaries, contexts, owners).sum(dim=1)
@@ -223,39 +215,42 @@ class Hybrid(Network):
     def word_similarities(self, ids: Tensor) -> dict[str, Tensor]:
         return self.alignment.word_similarities(self.encoder(ids))
 
-    def trace(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> dict[str, Tensor]:
-        row, reply = self._by_row(contexts, owners), self.unpack_replies(reply_summaries)
-        steps = self._steps(_with_repeats(matches, row, reply)[0], row, reply.key)
-        return self.accumulation.trace(steps, row.offsets, row.mask)
+    def trace_turns(self, turn_summaries: Tensor, speakers: Tensor) -> dict[str, Tensor]:
+        inputs, states, _, weights = self._read_turns(turn_summaries, speakers)
+        update, reset = self.turn_gru.gates(inputs, states)
+        shares = weights[..., 0] / weights[..., 0].sum(dim=1, keepdim=True)
+        return {"update_gates": update, "reset_gates": reset, "turn_weights": shares}
 
     def unpack_replies(self, reply_summaries: Tensor) -> ReplySummary:
-        sizes = [self.vector_size, self.config.match_size, *((KEY_SIZE, 1, 1) if self.repetition else ())]
-        return ReplySummary(*reply_summaries.split(sizes, dim=1))
+        key_end = self.vector_size + self.key_size
+        columns = slice(self.vector_size), slice(self.vector_size, key_end), slice(key_end, None)
+        return ReplySummary(*(reply_summaries[:, part] for part in columns))
 
     def _by_row(self, contexts: Tensor, owners: Tensor) -> Conversation:
-        turns, match = self.config.max_turns, self.config.match_size
-        widths = [match, match, *((KEY_SIZE, LEVELS) if self.repetition else ())]
-        parts = contexts.split([self.vector_size, turns, turns, *(turns * width for width in widths)], dim=1)
+        turns = self.config.max_turns
+        parts = contexts.split([self.vector_size, turns, turns, turns * self.key_size, turns * self.turn_terms], dim=1)
         by_turn = (unflatten(part, 1, (turns, -1)) for part in parts[3:])
         return Conversation(*(part.index_select(0, owners) for part in (*parts[:3], *by_turn)))
 
-    def _steps(self, matches: Tensor, row: Conversation, keys: Tensor) -> Tensor:
-        """What the turn GRU reads, [N, T, match]: the words' match, the whole messages' match, and the turn's place."""
-        return torch.tanh(self.from_match(4 * matches) + row.queries * keys.unsqueeze(1) + row.offsets)
-
 
 class _Meaning(nn.Module):
-    """A sentence encoder's vector, as a gated sum of embeddings that the GRU's states correct."""
+    """A sentence encoder's vector, as a gated sum of embeddings that the GRU's states correct.
+
+    A hidden layer lets words change each other's sense, which a sum cannot.
+    """
 
     def __init__(self, state_size: int, size: int) -> None:
         super().__init__()
         self.gate, self.correction = nn.Linear(state_size, 1), nn.Linear(2 * state_size, size)
-        _zero(self)
+        self.inner, self.outer = nn.Linear(size + 2 * state_size, 2 * state_size), nn.Linear(2 * state_size, size)
+        zero(self.gate, self.correction, self.outer)
 
     def forward(self, rarity: Tensor, tokens: Tokens, pooled: Tensor) -> Tensor:
         weights = rarity * torch.sigmoid(self.gate(tokens.states)[..., 0])
         weights = weights / torch.sqrt((weights * weights).sum(dim=1, keepdim=True) + 1e-2)
-        return weighted_sum(weights, tokens.embedded) + self.correction(pooled)
+        words = weighted_sum(weights, tokens.embedded).to(pooled.dtype)
+        hidden = torch.relu(self.inner(torch.cat([4 * unit(words), pooled], dim=1)))
+        return words + self.outer(hidden) + self.correction(pooled)
 
 
 class _Mixer(nn.Module):
@@ -264,23 +259,13 @@ class _Mixer(nn.Module):
     def __init__(self, topic_size: int, pooled_size: int, size: int) -> None:
         super().__init__()
         self.inner, self.outer = nn.Linear(topic_size + pooled_size, size), nn.Linear(size, pooled_size)
-        _zero(self.outer)
+        zero(self.outer)
 
     def forward(self, topic: Tensor, pooled: Tensor) -> Tensor:
         return pooled + self.outer(torch.relu(self.inner(torch.cat([4 * topic, pooled], dim=1))))
 
 
-def _with_repeats(matches: Tensor, row: Conversation, reply: ReplySummary) -> tuple[Tensor, Tensor | float]:
-    """The matching vectors with each turn's levels of likeness to the reply, and the penalty [N]."""
-    if row.repeat_keys is None or row.repeat_weights is None:
-        return matches, 0.0
-    assert reply.repeat_key is not None and reply.repeat_share is not None and reply.blank_penalty is not None
-    levels = likeness_levels((row.repeat_keys * reply.repeat_key.unsqueeze(1)).sum(dim=2))  # [N, T, LEVELS]
-    penalty = reply.repeat_share * (levels * row.repeat_weights).flatten(1).sum(dim=1, keepdim=True)
-    return torch.cat([matches, levels], dim=2), (penalty + reply.blank_penalty)[:, 0]
-
-
-def _zero(*layers: nn.Module) -> None:
+def zero(*layers: nn.Module) -> None:
     for layer in layers:
         for weight in layer.parameters():
             nn.init.zeros_(weight)

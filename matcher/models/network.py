@@ -31,16 +31,8 @@ class SparseEncoded(NamedTuple):
     summary: Tensor  # [batch, width]: as in `Encoded`
 
 
-class Compared(NamedTuple):
-    """One conversation's T real turns against N candidates, before any recurrence over the turns."""
-
-    direct: Tensor  # [N, 1]: the logit, less its sequential score
-    keys: Tensor  # [N, size]
-    by_turn: tuple[Tensor, ...]  # each [T, ...]
-
-
 class SparseForm(Protocol):
-    """A network's scores without similarity matrices. A logit is a direct score plus a sequential one.
+    """A network's scores without similarity matrices.
 
     In each channel, a turn's overlap with a reply is a sum over the reply's terms: the term's weight, times the largest
     weight that it has in the turn. The runtime computes that. No two channels may give weight to the same term.
@@ -49,13 +41,10 @@ class SparseForm(Protocol):
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
         """Ids [batch, L] of any length L, read as a "turn" or as a "reply"."""
 
-    def compare(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Compared:
-        """[T, width], [T], [T, C, N] and [N, width]. A place is speaker × max_turns + how many turns follow."""
+    def logits(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Tensor:
+        """One conversation's T real turns against N candidates: [T, width], [T], [T, C, N] and [N, width] to [N].
 
-    def step(self, state: Tensor, keys: Tensor, *turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """Reads one turn of a `Compared`. Gives the next state, which starts as zeros like `keys`, and two [1, N].
-
-        Those are the turn's salience and its vote. The sequential score is the votes' mean, by a softmax of saliences.
+        A place is speaker × max_turns + how many turns follow.
         """
 
 
@@ -156,6 +145,10 @@ class Network(nn.Module, ABC):
         """For `explain`: what `accumulate` did with each turn, as any of update_gates, reset_gates and turn_weights."""
         return {}
 
+    def trace_turns(self, turn_summaries: Tensor, speakers: Tensor) -> dict[str, Tensor]:
+        """The same, where it is `context` that has the gates and weighs the turns."""
+        return {}
+
     def score(
         self, turns: Tensor, turn_summaries: Tensor, speakers: Tensor, replies: Tensor, reply_summaries: Tensor
     ) -> Tensor:
@@ -179,7 +172,9 @@ class Network(nn.Module, ABC):
         row = self._rows(turns, turn_summaries, speakers, replies, encoded.reply_summary[None, -1:])
         values = {name: matrices[:-1] for name, matrices in self.word_similarities(ids).items()}
         values |= {name: matrices[0, 0] for name, matrices in self.similarities(turns, replies).items()}
-        values |= {name: rows[0] for name, rows in self.trace(*row).items()}
+        values |= {
+            name: rows[0] for name, rows in (self.trace(*row) | self.trace_turns(turn_summaries, speakers)).items()
+        }
         parts = self.weighted_parts(*row)
         return values | {f"part/{name}": parts[:, column] for column, name in enumerate(self.part_names)}
 

@@ -1,4 +1,4 @@
-"""`Combined` as a CPU runs it: the hybrid's sparse form, with the frozen layers' scores added to its direct one."""
+"""`Combined` as a CPU runs it: the hybrid's sparse form, with the frozen layers' scores added."""
 
 from typing import TYPE_CHECKING
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from matcher.models.frozen import likeness_steps, own_ids
-from matcher.models.network import Compared, SparseEncoded
+from matcher.models.network import SparseEncoded
 from matcher.models.sparse_hybrid import SparseHybrid
 
 if TYPE_CHECKING:
@@ -26,11 +26,11 @@ class SparseCombined(SparseHybrid):
         frozen = self.combined.summarize(ids)[("turn", "reply").index(side)]
         return small._replace(weights=weights, summary=self.combined.summary(small.summary, frozen, side))
 
-    def compare(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Compared:
+    def logits(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Tensor:
         combined, layers = self.combined, self.combined.layers
         small_turns, frozen_turns = combined.sides(turn_summaries, layers.width + layers.hidden)
         small_replies, frozen_replies = combined.sides(reply_summaries, 2 * layers.width)
-        compared = super().compare(small_turns, places, overlaps, small_replies)
+        small = super().logits(small_turns, places, overlaps, small_replies)
 
         speakers = torch.div(places, layers.max_turns, rounding_mode="trunc")
         reading = layers.read(frozen_turns.unsqueeze(0), speakers.unsqueeze(0))
@@ -38,4 +38,4 @@ class SparseCombined(SparseHybrid):
         steps = likeness_steps(meanings @ reading.meanings[0].T).flatten(1)  # [N, T × steps]
         likeness = steps @ reading.likeness_weights.reshape(-1, 1)
         frozen = layers.blend[0] * (vectors @ reading.vector.T) + layers.blend[1] * likeness
-        return compared._replace(direct=compared.direct + frozen)
+        return small + frozen.reshape(-1)

@@ -11,10 +11,9 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from matcher.models.accumulation import Dynamic
+from matcher.models.likeness import BIAS, MOST
 from matcher.models.masking import UNIT_EPSILON
-from matcher.models.network import Compared, SparseEncoded
-from matcher.models.repetition import KEY_SIZE, MOST_REPEAT_COST, REPEAT_BIAS
+from matcher.models.network import SparseEncoded
 
 if TYPE_CHECKING:
     from matcher.models.hybrid import Hybrid
@@ -32,99 +31,46 @@ class SparseHybrid:
             *network.alignment.terms(ids, tokens, as_reply), reply_summary if as_reply else turn_summary
         )
 
-    def compare(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Compared:
-        network, repetition = self.network, self.network.repetition
-        assert repetition is not None
-        vector_share, overlap_share, sequential_share = network.blend[0], network.blend[1], network.blend[2]
-        hidden, match, channels = network.config.hidden_size, network.config.match_size, network.alignment.features
+    def logits(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Tensor:
+        network, likeness = self.network, self.network.likeness
+        size, hidden, channels = network.vector_size, network.config.hidden_size, network.alignment.features
 
-        # The conversation, as in `Hybrid.read`.
-        topics, features = turn_summaries.split([network.vector_size, hidden], dim=1)
-        speakers, offsets, attention_offsets, topic_weights, overlap_weights = self._by_place(overlap_share)[
-            places
-        ].split([hidden, match, match, 1, 1], dim=1)
+        # The conversation, as in `Hybrid.read`. One product gives each turn all of its weights.
+        topics, features = turn_summaries.split([size, hidden], dim=1)
+        speakers, most = self._by_place()[places].split([hidden, 1 + channels + len(MOST)], dim=1)
         states, last = network.turn_gru.cell((features + speakers).unsqueeze(0))
         states, last = states.reshape(-1, hidden), last.reshape(1, hidden)
-        gate = network.turn_gate
-        topic_weights = topic_weights * torch.sigmoid(F.linear(states, gate.weight[:1], gate.bias[:1]))  # [T, 1]
-        for_each_channel = gate.weight[1:].repeat(channels, 1), gate.bias[1:].repeat(channels)
-        overlap_weights = overlap_weights * torch.sigmoid(F.linear(states, *for_each_channel))  # [T, C]
-        vector = _unit(_unit(topic_weights.T @ topics) + network.as_context(last), vector_share * network.scale())
-        from_last = F.linear(last, repetition.from_last_turn.weight, repetition.from_turn.bias + REPEAT_BIAS)
-        repeat_weights = torch.sigmoid(torch.addmm(from_last, states, repetition.from_turn.weight.T))  # [T, LEVELS]
-
-        # The replies' vectors are most of their summaries, so they are multiplied where they lie, not copied out.
-        sizes = [match, KEY_SIZE, 1, 1]
-        keys, reply_repeat_keys, repeat_shares, blank_penalties = reply_summaries[:, network.vector_size :].split(
-            sizes, 1
+        rows, gate = [0, *[1] * channels], network.turn_gate
+        bias = torch.cat([gate.bias[rows], likeness.from_turn.bias + BIAS])
+        from_last = F.linear(last, F.pad(likeness.from_last_turn.weight, (0, 0, len(rows), 0)), bias)
+        gates = torch.addmm(from_last, states, torch.cat([gate.weight[rows], likeness.from_turn.weight]).T)
+        in_topic, in_overlap, alike_costs, same_costs, gains = (most * torch.sigmoid(gates)).split(
+            [1, channels, 1, 1, 1], dim=1
         )
-        direct = torch.addmm(
-            _weighted_sum(overlap_weights, overlaps), reply_summaries, F.pad(vector, (0, sum(sizes))).T
-        )
+        vector = _unit(_unit(in_topic.T @ topics) + network.as_context(last), network.blend[0] * network.scale())
 
-        # Each reply's likeness to each turn, as in `likeness_levels`.
-        repeat_keys, one = _unit(repetition.as_key(topics)), network.blend.new_ones(1)
-        alike = torch.relu(torch.addmm(-one, repeat_keys, reply_repeat_keys.T, alpha=2))  # [T, N]
-        same = torch.relu(torch.addmm(-4 * one, repeat_keys, reply_repeat_keys.T, alpha=5))
-        levels = torch.stack([alike * alike, same], dim=1)  # [T, LEVELS, N]
+        # The replies' summaries are multiplied where they lie, since copying a part out costs more than the zeros do.
+        blank = F.pad(-network.blend[2:].unsqueeze(0), (size + 1, 0))
+        direct = torch.cat([vector, blank], dim=1) @ reply_summaries.T
+        direct = torch.addmm(direct, in_overlap.reshape(1, -1), overlaps.flatten(0, 1))
+        cosines = F.pad(topics, (size, 2)) @ reply_summaries.T  # [T, N]
 
-        repeats = _weighted_sum(repeat_weights, levels) * repeat_shares * MOST_REPEAT_COST
-        query_diagonals = network.query(states).unsqueeze(1) * torch.eye(match, dtype=states.dtype)
-        return Compared(
-            direct - sequential_share * (repeats + blank_penalties),
-            keys,
-            (torch.cat([overlaps, levels], dim=1), query_diagonals, offsets, attention_offsets),
-        )
+        # As in `Hybrid.sequential`.
+        alike, same = torch.relu(cosines - 0.5), torch.relu(cosines - 0.8)
+        costs = torch.addmm(alike_costs.T @ (alike * alike), same_costs.T, same * same)
+        gain = torch.relu((cosines * gains).amax(dim=0))
+        return (direct - costs * reply_summaries[:, 2 * size]).reshape(-1) + gain
 
-    def step(self, state: Tensor, keys: Tensor, *turn: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """One turn of `Accumulation`. ONNX Runtime's own GRU works through the candidates one by one.
-
-        Rows are so short that a product with a diagonal matrix is quicker than a broadcast, and two products are
-        quicker than joining their inputs.
-        """
-        network, size = self.network, self.network.config.match_size
-        matches, query_diagonal, offset, attention_offset = turn
-        from_keys = torch.addmm(offset, keys, query_diagonal)
-        read = torch.tanh(torch.addmm(from_keys, matches.T, 4 * network.from_match.weight.T))
-
-        w_input, w_hidden, b_input, b_hidden = network.accumulation.gru.cell.parameters()
-
-        def gate(rows: slice) -> Tensor:
-            from_read = F.linear(read, w_input[rows], b_input[rows] + b_hidden[rows])
-            return torch.sigmoid(torch.addmm(from_read, state, w_hidden[rows].T))
-
-        reset, keep, rows = gate(slice(size)), gate(slice(size, 2 * size)), slice(2 * size, None)
-        carried = reset * F.linear(state, w_hidden[rows], b_hidden[rows])
-        new = torch.tanh(F.linear(read, w_input[rows], b_input[rows]) + carried)
-        state = new + keep * (state - new)
-
-        attention = network.accumulation.weighting
-        assert isinstance(attention, Dynamic)
-        hidden = torch.tanh(torch.addmm(attention_offset, state, attention.from_state.weight.T))
-        vote_weight, vote_bias = self._vote()
-        return state, attention.query.weight @ hidden.T, torch.addmm(vote_bias, vote_weight, state.T)
-
-    def _by_place(self, overlap_share: Tensor) -> Tensor:
-        """A row for each speaker and age: the speaker's vector, two offsets, and the weights in topic and overlap."""
+    def _by_place(self) -> Tensor:
+        """A row for each speaker and age: the speaker's vector, then the most that each weight can be, blended."""
         network, turns = self.network, self.network.config.max_turns
         places = torch.arange(3 * turns)
         weights = network.place_weights(places, places % turns)
-        offsets, attention_bias = network.place.weight, network.get_parameter("accumulation.weighting.from_state.bias")
         speakers = network.speaker(torch.div(places, turns, rounding_mode="trunc"))
-        return torch.cat(
-            [speakers, offsets, offsets + attention_bias, weights[:, :1], weights[:, 1:] * overlap_share], 1
-        )
-
-    def _vote(self) -> tuple[Tensor, Tensor]:
-        """The output layer's weight and bias, blended."""
-        network = self.network
-        share = network.blend[2] * float(network.config.ablation != "no-sequential")
-        return share * network.accumulation.output.weight, share * network.accumulation.output.bias
-
-
-def _weighted_sum(weights: Tensor, values: Tensor) -> Tensor:
-    """[T, K] and [T, K, N] to [N, 1]."""
-    return values.flatten(0, 1).T @ weights.reshape(-1, 1)
+        # The slopes of `likeness_levels` move into their costs.
+        likeness = network.blend[2] * speakers.new_tensor([4 * MOST[0], 25 * MOST[1], network.gain_share * MOST[2]])
+        in_overlap = network.blend[1] * weights[:, 1:].repeat(1, network.alignment.features)
+        return torch.cat([speakers, weights[:, :1], in_overlap, likeness.repeat(len(places), 1)], dim=1)
 
 
 def _unit(vectors: Tensor, length: Tensor | float = 1.0) -> Tensor:

@@ -30,8 +30,8 @@ _PARTS = {
 _OTHER_PART = Term("Another part", "It is particular to this architecture.")
 _MAPS = {
     "overlap": Term("Shared tokens", "The same token in both, by its weight. It feeds the score directly."),
-    "M1": Term("M₁ · words", "How alike two words are in themselves. It informs the turn-by-turn reading."),
-    "M2": Term("M₂ · words in context", "How alike they are within their sentences. It informs that reading too."),
+    "M1": Term("M₁ · words", "How alike two words are in themselves."),
+    "M2": Term("M₂ · words in context", "How alike they are within their sentences."),
 }
 
 
@@ -55,7 +55,7 @@ class ShownTurn(NamedTuple):
     text: str
     segments: list[Segment]
     effect: Amount | None  # how much lower the score is without this turn
-    share: float | None  # of the turn-by-turn reading
+    share: float | None  # of the model's attention to the turns
     maps: dict[str, HeatMap]
 
 

@@ -13,7 +13,7 @@ from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 from matcher.runtime.text.pairs import ENCODER_UNIT
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.details import DetailChanger
+from matcher.training.near_misses import NearMisses
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Corpus:
     chats: np.ndarray  # [examples]
     parts: np.ndarray  # [examples]: the file that each comes from
     mirrored: np.ndarray  # [examples]: whether the reply is the user's, with the roles swapped
-    changed_replies: np.ndarray  # [examples]: the right reply with a detail got wrong, a near copy of a turn, or text 0
+    near_misses: np.ndarray  # [examples]: the right reply with a detail got wrong, a near copy of a turn, or text 0
     starts: np.ndarray  # [examples + 1], into the next two
     candidates: np.ndarray  # a right reply, if there is one, comes first in training data
     labels: np.ndarray
@@ -50,7 +50,7 @@ class Corpus:
     def head(self, count: int | None) -> "Corpus":
         """The first examples, or all."""
         starts = self.starts[: count and count + 1]
-        by_example = ("contexts", "speakers", "chats", "parts", "mirrored", "changed_replies")
+        by_example = ("contexts", "speakers", "chats", "parts", "mirrored", "near_misses")
         kept = {name: getattr(self, name)[:count] for name in by_example}
         kept |= {name: getattr(self, name)[: starts[-1]] for name in ("candidates", "labels", "echoes")}
         return replace(self, starts=starts, **kept)
@@ -82,9 +82,9 @@ class Corpus:
 
 
 class _Builder:
-    def __init__(self, tokenizer: TextTokenizer, max_turns: int, changer: DetailChanger | None = None) -> None:
-        self.tokenizer, self.max_turns, self.changer = tokenizer, max_turns, changer
-        self.changed_replies, self.echoes = array("i"), array("b")
+    def __init__(self, tokenizer: TextTokenizer, max_turns: int, misses: NearMisses | None = None) -> None:
+        self.tokenizer, self.max_turns, self.misses = tokenizer, max_turns, misses
+        self.near_misses, self.echoes = array("i"), array("b")
         paired = tokenizer.for_meanings is not tokenizer
         self.tokens, self.offsets = array("q" if paired else "i"), array("q", [0, 0])
         self.contexts, self.speakers, self.chats, self.mirrored = array("i"), array("b"), array("Q"), array("b")
@@ -119,8 +119,8 @@ class _Builder:
         self.labels.extend(labels)
         self.echoes.extend([False] * len(labels))
         self.starts.append(len(self.candidates))
-        changed = self.changer and (self.changer.change(turns, texts[0]) or self.changer.near_copy(turns, texts[0]))
-        self.changed_replies.append(self.number(changed) if changed else 0)
+        missed = self.misses and (self.misses.wrong_detail(turns, texts[0]) or self.misses.near_copy(turns, texts[0]))
+        self.near_misses.append(self.number(missed) if missed else 0)
 
     def add_echoes(self, turns: Sequence[Turn]) -> None:
         """More wrong candidates for the last example."""
@@ -140,7 +140,7 @@ class _Builder:
             np.unique(np.asarray(self.chats), return_inverse=True)[1],
             np.asarray(self.parts),
             np.asarray(self.mirrored).astype(bool),
-            np.asarray(self.changed_replies),
+            np.asarray(self.near_misses),
             np.asarray(self.starts),
             np.asarray(self.candidates),
             np.asarray(self.labels),
@@ -153,10 +153,10 @@ def training_corpus(
     parts: Iterable[tuple[Iterable[Record], bool]],
     tokenizer: TextTokenizer,
     max_turns: int,
-    change_details: bool = False,
+    with_near_misses: bool = False,
 ) -> Corpus:
     """One example for each right reply. A part is its records, and whether to learn from the user's turns too."""
-    builder = _Builder(tokenizer, max_turns, DetailChanger() if change_details else None)
+    builder = _Builder(tokenizer, max_turns, NearMisses() if with_near_misses else None)
     for records, mirror in parts:
         for record in records:
             _add_examples(builder, record, mirror)

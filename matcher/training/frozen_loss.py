@@ -33,7 +33,7 @@ class FrozenLoss(nn.Module):
         super().__init__()
         self.network = network
         # One vector cannot tell a wrong name or number, so the replies with such changes are not even encoded.
-        unchanged = replace(corpus, changed_replies=np.zeros_like(corpus.changed_replies))
+        unchanged = replace(corpus, near_misses=np.zeros_like(corpus.near_misses))
         self._prepare = BatchLoss(network.small, unchanged, settings).prepare
 
     def forward(self, examples: np.ndarray, step: int) -> Tensor:

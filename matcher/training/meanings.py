@@ -18,14 +18,14 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 from matcher.training.optimizer import Optimizer
 from matcher.training.teacher import Teacher
-from matcher.training.variations import mistype, sample_messages, with_other_words
+from matcher.training.variations import mistype, on_other_subjects, sample_messages
 from matcher.training.vocabulary import EMOJI
 
 logger = logging.getLogger(__name__)
 
 _MESSAGES_OF_A_FILE, _MESSAGES_TO_REMEMBER = 25_000, 6000
 _LEARNED_IN_A_STEP, _REMEMBERED_IN_A_STEP = 160, 48
-_MISTYPED = 0.3
+MISTYPED = 0.3
 _BLOCK, _TEXTS_ON_A_SUBJECT = 16, 200
 _DIFFERENCES_WEIGHT, _ORDER_WEIGHT, _SHARPNESS = 2.0, 0.1, 20.0
 _PRETRAINING_BATCH, _PRETRAINING_EPOCHS, _PRETRAINING_RATE = 512, 2, 4e-3
@@ -55,8 +55,8 @@ class MeaningTargets:
         """Over the blocks of about `count` texts. Some are mistyped, and must get the clean text's vector."""
         rows = slice(first - first % _BLOCK, (first + count) // _BLOCK * _BLOCK)
         slips = random.Random(int(rng.integers(2**62)))
-        texts = [mistype(text, slips) if slips.random() < _MISTYPED else text for text in self._texts[rows]]
-        found = _meanings(network, self._tokenizer, texts).float()
+        texts = [mistype(text, slips) if slips.random() < MISTYPED else text for text in self._texts[rows]]
+        found = meanings_of(network, self._tokenizer, texts).float()
         wanted = torch.from_numpy(self._vectors[rows]).to(found)
         # The cosine alone is content with a text's subject. A pool must tell questions on one subject apart.
         differences = _distance(_from_block_mean(found), _from_block_mean(wanted))
@@ -70,9 +70,10 @@ def teacher_targets(
     """The teacher's vectors for each file's messages, at the network's width. It also sets new embeddings."""
     words = [word for word in teacher.words if len(tokenizer.ids(word)[0]) == 1]
     texts = words + [emoji for emoji in EMOJI if len(tokenizer.ids(emoji)[0]) == 1]
+    word_vectors = teacher.vectors(words)
     for messages in files:
         sample = sample_messages(messages, _MESSAGES_OF_A_FILE)
-        texts += sample + with_other_words(sample, teacher.words)
+        texts += sample + on_other_subjects(sample, words, word_vectors)
     readable = dict(zip(texts, map(_name_symbols, texts), strict=True))
     texts = [text for text, legible in zip(readable, teacher.can_read(list(readable.values())), strict=True) if legible]
     vectors = teacher.vectors([readable[text] for text in texts])
@@ -100,13 +101,12 @@ def teacher_targets(
 def own_targets(network: Hybrid, tokenizer: TextTokenizer, messages: Iterable[str]) -> MeaningTargets:
     """The vectors that the network gives now, to the data's messages and to ones with any other words."""
     sample = sample_messages(messages, _MESSAGES_TO_REMEMBER) or ["hello"]
-    words = [
-        word for word in map(tokenizer.spell, range(tokenizer.vocabulary_size)) if len(word) > 4 and word.isalpha()
-    ]
-    swapped = [text for first in range(3) for text in with_other_words(sample[first:], words or sample)]
-    texts = sorted(sample + swapped, key=len)
+    spellings = enumerate(map(tokenizer.spell, range(tokenizer.vocabulary_size)))
+    words = {word: token for token, word in spellings if len(word) > 4 and word.isalpha()} or {"hello": 0}
+    embeddings = network.word_embeddings().detach()[list(words.values())].cpu().numpy()
+    texts = sorted(sample + on_other_subjects(sample, list(words), embeddings), key=len)
     with torch.no_grad():
-        batches = [_meanings(network.eval(), tokenizer, texts[row : row + 256]) for row in range(0, len(texts), 256)]
+        batches = [meanings_of(network.eval(), tokenizer, texts[row : row + 256]) for row in range(0, len(texts), 256)]
     return MeaningTargets(tokenizer, texts, torch.cat(batches).cpu().numpy(), _REMEMBERED_IN_A_STEP)
 
 
@@ -128,7 +128,7 @@ def pretrain(network: Hybrid, targets: MeaningTargets, seed: int, report: Report
     logger.info("the encoder has learned the teacher's vectors, to a loss of %.3f", np.mean(losses[-50:]))
 
 
-def _meanings(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str]) -> Tensor:
+def meanings_of(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str]) -> Tensor:
     rows = [tokenizer.ids(text)[0] for text in texts]
     ids = torch.from_numpy(pad_ids(rows, max(1, *map(len, rows)))).to(network.blend.device)
     tokens = network.encoder(ids)

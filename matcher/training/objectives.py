@@ -12,6 +12,7 @@ from matcher.training.corpus import Corpus
 from matcher.training.frozen_loss import EachSideLoss
 from matcher.training.meanings import MeaningTargets
 from matcher.training.pair_loss import PairLoss
+from matcher.training.same_questions import SameQuestions
 from matcher.training.settings import Settings
 
 _MEANINGS_WEIGHT = 5.0
@@ -31,14 +32,23 @@ OBJECTIVES = {
 
 
 class StepLoss(nn.Module):
-    def __init__(self, network: Any, corpus: Corpus, settings: Settings, meanings: MeaningTargets | None) -> None:
+    def __init__(
+        self,
+        network: Any,
+        corpus: Corpus,
+        settings: Settings,
+        meanings: MeaningTargets | None,
+        questions: SameQuestions | None,
+    ) -> None:
         super().__init__()
         self.network: Any = small_model(network)
-        self.meanings = meanings
+        self.meanings, self.questions = meanings, questions
         self.replies = OBJECTIVES[network.objective].build(network, corpus, settings)
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
         loss = self.replies(examples, rng, step)
+        if self.questions:
+            loss = loss + _MEANINGS_WEIGHT * self.questions.loss(self.network, rng)
         if self.meanings is None:
             return loss
         first = int(rng.integers(max(1, len(self.meanings) - self.meanings.per_step)))

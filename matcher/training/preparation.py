@@ -19,9 +19,11 @@ from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
 from matcher.training.corpus import Corpus, training_corpus, validation_corpus
 from matcher.training.embeddings import start_embeddings
+from matcher.training.faq import TrainingSource
 from matcher.training.frozen_start import encode_messages
 from matcher.training.meanings import MeaningTargets, own_targets, pretrain, teacher_targets
 from matcher.training.objectives import OBJECTIVES
+from matcher.training.same_questions import SameQuestions
 from matcher.training.settings import Settings
 from matcher.training.split import Split, split_data
 from matcher.training.start import Start, StartOptions, choose_start, from_checkpoint
@@ -42,12 +44,13 @@ class Run:
     corpus: Corpus
     validation: Corpus
     meanings: MeaningTargets | None
+    questions: SameQuestions | None
     checkpoint: Checkpoint
     started_from: dict[str, str]  # for the model's card
 
 
 def prepare(
-    source: Source,
+    source: TrainingSource,
     valid: Source | None,
     options: StartOptions,
     settings: Settings,
@@ -99,9 +102,11 @@ def prepare(
         if options.embeddings:
             start_embeddings(network, options.embeddings, start.tokenizer, corpus, settings.seed)
     meanings = _meanings(start, split, teacher, settings.seed, device, report)
+    canned = {reply.text for reply in source.replies.values()} if meanings else set()
+    questions = SameQuestions.of(start.tokenizer, split.training_records(), canned)
     chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.trained_on, "<u8"))
     fresh = Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen)
-    return Run(network, settings, split, corpus, validation, meanings, resumed or fresh, started_from)
+    return Run(network, settings, split, corpus, validation, meanings, questions, resumed or fresh, started_from)
 
 
 def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings: Settings) -> tuple[Corpus, Corpus]:
@@ -112,7 +117,7 @@ def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings:
         (split.training_records(part), whole_batch and size < _SMALL_DATA)
         for part, size in zip(split.source.parts(), split.sizes, strict=True)
     ]
-    corpus = training_corpus(parts, tokenizer, config.max_turns, change_details=whole_batch)
+    corpus = training_corpus(parts, tokenizer, config.max_turns, with_near_misses=whole_batch)
     if settings.negatives == "given" and corpus.labels.all():
         raise InputError("--negatives given needs labelled wrong replies, and the data has none")
     return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, network.penalises_repeats)

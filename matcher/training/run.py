@@ -94,7 +94,7 @@ def train(
         vocabulary_size: The most tokens in the learned vocabulary.
         embedding_size: The width of a token's embedding.
         hidden_size: The width of the token GRU.
-        match_size: The width of the GRU over the turns' matches.
+        match_size: The width of the GRU over the turns' matches, in SMN and DUA.
         maps: The convolution maps of SMN and DUA.
         minutes: Stop after this much training and validation. Reading, encoding and the export come on top.
         epochs: Stop after this many passes over the data.

@@ -37,8 +37,8 @@ from matcher.training.corpus import validation_corpus
 from matcher.training.frozen_start import Frozen, encode_messages, with_encoder
 from matcher.training.validation import fit_calibration, judge, part_scores
 
-# A blend that is fitted to a few corpora does worse than this one on a new subject.
-_BLEND = [0.5] * 5
+# Chosen on a new subject. One that is fitted to the training corpora trusts the frozen layers too much.
+_BLEND = [0.5, 0.65, 0.5, 0.4, 0.4]
 ENCODER = {
     "repository": "sentence-transformers/all-MiniLM-L6-v2",
     "revision": "1110a243fdf4706b3f48f1d95db1a4f5529b4d41",

@@ -44,7 +44,7 @@ class Trainer:
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
         self.optimizer = Optimizer(self.network, settings.pretrained_embeddings, processes.size == 1)
-        self.loss = processes.share_gradients(StepLoss(network, corpus, settings, run.meanings))
+        self.loss = processes.share_gradients(StepLoss(network, corpus, settings, run.meanings, run.questions))
         takes_lone_negatives = settings.negatives == "given" and not OBJECTIVES[network.objective].ranks_whole_batch
         examples = np.flatnonzero(takes_lone_negatives | (corpus.replies >= 0))
         batch_size = max(settings.batch_size or 0, 2 * processes.size)

@@ -4,12 +4,20 @@ import heapq
 import random
 import re
 import zlib
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import cycle
+
+import numpy as np
 
 _LETTERS = "abcdefghijklmnopqrstuvwxyz"
+_WORD = re.compile(r"[^\W\d_]{3,}")
 _LONG_WORD = re.compile(r"[^\W\d_]{4,}")
 _LONGEST_MESSAGE = 160  # characters; what is longer costs the teacher most and is least like a question
-_SWAPPED_EVERY = 3
+_GRAMMAR_WORDS = 100  # the commonest, which stay
+_FLAT_RANKS = 400  # words are drawn by Zipf's law, but about this many of the commonest are drawn alike
+_ON_A_SUBJECT, _NEAR_WORDS, _FOCUS = 16, 300, 5.0
+_SWAPPED, _ELSEWHERE = 0.75, 0.25  # the share of words that are swapped, and of those, for one on any subject
 
 
 def sample_messages(messages: Iterable[str], count: int) -> list[str]:
@@ -18,14 +26,29 @@ def sample_messages(messages: Iterable[str], count: int) -> list[str]:
     return heapq.nsmallest(count, distinct, key=lambda message: (_checksum(message), message))
 
 
-def with_other_words(messages: Sequence[str], words: Sequence[str]) -> list[str]:
-    """Some of the messages with words swapped for any of `words`, which teaches subjects that the chats lack."""
+def on_other_subjects(messages: Sequence[str], words: Sequence[str], vectors: np.ndarray) -> list[str]:
+    """The messages with most of their words swapped for others, which teaches subjects that the chats lack.
+
+    `words` come commonest first, each with its vector. A run of messages takes its new words from around one of them,
+    since a model must learn to tell apart the texts of one subject.
+    """
+    rng, grammar = np.random.default_rng(0), set(_commonest_words(messages))
+    vectors = vectors.astype(np.float32) - vectors.mean(axis=0, dtype=np.float32)
+    vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
+    shares = 1 / (np.arange(len(words)) + _FLAT_RANKS)
+    shares /= shares.sum()
     swapped = []
-    for message in messages[::_SWAPPED_EVERY]:
-        rng = random.Random(_checksum(message))
-        for word in sorted(_LONG_WORD.findall(message), key=len)[-2:]:
-            message = message.replace(word, words[int(len(words) * rng.random() ** 2)])  # common words more often
-        swapped.append(message)
+    for first in range(0, len(messages), _ON_A_SUBJECT):
+        cosines = vectors @ vectors[rng.choice(len(words), p=shares)]
+        near = np.argpartition(-cosines, min(_NEAR_WORDS, len(words) - 1))[:_NEAR_WORDS]
+        chances = _ELSEWHERE * shares
+        chances[near] += (1 - _ELSEWHERE) * _as_shares(shares[near] * np.exp(_FOCUS * cosines[near]))
+        drawn = cycle(rng.choice(len(words), 8 * _ON_A_SUBJECT, p=_as_shares(chances)).tolist())
+
+        def swap(word: re.Match[str], drawn: Iterator[int] = drawn) -> str:
+            return word[0] if word[0].lower() in grammar or rng.random() > _SWAPPED else words[next(drawn)]
+
+        swapped += [_WORD.sub(swap, message) for message in messages[first : first + _ON_A_SUBJECT]]
     return swapped
 
 
@@ -43,3 +66,12 @@ def mistype(text: str, rng: random.Random) -> str:
 
 def _checksum(text: str) -> int:
     return zlib.crc32(text.encode())
+
+
+def _commonest_words(messages: Sequence[str]) -> list[str]:
+    counts = Counter(word for message in messages for word in _WORD.findall(message.lower()))
+    return [word for word, _ in counts.most_common(min(_GRAMMAR_WORDS, len(counts) // 10))]
+
+
+def _as_shares(weights: np.ndarray) -> np.ndarray:
+    return weights / weights.sum()

@@ -2,16 +2,16 @@
 
 QUESTION_WEIGHTS: dict[str, dict[str, float]] = {
     "meanings": {
-        "regression": 11.435,
-        "squared_regression": -4.573,
-        "shared_words": 0.211,
-        "nearest_vector": 4.224,
-        "nearest_spelling": 3.253,
-        "none": 5.899,
-        "best_regression": -3.746,
-        "best_vector": 2.964,
-        "total_regression": 1.434,
-        "ceiling": 0.969,
+        "regression": 11.564,
+        "squared_regression": -3.998,
+        "shared_words": -0.047,
+        "nearest_vector": 5.348,
+        "nearest_spelling": 2.384,
+        "none": 5.834,
+        "best_regression": -2.93,
+        "best_vector": 3.515,
+        "total_regression": 1.411,
+        "ceiling": 0.974,
     },
     "topics": {
         "regression": 11.109,

@@ -172,14 +172,15 @@ def plain_hybrid(w, config, reply=REPLY):
         pooled, topic = np.concatenate([states.mean(0), np.maximum(states.max(0), 0)]), idf @ embedded
         if config.distilled:
             shares = idf * sigmoid(linear(w, "meaning.gate", states))[:, 0]
-            topic = shares @ embedded / np.sqrt(shares @ shares + 0.01) + linear(w, "meaning.correction", pooled)
+            topic = shares @ embedded / np.sqrt(shares @ shares + 0.01)
+            hidden = np.maximum(linear(w, "meaning.inner", np.concatenate([4 * unit(topic), pooled])), 0)
+            topic = topic + linear(w, "meaning.outer", hidden) + linear(w, "meaning.correction", pooled)
         inner = np.maximum(linear(w, "mixer.inner", np.concatenate([4 * unit(topic), pooled])), 0)
         rarity = np.column_stack([idf, [0, *((idf[1:] + idf[:-1]) / 2)]]) / np.sqrt(idf @ idf + 1)
         return {
             "keys": [text, [None, *pairwise(text)]],
             "weights": np.tile(rarity, 2) * sigmoid(linear(w, "alignment.gates", states)),
             "topic": unit(topic),
-            "act": unit(linear(w, "repetition.as_key", unit(topic))),
             "pooled": pooled + linear(w, "mixer.outer", inner),
         }
 
@@ -189,8 +190,8 @@ def plain_hybrid(w, config, reply=REPLY):
             for key, weight in zip(keys, reply["weights"][:, 2 + n], strict=True):
                 held = [turn["weights"][i, n] for i, other in enumerate(turn["keys"][n]) if key and other == key]
                 overlaps[n] += 4 * weight * max(held, default=0)
-        cosine = turn["act"] @ reply["act"]
-        return [*overlaps, max(2 * cosine - 1, 0) ** 2, max(5 * cosine - 4, 0)]
+        cosine = turn["topic"] @ reply["topic"]
+        return [*overlaps, max(2 * cosine - 1, 0) ** 2, max(5 * cosine - 4, 0) ** 2, cosine]
 
     turns, reply, ages = [read(turn) for turn in TURNS], read(reply), np.array([2, 1, 0])
     matches, places = np.array([match(turn) for turn in turns]), np.array(SPEAKERS) * config.max_turns + ages
@@ -202,16 +203,13 @@ def plain_hybrid(w, config, reply=REPLY):
     vector = (
         12 * np.exp(5 * w["log_scale"][0]) * context @ unit(reply["topic"] + linear(w, "as_reply", reply["pooled"]))
     )
-    whole = linear(w, "query", states) * linear(w, "key", reply["pooled"]) + w["place.weight"][places]
-    steps = gru(w, "accumulation.gru", np.tanh(linear(w, "from_match", 4 * matches) + whole))
-    sequential = linear(w, "accumulation.output", attend(w, steps, w["place.weight"][places]) @ steps)[0]
-    costs = linear(w, "repetition.from_turn", states) + linear(w, "repetition.from_last_turn", states[-1])
-    share = 2 * sigmoid(linear(w, "repetition.from_reply", reply["pooled"])[0])
-    penalty = share * (40 * sigmoid(costs - 1.5) * matches[:, 2:]).sum()
+    worth = sigmoid(linear(w, "likeness.from_turn", states) + linear(w, "likeness.from_last_turn", states[-1]) - 1.5)
+    share = 2 * sigmoid(linear(w, "likeness.from_reply", reply["pooled"])[0])
+    penalty, gain = share * (40 * worth[:, :2] * matches[:, 2:4]).sum(), max(0, *(10 * worth[:, 2] * matches[:, 4]))
     return w["blend"] * [
         vector,
         8 * weights[:, 1] @ matches[:, :2].sum(1),
-        (not config.ablation) * sequential - penalty,
+        (not config.ablation) * gain - penalty,
     ]
 
 

@@ -12,10 +12,10 @@ MESSAGES = [
     "It's QX-48213, for Zoë",
 ]
 PINNED = {
-    "Thank you, Zoë. Order QX-48213 is on its way.": 12.541,
-    "What kind of food would you like?": 2.948,
-    "您的包裹明天到。": 4.944,
-    "one moment " * 40: 3.898,
+    "Thank you, Zoë. Order QX-48213 is on its way.": 12.346,
+    "What kind of food would you like?": 3.035,
+    "您的包裹明天到。": 5.077,
+    "one moment " * 40: 3.128,
 }
 CONVERSATIONS = [
     (["I need a table for two", "Which city?", "San Jose"], "What kind of food would you like?"),

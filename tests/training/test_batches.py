@@ -15,8 +15,8 @@ from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.batch_loss import BatchLoss
 from matcher.training.batches import make_batch, stage_inputs
 from matcher.training.corpus import training_corpus
-from matcher.training.details import DetailChanger
 from matcher.training.epochs import Epochs
+from matcher.training.near_misses import NearMisses
 from tests.chats import make_chats, sentences
 
 
@@ -50,7 +50,7 @@ def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_n
     network, _, _ = prepare(model)
     tokenizer = TextTokenizer(ModelFolder.read(model).files[TOKENIZER].decode(), 20)
     chats = [["order 12", "Order 12 is here", "ok", "bye"], ["hi", "bye", "what", "bye"], ["yes", "no"]]
-    corpus = training_corpus([(Source(chats), False)], tokenizer, 4, change_details=True)
+    corpus = training_corpus([(Source(chats), False)], tokenizer, 4, with_near_misses=True)
     batch, rivals = BatchLoss(network, corpus, SimpleNamespace(negatives="sampled")).prepare(np.arange(5), step=0)
     texts = [[token for token in ids if token] for bucket in batch.ids for ids in bucket.tolist()]
 
@@ -66,12 +66,12 @@ def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_n
 
 
 def test_only_a_detail_of_the_conversation_is_changed():
-    changer = DetailChanger()
-    assert changer.change(alternate(["hi"]), "We open at 9 in Leeds") is None
-    changer.change(alternate(["I am maria"]), "Hello there, Maria")
-    changed = {changer.change(alternate(["I am Ahmed"]), "Thanks, Ahmed. We open at 9.") for _ in range(40)}
+    misses = NearMisses()
+    assert misses.wrong_detail(alternate(["hi"]), "We open at 9 in Leeds") is None
+    misses.wrong_detail(alternate(["I am maria"]), "Hello there, Maria")
+    changed = {misses.wrong_detail(alternate(["I am Ahmed"]), "Thanks, Ahmed. We open at 9.") for _ in range(40)}
     assert changed - {None} == {"Thanks, Maria. We open at 9."}
-    changed = {changer.change(alternate(["room 407"]), "Is 407 on floor 4?") for _ in range(20)} - {None}
+    changed = {misses.wrong_detail(alternate(["room 407"]), "Is 407 on floor 4?") for _ in range(20)} - {None}
     assert changed and all(
         sum(a != b for a, b in zip(text, "Is 407 on floor 4?", strict=True)) == 1 for text in changed
     )

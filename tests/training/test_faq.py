@@ -1,12 +1,15 @@
 """Training on canned replies with example questions, and on a pool's feedback."""
 
+import numpy as np
 import pytest
 
 from matcher import InputError, Matcher
+from matcher.runtime.matcher import engine_of
 from matcher.training import train
 from matcher.training.faq import TrainingSource, ValidationSource
+from matcher.training.meanings import meanings_of
 from matcher.training.split import split_data
-from tests.chats import QUICK, TINY, TOPICS, write_lines
+from tests.chats import QUICK, TINY, TOPICS, make_chats, write_lines
 
 FAQ = [
     {"id": name, "text": answer, "questions": [form.format(q) for q in questions for form in ("{}", "hi, {}", "{}?")]}
@@ -34,6 +37,17 @@ def test_a_model_learns_an_faq_together_with_feedback(tmp_path):
     with Matcher.load(tmp_path / "model", device="cpu") as model:
         firsts = [model.rank(f"{questions[0]} please", answers)[0].text for questions, _ in TOPICS.values()]
     assert firsts == answers
+
+
+def test_from_the_starter_it_learns_which_questions_ask_the_same(starter, tmp_path, monkeypatch):
+    asked = ["The zorblatt is humming", "I would like a gift voucher"]
+    faq = [*FAQ, {"text": "See the manual.", "questions": [form.format(q) for q in asked for form in ("{}", "{}!")]}]
+    trained = []
+    monkeypatch.setattr("matcher.training.run.finish", lambda network, *_: trained.append(network) or {})
+    train(faq, tmp_path / "model", valid=make_chats(5), epochs=15, device="cpu", progress=False)
+    before = engine_of(starter).vectors(asked, "turn")
+    after = meanings_of(trained[0], engine_of(starter).tokenizer, asked).numpy()
+    assert np.dot(*before) < 0.3 and np.dot(*after) > 0.6
 
 
 def test_each_question_becomes_one_group_with_all_that_is_known_of_it(caplog):

@@ -18,6 +18,7 @@ from matcher.training import train
 from matcher.training.meanings import MeaningTargets
 from matcher.training.split import split_data
 from matcher.training.start import StartOptions, choose_start
+from matcher.training.variations import on_other_subjects
 from tests.chats import QUICK, TINY, make_chats, sentences
 
 ENGLISH = ["Where is my order?", "I am sorry to hear that. Could you give me your account number?"] * 10
@@ -104,6 +105,17 @@ def test_a_checkpoint_that_cannot_be_written_and_a_budget_that_is_too_short_are_
     monkeypatch.setattr("matcher.training.run.finish", lambda *arguments: {})
     train(make_chats(600), tmp_path / "other", minutes=0.001, **TINY, **QUICK)
     assert "of the data; raise --minutes" in caplog.text
+
+
+def test_swapped_words_keep_the_grammar_and_mostly_one_subject():
+    words = [f"{subject}{'x' * size}" for size in range(400) for subject in ("bank", "food")]
+    vectors = np.array([[word.startswith("bank"), word.startswith("food")] for word in words], float)
+    messages = [f"Where is the {'y' * size} {'z' * size}?" for size in range(3, 19)]
+    swapped = on_other_subjects(messages, words, vectors)
+    assert all(text.startswith("Where is the ") and text.endswith("?") for text in swapped)
+    fewer, more = sorted(" ".join(swapped).count(subject) for subject in ("bank", "food"))
+    assert more > max(12, 3 * fewer)
+    assert swapped == on_other_subjects(messages, words, vectors)
 
 
 def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch):

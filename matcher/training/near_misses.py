@@ -12,14 +12,14 @@ _DETAIL = re.compile(r"\b\d+\b|(?<=[a-z,] )[A-Z][a-z]{2,}\b")
 _END_MARKS = " .!?"
 
 
-class DetailChanger:
+class NearMisses:
     """It takes its other names from the replies that it has met."""
 
     def __init__(self, seed: int = 0) -> None:
         self._rng = random.Random(seed)
         self._names: deque[str] = deque(maxlen=200)
 
-    def change(self, turns: Sequence[Turn], reply: str) -> str | None:
+    def wrong_detail(self, turns: Sequence[Turn], reply: str) -> str | None:
         """The reply with one detail of the conversation got wrong, or None if it holds no such detail."""
         if not (details := _DETAIL.findall(reply)):
             return None
