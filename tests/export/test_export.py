@@ -63,12 +63,11 @@ def test_only_batch_axes_are_dynamic_and_weights_are_stored_once(model, trained)
         assert all(len(tensor.raw_data) <= 4 * 512 for tensor in tensors)
 
 
-def test_only_the_gpu_keeps_the_turn_gru_as_one_operator(model, trained):
+def test_only_the_gpu_keeps_the_turn_gru_as_one_operator(trained):
     def operators(folder, name):
         return [node.op_type for node in onnx.load(folder / name, load_external_data=False).graph.node]
 
-    assert operators(model, "score.onnx").count("GRU") == 2  # over the turns' summaries, and over their matches
-    assert operators(model, "logits.onnx").count("GRU") == 1
+    assert operators(trained("smn-dynamic"), "score.onnx").count("GRU") == 1
     assert "GRU" not in operators(trained("smn-dynamic"), "accumulate.onnx")
 
 

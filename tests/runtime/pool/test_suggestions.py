@@ -92,13 +92,13 @@ def test_a_prefix_runs_through_a_filled_placeholder(pool):
 
 def test_feedback_changes_the_next_answer_for_like_questions_until_it_is_erased(shop):
     like, unlike = "I want to return these shoes", "what time do you close on Sunday"
-    before, elsewhere = shop.reply(like), texts(shop, unlike)
+    before = shop.reply(like)
     first, *_, last = shop.reply(ASKED)
     given = [shop.feedback(ASKED, reply_id=last.id, accepted=True)]
     assert texts(shop)[0] == texts(shop, like)[0] == last.text
     given += [shop.feedback(ASKED, text="Boots go back free of charge.") for _ in range(2)]
     assert texts(shop)[0] == texts(shop, like)[0] == "Boots go back free of charge."
-    assert texts(shop, unlike)[0] == elsewhere[0]
+    assert texts(shop, unlike, min_probability=0.01) == []
     shop.remove_chats(given)
     assert shop.reply(like) == before and texts(shop)[0] == first.text
 
