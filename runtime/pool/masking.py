@@ -11,7 +11,8 @@ from functools import cache
 from typing import NamedTuple
 
 from matcher.runtime.pool.details import Detail, find_details, key_of
-from matcher.runtime.pool.names import find_names, is_ordinary, learn_names
+from matcher.runtime.pool.identifiers import find_identifiers, issued_codes
+from matcher.runtime.pool.names import find_names, learn_names
 from matcher.runtime.pool.reading import SENTENCE_END
 from matcher.runtime.text.messages import USER, Turn
 from matcher.runtime.text.tfidf import fold
@@ -36,22 +37,8 @@ _TOKEN = re.compile(
     r"\d{5}|@|%40|(?<![a-z\d])(?=[a-z]{0,40}\d+[a-z]+\d)[a-z\d]{6}|\b(?:token|key|code|id)=", re.IGNORECASE
 )
 _PATH = re.compile(r"(?:\w+://)?[^/?]*")
-# Some identifiers have no shape, and are known only by what is said of them.
-_IDENTIFIERS = {
-    "username": r"user ?(?:name|id)|screen ?name",
-    "code": r"id|account|password|passcode|ref(?:erence)?|(?:confirmation|booking|promo|account) (?:code|number)",
-}
-_STATED = {
-    kind: re.compile(
-        rf"\b(?:{label})(?: is:?|:| -| =)\s{{0,2}}[\"']?([^\s\"']{{2,64}}[^\s\"'.,;!?)])(?=[\"'.,;!?)\n]|\s*$| and\b)",
-        re.IGNORECASE,
-    )
-    for kind, label in _IDENTIFIERS.items()
-}
-_ASKED = {kind: re.compile(rf"\b(?:{label})\b", re.IGNORECASE) for kind, label in _IDENTIFIERS.items()}
 _TOKENS = re.compile(r"[^\s,;\"'()]*[^\s,;\"'().!?:]")
-_CAPITALS = re.compile(r"(?<![A-Z] )\b[A-Z]{8,20}\b(?! [A-Z]{2})")
-_LONE_TOKEN = re.compile(r"\s*([^\s,]{3,64}[^\s,.!?])\.?\s*")
+_RECENT = 4  # messages that can announce a code
 
 
 class MaskedTurn(NamedTuple):
@@ -86,11 +73,13 @@ class _Reading:
         self.customers: dict[str, str] = {}  # likewise
         self.brought_up: set[str] = set()  # by an agent, and not as the customer's
         question = ""
-        for speaker, text in turns:
+        for place, (speaker, text) in enumerate(turns):
             stop_if_abandoned()
             details = find_details(text, question if speaker == USER else "", self.customers)
+            if speaker != USER:
+                details += issued_codes(text, [turn.text for turn in turns[max(0, place - _RECENT) : place]])
             self._details.append(details)
-            self._identifiers |= _identifiers(text, question if speaker == USER else None)
+            self._identifiers |= find_identifiers(text, question, speaker == USER)
             for detail in details:
                 is_customers = speaker == USER or _is_called_yours(text, detail)
                 if not is_customers and detail.key not in self.customers:
@@ -131,33 +120,6 @@ class _Reading:
     def _find_identifiers(self, text: str) -> list[Detail]:
         tokens = ((token, key_of(token[0])) for token in _TOKENS.finditer(text)) if self._identifiers else ()
         return [Detail(*token.span(), self._identifiers[key], key) for token, key in tokens if key in self._identifiers]
-
-
-def _identifiers(text: str, question: str | None) -> dict[str, str]:
-    """Usernames, passwords and ids that a text states, or that a customer gives alone after a question about one."""
-    found: dict[str, str] = {}
-    for kind, stated in _STATED.items():
-        # After "is", a plain word is more often a remark: "your password is stored safely".
-        values = [
-            value for value in stated.findall(text) if not _is_plain_word(value) or _can_be_a_login(value, question)
-        ]
-        if question and _ASKED[kind].search(question) and (lone := _LONE_TOKEN.fullmatch(text)):
-            values += [lone[1]] if not _is_plain_word(lone[1]) else []
-        if kind == "code" and question is not None and _ASKED[kind].search(f"{question} {text}"):
-            values += _CAPITALS.findall(text)
-        for value in values:
-            if (key := key_of(value)) and not (key.isdigit() or is_ordinary(key) or re.search(r".@|\{", value)):
-                found.setdefault(key, kind)
-    return found
-
-
-def _is_plain_word(value: str) -> bool:
-    word = value.strip("*-").replace("'", "").replace("-", "")
-    return word.isalpha() and (word.islower() or word.istitle())
-
-
-def _can_be_a_login(word: str, question: str | None) -> bool:
-    return question is not None and not word.endswith(("ed", "ing", "ly"))
 
 
 def _sentence_before(text: str, detail: Detail) -> str:

@@ -95,6 +95,37 @@ def test_what_is_the_teams_stays(reply):
     assert masked("I am Looking for help with my Calvin Klein jeans", reply) == reply
 
 
+@pytest.mark.parametrize(
+    ("chat", "expected"),
+    [
+        (["I am locked out", "Here is your new password: qwzkvbrtxa"], "Here is your new password: {code}"),
+        (["I am locked out", "Your new password is sunflower."], "Your new password is {code}."),
+        (["I am locked out", "Your username is alopez"], "Your username is {username}"),
+        (["I am locked out", "alo1 is your temporary username."], "{username} is your temporary username."),
+        (["I am locked out", "That is your new password."], "That is your new password."),
+        (["I am locked out", "Your new password is reset."], "Your new password is reset."),
+        (["I am locked out", "Your account is overdue."], "Your account is overdue."),
+        (["hi", "I can send a voucher.", "Yes please", "Enter KXQPL at checkout."], "Enter {code} at checkout."),
+        (["Who delivers?", "It comes by FEDEX."], "It comes by FEDEX."),
+        (["hi", "What is your mother's maiden name?", "Okafor", "Okafor matches."], "{name} matches."),
+        (["hi", "Your security question is your first pet.", "biscuit", "Not biscuit."], "Not {code}."),
+    ],
+)
+def test_a_secret_of_letters_alone_is_masked(chat, expected):
+    assert masked(*chat) == expected
+
+
+@pytest.mark.parametrize("lead", ["Your new password is:", "Here is your new password."])
+def test_a_password_that_follows_in_its_own_message_is_masked(lead):
+    said = [{"role": "assistant", "content": text} for text in (lead, "sunflower")]
+    assert masked({"role": "user", "content": "I am locked out"}, *said) == "{code}"
+
+
+def test_a_code_that_agents_give_in_three_chats_is_the_teams():
+    chats = [read_chat([f"any offers{'?' * n}", "Use the code SPRING."]).turns for n in range(3)]
+    assert {turns[-1].text for turns in mask_chats(chats)} == {"Use the code SPRING."}
+
+
 def test_a_brand_is_no_name():
     chat = ["hi", "Your name?", "Ana Lopez", "Which brand?", "Calvin Klein", "We have Calvin Klein, Ana."]
     assert masked(*chat) == "We have Calvin Klein, {name}."
