@@ -2,6 +2,7 @@
 
 import heapq
 from collections.abc import Iterable, Sequence
+from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
@@ -21,13 +22,16 @@ class Cosines(NamedTuple):
 
 
 # `python -m benchmarks.suggestions likeness` fits the first to a judge.
-BY_MEANING = Cosines(0.66, 0.89, 0.74)
+BY_MEANING = Cosines(0.67, 0.91, 0.76)
 BY_SPELLING = Cosines(0.6, 0.9, 0.75)
 _LEADERS = 48  # of the likeliest wordings, this many and a few for each suggestion can stand for others
 _OWN_WEIGHT = 0.3  # of two wordings that cover about the same, the likelier one stands for both
 # Many rare wordings say more of what will be sent than one wording of the same probability does.
 _FLATTENING = 0.7
 _NEGLIGIBLE = 0.001  # of all the weight
+# A question that the agent has asked looks like those that may follow it, but must not stand for them. Between these
+# cosines with it, a wording's claim falls to this share.
+_ASKS_AGAIN, _STALE = (0.65, 0.85), 0.15
 
 
 class Covered(NamedTuple):
@@ -42,6 +46,7 @@ class LookAlikes:
         self._replies, self.cosines = replies, BY_SPELLING if meanings is None else BY_MEANING
         self.vectors = spelling_vectors([reply.text for reply in replies]) if meanings is None else meanings
         self._canned = np.array([reply.canned for reply in replies], bool)
+        self._facts = cache(lambda place: read_facts(replies[place].text))
 
     def chances(self, cosines: np.ndarray) -> np.ndarray:
         apart, alike, _ = self.cosines
@@ -51,14 +56,14 @@ class LookAlikes:
         """A text's cosines with the replies, with zero for each that contradicts it."""
         facts, checked = read_facts(text), cosines.copy()
         near = np.flatnonzero(cosines > self.cosines.apart).tolist()
-        checked[[place for place in near if facts.contradict(read_facts(self._replies[place].text))]] = 0
+        checked[[place for place in near if facts.contradict(self._facts(place))]] = 0
         return checked
 
     def are_twins(self, place: int, other: int) -> bool:
         one, two = self._replies[place], self._replies[other]
         if (one.canned and two.canned) or self.vectors[place] @ self.vectors[other] < self.cosines.twins:
             return place == other
-        return not read_facts(one.text).contradict(read_facts(two.text))
+        return not self._facts(place).contradict(self._facts(other))
 
     def with_reply(self, place: int, cosines: np.ndarray | None = None) -> np.ndarray:
         """The same for one of the replies. Two canned replies are never alike."""
@@ -74,11 +79,17 @@ def spelling_vectors(texts: Sequence[str]) -> np.ndarray:
 
 
 def cover(
-    look_alikes: LookAlikes, probabilities: np.ndarray, givable: Iterable[int], top_k: int, said: Iterable[int] = ()
+    look_alikes: LookAlikes,
+    probabilities: np.ndarray,
+    givable: Iterable[int],
+    top_k: int,
+    said: Iterable[int] = (),
+    asked: np.ndarray | None = None,
 ) -> list[Covered]:
     """Choose the reply whose look-alikes hold the most probability, take that away, and repeat.
 
-    `givable` are the places that may be chosen, likeliest first. No twin of those in `said` is.
+    `givable` are the places that may be chosen, likeliest first. No twin of those in `said` is. `asked` holds the
+    meanings of what the agent has asked already.
     """
     leaders = list(islice(givable, _LEADERS + 4 * top_k))
     weights = probabilities**_FLATTENING
@@ -86,7 +97,10 @@ def cover(
     # a wording that holds next to nothing is not counted.
     cosines = (look_alikes.vectors[leaders] @ look_alikes.vectors.T) * (weights >= _NEGLIGIBLE * weights.sum())
     own, left = weights[leaders], np.ones(len(weights))
-    bounds = np.maximum(look_alikes.chances(cosines) @ weights, own) + _OWN_WEIGHT * own
+    fresh = np.ones(len(leaders))
+    if asked is not None:
+        fresh = np.interp((look_alikes.vectors[leaders] @ asked.T).max(axis=1, initial=0), _ASKS_AGAIN, (1, _STALE))
+    bounds = fresh * (np.maximum(look_alikes.chances(cosines) @ weights, own) + _OWN_WEIGHT * own)
     claims = list(zip((-bounds).tolist(), range(len(leaders)), strict=True))
     heapq.heapify(claims)
     checked: dict[int, np.ndarray] = {}
@@ -100,7 +114,7 @@ def cover(
         if number not in checked:
             checked[number] = look_alikes.chances(look_alikes.with_reply(place, cosines[number]))
         covered = checked[number] * left
-        claim = (-float(covered @ weights + _OWN_WEIGHT * left[place] * weights[place]), number)
+        claim = (-float(fresh[number] * (covered @ weights + _OWN_WEIGHT * left[place] * weights[place])), number)
         if claims and claim > claims[0]:
             heapq.heappush(claims, claim)
             continue

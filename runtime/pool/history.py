@@ -8,19 +8,22 @@ import numpy as np
 
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.pool.entries import digest
-from matcher.runtime.pool.keywords import FEW_POSTINGS, MANY_POSTINGS, Hit, Query, best_by_reply
+from matcher.runtime.pool.keywords import MANY_POSTINGS, Hit, Query, best_by_reply
 from matcher.runtime.pool.scope import Narrowing, StoredReply
 from matcher.runtime.pool.search import Search
 from matcher.runtime.pool.shortlist import Shortlist
 from matcher.runtime.pool.store import QUESTION
-from matcher.runtime.pool.vectors import QUESTIONS
+from matcher.runtime.pool.vectors import QUESTIONS, Reach
 from matcher.runtime.text.messages import ASSISTANT, Turn
 
-_BY_VECTOR, _BY_KEYWORDS, _BY_QUESTION = 20, 6, 20
+_BY_VECTOR, _BY_KEYWORDS, _BY_QUESTION = 20, 4, 20
 _KEYWORDS_ALONE = 50
-# A model that knows meanings ranks fewer, and lets many more add their weight to the replies that they look like.
-_RANKED_AMONG_MANY, _MANY = 12, 200
+# A model that knows meanings lets many replies add their weight to those that they look like, and ranks only the first.
+_MANY = Reach(50, 400)
+_ALWAYS_RANKED, _RANKS_ONE_IN = 4, 25
+_FOUND_FOR_EACH = 4  # of the replies that are asked for, since twins are left out
 _HITS_PER_REPLY = 4
+_POSTINGS = 200  # beside the vector, keywords need only bring what rare words point to
 _UNKNOWN_WITHOUT_CHATS = 0.15  # a pool of bare replies has seen few of the words that users write
 
 
@@ -83,17 +86,22 @@ def _retrieve(
             keys += most_used(search, narrowing, max(_BY_VECTOR, search.top_k))
         return _Retrieved(list(dict.fromkeys(keys)), {}, {}, hits)
     conversation, topic = vectors
-    ranked, reach = (_RANKED_AMONG_MANY, _MANY) if search.engine.manifest.meanings else (_BY_VECTOR, _BY_VECTOR)
-    scores = index.likely_replies(db, scope, conversation, narrowing, max(reach, search.top_k))
+    if search.engine.manifest.meanings:
+        reach = Reach(*(max(count, _FOUND_FOR_EACH * search.top_k) for count in _MANY))
+        scores = index.likely_replies(db, scope, conversation, narrowing, reach)
+        ranked = max(_ALWAYS_RANKED + len(scores) // _RANKS_ONE_IN, search.top_k)
+    else:
+        ranked = max(_BY_VECTOR, search.top_k)
+        scores = index.likely_replies(db, scope, conversation, narrowing, Reach(ranked, ranked))
     cosines: dict[int, float] = {}
     if scope.has_documents(db, QUESTION):
         near = index.nearest(db, scope, QUESTIONS, topic, narrowing, _BY_QUESTION)
         for key, cosine in zip(near.replies.tolist(), (near.vectors @ topic).tolist(), strict=True):
             cosines.setdefault(key, cosine)
-    hits = query.search(db, scope, narrowing, _HITS_PER_REPLY * _BY_KEYWORDS, FEW_POSTINGS)
+    hits = query.search(db, scope, narrowing, _HITS_PER_REPLY * _BY_KEYWORDS, _POSTINGS)
     by_keywords = best_by_reply(hits)
     likest = sorted(by_keywords, key=by_keywords.__getitem__, reverse=True)[:_BY_KEYWORDS]
-    to_rank = [*islice(scores, max(ranked, search.top_k)), *likest, *cosines]
+    to_rank = [*islice(scores, ranked), *likest, *cosines]
     return _Retrieved(list(dict.fromkeys(to_rank)), scores, cosines, hits)
 
 

@@ -8,9 +8,9 @@ from pgvector import HalfVector
 
 from matcher.runtime.pool.scope import Narrowing, Scope
 from matcher.runtime.pool.store import Transaction
-from matcher.runtime.pool.vectors import CORRECTIONS, QUESTIONS, REPLY_VECTORS, Neighbours, Roles
+from matcher.runtime.pool.vectors import CORRECTIONS, QUESTIONS, REPLY_VECTORS, Neighbours, Reach, Roles
 
-_REACH = 100  # replies taken by vector, and twice as many by count, before the two are joined
+_BY_VECTOR, _BY_COUNT = 100, 200  # replies taken in each way, at least, before the two are joined
 _HEADER_NUMBERS = 2  # of 16 bits, before a vector in pgvector's binary form
 
 
@@ -33,15 +33,15 @@ class HnswIndex:
         return self
 
     def likely_replies(
-        self, db: Transaction, scope: Scope, vector: np.ndarray, narrowing: Narrowing, limit: int
+        self, db: Transaction, scope: Scope, vector: np.ndarray, narrowing: Narrowing, reach: Reach
     ) -> dict[int, float]:
         keys = narrowing.among
         if keys is None:
             # HNSW orders by the vector score alone, so the most used replies are scored beside what it finds.
-            near = self._search(db, scope, REPLY_VECTORS, vector, narrowing, max(_REACH, limit), "reply")
+            near = self._search(db, scope, REPLY_VECTORS, vector, narrowing, max(_BY_VECTOR, reach.most), "reply")
             condition, values = scope.sql("replies.key", narrowing)
             sql = f"SELECT key FROM replies WHERE {condition} ORDER BY count DESC LIMIT ?"
-            keys = [key for (key,) in (*near, *db.run(sql, *values, 2 * _REACH))]
+            keys = [key for (key,) in (*near, *db.run(sql, *values, _BY_COUNT))]
         condition, values = scope.sql("replies.key", Narrowing(keys, narrowing.excluded))
         rows = db.run(
             "SELECT key, count, min_chats = 0, -(vector <#> ?) FROM replies JOIN vectors ON reply = key "
@@ -52,7 +52,9 @@ class HnswIndex:
             visible = scope.counts(db)
             rows = [(key, visible[key], canned, score) for key, _, canned, score in rows if key in visible]
         found, counts, canned, scores = np.array(rows, float).reshape(-1, 4).T
-        best = np.argsort(-(scores + scope.priors(db).log_share(counts, canned)), kind="stable")[:limit]
+        likely = scores + scope.priors(db).log_share(counts, canned)
+        best = np.argsort(-likely, kind="stable")[: reach.most]
+        best = best[: reach.count(likely[best])]
         return dict(zip(found[best].astype(int).tolist(), scores[best].tolist(), strict=True))
 
     def nearest(

@@ -10,7 +10,7 @@ from matcher.runtime.engine import Engine
 from matcher.runtime.pool.embedding import missing_vectors
 from matcher.runtime.pool.scope import Narrowing, Scope
 from matcher.runtime.pool.store import Transaction
-from matcher.runtime.pool.vectors import CORRECTIONS, MEANINGS, QUESTIONS, REPLY_VECTORS, Neighbours, Roles
+from matcher.runtime.pool.vectors import CORRECTIONS, MEANINGS, QUESTIONS, REPLY_VECTORS, Neighbours, Reach, Roles
 
 _PAGE = 2000  # replies read at once
 _GONE = -1  # the reply of a row whose vector has been removed
@@ -117,17 +117,19 @@ class MemoryIndex:
         return MemoryIndex(self._engine, revision, tables)
 
     def likely_replies(
-        self, db: Transaction, scope: Scope, vector: np.ndarray, narrowing: Narrowing, limit: int
+        self, db: Transaction, scope: Scope, vector: np.ndarray, narrowing: Narrowing, reach: Reach
     ) -> dict[int, float]:
         table = self._tables[REPLY_VECTORS]
         priors = scope.kept("log shares", lambda: self._log_shares(db, scope))
         if (rows := self._rows(db, scope, REPLY_VECTORS, narrowing)) is None:
             scores = table.vectors @ vector
-            best = _best(scores + priors, limit, barred=self._barred(table, narrowing))
-            return dict(zip(table.replies[best].tolist(), scores[best].tolist(), strict=True))
-        scores = _products(table.vectors, rows, vector)
-        best = _best(scores + priors[rows], limit)
-        return dict(zip(table.replies[rows[best]].tolist(), scores[best].tolist(), strict=True))
+            keys, barred = table.replies, self._barred(table, narrowing)
+        else:
+            scores = _products(table.vectors, rows, vector)
+            keys, priors, barred = table.replies[rows], priors[rows], None
+        best = _best(likely := scores + priors, reach.most, barred)
+        best = best[: reach.count(likely[best])]
+        return dict(zip(keys[best].tolist(), scores[best].tolist(), strict=True))
 
     def nearest(
         self, db: Transaction, scope: Scope, roles: Roles, vector: np.ndarray, narrowing: Narrowing, limit: int

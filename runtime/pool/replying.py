@@ -16,7 +16,7 @@ from matcher.runtime.pool.history import build_shortlist, sent_digests
 from matcher.runtime.pool.keywords import Hit, Query
 from matcher.runtime.pool.prefixes import begins_with
 from matcher.runtime.pool.question import Question
-from matcher.runtime.pool.reading import Waiting, as_read, asked, waiting_messages
+from matcher.runtime.pool.reading import Waiting, as_read, asked, is_question, waiting_messages
 from matcher.runtime.pool.request import Request
 from matcher.runtime.pool.scope import StoredReply
 from matcher.runtime.pool.search import Search
@@ -43,6 +43,7 @@ class Candidates:
     hits: list[Hit] = field(default_factory=list)
     query: Query | None = None
     meanings: np.ndarray | None = None  # of the first replies, if a step had them anyway
+    asked: np.ndarray | None = None  # the meanings of the agent's questions so far
 
     def add(self, replies: Sequence[StoredReply], probabilities: np.ndarray) -> None:
         if not self.replies:
@@ -86,7 +87,7 @@ def find_replies(search: Search, request: Request) -> Outcome:
     if found:
         exact = np.array([reply.key in candidates.exact for reply in replies])
         probabilities = found.apply(replies, probabilities, exact, look_alikes)
-    chosen = _choose(search, request, replies, probabilities, look_alikes)
+    chosen = _choose(search, request, candidates, probabilities, look_alikes)
     given = [
         _as_given(search, request, candidates, one) for one in chosen if one.probability >= request.min_probability
     ]
@@ -118,6 +119,8 @@ def _add_by_history(search: Search, turns: Sequence[Turn], candidates: Candidate
     candidates.query = query = Query.build(db, read, scope.documents)
     shortlist, candidates.hits = build_shortlist(search, read, query)
     probabilities, candidates.offset = choose(SIGNALS, measure(SIGNALS, shortlist), scope.weights)
+    if shortlist.turn_meanings is not None:
+        candidates.asked = shortlist.turn_meanings[[speaker != USER and is_question(text) for speaker, text in read]]
     if candidates.question is None:
         candidates.meanings = shortlist.meanings
     else:  # of a reply that has questions and no history, the questions know best
@@ -131,11 +134,11 @@ def _add_by_history(search: Search, turns: Sequence[Turn], candidates: Candidate
 def _choose(
     search: Search,
     request: Request,
-    replies: Sequence[StoredReply],
+    candidates: Candidates,
     probabilities: np.ndarray,
     look_alikes: LookAlikes | None,
 ) -> list[Covered]:
-    excluded = set(search.givable.excluded)
+    replies, excluded = candidates.replies, set(search.givable.excluded)
 
     def can_give(place: int) -> bool:
         reply = replies[place]
@@ -150,7 +153,7 @@ def _choose(
         return [Covered(place, float(probabilities[place])) for place in islice(givable, request.top_k)]
     sent = sent_digests(request.turns) if request.exclude_sent else ()
     said = [place for place, reply in enumerate(replies) if reply.digest in sent] if sent else []
-    return cover(look_alikes, probabilities, givable, request.top_k, said)
+    return cover(look_alikes, probabilities, givable, request.top_k, said, candidates.asked)
 
 
 def _as_given(search: Search, request: Request, candidates: Candidates, chosen: Covered) -> Reply:

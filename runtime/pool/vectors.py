@@ -15,6 +15,18 @@ QUESTIONS: Roles = (1,)
 CORRECTIONS: Roles = (2, 3, 4)  # counterexamples and feedback
 MEANINGS: Roles = (5,)  # of the replies' own texts; they are only looked up by reply
 
+_NEGLIGIBLE_GAP = 6.0  # a reply that scores this far below the best is 400 times less likely
+
+
+class Reach(NamedTuple):
+    """How many replies to find. A few hold all the probability if agents keep to a script, or else hundreds."""
+
+    least: int
+    most: int
+
+    def count(self, scores: np.ndarray) -> int:
+        return max(self.least, int((scores > scores.max(initial=-np.inf) - _NEGLIGIBLE_GAP).sum()))
+
 
 class Neighbours(NamedTuple):
     """Stored vectors, each with the keys of its reply and of its document."""
@@ -31,7 +43,7 @@ class VectorIndex(Protocol):
         """The index of this later revision."""
 
     def likely_replies(
-        self, db: Transaction, scope: Scope, vector: np.ndarray, narrowing: Narrowing, limit: int
+        self, db: Transaction, scope: Scope, vector: np.ndarray, narrowing: Narrowing, reach: Reach
     ) -> dict[int, float]:
         """The replies with the highest vector score plus log share, best first, each with its vector score."""
 

@@ -29,9 +29,11 @@ class Facts(NamedTuple):
     affirmed: str  # the other words, each between spaces
 
     def contradict(self, other: "Facts") -> bool:
-        if self.numbers != other.numbers or self.denies(other) or other.denies(self):
+        if self.numbers != other.numbers:
             return True
-        return self.names_more_than(other) and other.names_more_than(self)
+        if (self.denied and self.denies(other)) or (other.denied and other.denies(self)):
+            return True
+        return bool(self.names and other.names) and self.names_more_than(other) and other.names_more_than(self)
 
     def denies(self, other: "Facts") -> bool:
         """A "not" counts only against what the other says, so "No problem, goodbye" agrees with "Goodbye"."""

@@ -10,6 +10,7 @@ from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.replying import find_replies
 from matcher.runtime.pool.request import Request
 from matcher.runtime.pool.scope import StoredReply
+from matcher.runtime.pool.vectors import Reach
 from matcher.runtime.text.facts import read_facts
 from matcher.runtime.text.messages import alternate
 from tests.chats import make_chats
@@ -101,6 +102,21 @@ def test_feedback_changes_the_next_answer_for_like_questions_until_it_is_erased(
     assert texts(shop, unlike, min_probability=0.01) == []
     shop.remove_chats(given)
     assert shop.reply(like) == before and texts(shop)[0] == first.text
+
+
+def test_a_question_that_was_asked_does_not_stand_for_those_like_it():
+    replies = [StoredReply(n, str(n), text, "", "{}", "", False, 1) for n, text in enumerate(["Name?", "Full name?"])]
+    look_alikes = LookAlikes(replies, np.array([[0.96, 0.28], [0.6, 0.8]]))
+
+    def first(**options):
+        return cover(look_alikes, np.array([0.5, 0.3]), [0, 1], 1, **options)[0].place
+
+    assert (first(), first(asked=np.array([[1.0, 0]]))) == (0, 1)
+
+
+@pytest.mark.parametrize(("scores", "count"), [([9, 1, 0, 0, 0], 2), ([9, 8, 8, 4, 0], 4), ([], 2)])
+def test_a_search_reaches_as_far_as_the_probability_spreads(scores, count):
+    assert Reach(2, 5).count(np.array(scores, float)) == count
 
 
 def test_one_mistaken_click_does_not_wreck_a_well_used_reply(pool):
