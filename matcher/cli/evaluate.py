@@ -22,6 +22,7 @@ from matcher.cli.output import plain, print_json, print_table
 from matcher.evaluation.pools import ENOUGH_QUESTIONS
 
 _MOST_NAMED = 10
+_SHOWN = 36  # characters of a reply that has no id of its own
 
 
 def evaluate(
@@ -81,11 +82,21 @@ def _print_pool(result: evaluation.PoolEvaluation) -> None:
             f"{judged.twins:.1%} of lists hold twins."
         )
     _print_thresholds(result)
+    _print_what_to_mend(result)
+
+
+def _print_what_to_mend(result: evaluation.PoolEvaluation) -> None:
+    def name(id: str) -> str:
+        if (text := result.unnamed.get(id)) is None:
+            return id
+        text = " ".join(text.split())
+        return f'"{text}"' if len(text) <= _SHOWN else f'"{text[:_SHOWN]}…"'
+
     if result.confusions:
         print("\nReplies that get confused. Add questions or counterexamples that tell them apart:")
-        confusions = ((c.right, c.given, c.times, c.example) for c in result.confusions[:_MOST_NAMED])
+        confusions = ((name(c.right), name(c.given), c.times, c.example) for c in result.confusions[:_MOST_NAMED])
         print_table(("right", "given", "times", "example"), confusions)
-    if few := [f"{plain(id)} ({count})" for id, count in result.few_questions.items()]:
+    if few := [f"{plain(name(id))} ({count})" for id, count in result.few_questions.items()]:
         more = f", and {len(few) - _MOST_NAMED:,} more" if len(few) > _MOST_NAMED else ""
         print(f"\nReplies with fewer than {ENOUGH_QUESTIONS} questions: {', '.join(few[:_MOST_NAMED])}{more}.")
 

@@ -75,6 +75,7 @@ class PoolEvaluation:
     judged: Judged | None = None
     confusions: list[Confusion] = field(default_factory=list)
     few_questions: dict[str, int] = field(default_factory=dict)  # canned replies' ids, with how many they have
+    unnamed: dict[str, str] = field(default_factory=dict)  # the texts of those above whose ids are only digests
 
 
 class Trial(NamedTuple):
@@ -176,6 +177,7 @@ def measure_pool(
         answered = (probabilities >= threshold) & (probabilities > 0)
         return Threshold(threshold, float(answered.mean()), _mean(right[answered]), _mean(answered[strangers]))
 
+    confusions, few_questions = [] if chats else _confusions(trials, results), _few_questions(pool)
     fine = (at(step / 100) for step in range(100))
     enough = (t for t in fine if t.answered * len(right) >= _FEWEST_ANSWERS and (t.precision or 0) >= wanted_precision)
     return PoolEvaluation(
@@ -191,8 +193,9 @@ def measure_pool(
         data="held out" if data is None else "chats" if chats else "labelled",
         seen_chats=seen,
         judged=judged,
-        confusions=[] if chats else _confusions(trials, results),
-        few_questions=_few_questions(pool),
+        confusions=confusions,
+        few_questions=few_questions,
+        unnamed=_unnamed(pool, [*few_questions, *(id for one in confusions for id in (one.right, one.given))]),
     )
 
 
@@ -233,6 +236,11 @@ def _few_questions(pool: Pool) -> dict[str, int]:
         )
     few = {id: count for id, count in sorted(rows, key=lambda row: row[1]) if count < ENOUGH_QUESTIONS}
     return few if any(count for _, count in rows) else {}
+
+
+def _unnamed(pool: Pool, ids: Sequence[str]) -> dict[str, str]:
+    with backend_of(pool).store.transaction() as db:
+        return dict(db.run("SELECT id, text FROM replies WHERE id IN ? AND id = digest ORDER BY key", ids))
 
 
 def _place(ids: Sequence[str], right: frozenset[str]) -> float:

@@ -42,7 +42,9 @@ def test_without_data_the_pool_is_blind_to_each_question_in_turn(faq, tmp_path, 
     assert (result.data, result.turns) == ("held out", 23)
     assert ("odd", "password") in [(c.right, c.given) for c in result.confusions]
     assert list(result.few_questions.values())[:3] == [0, 2, 3]
-    assert "Replies with fewer than 5 questions" in cli("evaluate", "--pool", tmp_path / "faq.db").out
+    assert list(result.unnamed.values()) == ["No questions."]
+    printed = cli("evaluate", "--pool", tmp_path / "faq.db").out
+    assert 'Replies with fewer than 5 questions: "No questions." (0), odd (2)' in printed
 
 
 def test_what_the_pool_or_its_model_has_seen_is_counted_under_any_id(matcher, faq, tmp_path, caplog):
