@@ -78,10 +78,14 @@ class BatchLoss(nn.Module):
         chats, mirrored = corpus.chats[examples], corpus.mirrored[examples]
         same_role, same_chat = mirrored[:, None] == mirrored[owners], chats[:, None] == chats[owners]
         labelled_wrong = (each[:, None] == owners) & (corpus.labels[places] == 0)
-        texts = np.zeros((len(given), sum(map(len, batch.ids))), np.float32)
-        texts[np.arange(len(given)), given] = 1
-        easy = (same_role & ~same_chat | labelled_wrong).astype(np.float32) @ texts
-        weights = easy + _SAME_CHAT * (same_role & same_chat).astype(np.float32) @ texts
+
+        def by_text(counted: np.ndarray) -> np.ndarray:
+            # Not a product in NumPy: its threads would go on spinning, on the cores that PyTorch's need.
+            sums = torch.zeros(len(examples), sum(map(len, batch.ids)))
+            return sums.index_add_(1, torch.from_numpy(given).long(), torch.from_numpy(counted).float()).numpy()
+
+        easy = by_text(same_role & ~same_chat | labelled_wrong)
+        weights = easy + _SAME_CHAT * by_text(same_role & same_chat)
         weights[each[:, None], batch.contexts] = _ECHO
         weights[each, missed] = _NEAR_MISS
         weights[:, blank] = _BLANK
