@@ -98,6 +98,23 @@ def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-
 
 
 @app.command()
+def nearest(folder: Path, model: str | None = None) -> None:
+    """The model's vectors of meaning alone: how often the nearest example question has the right reply."""
+    stored = [(text, reply["id"]) for reply in _lines(folder / "replies.jsonl") for text in reply["questions"]]
+    kinds = {"test": _lines(folder / "test.jsonl.gz")}
+    if (shaped := folder / "test-shapes.jsonl.gz").exists():
+        kinds |= {shape: [line for line in _lines(shaped) if line["shape"] == shape] for shape in ("plain", "mistyped")}
+    with _pool(Matcher.load(model), []) as pool:
+        engine = backend_of(pool).engine
+        known = engine.vectors([text for text, _ in stored], "turn")
+        for kind, lines in kinds.items():
+            asked = [line for line in lines if line["reply"] is not None]
+            places = (engine.vectors([line["messages"][-1] for line in asked], "turn") @ known.T).argmax(axis=1)
+            right = [stored[place][1] == line["reply"] for place, line in zip(places, asked, strict=True)]
+            print(f"{kind}: {np.mean(right):.3f} of {len(right)}")
+
+
+@app.command()
 def fit(sets: list[Path], model: str | None = None, spelling: bool = False) -> None:
     """Fit the default weights for this kind of model, or for none with --spelling, and rewrite their file."""
     matcher, rng, cases = Matcher.load(model, threads=1), random.Random(0), defaultdict(list)

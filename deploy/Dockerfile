@@ -7,7 +7,7 @@ RUN pip wheel --no-cache-dir --no-deps --wheel-dir /wheels /source
 
 FROM python:3.11-slim AS base
 RUN useradd --uid 10001 --create-home matcher
-ENV MATCHER_HOST=0.0.0.0 ORT_DISABLE_TELEMETRY=1 PYTHONUNBUFFERED=1
+ENV MATCHER_HOST=0.0.0.0 ORT_DISABLE_TELEMETRY=1 OPENBLAS_NUM_THREADS=1 PYTHONUNBUFFERED=1
 EXPOSE 8000
 HEALTHCHECK --start-period=60s CMD ["python", "-c", "import urllib.request as r; r.urlopen('http://127.0.0.1:8000/health')"]
 ENTRYPOINT ["python", "-m", "matcher.serve"]

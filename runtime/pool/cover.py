@@ -11,6 +11,7 @@ import numpy as np
 from matcher.runtime.pool.scope import StoredReply
 from matcher.runtime.text.facts import read_facts
 from matcher.runtime.text.wording import read_wording, wording_vectors
+from matcher.runtime.threads.products import product
 
 
 class Cosines(NamedTuple):
@@ -95,7 +96,7 @@ def cover(
     weights = probabilities**_FLATTENING
     # Checking facts is slow, and only lowers a claim, as each choice does. So only the highest claim is kept exact, and
     # a wording that holds next to nothing is not counted.
-    cosines = (look_alikes.vectors[leaders] @ look_alikes.vectors.T) * (weights >= _NEGLIGIBLE * weights.sum())
+    cosines = product(look_alikes.vectors, look_alikes.vectors[leaders].T).T * (weights >= _NEGLIGIBLE * weights.sum())
     own, left = weights[leaders], np.ones(len(weights))
     fresh = np.ones(len(leaders))
     if asked is not None:

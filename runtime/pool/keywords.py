@@ -4,6 +4,8 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from itertools import chain
 from typing import NamedTuple
 
 from matcher.runtime.pool import tenants
@@ -16,6 +18,7 @@ from matcher.runtime.text.tfidf import clip, fold, idf, words
 FEW_POSTINGS, MANY_POSTINGS = 400, 20_000
 _EARLIER_TERMS = 5
 _MOST_TERMS = 200  # of one message in a query
+_KEPT_MESSAGES = 2048
 _ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
 
 
@@ -26,6 +29,12 @@ def terms(text: str) -> list[str]:
 
 def stem(word: str) -> str:
     return _ENDING.sub("", word[:40])
+
+
+@lru_cache(_KEPT_MESSAGES)
+def _query_terms(message: str) -> tuple[str, ...]:
+    """Kept, since each of a conversation's requests brings its earlier messages again."""
+    return tuple(terms(message)[-_MOST_TERMS:])
 
 
 class Hit(NamedTuple):
@@ -45,8 +54,8 @@ class Query:
     @classmethod
     def build(cls, db: Transaction, turns: Sequence[Turn], documents: int) -> "Query":
         """The last message, and the five words of the earlier turns with the highest tf-idf."""
-        last = dict.fromkeys(terms(turns[-1].text)[-_MOST_TERMS:])
-        earlier = Counter(term for turn in turns[:-1] for term in terms(turn.text)[-_MOST_TERMS:])
+        last = dict.fromkeys(_query_terms(turns[-1].text))
+        earlier = Counter(chain.from_iterable(_query_terms(turn.text) for turn in turns[:-1]))
         holding = dict(db.run("SELECT term, documents FROM terms WHERE term IN ?", [*last, *earlier]))
         weights = {term: idf(documents, holding.get(term, 0)) for term in (*last, *earlier)}
         others = (term for term in earlier if term in holding and term not in last)
@@ -73,18 +82,24 @@ class Query:
             chosen.append(term)
         if not chosen:
             return []
-        allowed, values = scope.sql("documents.reply", narrowing)
-        visible, tags = tenants.visible(scope.tags, "documents.chat", "documents.reply")
-        rows = db.search(chosen, f"{allowed} AND {visible}", [*values, *tags], limit)
+        if scope.tags or narrowing:
+            allowed, values = scope.sql("documents.reply", narrowing)
+            visible, tags = tenants.visible(scope.tags, "documents.chat", "documents.reply")
+            rows = db.search(chosen, f"{allowed} AND {visible}", [*values, *tags], limit)
+        else:
+            rows = db.search(chosen, "", [], limit)
         return [Hit(reply, document, kind, self.likeness(held)) for reply, held, document, kind in rows]
 
     def likeness(self, stored_terms: str) -> float:
         """Of a document to the last message, from 0 to 1."""
         held = set(stored_terms.split())
-        if not (shared := held & self.weights.keys()):
+        if not (shared := held.intersection(self.weights)):
             return 0.0
-        covered = sum(self.weights[term] for term in shared) / sum(self.weights.values())
-        return covered * (len(shared) / len(held)) ** 0.25
+        return sum(map(self.weights.__getitem__, shared)) / self._whole_weight * (len(shared) / len(held)) ** 0.25
+
+    @cached_property
+    def _whole_weight(self) -> float:
+        return sum(self.weights.values())
 
 
 def best_by_reply(hits: Sequence[Hit]) -> dict[int, float]:

@@ -11,6 +11,7 @@ from matcher.runtime.pool.embedding import missing_vectors
 from matcher.runtime.pool.scope import Narrowing, Scope
 from matcher.runtime.pool.store import Transaction
 from matcher.runtime.pool.vectors import CORRECTIONS, MEANINGS, QUESTIONS, REPLY_VECTORS, Neighbours, Reach, Roles
+from matcher.runtime.threads.products import product
 
 _PAGE = 2000  # replies read at once
 _GONE = -1  # the reply of a row whose vector has been removed
@@ -122,10 +123,10 @@ class MemoryIndex:
         table = self._tables[REPLY_VECTORS]
         priors = scope.kept("log shares", lambda: self._log_shares(db, scope))
         if (rows := self._rows(db, scope, REPLY_VECTORS, narrowing)) is None:
-            scores = table.vectors @ vector
+            scores = product(table.vectors, vector)
             keys, barred = table.replies, self._barred(table, narrowing)
         else:
-            scores = _products(table.vectors, rows, vector)
+            scores = _products_at(table.vectors, rows, vector)
             keys, priors, barred = table.replies[rows], priors[rows], None
         best = _best(likely := scores + priors, reach.most, barred)
         best = best[: reach.count(likely[best])]
@@ -136,7 +137,7 @@ class MemoryIndex:
     ) -> Neighbours:
         table, rows = self._tables[roles], self._rows(db, scope, roles, narrowing)
         if rows is None and len(table.replies) <= _MOST_EXACT:
-            return table.neighbours(_best(table.vectors @ vector, limit, barred=self._barred(table, narrowing)))
+            return table.neighbours(_best(product(table.vectors, vector), limit, barred=self._barred(table, narrowing)))
         if rows is None or len(rows) > _MOST_EXACT:
             agreement = np.zeros(len(table.replies), np.int16)
             for stored, asked in zip(table.signs, _signs(vector[None]), strict=True):
@@ -145,7 +146,7 @@ class MemoryIndex:
                 rows = _best(agreement, _RECHECKED + limit, barred=self._barred(table, narrowing))
             else:
                 rows = rows[_best(agreement[rows], _RECHECKED + limit)]
-        return table.neighbours(rows[_best(_products(table.vectors, rows, vector), limit)])
+        return table.neighbours(rows[_best(_products_at(table.vectors, rows, vector), limit)])
 
     def of_replies(self, db: Transaction, scope: Scope, roles: Roles, keys: Sequence[int]) -> Neighbours:
         return self._tables[roles].neighbours(self._tables[roles].rows_of(keys))
@@ -191,9 +192,9 @@ def _best(scores: np.ndarray, limit: int, barred: np.ndarray | None = None) -> n
     return places[np.argsort(-scores[places], kind="stable")[:limit]]
 
 
-def _products(vectors: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
+def _products_at(vectors: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """Copying a row costs about three times as much as multiplying it."""
-    return vectors[rows] @ vector if 3 * len(rows) < len(vectors) else (vectors @ vector)[rows]
+    return product(vectors[rows], vector) if 3 * len(rows) < len(vectors) else product(vectors, vector)[rows]
 
 
 def _signs(vectors: np.ndarray) -> np.ndarray:

@@ -70,7 +70,7 @@ class _Transaction:
         return self.run(
             "WITH rare AS MATERIALIZED (SELECT term, 1 / ln(documents + 2) AS weight FROM terms WHERE term IN ?) "
             "SELECT reply, terms, key, kind FROM documents, string_to_array(terms, ' ') held "
-            f"WHERE {_TERMS} @@ ?::tsquery AND {condition} "
+            f"WHERE {_TERMS} @@ ?::tsquery AND {condition or 'TRUE'} "
             "ORDER BY (SELECT sum(weight) FROM rare WHERE term = ANY(held)) / (cardinality(held) + 20) DESC, key "
             "LIMIT ?",
             *(terms, query, *values, limit),

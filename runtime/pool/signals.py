@@ -15,6 +15,7 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.pool.choice import CEILING, Signal
 from matcher.runtime.pool.shortlist import Shortlist
 from matcher.runtime.text.messages import ASSISTANT, USER
+from matcher.runtime.threads.products import product
 
 _DIGIT = re.compile(r"\d")
 _UNRELATED = 0.3  # the cosine of two questions that share no more than their form
@@ -136,4 +137,4 @@ def _repeats(shortlist: Shortlist, speaker: int) -> ArrayLike:
     if shortlist.meanings is None or shortlist.turn_meanings is None:
         return 0
     said = shortlist.turn_meanings[[turn.speaker == speaker for turn in shortlist.turns]]
-    return (shortlist.meanings @ said.T).max(axis=1, initial=_REPEATS) - _REPEATS
+    return product(shortlist.meanings, said.T).max(axis=1, initial=_REPEATS) - _REPEATS

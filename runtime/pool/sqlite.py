@@ -65,6 +65,10 @@ class SqliteTransaction:
 
     def search(self, terms: Sequence[str], condition: str, values: Sequence[Any], limit: int) -> list[Any]:
         query = " OR ".join(f'"{term}"' for term in terms)  # quoted, or NOT would be an operator
+        if not condition:  # then only the best need be looked up
+            best = "SELECT rowid, bm25(search) AS cost FROM search WHERE search MATCH ? ORDER BY cost, rowid LIMIT ?"
+            sql = f"SELECT reply, terms, key, kind FROM ({best}) best JOIN documents ON key = best.rowid"
+            return self.run(f"{sql} ORDER BY cost, key", query, limit)
         return self.run(
             "SELECT reply, documents.terms, key, kind FROM search JOIN documents ON key = search.rowid "
             f"WHERE search MATCH ? AND {condition} ORDER BY bm25(search), key LIMIT ?",

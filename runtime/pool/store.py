@@ -41,7 +41,7 @@ class Transaction(Protocol):
         """Change the tables of format 1 to those of format 2."""
 
     def search(self, terms: Sequence[str], condition: str, values: Sequence[Any], limit: int) -> list[Any]:
-        """(reply, terms, key, kind) of the `documents` that meet a condition and best match any of the terms."""
+        """(reply, terms, key, kind) of the `documents` that best match any of the terms, and meet any condition."""
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from matcher import InputError, Matcher, Pool
-from matcher.runtime.pool.keywords import Query
+from matcher.runtime.pool.keywords import Query, terms
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.messages import alternate
 from tests.chats import TOPICS, make_chats
@@ -38,6 +38,14 @@ def test_the_papers_query_adds_five_rare_words_of_earlier_turns(pool):
     with backend_of(pool).store.transaction() as db:
         query = Query.build(db, alternate(["common lima kilo golf unheard", "delta bravo alpha", "final"]), documents=4)
     assert set(query.holding) == {"final", "alpha", "bravo", "delta", "golf", "kilo"}
+
+
+def test_keywords_find_the_same_with_a_condition_that_leaves_nothing_out(mined):
+    with backend_of(mined).store.transaction() as db:
+        wanted = [term for questions, _ in TOPICS.values() for term in terms(questions[0])]
+        found = db.search(wanted, "", [], 7)
+        assert len(found) == 7
+        assert found == db.search(wanted, "documents.key > ?", [-1], 7)
 
 
 @pytest.mark.parametrize("message", ["""what's "up"? AND e-mail*""", "NOT e-mail OR (", "e-mail' | !x & \\ %s ?"])
