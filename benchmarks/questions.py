@@ -36,7 +36,7 @@ _ASKED = 150  # of each such pool
 _OFF_TOPIC, _UNANSWERED = 0.2, 0.35  # shares of those: on another subject, and on this one with no reply in the pool
 
 
-def _lines(path: Path) -> list[dict[str, Any]]:
+def read_lines(path: Path) -> list[dict[str, Any]]:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
         return [json.loads(line) for line in file]
 
@@ -53,8 +53,8 @@ def accuracy(sets: list[Path], model: str | None = None, split: str = "test", ev
     """The first reply's accuracy, and what thresholds of 0.5 and 0.8 let through. --every N takes each Nth line."""
     matcher = Matcher.load(model, threads=1)
     for folder in sets:
-        lines = _lines(folder / f"{split}.jsonl.gz")[::every]
-        with _pool(matcher, _lines(folder / "replies.jsonl")) as pool:
+        lines = read_lines(folder / f"{split}.jsonl.gz")[::every]
+        with _pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
             first = [pool.reply(line["messages"], top_k=1)[0] for line in lines]
             known = np.array([line["reply"] is not None for line in lines])
             right = np.array([reply.id == line["reply"] for reply, line in zip(first, lines, strict=True)])
@@ -71,7 +71,7 @@ def accuracy(sets: list[Path], model: str | None = None, split: str = "test", ev
             )
             if (shaped := folder / f"{split}-shapes.jsonl.gz").exists():
                 shapes = defaultdict(list)
-                for line in _lines(shaped):
+                for line in read_lines(shaped):
                     shapes[line["shape"]].append(line)
                 for shape, lines in shapes.items():
                     found = [pool.reply(line["messages"], top_k=1)[0].id == line["reply"] for line in lines[::every]]
@@ -87,8 +87,8 @@ def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-
 
     model = SentenceTransformer(encoder, device="cpu")
     for folder in sets:
-        stored = [(text, reply["id"]) for reply in _lines(folder / "replies.jsonl") for text in reply["questions"]]
-        asked = [(line["messages"][-1], line["reply"]) for line in _lines(folder / "test.jsonl.gz")[::every]]
+        stored = [(text, reply["id"]) for reply in read_lines(folder / "replies.jsonl") for text in reply["questions"]]
+        asked = [(line["messages"][-1], line["reply"]) for line in read_lines(folder / "test.jsonl.gz")[::every]]
         asked = [(text, id) for text, id in asked if id is not None]
         known, new = (model.encode([text for text, _ in pairs], normalize_embeddings=True) for pairs in (stored, asked))
         ids, right = (np.array([id for _, id in pairs]) for pairs in (stored, asked))
@@ -100,10 +100,12 @@ def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-
 @app.command()
 def nearest(folder: Path, model: str | None = None) -> None:
     """The model's vectors of meaning alone: how often the nearest example question has the right reply."""
-    stored = [(text, reply["id"]) for reply in _lines(folder / "replies.jsonl") for text in reply["questions"]]
-    kinds = {"test": _lines(folder / "test.jsonl.gz")}
+    stored = [(text, reply["id"]) for reply in read_lines(folder / "replies.jsonl") for text in reply["questions"]]
+    kinds = {"test": read_lines(folder / "test.jsonl.gz")}
     if (shaped := folder / "test-shapes.jsonl.gz").exists():
-        kinds |= {shape: [line for line in _lines(shaped) if line["shape"] == shape] for shape in ("plain", "mistyped")}
+        kinds |= {
+            shape: [line for line in read_lines(shaped) if line["shape"] == shape] for shape in ("plain", "mistyped")
+        }
     with _pool(Matcher.load(model), []) as pool:
         engine = backend_of(pool).engine
         known = engine.vectors([text for text, _ in stored], "turn")
@@ -119,7 +121,7 @@ def fit(sets: list[Path], model: str | None = None, spelling: bool = False) -> N
     """Fit the default weights for this kind of model, or for none with --spelling, and rewrite their file."""
     matcher, rng, cases = Matcher.load(model, threads=1), random.Random(0), defaultdict(list)
     for folder in sets:
-        replies, lines = _lines(folder / "replies.jsonl"), _lines(folder / "valid.jsonl.gz")
+        replies, lines = read_lines(folder / "replies.jsonl"), read_lines(folder / "valid.jsonl.gz")
         for size, questions, pools in _TRIAL_POOLS:
             for _ in range(pools):
                 chosen = rng.sample(replies, size or len(replies) * 3 // 4)
@@ -152,7 +154,7 @@ def fit(sets: list[Path], model: str | None = None, spelling: bool = False) -> N
 def scale(folder: Path, model: str | None = None, questions_each: int = 10) -> None:
     """100,000 questions against 10,000, made by joining halves of the set's: adding all, a reply, and one edit."""
     matcher, rng = Matcher.load(model, threads=1), random.Random(0)
-    texts = [line["messages"][-1] for line in _lines(folder / "test.jsonl.gz")]
+    texts = [line["messages"][-1] for line in read_lines(folder / "test.jsonl.gz")]
 
     def question() -> str:
         first, second = (text.split() for text in rng.sample(texts, 2))

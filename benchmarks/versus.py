@@ -14,6 +14,7 @@ from typing import Annotated, Any
 
 import typer
 
+from benchmarks.questions import read_lines
 from matcher.cli.output import print_table
 from matcher.data.sources import Source
 from matcher.evaluation.workloads import ALL_CASES, POOL, TOP_THREE, Sample, corpus_samples, generated_samples
@@ -96,6 +97,7 @@ def main(
     commit: str,
     corpus: Annotated[Path | None, typer.Option(help="Chats to take texts from  [default: generated text]")] = None,
     pool: Annotated[Path | None, typer.Option(help="Chats to fill a pool with; the last 30 ask of it")] = None,
+    faq: Annotated[Path | None, typer.Option(help="A set of questions, as for benchmarks.questions")] = None,
     model: Annotated[Path | None, typer.Option(help="For this checkout  [default: its starter]")] = None,
     threads: Annotated[int | None, typer.Option(help="[default: the usable CPUs]")] = None,
     rounds: int = 3,
@@ -116,6 +118,11 @@ def main(
             for side in sides:
                 side.milliseconds([("clear", [], {}), ("add_chats", [chats[:-_NEW_CHATS]], {})])
             rows.append((POOL, *compare(sides, pool_trials(chats[-_NEW_CHATS:]))))
+        if faq:
+            for side in sides:
+                side.milliseconds([("clear", [], {}), ("add_to_faq", [read_lines(faq / "replies.jsonl")], {})])
+            asked = read_lines(faq / "valid.jsonl.gz")[::10]
+            rows.append(("FAQ", *compare(sides, [[("ask_faq", [line["messages"]], {})] for line in asked])))
     print_table(("case", "this checkout, ms", f"{commit}, ms", "times as fast"), rows)
 
 

@@ -11,12 +11,18 @@ from matcher import Matcher, Pool
 
 
 def main() -> None:
-    with Matcher.load(**json.loads(sys.argv[1])) as matcher, Pool.open("pool.db", matcher) as pool:
+    with (
+        Matcher.load(**json.loads(sys.argv[1])) as matcher,
+        Pool.open("pool.db", matcher) as pool,
+        Pool.open("faq.db", matcher) as faq,
+    ):
         functions = {
             "clear": matcher._engine.cache.clear,  # noqa: SLF001
             "rank": matcher.rank,
             "add_chats": pool.add_chats,
             "reply": pool.reply,
+            "add_to_faq": faq.add,
+            "ask_faq": faq.reply,
         }
         for line in sys.stdin:
             for name, arguments, options in json.loads(line):
