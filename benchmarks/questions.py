@@ -111,7 +111,8 @@ def nearest(folder: Path, model: str | None = None) -> None:
         known = engine.vectors([text for text, _ in stored], "turn")
         for kind, lines in kinds.items():
             asked = [line for line in lines if line["reply"] is not None]
-            places = (engine.vectors([line["messages"][-1] for line in asked], "turn") @ known.T).argmax(axis=1)
+            texts = [engine.read_turns(line["messages"])[-1].text for line in asked]
+            places = (engine.vectors(texts, "turn") @ known.T).argmax(axis=1)
             right = [stored[place][1] == line["reply"] for place, line in zip(places, asked, strict=True)]
             print(f"{kind}: {np.mean(right):.3f} of {len(right)}")
 
