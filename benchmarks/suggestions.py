@@ -73,7 +73,7 @@ def quality(pool: str, chats: Path, judge: str = _JUDGE, turns: int = 600) -> No
 
 @app.command()
 def likeness(pool: str, chats: Path, judge: str = _JUDGE, turns: int = 1000) -> None:
-    """The value of `cover.BY_MEANING` that suits the pool's model. Run it on validation chats."""
+    """The `Cosines` in `cover.py` that suit the pool's model. Run it on validation chats."""
     with open_pool(pool, None, "auto") as opened:
         print(fit_cosines(opened, sample_turns(chats, turns), load_judge(judge)))
 

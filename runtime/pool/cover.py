@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from matcher.runtime.folder import Manifest
 from matcher.runtime.pool.scope import StoredReply
 from matcher.runtime.text.facts import read_facts
 from matcher.runtime.text.wording import read_wording, wording_vectors
@@ -22,8 +23,9 @@ class Cosines(NamedTuple):
     twins: float  # from here, two texts are not offered together
 
 
-# `python -m benchmarks.suggestions likeness` fits the first to a judge.
+# `python -m benchmarks.suggestions likeness` fits the first two to a judge.
 BY_MEANING = Cosines(0.67, 0.91, 0.76)
+BY_ENCODER = Cosines(0.58, 0.76, 0.67)  # a frozen encoder's vectors are centred, so their cosines are lower
 BY_SPELLING = Cosines(0.6, 0.9, 0.75)
 _LEADERS = 48  # of the likeliest wordings, this many and a few for each suggestion can stand for others
 _OWN_WEIGHT = 0.3  # of two wordings that cover about the same, the likelier one stands for both
@@ -31,8 +33,12 @@ _OWN_WEIGHT = 0.3  # of two wordings that cover about the same, the likelier one
 _FLATTENING = 0.7
 _NEGLIGIBLE = 0.001  # of all the weight
 # A question that the agent has asked looks like those that may follow it, but must not stand for them. Between these
-# cosines with it, a wording's claim falls to this share.
-_ASKS_AGAIN, _STALE = (0.65, 0.85), 0.15
+# cosines with it, on a scale from `apart` to `alike`, a wording's claim falls to this share.
+_ASKS_AGAIN, _STALE = np.array([-0.08, 0.75]), 0.15
+
+
+def meaning_cosines(manifest: Manifest) -> Cosines:
+    return BY_ENCODER if manifest.network.get("frozen") else BY_MEANING
 
 
 class Covered(NamedTuple):
@@ -43,8 +49,8 @@ class Covered(NamedTuple):
 class LookAlikes:
     """Which of some replies say the same. Those that differ in a number, a name or a "not" never do."""
 
-    def __init__(self, replies: Sequence[StoredReply], meanings: np.ndarray | None) -> None:
-        self._replies, self.cosines = replies, BY_SPELLING if meanings is None else BY_MEANING
+    def __init__(self, replies: Sequence[StoredReply], meanings: np.ndarray | None, by_meaning: Cosines) -> None:
+        self._replies, self.cosines = replies, BY_SPELLING if meanings is None else by_meaning
         self.vectors = spelling_vectors([reply.text for reply in replies]) if meanings is None else meanings
         self._canned = np.array([reply.canned for reply in replies], bool)
         self._facts = cache(lambda place: read_facts(replies[place].text))
@@ -100,7 +106,9 @@ def cover(
     own, left = weights[leaders], np.ones(len(weights))
     fresh = np.ones(len(leaders))
     if asked is not None:
-        fresh = np.interp((look_alikes.vectors[leaders] @ asked.T).max(axis=1, initial=0), _ASKS_AGAIN, (1, _STALE))
+        apart, alike, _ = look_alikes.cosines
+        nearest = (look_alikes.vectors[leaders] @ asked.T).max(axis=1, initial=0)
+        fresh = np.interp(nearest, apart + _ASKS_AGAIN * (alike - apart), (1, _STALE))
     bounds = fresh * (np.maximum(look_alikes.chances(cosines) @ weights, own) + _OWN_WEIGHT * own)
     claims = list(zip((-bounds).tolist(), range(len(leaders)), strict=True))
     heapq.heapify(claims)

@@ -12,7 +12,7 @@ import numpy as np
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.answering import CONFIDENCE, QUESTION_SIGNALS, answer, question_weights
 from matcher.runtime.pool.choice import Case, fit_weights, measure
-from matcher.runtime.pool.cover import LookAlikes, spelling_vectors
+from matcher.runtime.pool.cover import LookAlikes, meaning_cosines, spelling_vectors
 from matcher.runtime.pool.entries import digest
 from matcher.runtime.pool.history import build_shortlist
 from matcher.runtime.pool.keywords import Query
@@ -113,7 +113,8 @@ def _credit(search: Search, shortlist: Shortlist, sent: str) -> np.ndarray:
     """For each reply, the chance that it says what was sent."""
     if not len(shortlist) or not sent:
         return np.zeros(len(shortlist))
-    look_alikes, wanted = LookAlikes(shortlist.replies, shortlist.meanings), digest(sent)
+    look_alikes = LookAlikes(shortlist.replies, shortlist.meanings, meaning_cosines(search.engine.manifest))
+    wanted = digest(sent)
     if (place := next((n for n, reply in enumerate(shortlist.replies) if reply.digest == wanted), None)) is not None:
         return look_alikes.chances(look_alikes.with_reply(place))
     sent = as_mined(shortlist.turns, sent)

@@ -11,7 +11,7 @@ import numpy as np
 from matcher.runtime.pool import corrections, tenants
 from matcher.runtime.pool.answering import answer
 from matcher.runtime.pool.choice import choose, measure
-from matcher.runtime.pool.cover import Covered, LookAlikes, cover
+from matcher.runtime.pool.cover import Covered, LookAlikes, cover, meaning_cosines
 from matcher.runtime.pool.history import build_shortlist, sent_digests
 from matcher.runtime.pool.keywords import Hit, Query
 from matcher.runtime.pool.prefixes import begins_with
@@ -82,8 +82,8 @@ def find_replies(search: Search, request: Request) -> Outcome:
     replies, probabilities = candidates.replies, candidates.probabilities
     look_alikes = None
     if by_history and not all(reply.canned for reply in replies):
-        meanings = candidates.meanings
-        look_alikes = LookAlikes(replies, search.meanings([r.key for r in replies]) if meanings is None else meanings)
+        meanings = search.meanings([r.key for r in replies]) if candidates.meanings is None else candidates.meanings
+        look_alikes = LookAlikes(replies, meanings, meaning_cosines(search.engine.manifest))
     if found:
         exact = np.array([reply.key in candidates.exact for reply in replies])
         probabilities = found.apply(replies, probabilities, exact, look_alikes)

@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from matcher import InputError, Pool
-from matcher.runtime.pool.cover import LookAlikes, cover
+from matcher.runtime.folder import STARTER, ModelFolder
+from matcher.runtime.pool.cover import BY_MEANING, LookAlikes, cover, meaning_cosines
 from matcher.runtime.pool.entries import tags_of
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.replying import find_replies
@@ -34,7 +35,7 @@ def texts(pool, messages=ASKED, **options):
 def covered(probabilities, canned=False, wordings=("Hello", "Hi", "Bye")):
     """Of three replies, the first two mean the same."""
     replies = [StoredReply(n, str(n), text, "", "{}", "", canned, 1) for n, text in enumerate(wordings)]
-    look_alikes = LookAlikes(replies, np.array([[1.0, 0], [1, 0], [0, 1]]))
+    look_alikes = LookAlikes(replies, np.array([[1.0, 0], [1, 0], [0, 1]]), BY_MEANING)
     chosen = cover(look_alikes, np.array(probabilities), np.argsort(probabilities)[::-1].tolist(), 3)
     return [(wordings[place], round(probability, 6)) for place, probability in chosen]
 
@@ -104,9 +105,19 @@ def test_feedback_changes_the_next_answer_for_like_questions_until_it_is_erased(
     assert shop.reply(like) == before and texts(shop)[0] == first.text
 
 
+def test_a_frozen_encoders_lower_cosines_still_make_twins(frozen_model):
+    replies = [StoredReply(n, str(n), text, "", "{}", "", False, 1) for n, text in enumerate(["Hello", "Hi"])]
+
+    def are_twins(folder):
+        cosines = meaning_cosines(ModelFolder.read(folder).manifest)
+        return LookAlikes(replies, np.array([[1, 0], [0.7, 0.714]]), cosines).are_twins(0, 1)
+
+    assert are_twins(frozen_model) and not are_twins(STARTER)
+
+
 def test_a_question_that_was_asked_does_not_stand_for_those_like_it():
     replies = [StoredReply(n, str(n), text, "", "{}", "", False, 1) for n, text in enumerate(["Name?", "Full name?"])]
-    look_alikes = LookAlikes(replies, np.array([[0.96, 0.28], [0.6, 0.8]]))
+    look_alikes = LookAlikes(replies, np.array([[0.96, 0.28], [0.6, 0.8]]), BY_MEANING)
 
     def first(**options):
         return cover(look_alikes, np.array([0.5, 0.3]), [0, 1], 1, **options)[0].place
