@@ -50,8 +50,8 @@ def main(
         eager = partial(median_ms, dua, samples[:1]) if name == "dua" else partial(median_ms, smn, samples[:3])
         timers = {case: partial(own_ms, matcher, samples, case) for case in CASES}
         timers |= {"eager": eager} | {f"MiniLM {case}": timer for case, timer in peer.items()}
-        # All take turns, since a machine's speed drifts. The slow models get one turn.
-        turns = range(rounds if name in ("hybrid", "smn-dynamic") else 1)
+        # All take turns, since a machine's speed drifts. DUA's baseline is slow, so it gets one turn.
+        turns = range(1 if name == "dua" else rounds)
         runs = [{key: timer() for key, timer in timers.items()} for _ in turns]
         for case in CASES:
             others = "eager", "MiniLM cold" if case == "cold" else "MiniLM warm"

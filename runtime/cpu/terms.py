@@ -1,6 +1,6 @@
 """Texts as weighted terms, and the inverted index in which a conversation's terms find a list's candidates."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -38,7 +38,7 @@ class TermEncoder:
         self, manifest: Manifest, tokenizer: TextTokenizer, sessions: Sessions, cache: Cache, workers: Workers
     ) -> None:
         self._tokenizer, self._sessions, self._cache, self._workers = tokenizer, sessions, cache, workers
-        self._slack = _TRANSFORMER_SLACK if manifest.has_transformer else _GRU_SLACK
+        self._is_slow = manifest.has_transformer
 
     def encode(self, texts: Sequence[str], side: str) -> list[Terms]:
         """Each text as a "turn" or as a "reply"."""
@@ -56,9 +56,14 @@ class TermEncoder:
                 kept = keep(terms[row, : lengths[member]], weights[row, : lengths[member]])
                 encoded[member] = Terms(*kept, summaries[row].copy(), read[member][1])
 
-        runs = [partial(run, members) for members in of_like_length(lengths, self._slack)]
-        self._workers.run(runs, share=sum(lengths) > _TOKENS_TO_SHARE)
+        runs = [partial(run, members) for members in self._groups(lengths)]
+        self._workers.run(runs, share=self._is_slow or sum(lengths) > _TOKENS_TO_SHARE)
         return [(encoded[member], encoded[member].size + text.__sizeof__()) for member, (_, text) in enumerate(keys)]
+
+    def _groups(self, lengths: Sequence[int]) -> Iterable[list[int]]:
+        if self._is_slow and len(lengths) <= self._workers.threads:  # a thread for each, as for a next turn
+            return [[member] for member in range(len(lengths))]
+        return of_like_length(lengths, _TRANSFORMER_SLACK if self._is_slow else _GRU_SLACK)
 
 
 def of_like_length(lengths: Sequence[int], slack: int) -> Iterator[list[int]]:
