@@ -128,9 +128,10 @@ def plot(out: Path, picture: Path) -> None:
         colour, height = "#1d4ed8" if "model" in entry else "#b45309", entry["recall"]
         panel.plot([entry["warm"], entry["cold"]], [height] * 2, "-o", color=colour, markerfacecolor="white")
         panel.plot(entry["cold"], height, "o", color=colour)
-        right_end = max(entry["cold"], entry["warm"]), height
-        panel.annotate(f"{name} {height:.3f}", right_end, (7, -3), textcoords="offset points", c=colour)
-    panel.set(xscale="log", ylabel="R10@1", title=out.name, xlim=(0.02, 30_000))
+        left_end, offset = (min(entry["cold"], entry["warm"]), height), (0, -14 if "model" in entry else 7)
+        panel.annotate(f"{name} {height:.2f}", left_end, offset, textcoords="offset points", c=colour)
+    panel.set(xscale="log", ylabel="R10@1", title=out.name, xlim=(0.01, 10_000))
+    panel.margins(y=0.08)
     panel.set_xlabel("Milliseconds for 10 turns × 100 candidates (open: the candidates are known; filled: all is new)")
     panel.xaxis.set_major_formatter("{x:g}")
     panel.grid(alpha=0.25)
