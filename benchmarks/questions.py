@@ -19,6 +19,7 @@ import numpy as np
 import typer
 
 from matcher import Matcher, Pool
+from matcher.runtime.matcher import engine_of
 from matcher.runtime.pool import question_weights
 from matcher.runtime.pool.answering import QUESTION_SIGNALS
 from matcher.runtime.pool.choice import fit_weights
@@ -39,6 +40,19 @@ _OFF_TOPIC, _UNANSWERED = 0.2, 0.35  # shares of those: on another subject, and 
 def read_lines(path: Path) -> list[dict[str, Any]]:
     with (gzip.open if path.suffix == ".gz" else open)(path, "rt", encoding="utf-8") as file:
         return [json.loads(line) for line in file]
+
+
+def _stored_questions(folder: Path) -> list[tuple[str, str]]:
+    """Each example question, with its reply's id."""
+    return [(text, reply["id"]) for reply in read_lines(folder / "replies.jsonl") for text in reply["questions"]]
+
+
+def _shapes(path: Path) -> dict[str, list[dict[str, Any]]]:
+    """The lines of each shape of conversation; none if the set has no such file."""
+    shapes = defaultdict(list)
+    for line in read_lines(path) if path.exists() else ():
+        shapes[line["shape"]].append(line)
+    return shapes
 
 
 @contextmanager
@@ -69,10 +83,7 @@ def accuracy(sets: list[Path], model: str | None = None, split: str = "test", ev
                 f"strangers {(chance[~known] >= 0.5).mean():.3f}, without the right reply {np.mean(without):.3f}; "
                 f"of {(chance >= 0.8).sum()} given 0.8, right {right[chance >= 0.8].mean():.3f}"
             )
-            if (shaped := folder / f"{split}-shapes.jsonl.gz").exists():
-                shapes = defaultdict(list)
-                for line in read_lines(shaped):
-                    shapes[line["shape"]].append(line)
+            if shapes := _shapes(folder / f"{split}-shapes.jsonl.gz"):
                 for shape, lines in shapes.items():
                     found = [pool.reply(line["messages"], top_k=1)[0].id == line["reply"] for line in lines[::every]]
                     print(f"  {shape} {np.mean(found):.3f}", end="")
@@ -87,7 +98,7 @@ def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-
 
     model = SentenceTransformer(encoder, device="cpu")
     for folder in sets:
-        stored = [(text, reply["id"]) for reply in read_lines(folder / "replies.jsonl") for text in reply["questions"]]
+        stored = _stored_questions(folder)
         asked = [(line["messages"][-1], line["reply"]) for line in read_lines(folder / "test.jsonl.gz")[::every]]
         asked = [(text, id) for text, id in asked if id is not None]
         known, new = (model.encode([text for text, _ in pairs], normalize_embeddings=True) for pairs in (stored, asked))
@@ -100,14 +111,11 @@ def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-
 @app.command()
 def nearest(folder: Path, model: str | None = None) -> None:
     """The model's vectors of meaning alone: how often the nearest example question has the right reply."""
-    stored = [(text, reply["id"]) for reply in read_lines(folder / "replies.jsonl") for text in reply["questions"]]
+    stored, shapes = _stored_questions(folder), _shapes(folder / "test-shapes.jsonl.gz")
     kinds = {"test": read_lines(folder / "test.jsonl.gz")}
-    if (shaped := folder / "test-shapes.jsonl.gz").exists():
-        kinds |= {
-            shape: [line for line in read_lines(shaped) if line["shape"] == shape] for shape in ("plain", "mistyped")
-        }
-    with _pool(Matcher.load(model), []) as pool:
-        engine = backend_of(pool).engine
+    kinds |= {shape: shapes[shape] for shape in ("plain", "mistyped") if shape in shapes}
+    with Matcher.load(model) as matcher:
+        engine = engine_of(matcher)
         known = engine.vectors([text for text, _ in stored], "turn")
         for kind, lines in kinds.items():
             asked = [line for line in lines if line["reply"] is not None]

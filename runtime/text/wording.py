@@ -73,5 +73,5 @@ def wording_vectors(wordings: Sequence[Wording], *, by_rarity: bool = True) -> n
     # Grams that share a column have random signs, so their collisions cancel out.
     vectors = np.zeros((len(wordings), _COLUMNS), np.float32)
     np.add.at(vectors.reshape(-1), rows * _COLUMNS + grams % _COLUMNS, np.where(grams & 0x8000, weights, -weights))
-    vectors *= 1 / np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
+    vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
     return vectors

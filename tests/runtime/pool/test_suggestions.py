@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from matcher import InputError, Pool
-from matcher.runtime.folder import STARTER, ModelFolder
+from matcher.runtime.folder import STARTER, read_manifest
 from matcher.runtime.pool.cover import BY_MEANING, LookAlikes, cover, meaning_cosines
 from matcher.runtime.pool.entries import tags_of
 from matcher.runtime.pool.pool import backend_of
@@ -109,7 +109,7 @@ def test_a_frozen_encoders_lower_cosines_still_make_twins(frozen_model):
     replies = [StoredReply(n, str(n), text, "", "{}", "", False, 1) for n, text in enumerate(["Hello", "Hi"])]
 
     def are_twins(folder):
-        cosines = meaning_cosines(ModelFolder.read(folder).manifest)
+        cosines = meaning_cosines(read_manifest(folder))
         return LookAlikes(replies, np.array([[1, 0], [0.7, 0.714]]), cosines).are_twins(0, 1)
 
     assert are_twins(frozen_model) and not are_twins(STARTER)
