@@ -35,7 +35,17 @@ _LEADS_ON = re.compile(r"(?: is:?|:|(?<=new password)\.?)\s*$")
 _CAPITALS = re.compile(r"(?<![A-Z] )\b[A-Z]{5,20}\b(?! [A-Z]{2})")
 _SHORTEST_ID = 8  # capitals; a customer's shorter ones are mostly stress
 _LONE_TOKEN = re.compile(r"\s*([^\s,]{3,64}[^\s,.!?])\.?\s*")
-_SPEAKS_OF_A_CODE = re.compile(r"\b(?:(?<!zip )code|coupon|voucher|promo)\b", re.IGNORECASE)
+_BOOKING = r"ref|reference|booking|reservation|confirmation|pnr|locator"
+_SPEAKS_OF_A_CODE = re.compile(rf"\b(?:(?<!zip )code|coupon|voucher|promo|{_BOOKING})\b", re.IGNORECASE)
+_LABELLED = re.compile(
+    rf"\b(?:{_BOOKING}|code|id|order|number)(?: is)?[ :#]{{1,3}}(?-i:([A-Z]{{5,20}}))\b", re.IGNORECASE
+)
+_SHORT_ANSWER = 4  # words
+_SPELLED_OUT = re.compile(r"\b[A-Z](?:-[A-Z]){3,30}\b")
+_BRITISH_PLATE = re.compile(r"\b[A-Z]{2}\d\d [A-Z]{3}\b")
+_PLATE = re.compile(r"\b(?![AI] )[A-Z\d]{1,4}(?:[ -][A-Z\d]{1,4}){1,2}\b")
+_MIXED = re.compile(r"(?=.*\d)(?=.*[A-Z]{2}).{6}")
+_SPEAKS_OF_A_PLATE = re.compile(r"\b(?:plates?|registration|reg|rego)\b", re.IGNORECASE)
 
 
 def find_identifiers(text: str, agent_said: str, by_customer: bool) -> dict[str, str]:
@@ -62,6 +72,13 @@ def issued_codes(text: str, before: Sequence[str]) -> list[Detail]:
     return []
 
 
+def spaced_codes(text: str, question: str) -> list[Detail]:
+    """Number plates, and what is spelled out letter by letter."""
+    plates = _PLATE if _SPEAKS_OF_A_PLATE.search(f"{question} {text}") else _BRITISH_PLATE
+    runs = [run for run in plates.finditer(text) if _MIXED.match(run[0])]
+    return [Detail(*run.span(), "code", key_of(run[0])) for run in (*runs, *_SPELLED_OUT.finditer(text))]
+
+
 def _is_value(label: str, value: str, by_customer: bool) -> bool:
     """As against a remark, such as "your password is stored" or "your account is overdue"."""
     if not _is_plain_word(value):
@@ -77,6 +94,10 @@ def _answers(kind: str, text: str, question: str) -> list[str]:
         values.append(lone[1])
     if kind == "code" and _ASKED[kind].search(f"{question} {text}"):
         values += [run for run in _CAPITALS.findall(text) if len(run) >= _SHORTEST_ID]
+    if kind == "code" and not text.isupper():
+        is_answer = len(text.split()) <= _SHORT_ANSWER and _SPEAKS_OF_A_CODE.search(question)
+        runs = (_CAPITALS if is_answer else _LABELLED).findall(text)
+        values += [run for run in runs if not _REMARK.fullmatch(run.lower())]
     return values
 
 

@@ -10,8 +10,8 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cache
 from typing import NamedTuple
 
-from matcher.runtime.pool.details import Detail, find_details, key_of
-from matcher.runtime.pool.identifiers import find_identifiers, issued_codes
+from matcher.runtime.pool.details import Detail, find_details, key_of, speaks_of_birth
+from matcher.runtime.pool.identifiers import find_identifiers, issued_codes, spaced_codes
 from matcher.runtime.pool.names import find_names, learn_names
 from matcher.runtime.pool.reading import SENTENCE_END
 from matcher.runtime.text.messages import USER, Turn
@@ -21,11 +21,23 @@ from matcher.runtime.threads.deadlines import stop_if_abandoned
 TEAM_CHATS = 3  # in which agents must bring a detail up for it to be the team's
 _CONTEXT = 60  # characters before a detail that say whose it is
 _QUESTION = 300  # characters at the end of an agent's message that say what it asks for
+_REACH = r"call|phone|ring|dial|text|e-?mail|message|contact|reach|write to|visit"
+_TEAM_PLACE = r"number|line|phone|e-?mail|address|office|shop|store|branch|warehouse|team|desk|department|support"
+# An invitation to get in touch. A bare "our" or "call" is none: "Our records show…", "We will call…".
 _OURS = re.compile(
-    r"\b(?:us|our|we are|we're|located|call|dial|contact|visit|(?:hot|help) ?line|support|customer service)\b",
+    rf"\b(?:{_REACH}|find|follow|to|give) (?:us|our)\b"
+    rf"|(?:(?:^|, )(?:call|ring|dial)|\b(?:please|you can|you may|just|or|free to) (?:{_REACH}))"
+    r" (?:the .* (?:on|at) )?$"
+    rf"|\b(?:our (?:[\w-]+ ){{0,3}}(?:{_TEAM_PLACE})|(?:hot|help) ?line|support|customer service)"
+    r"(?::| is\b| at\b| on\b)"
+    r"|\b(?:we are|we're) (?:at|on|based)\b|\blocated\b",
     re.IGNORECASE,
 )
-_YOURS = re.compile(r"\b(?:your|on file|(?:call|text|reach|contact|e-?mail|to|for) you)\b", re.IGNORECASE)
+_YOURS = re.compile(
+    rf"\b(?:your|on file|records|registered|(?:{_REACH}|to|for) you|"
+    r"(?:sent|e-?mailed|posted|shipped|delivered) (?:[\w-]+ ){0,3}to)\b",
+    re.IGNORECASE,
+)
 _TEAM_MAILBOX = re.compile(
     r"(?:support|help|helpdesk|info|contact|sales|billing|service|care|hello|team|returns|refunds|orders|privacy|"
     r"security|feedback|no-?reply|customer[._-]?\w+)@",
@@ -34,7 +46,9 @@ _TEAM_MAILBOX = re.compile(
 _FREE_PHONE = re.compile(r"(?:\+?1)?[ .(-]*8(?:00|33|44|55|66|77|88)[ .)-]+\d{3}[ .-]\d{4}$|080[08] |1800")
 _HELP_PAGE = re.compile(r"[^?]*/(?:articles?|kb|faqs?|docs|help)/[^?]*", re.IGNORECASE)
 _TOKEN = re.compile(
-    r"\d{5}|@|%40|(?<![a-z\d])(?=[a-z]{0,40}\d+[a-z]+\d)[a-z\d]{6}|\b(?:token|key|code|id)=", re.IGNORECASE
+    r"\d{5}|@|%40|(?<![a-z\d])(?=[a-z]{0,40}\d+[a-z]+\d)[a-z\d]{6}|"
+    r"(?:token|key|code|\bid|_id|ref|reference|name|user|order|booking|account)=",
+    re.IGNORECASE,
 )
 _PATH = re.compile(r"(?:\w+://)?[^/?]*")
 _TOKENS = re.compile(r"[^\s,;\"'()]*[^\s,;\"'().!?:]")
@@ -72,10 +86,11 @@ class _Reading:
         self._identifiers: dict[str, str] = {}  # their kinds, by key
         self.customers: dict[str, str] = {}  # likewise
         self.brought_up: set[str] = set()  # by an agent, and not as the customer's
-        question = ""
+        question, about_birth = "", any(speaks_of_birth(turn.text) for turn in turns)
         for place, (speaker, text) in enumerate(turns):
             stop_if_abandoned()
-            details = find_details(text, question if speaker == USER else "", self.customers)
+            details = find_details(text, question if speaker == USER else "", about_birth)
+            details += spaced_codes(text, question)
             if speaker != USER:
                 details += issued_codes(text, [turn.text for turn in turns[max(0, place - _RECENT) : place]])
             self._details.append(details)

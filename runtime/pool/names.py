@@ -47,8 +47,13 @@ _COURTESY = (
     r"hola|gracias|bonjour|merci|hallo|danke|olá|ciao"
 )
 _GREETED = re.compile(rf"\b(?:{_COURTESY})(?: there| again)?[,.!]? {{1,2}}(?={_RUN})", re.IGNORECASE)
-_GREETING = re.compile(r"(?:hi|hello|hey|thanks|thank you|sorry .* th(?:at|is)),? ", re.IGNORECASE)
-_ADDRESSED = re.compile(rf"(?:^|, ){_RUN}(?=[,.!?]|\s*$)")
+_GREETING = re.compile(r"(?:hi|hello|hey|thanks|thank you|sorry(?: .* th(?:at|is))?),? ", re.IGNORECASE)
+# Not after a capitalised word inside a sentence, as in "Primrose Hill, Leeds".
+_ADDRESSED = re.compile(rf"(?:^|(?:^\w{{1,20}}|[.!?] \w{{1,20}}|\b[a-z]{{1,20}}), ){_RUN}(?=[,.!?]|\s*$)")
+_ENDS_IN_A_NAME = re.compile(
+    r"(?:^|[.!?] )[A-Z][a-z']{0,20}(?: (?:I|[a-z']{1,20})){1,12}, ([A-Z][^\W\d_]{2,20})(?=[.!?]|$)"
+)
+_SIGNED = re.compile(rf"\b(?i:thanks|thank you|regards|cheers), (?P<run>{_WORD} {_WORD})\.?\s*$")
 _CLAUSE_ENDS = re.compile(r" ?[,.!?:;\n-]|\s*$| (?:for|i|how|let|and|we|can|what|please)\b", re.IGNORECASE)
 _BEFORE_AN_ANSWER = re.compile(
     r"(?:(?:sure|yes|yeah|yep|ok|okay|of course|oh|(?:it|that)['’]?s|it is|this is|i['’]?m|i am|under|name)\b"
@@ -58,6 +63,7 @@ _BEFORE_AN_ANSWER = re.compile(
 _CLAUSES = re.compile(r"[,;!?\n/()&]|(?<=\w\w)\.|\band\b| - |  ")
 _CJK_NAME = re.compile(r"(?:我叫|我的名字是|姓名[是:：]|名字叫)\s?([一-鿿]{2,3})(?![一-鿿])")
 _PARTICLES = frozenset({"de", "del", "da", "di", "van", "von", "der", "la", "le", "bin", "al"})
+_LEADING_PARTICLES = re.compile(r"\b(?:de la|van der?|van|von) $")
 _FEW_NAMES = 8  # up to this many are also looked for with a slip in them, or inside usernames
 _MOSTLY = 10
 _WIDEST_GAP = 11  # characters between a first name and a surname
@@ -110,7 +116,8 @@ def find_names(text: str, names: set[str]) -> list[Detail]:
         is_near = found and found[-1].kind == "name" and start - found[-1].end <= _WIDEST_GAP
         follows = is_near and _is_between_names(text[found[-1].end : start])
         if _is_name(word[0], names) and (follows or fold(word[0]) not in ALSO_NAMES or _stands_as_name(word, names)):
-            start = found.pop().start if follows else start
+            particles = _LEADING_PARTICLES.search(text, max(0, start - _WIDEST_GAP), start)
+            start = found.pop().start if follows else particles.start() if particles else start
             found.append(Detail(start, end, "name", ""))
         elif len(names) <= _FEW_NAMES and _is_username(fold(word[0]), names):
             found.append(Detail(start, end, "username", ""))
@@ -145,6 +152,8 @@ def _introduced_as(text: str) -> Iterator[str]:
         yield from _name_at(found["run"], capitalised=False)[:3]
     for found in (*_HINTS_AT_NAME.finditer(text), *_NAME_COMES_FIRST.finditer(text)):
         yield from (word for word in _name_at(found["run"], capitalised=True) if not word.isupper())
+    if (signed := _SIGNED.search(text)) and len(name := _name_at(signed["run"], capitalised=True)) > 1:
+        yield from name
 
 
 def _answer(text: str, just_asked: bool) -> list[str]:
@@ -172,7 +181,7 @@ def _addressed_as(text: str, typed: set[str]) -> Iterator[str]:
     for found in _TITLED.finditer(text):
         is_ambiguous = found[0].lower().startswith(("miss ", "sir"))
         name = _name_at(found["run"], capitalised=is_ambiguous or not found["run"].islower())
-        yield from name[: 2 if found["run"].istitle() else 1]
+        yield from [word for word in name if word not in _PARTICLES][: 2 if found["run"].istitle() else 1]
     for found in _GREETED.finditer(text):
         name = _name_at(found["run"], capitalised=False)[:2]
         if name and _CLAUSE_ENDS.match(text, found.end() + len(" ".join(name))):
@@ -183,9 +192,12 @@ def _addressed_as(text: str, typed: set[str]) -> Iterator[str]:
                 yield from name
     for found in _ADDRESSED.finditer(text):
         name = _name_at(found["run"], capitalised=True)
-        is_alone = found.start() == 0 and not text.startswith(",", found.end())
+        is_alone = found.start("run") == 0 and not text.startswith(",", found.end())
         if len(name) == len(found["run"].split()) == 1 and not is_alone and _opens_a_name(name[0], typed):
             yield from name
+    for word in _ENDS_IN_A_NAME.findall(text):
+        if word.istitle() and word.lower() not in typed:
+            yield from _name_at(word, capitalised=True)
 
 
 def _opens_a_name(word: str, typed: set[str]) -> bool:
@@ -193,8 +205,12 @@ def _opens_a_name(word: str, typed: set[str]) -> bool:
 
 
 def _other_names(text: str, names: set[str]) -> set[str]:
-    """Capitalised words that stand right beside a capitalised name."""
+    """Capitalised words that stand right beside a capitalised name, and the surname in "i'm ana lopez"."""
     found = set()
+    for hint in _HINTS_AT_NAME.finditer(text):
+        name = [fold(word) for word in _name_at(hint["run"], capitalised=False)]
+        if len(name) == 2 and name[0] in names and hint["run"].islower():
+            found.add(name[1])
     for first, second in pairwise(_WORDS.finditer(text)):
         pair = {fold(first[0]), fold(second[0])}
         is_full_name = text[first.end() : second.start()] == " " and first[0].istitle() and second[0].istitle()
@@ -229,7 +245,7 @@ def _stands_as_name(word: re.Match[str], names: set[str]) -> bool:
     """Whether "Will" or "May" is the name here."""
     text, start, end = word.string, *word.span()
     following = _WORDS.match(text, end + 1)
-    if following and text[end] == " " and fold(following[0]) in names:
+    if following and text[end] == " " and (fold(following[0]) in names or following[0] in _PARTICLES):
         return True
     before = text[max(0, start - 30) : start]
     if re.search(rf"\b(?:{_COURTESY}|name is|mr|mrs|ms)[,.]? $", before, re.IGNORECASE) and _CLAUSE_ENDS.match(

@@ -32,6 +32,12 @@ def masked(*texts):
         ("221B Baker Street, London NW1 6XE", "address"),
         ("12 elm st, springfield, il 62704", "address"),
         ("Hauptstraße 5", "address"),
+        ("Flat 2, 7 Primrose Hill, Leeds", "address"),
+        ("5 St. John's Road", "address"),
+        ("pa34 4db", "address"),
+        ("SS24 UYP", "code"),
+        ("L-O-P-E-Z", "code"),
+        ("shop.example/account/lopez", "link"),
         ("https://drive.example.com/file/abc", "link"),
     ],
 )
@@ -68,6 +74,19 @@ def test_what_a_customer_types_is_masked_on_both_sides(detail, name):
         (["hi", "Your date of birth?", "3 May 1984", "Was that 3 May 1984?"], "Was that {date}?"),
         (["my password is hunter", "Never send hunter in a chat"], "Never send {code} in a chat"),
         (["hi", "Your account ID?", "QWHZKPLMNB", "QWHZKPLMNB is closed"], "{code} is closed"),
+        (["hi", "Your booking reference?", "It's GMKCJR", "I found GMKCJR."], "I found {code}."),
+        (["my reference is BAZUXX please cancel", "BAZUXX is cancelled"], "{code} is cancelled"),
+        (["my order is DAMAGED", "Sorry that it is damaged."], "Sorry that it is damaged."),
+        (["hi", "Your number plate?", "901 FSA", "I added 901 FSA."], "I added {code}."),
+        (["Where?", "See https://shop.example/manage?surname=Okafor"], "See {link}"),
+        (["Is it late?", "Safe travels, Priya."], "Safe travels, {name}."),
+        (["hi i'm priya raman and it is late", "Sorry priya, is raman right?"], "Sorry {name}, is {name} right?"),
+        (["It is late. Thanks, Priya Raman", "Is Raman right?"], "Is {name} right?"),
+        (["Where is it?", "Thank you, Mr van der Berg."], "Thank you, Mr {name}."),
+        (["hi", "Your DOB?", "one moment", "No rush.", "12th March 85"], "{date}"),
+        (["my birthday is 3 May 1980", "Noted 03/05/1980."], "Noted {date}."),
+        (["ring 07700 900123 pm is best"], "ring {phone} pm is best"),
+        (["order 12345678 10:30 please"], "order {number} 10:30 please"),
     ],
 )
 def test_details_are_found_by_what_is_said_of_them(chat, expected):
@@ -81,6 +100,9 @@ def test_details_are_found_by_what_is_said_of_them(chat, expected):
         "The line is 1-800-555-0199.",
         "See https://shop.example/returns or https://help.shop.example/articles/360012345-refunds.",
         "Our shop is at 12 High Street.",
+        "Ring the harbour office on 01631 555 010, or write to tickets@shop.example.",
+        "It is 1250 SEK, or CHF 1295.",
+        "We ship from Lyon, France.",
         "It costs $1,299.99, or 1250 euros, and Gold starts at $2000.",
         "We open 9am-5pm, 24/7 in 2025, from 09:00-17:30, until 2025-12-31.",
         "It takes 24-48 hours, or 3-5 days for the 256GB iPhone 15, under our 30-day policy.",
@@ -139,9 +161,24 @@ def test_a_number_is_the_teams_once_agents_bring_it_up_in_three_chats():
     assert (replies(2), replies(3)) == ({"Try {phone}."}, {"Try 415-555-0100."})
 
 
-def test_a_customer_who_comes_back_does_not_make_a_number_the_teams():
-    chats = [read_chat(["hi", "Is your number still 415-555-0132?"]).turns] * 5
-    assert {turns[-1].text for turns in mask_chats(chats)} == {"Is your number still {phone}?"}
+@pytest.mark.parametrize("reply", ["Is your number still {phone}?", "I sent the ticket to {email}."])
+def test_a_customer_who_comes_back_does_not_make_a_detail_the_teams(reply):
+    chats = [read_chat(["hi", reply.format(phone="415-555-0132", email="ana@example.com")]).turns] * 5
+    assert {turns[-1].text for turns in mask_chats(chats)} == {reply}
+
+
+@pytest.mark.parametrize(
+    "reply",
+    [
+        "You registered with us as {email}.",
+        "Our records show {phone}.",
+        "Our courier will bring it to {address}.",
+        "Our driver will call {phone} from outside.",
+        "Phone number is {phone}.",
+    ],
+)
+def test_only_an_invitation_to_get_in_touch_makes_a_detail_the_teams(reply):
+    assert masked("Which?", reply.format(email="ana@example.com", phone="415-555-0132", address="4 Elm Road")) == reply
 
 
 PIECES = [
