@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 from matcher.runtime.checks import describe
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool import mining
+from matcher.runtime.pool.blanks import DETAILS, names_in
 from matcher.runtime.pool.documents import Document
 from matcher.runtime.pool.entries import ChatRecord, read_id, read_metadata, read_reply, storable
 from matcher.runtime.pool.masking import mask_chats
@@ -91,7 +92,9 @@ def add(db: Transaction, writer: Writer, feedback: Feedback) -> str:
         metadata = _tenant_of(db, feedback.reply_id) if sent else {}
     if sent:
         reply = masked.pop()
-        use = mining.Sent(reply.text, reply.blanks, ChatRecord(id, None, metadata), None)
+        use = mining.Sent(
+            reply.text, _blanks_in(db, reply.text, feedback.reply_id), ChatRecord(id, None, metadata), None
+        )
         (reply_id,) = mining.add_uses(db, writer, [use], min_count=1)
         verdicts[reply_id] = WRITTEN
     turns = tuple(Turn(turn.speaker, _shortened(turn.text)) for turn in masked[-_KEPT_TURNS:])
@@ -120,30 +123,47 @@ def record(db: Transaction, writer: Writer, judgements: Sequence[Judgement]) -> 
     writer.tag_chats({judgement.id: judgement.metadata for judgement in new})
     writer.touch(keys)
     writer.shut_out_old_readers()
-    writer.forget_chats(_surplus(db, {(keys[judgement.reply], judgement.verdict) for judgement in new}))
+    _drop_surplus(db, writer, {(keys[judgement.reply], judgement.verdict) for judgement in new})
     writer.embed(list(keys.values()))
 
 
-def _surplus(db: Transaction, judged: set[tuple[int, str]]) -> list[str]:
+def _blanks_in(db: Transaction, text: str, rewritten: str | None) -> tuple[str, ...]:
+    """Those that masking put in, and those that the agent left open in a suggestion."""
+    declared = [blanks.split() for (blanks,) in db.run("SELECT blanks FROM replies WHERE id = ?", rewritten)]
+    return tuple(name for name in names_in(text) if name in DETAILS.union(*declared))
+
+
+def _drop_surplus(db: Transaction, writer: Writer, judged: set[tuple[int, str]]) -> None:
+    """A rewrite is two verdicts under one id. Its text stays when only its verdict on the suggestion is too old."""
     newest_over = "SELECT key FROM feedback WHERE {0} ORDER BY key DESC LIMIT 1 OFFSET ?"
-    older = "SELECT id FROM feedback WHERE {0} AND key <= (" + newest_over + ")"
+    older = "SELECT key, id, verdict FROM feedback WHERE {0} AND key <= (" + newest_over + ")"
     rows = []
     for pair in judged:
         rows += db.run(older.format("reply = ? AND verdict = ?"), *pair, *pair, MOST_FOR_A_REPLY)
     for verdict in {verdict for _, verdict in judged}:
         rows += db.run(older.format("verdict = ?"), verdict, verdict, MOST_IN_ALL)
-    return list({id for (id,) in rows})
+    if rows:
+        writer.forget_verdicts([key for key, _, _ in rows])
+        left = set(db.run("SELECT id FROM feedback WHERE id IN ?", [id for _, id, _ in rows]))
+        writer.forget_chats([id for _, id, verdict in rows if verdict == WRITTEN or (id,) not in left])
 
 
 def _tenant_of(db: Transaction, reply_id: str | None) -> dict[str, Any]:
-    """The metadata for a rewording of a reply: the reply's own, or what all of a mined one's chats share."""
+    """The metadata for a rewording of a reply: the reply's own, or what all of a mined one's chats share.
+
+    A list of several values is left out. It may name tenants, and only one of them wrote the rewording.
+    """
     sql = "SELECT metadata FROM replies WHERE id = ? AND (metadata <> '{}' OR min_chats = 0)"
     for (metadata,) in db.run(sql, reply_id):
-        return json.loads(metadata)
+        return {name: value for name, value in json.loads(metadata).items() if not _names_several(value)}
     used_in = "SELECT metadata FROM {} WHERE id IN (SELECT chat FROM uses WHERE uses.id = ?)"
     rows = db.run(f"{used_in.format('chats')} UNION {used_in.format('feedback')}", reply_id, reply_id)
     first, *others = [json.loads(metadata) for (metadata,) in rows] or [{}]
     return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
+
+
+def _names_several(value: object) -> bool:
+    return isinstance(value, list) and len(value) > 1
 
 
 def _shortened(text: str, most: int = _KEPT_CHARACTERS) -> str:

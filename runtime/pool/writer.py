@@ -58,7 +58,13 @@ class Writer:
         ids = [chat.id for chat in chats]
         self._db.run("DELETE FROM chats WHERE id IN ?", ids)
         self._db.insert("chats", [(chat.id, chat.digest, json.dumps(chat.metadata)) for chat in chats])
-        self.tag_chats({chat.id: chat.metadata for chat in chats})
+        metadata = {chat.id: chat.metadata for chat in chats}
+        # Feedback mostly comes while its chat is still open, and learns here whose it is.
+        rows = self._db.run("SELECT id, chat, metadata FROM feedback WHERE chat IN ?", ids)
+        adopted = {id: {**metadata[chat], **json.loads(own)} for id, chat, own in rows}
+        changed = [(json.dumps(given), id) for id, given in adopted.items()]
+        self._db.run_many("UPDATE feedback SET metadata = ? WHERE id = ?", changed)
+        self.tag_chats(metadata | adopted)
 
     def tag_chats(self, metadata: Mapping[str, Mapping[str, Any]]) -> None:
         """Give chats, or feedback, the tags of this metadata."""
@@ -95,6 +101,13 @@ class Writer:
         for table, column in (("uses", "chat"), ("chats", "id"), ("feedback", "id")):
             db.run(f"DELETE FROM {table} WHERE {column} IN ?", ids)
         self.documents.drop("chat IN ?", ids)
+
+    def forget_verdicts(self, keys: Sequence[int]) -> None:
+        """Delete these rows of feedback, with their documents."""
+        sql = "SELECT id FROM replies WHERE key IN (SELECT reply FROM feedback WHERE key IN ?)"
+        self._touched.update(id for (id,) in self._db.run(sql, keys))
+        self._db.run("DELETE FROM feedback WHERE key IN ?", keys)
+        self.documents.drop("key IN ?", keys)
 
     def remove(self, ids: Sequence[str]) -> int:
         """Returns how many of the replies were there."""

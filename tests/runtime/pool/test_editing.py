@@ -156,6 +156,15 @@ def test_only_the_newest_feedback_is_kept(pool, location, monkeypatch):
     assert texts(pool) == ["Refunded.", "Reply 2", "Reply 3", "Reply 4"]
 
 
+def test_a_rewrite_outlives_its_verdict_on_the_suggestion(pool, monkeypatch):
+    monkeypatch.setattr(feedback, "MOST_FOR_A_REPLY", 1)
+    pool.add([REFUND])
+    rewrite = pool.feedback("Do you gift-wrap?", reply_id="refund", text="Yes, we do.")
+    pool.feedback("hi", reply_id="refund", accepted=False)
+    assert texts(pool) == ["Refunded.", "Yes, we do."]
+    assert pool.remove_chats([rewrite]) == 1 and texts(pool) == ["Refunded."]
+
+
 def test_update_has_a_command(pool, location, cli):
     pool.add([REFUND])
     cli("pool", "update", location, "refund", "--question", "", "--counterexample", "No", "--metadata", '{"team": 2}')

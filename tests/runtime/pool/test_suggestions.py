@@ -156,6 +156,26 @@ def test_a_tenant_sees_only_its_own_wordings_counts_and_messages(pool):
     assert [reply.probability for reply in beside] == pytest.approx([reply.probability for reply in alone], abs=0.05)
 
 
+def test_a_rewrite_of_a_shared_reply_reaches_only_the_tenant_of_its_chat(pool):
+    pool.add([{"id": "lost", "text": "We will look.", "questions": [ASKED], "metadata": {"tenant": ["a", "b"]}}])
+    pool.feedback(ASKED, reply_id="lost", text="Have a voucher.", chat_id="open")
+
+    def offered_to():
+        return [tenant for tenant in "ab" if "Have a voucher." in texts(pool, where={"tenant": tenant})]
+
+    assert offered_to() == [] and "Have a voucher." in texts(pool)
+    pool.add_chats([{"id": "open", "messages": ["hi", "Hello."], "metadata": {"tenant": "a"}}])
+    assert offered_to() == ["a"]
+    assert pool.reply(ASKED, where={"tenant": "b"})[0].probability > 0.9
+
+
+def test_a_placeholder_that_a_rewrite_leaves_open_stays_one(pool):
+    pool.add([{"id": "soon", "text": "It comes on {day}.", "blanks": ["day"]}])
+    pool.feedback(ASKED, reply_id="soon", text="{name}, it comes on {day}, in {curly} wrapping.")
+    assert texts(pool) == []
+    assert pool.reply(ASKED, allow_blanks=True)[0].blanks == ("name", "day")
+
+
 @pytest.mark.parametrize("questions", [[], ["where is my parcel"]])
 def test_a_retagged_reply_never_reaches_its_old_tenant(pool, questions):
     pool.add([{"id": "it", "text": "Your parcel is near.", "questions": questions, "metadata": {"tenant": "a"}}])
