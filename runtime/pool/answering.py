@@ -1,23 +1,31 @@
 """How likely each reply is by its example questions, for what the user is asking now."""
 
+from collections.abc import Callable
+from functools import cache, partial
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from matcher.runtime.pool.asking import readings
+from matcher.runtime.pool.asking import readings, stands_apart
 from matcher.runtime.pool.choice import CEILING, Signal, Weights, choose, measure
 from matcher.runtime.pool.question import Question
 from matcher.runtime.pool.question_weights import QUESTION_WEIGHTS
 from matcher.runtime.pool.reading import Waiting
 from matcher.runtime.pool.ridge import Neighbourhood, find_neighbourhood
 from matcher.runtime.pool.search import Search
+from matcher.runtime.pool.store import COUNTEREXAMPLE, QUESTION
+from matcher.runtime.text.opposites import says_opposite
+from matcher.runtime.text.wording import read_wording
 
 _EXACT = 0.98  # the probability of a stored question's reply
 # Until it is calibrated, a pool cannot know how many of its users ask for what it lacks, and of a live bot's, most can.
 # So it keeps only this share of the log odds above even. Calibration stores 1 under this name.
 CONFIDENCE, _UNCALIBRATED = "confidence", 0.5
 _OPPOSED = 0.2  # what is left of a reply's probability if the user says the opposite of its question
+_SURE = 0.5
+_REQUEST = 0.25  # after a question back, a message whose own reply is this likely may be a new request
+_SMALL_TALK_WORDS = 3  # a reply whose questions are mostly this short is one to greetings, thanks or the like
 
 
 def regression(found: Neighbourhood) -> ArrayLike:
@@ -76,6 +84,11 @@ class Answer(NamedTuple):
     found: Neighbourhood
     probabilities: np.ndarray
 
+    @property
+    def first(self) -> int:
+        """The key of the likeliest reply."""
+        return self.found.replies[self.probabilities.argmax()].key
+
 
 def question_weights(compared: str, calibration: Weights) -> dict[str, float]:
     """The weights for one way to compare questions. A calibration holds them as `meanings.regression` and so on."""
@@ -85,16 +98,53 @@ def question_weights(compared: str, calibration: Weights) -> dict[str, float]:
 
 
 def answer(search: Search, waiting: Waiting) -> Answer:
-    """By the reading of the waiting messages that the pool is surest of."""
+    """By the reading of the waiting messages that the pool is surest of, unless the last message overrules that."""
+    answer_to = cache(partial(_answer_to, search))
     best, surest = None, -1.0
     for text, trust in readings(search, waiting):
-        if trust > surest:
-            found = find_neighbourhood(search, Question.read(search, text))
-            chances = probabilities(found, question_weights(found.question.compared, search.scope.weights))
-            if (sureness := trust * chances.max(initial=0)) > surest:
-                best, surest = Answer(found, chances), sureness
+        if trust > surest and (sureness := trust * answer_to(text).probabilities.max(initial=0)) > surest:
+            best, surest = answer_to(text), sureness
     assert best is not None
-    return best
+    last = waiting.latest[-1]
+    if len(waiting.earlier + waiting.latest) == 1 or best.found.question.typed == last or not len(best.found):
+        return best
+    is_overruled = _takes_back(search, last, best) or _is_new_request(search, waiting, best, answer_to)
+    return answer_to(last) if is_overruled else best
+
+
+def _answer_to(search: Search, text: str) -> Answer:
+    found = find_neighbourhood(search, Question.read(search, text))
+    return Answer(found, probabilities(found, question_weights(found.question.compared, search.scope.weights)))
+
+
+def _takes_back(search: Search, message: str, given: Answer) -> bool:
+    """Whether a message refuses what the likeliest reply answers, or is one of its counterexamples."""
+    nearest, wording = given.found.nearest[given.probabilities.argmax()], read_wording(message)
+    if nearest and says_opposite(message, nearest.text):
+        return True
+    return any(read_wording(text).plain == wording.plain for text in _texts_of(search, given.first, COUNTEREXAMPLE))
+
+
+def _is_new_request(search: Search, waiting: Waiting, given: Answer, answer_to: Callable[[str], Answer]) -> bool:
+    """Whether the last message alone has a reply, on another subject.
+
+    Of messages sent at one go, the earlier ones still wait. They give way only if they would get silence.
+    """
+    last, follows_question = waiting.latest[-1], bool(waiting.earlier)
+    if not follows_question and given.probabilities.max() >= _SURE:
+        return False
+    if len(last.split()) < _SMALL_TALK_WORDS or not stands_apart(search, waiting):
+        return False
+    alone = answer_to(last)
+    is_request = alone.probabilities.max(initial=0) >= _REQUEST if follows_question else alone.found.exact.any()
+    if not is_request or (alone.first == given.first and given.probabilities.max() >= _SURE):
+        return False
+    lengths = [len(text.split()) for text in _texts_of(search, alone.first, QUESTION)]
+    return bool(lengths) and bool(np.median(lengths) > _SMALL_TALK_WORDS)
+
+
+def _texts_of(search: Search, reply: int, kind: str) -> list[str]:
+    return [text for (text,) in search.db.run("SELECT text FROM documents WHERE reply = ? AND kind = ?", reply, kind)]
 
 
 def probabilities(found: Neighbourhood, weights: Weights) -> np.ndarray:

@@ -33,6 +33,9 @@ _CLOSINGS = (
     "Does that answer your question?",
 )
 _CLOSES = 0.65
+_YES_OR_NO = ("Yes, that is correct.", "No, that is not so.", "Maybe, I do not know.")  # likewise
+# From these cosines, a message goes on with those before it, or answers a question back.
+_GOES_ON, _ANSWERS = 0.45, 0.35
 
 
 class Reading(NamedTuple):
@@ -47,6 +50,15 @@ def readings(search: Search, waiting: Waiting) -> list[Reading]:
     if refusal.stems and refusal.rest:
         found.append(Reading(refusal.rest, found[0].trust * _BESIDE_REFUSAL))
     return sorted(found, key=lambda reading: -reading.trust)
+
+
+def stands_apart(search: Search, waiting: Waiting) -> bool:
+    """Whether the last message neither answers the question back, nor goes on with the messages before it."""
+    *before, last = waiting.earlier + waiting.latest
+    answered = [waiting.asked_back, *_YES_OR_NO] if waiting.earlier else []
+    vectors = _vectors(search, [last, " ".join(before), *answered])
+    to_before, *to_answered = vectors[1:] @ vectors[0]
+    return bool(to_before < _GOES_ON and max(to_answered, default=0) < _ANSWERS)
 
 
 def _of_messages(search: Search, waiting: Waiting) -> list[Reading]:

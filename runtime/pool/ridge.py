@@ -19,8 +19,8 @@ from matcher.runtime.pool.search import Example, Search
 from matcher.runtime.pool.store import OWN, QUESTION
 from matcher.runtime.pool.vectors import MEANINGS, QUESTIONS, REPLY_VECTORS, Neighbours
 from matcher.runtime.text.messages import USER, Turn
-from matcher.runtime.text.refusals import read_refusal
-from matcher.runtime.text.wording import NEGATIONS, Wording, read_wording, wording_vectors
+from matcher.runtime.text.opposites import ruled_out
+from matcher.runtime.text.wording import Wording, read_wording, wording_vectors
 
 _NEAREST = 32  # questions
 _LEADERS, _OF_LEADERS = 6, 72  # replies whose other questions join in, and how many of those in all
@@ -29,7 +29,6 @@ _MOST_BY_SPELLING = 160  # questions, where there are no vectors to choose the f
 _SHARPNESS, _SPELLING, _SAME_NEGATION, _SAME_NUMBERS = 1.5, 0.3, 0.1, 0.3  # of the kernel
 _REGULARISATION = 0.1
 _STEM, _MOST_WORDS = 5, 40  # letters of a word, and words of a question, that `shared_words` compares
-_SAME_BUT_NEGATED = 0.75  # the share of their words that a text and its opposite have in common
 
 
 @dataclass(frozen=True)
@@ -42,7 +41,7 @@ class Neighbourhood:
     cosines: np.ndarray  # of the vectors, with its nearest example
     spellings: np.ndarray  # the same, of the character n-grams
     exact: np.ndarray  # 2 if it has this very question, 1 if it has these words in this order, or else 0
-    opposed: np.ndarray  # whether its nearest question is this one but for a "not", or asks for what this one refuses
+    opposed: np.ndarray  # whether this question rules out its nearest one, as by a "not"
     nearest: list[Example | None]  # its nearest question
     shared_words: np.ndarray  # the share of the question's letters in words that its examples have
 
@@ -50,7 +49,8 @@ class Neighbourhood:
         return len(self.replies)
 
 
-def find_neighbourhood(search: Search, question: Question) -> Neighbourhood:
+def find_neighbourhood(search: Search, question: Question, without: str | None = None) -> Neighbourhood:
+    """`without` is the id of a reply that the pool is taken to lack."""
     db, scope = search.db, search.scope
     query = Query.build(db, [Turn(USER, question.text)], scope.documents)
     by_spelling = question.vector is None or search.keywords_only
@@ -61,6 +61,7 @@ def find_neighbourhood(search: Search, question: Question) -> Neighbourhood:
     else:
         examples, others = _by_vector(search, question.vector, hits)
     replies = scope.replies(db, list(dict.fromkeys([*(example.reply for example in examples), *others])))
+    replies = [reply for reply in replies if reply.id != without]
     allowed = {reply.key for reply in replies}
     return _regress(question, replies, _without_copies(search, [one for one in examples if one.reply in allowed]))
 
@@ -154,7 +155,7 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
         cosines=highest(by_vector[-1, :-1]),
         spellings=highest(by_spelling[-1, :-1]),
         exact=exact,
-        opposed=_opposed(question, nearest),
+        opposed=np.array(ruled_out(question.text, [one.text if one else "" for one in nearest]), bool),
         nearest=nearest,
         shared_words=_shared_words(question.wording, wordings, owners, len(replies)),
     )
@@ -177,21 +178,3 @@ def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, wordings: Sequence[W
     agreement = _SAME_NEGATION * (negated[:, None] == negated)
     agreement += _SAME_NUMBERS * ((numbers[:, None] == numbers) & (numbers != 0))
     return kernel * (1 + agreement) + _SPELLING * by_spelling
-
-
-def _opposed(question: Question, nearest: Sequence[Example | None]) -> np.ndarray:
-    refusal = read_refusal(question.text)
-    return np.array(
-        [
-            bool(one and (refusal.refuses(one.text) or _same_but_negated(read_wording(one.text), question.wording)))
-            for one in nearest
-        ],
-        bool,
-    )
-
-
-def _same_but_negated(one: Wording, other: Wording) -> bool:
-    if one.negated == other.negated:
-        return False
-    first, second = (set(wording.words) - NEGATIONS - {"do", "does"} for wording in (one, other))
-    return len(first & second) >= _SAME_BUT_NEGATED * len(first | second)

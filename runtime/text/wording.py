@@ -18,6 +18,8 @@ _COLUMNS = 2048
 _NEGATED = re.compile(r"\b(?:(ca|wo|do|does|did|is|are|was|were|has|have|had|could|would|should)n'?t|(ca)nnot)\b")
 _CONTRACTED = re.compile(r"(?<=\w)'(m|re|ve|ll|d)\b|\b(it|that|what|where|how|who|when|there|here)'s\b")
 _IN_FULL = {"ca": "can", "wo": "will", "m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would"}
+# "Isn't parking free?" asks the same as "Is parking free?".
+_NEGATIVE_QUESTION = re.compile(r"(?:(?:is|are) not|(?:can|do|does|will|could|would) not (?:i|we|you|it|the|my)) ")
 _NUMBER = re.compile(r"\d+(?:[.,:]\d+)*")
 _DIGITS = {
     word: str(number)
@@ -50,7 +52,8 @@ def _read_wording(text: str) -> Wording:
         runs.append((runs[-1][:-1] * np.uint32(0x9E3779B1)) ^ characters[length - 1 :])
     hashes = (np.concatenate(runs[1:]) * np.uint32(0x85EBCA6B)) >> 16
     grams = np.array(list(set(hashes.tolist())), np.uint16)
-    return Wording(plain, grams, not NEGATIONS.isdisjoint(found), numbers_in(text, found))
+    only_asks = text.rstrip().endswith("?") and _NEGATIVE_QUESTION.match(plain)
+    return Wording(plain, grams, not (only_asks or NEGATIONS.isdisjoint(found)), numbers_in(text, found))
 
 
 def numbers_in(text: str, its_words: Iterable[str]) -> tuple[str, ...]:

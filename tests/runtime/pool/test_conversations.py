@@ -52,6 +52,14 @@ def from_user(*texts):
         ([PARCEL, "Is it the order from Monday?", "no"], "track"),
         (["I was billed twice", "Was that today?", "yes", "With the same card?", "I think so"], "double-charge"),
         ([PARCEL, "Is it the order from Monday?", "Actually, how do I reset my password?"], "password"),
+        (["I want a refund", "What is your order number?", "let me talk to a human"], "human"),
+        (["Where is my refund?", "Which payment was it?", "When are you open"], "hours"),
+        (["Where is my refund?", "Was it last week?", "thank you very much"], "refund"),
+        ([PARCEL, "Do you want to cancel the order?", "yes cancel my order"], "cancel"),
+        (from_user("Where is my refund?", "thank you very much"), "refund"),
+        (from_user("Do you have a sauna and a swimming pool?", "Get me a manager"), "human"),
+        (["Delete my account", "Are you sure?", "I do not want to delete my account"], None),
+        (from_user("I want to cancel my order", "wait, don't cancel"), None),
         ([PARCEL, TRACKING, "I also need an invoice"], "invoice"),
         ([PARCEL, TRACKING, "thanks"], "thanks"),
         ([PARCEL, TRACKING, "thanks", WELCOME, "no, that is all"], "goodbye"),
@@ -82,11 +90,33 @@ def test_another_subject_gets_silence(desk, messages):
         ("I don't want to cancel, I just need to change the delivery address", "address"),
         ("I'm not asking for a refund but where is my parcel", "track"),
         ("I can't cancel my order", "cancel"),
+        ("Can't I pay with PayPal?", "payment"),
+        ("Isn't postage free?", "delivery-time"),
+        ("Great, that doesn't help", None),
         ("I don't want any marketing emails any more", "newsletter"),
     ],
 )
 def test_what_the_user_refuses_is_not_what_they_ask_for(desk, message, right):
     assert answer(desk, message) == right
+
+
+def test_a_counterexample_counts_at_the_end_of_a_conversation(pool):
+    pool.add(
+        [{"id": "refund", "text": "Refunded.", "questions": ["I want a refund"], "counterexamples": ["Forget it"]}]
+    )
+    assert answer(pool, ["I want a refund", "Are you sure?", "yes"]) == "refund"
+    assert answer(pool, ["I want a refund", "Are you sure?", "forget it!"]) is None
+
+
+def test_a_yes_or_no_answers_the_question_back_though_the_pool_has_a_reply_to_it(asking):
+    ask = asking(PARCEL, "yes I think that is right", "no I do not think so")
+    assert ask([PARCEL, "Was it sent on Monday?", "yes that is right"]) == PARCEL
+
+
+def test_where_numbers_tell_questions_apart_another_number_gets_silence(asking):
+    ask = asking("What is error 401?", "What is error 500?", "I was charged 5 dollars too much")
+    assert ask("What is error 503?") is None
+    assert ask("I was charged 8 dollars too much") == "I was charged 5 dollars too much"
 
 
 def test_a_filter_or_an_exclusion_makes_no_other_reply_likely(desk):
