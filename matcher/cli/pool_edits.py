@@ -1,6 +1,7 @@
 """The commands of `matcher pool` that change what a pool already holds."""
 
 import json
+import logging
 from contextlib import closing
 from pathlib import Path
 from typing import Annotated, Any
@@ -26,6 +27,8 @@ from matcher.runtime.pool import cleaning, erasing, maintenance, syncing
 from matcher.runtime.pool.pool import backend_of, open_store
 from matcher.runtime.pool.store import MissingPoolError
 
+logger = logging.getLogger(__name__)
+
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what would change")]
 Metadata = Annotated[str | None, Option(metavar="JSON", help='An object, such as {"team": "billing"}')]
 
@@ -47,15 +50,18 @@ def sync(
         raise InputError("sync takes canned replies, and these files hold chats; use `matcher pool add` for those")
     if not (wanted := syncing.wanted_replies(contents.replies.values())):
         raise InputError("these files hold no canned replies, so a sync would remove them all; use `pool remove`")
+    removes = not contents.bad_rows
+    if not removes:
+        logger.warning("no reply is removed, since a skipped row may hold it")
     if dry_run:
         try:
             with closing(open_store(location, create=False)) as store, store.transaction() as db:
-                changes = syncing.compare(db, wanted)
+                changes = syncing.compare(db, wanted, removes)
         except MissingPoolError:
             changes = syncing.Changes(added=list(wanted))
     else:
         with open_pool(location, model, device, create=True) as pool, showing_progress(pool, "indexing"):
-            changes = maintenance.sync(pool, wanted)
+            changes = maintenance.sync(pool, wanted, removes)
     if as_json:
         print_json(changes)
     else:

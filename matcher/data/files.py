@@ -102,14 +102,14 @@ class DataFile:
         self.path, self.layout, self.once = path, layout, once
         self.name = "standard input" if path == STANDARD_INPUT else str(path)
         self.reported = False
-        self._warned = 0
+        self.bad_rows = 0  # that a pass has skipped and named
         self._saved: IO[bytes] | None = None
 
     @contextmanager
     def open(self, wanted: tuple[type, ...]) -> Iterator[OpenFile]:
         """Start a pass. Gzip is undone. Raises `InputError` if the bytes cannot be read."""
         suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
-        tally = Tally(self.name, self.layout.skip_bad_rows, self._warned)
+        tally = Tally(self.name, self.layout.skip_bad_rows, self.bad_rows)
         try:
             with ExitStack() as stack:
                 stream = stack.enter_context(self._open_bytes())
@@ -123,7 +123,7 @@ class DataFile:
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
         finally:
-            self._warned = tally.warned
+            self.bad_rows = tally.warned
 
     def _open_bytes(self) -> Any:
         if self._saved is None:

@@ -98,7 +98,7 @@ def checked(items: Iterable[Item], wanted: tuple[type, ...], tally: Tally, found
             raise _unwanted(tally, type(item), wanted)
         elif isinstance(item, NewReply):
             with tally.checking(tally.place):
-                found["canned reply"] += item.id not in texts
+                found["mined reply" if item.min_chats else "canned reply"] += item.id not in texts
                 if texts.setdefault(item.id, text := digest(item.text)) != text:
                     raise InputError(f"the reply {item.id!r} came before with another text; give each its own id")
                 found["question"] += len(item.questions)

@@ -19,15 +19,15 @@ from matcher.runtime.text.chats import Chat
 
 def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
     """What these files hold for a pool. Raises `InputError` for a file that cannot be used."""
-    contents, replies = Contents(), []
-    for item in Source(paths, layout).read(Chat, NewReply, ExportRecord):
+    contents, replies, source = Contents(), [], Source(paths, layout)
+    for item in source.read(Chat, NewReply, ExportRecord):
         if isinstance(item, Chat):
             contents.chats.append(item)
         elif isinstance(item, NewReply):
             replies.append(item)
         else:
             contents.read_record(item.value)
-    contents.replies = merge_replies(replies)
+    contents.replies, contents.bad_rows = merge_replies(replies), source.bad_rows
     return contents
 
 

@@ -59,7 +59,9 @@ def read_replies(table: Table) -> Iterator[NewReply]:
         ends_row_above = mostly_full and row.missing and row.missing + missing_above == len(fields) - 1 > row.missing
         missing_above = row.missing
         with table.file.tally.checking(row.place):
-            if ends_row_above or (row.missing and not row.cells[fields.index("text")]):
+            is_text = table.file.form in ("CSV", "TSV")
+            has_reply = bool(row.cells[fields.index("text")])
+            if ends_row_above or (is_text and row.missing and not has_reply):
                 raise InputError(
                     f"the row has {len(fields) - row.missing} of the header's {len(fields)} cells; "
                     'put text that holds a line break between "quotes", or add the empty cells'
@@ -67,7 +69,12 @@ def read_replies(table: Table) -> Iterator[NewReply]:
             if table.is_private(row):
                 table.file.tally.skipped["private"] += 1
                 continue
-            short_rows += [row.place] if row.missing and table.file.form in ("CSV", "TSV") else []
+            if not has_reply:
+                raise InputError(
+                    "the reply is blank; write it, or remove the row. If it is the one above, as in merged cells, "
+                    "repeat it on each of its questions' rows"
+                )
+            short_rows += [row.place] if row.missing and is_text else []
             yield read_reply(_read_row(table, row, fields))
     if kept := [title.strip() for title, field in zip(table.titles, fields, strict=True) if field == "other"]:
         advice = "" if "questions" in fields else " (if one holds questions, add --column question=NAME)"

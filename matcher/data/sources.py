@@ -44,6 +44,11 @@ class Source:
         """The files' names, without their folders."""
         return [Path(item.name).name for item in self.items if isinstance(item, DataFile)]
 
+    @property
+    def bad_rows(self) -> int:
+        """How many reading has skipped in the files."""
+        return sum(item.bad_rows for item in self.items if isinstance(item, DataFile))
+
     def parts(self) -> list["Source"]:
         """A source for each file, and one for all that is in memory."""
         files = [Source([item], self.layout) for item in self.items if isinstance(item, DataFile)]

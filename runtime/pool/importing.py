@@ -23,6 +23,7 @@ class Contents:
 
     replies: dict[str, NewReply] = field(default_factory=dict)
     chats: list[Chat] = field(default_factory=list)
+    bad_rows: int = 0  # that were skipped
     # The rest comes only from exports.
     waiting: dict[str, tuple[Use, ...]] = field(default_factory=dict)  # uses of replies that are not stored
     chat_records: dict[str, ChatRecord] = field(default_factory=dict)

@@ -13,11 +13,11 @@ def load(pool: Pool, contents: Contents, min_count: int, keep_details: bool = Fa
         writer.note_model()
 
 
-def sync(pool: Pool, wanted: dict[str, NewReply]) -> syncing.Changes:
+def sync(pool: Pool, wanted: dict[str, NewReply], removes: bool = True) -> syncing.Changes:
     """Make the canned replies equal to these, in one transaction."""
     with backend_of(pool).writing() as (db, writer):
         writer.note_model()
-        return syncing.sync(db, writer, wanted)
+        return syncing.sync(db, writer, wanted, removes)
 
 
 def mask(pool: Pool) -> cleaning.Cleaning:

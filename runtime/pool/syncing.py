@@ -25,12 +25,12 @@ def wanted_replies(replies: Iterable[NewReply]) -> dict[str, NewReply]:
     return {reply.id: replace(reply, history=()) for reply in replies if not reply.min_chats}
 
 
-def compare(db: Transaction, wanted: dict[str, NewReply]) -> Changes:
+def compare(db: Transaction, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
     """What `sync` would do. A mined reply is edited if the file names its id, and is never removed."""
     chosen = "(min_chats = 0 OR id IN ?)"
     stored = {entry.id: entry for entry in listing.entries(db, f"{chosen} ORDER BY key", list(wanted)).values()}
     min_chats = dict(db.run(f"SELECT id, min_chats FROM replies WHERE {chosen}", list(wanted)))
-    changes = Changes(removed=[id for id in stored if id not in wanted])
+    changes = Changes(removed=[id for id in stored if removes and id not in wanted])
     for id, reply in wanted.items():
         if id not in stored or (min_chats[id] and reply.min_chats == 0):
             changes.added.append(id)
@@ -41,8 +41,8 @@ def compare(db: Transaction, wanted: dict[str, NewReply]) -> Changes:
     return changes
 
 
-def sync(db: Transaction, writer: Writer, wanted: dict[str, NewReply]) -> Changes:
-    changes = compare(db, wanted)
+def sync(db: Transaction, writer: Writer, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
+    changes = compare(db, wanted, removes)
     writer.remove(changes.removed)
     writer.put([wanted[id] for id in (*changes.added, *changes.changed)])
     return changes

@@ -50,7 +50,7 @@ def test_tables_keep_questions_and_other_columns(read, content):
     ("content", "cause"),
     [
         ("id,text\nx,One\nx,Two\n", "line 3: the reply 'x' came before"),
-        ("question,answer\nWhy?,\n", "line 2: .*not blank"),
+        ("question,answer\nWhy?,\n", "line 2: the reply is blank.*merged cells"),
         ("question,answer\nWhy?,One\nand two\n", "line 3: .*line break"),
         ("question,answer,team\nHi,Hello,shop\nWhy?,One\nand two,shop\n", "line 4: .*line break"),
         ("a,b\n1,2\n", "no column called reply"),

@@ -95,6 +95,13 @@ def test_sync_says_what_it_does_and_spares_mined_replies(pool, location, tmp_pat
     assert again == {"added": [], "changed": {}, "removed": [], "unchanged": 3}
 
 
+def test_a_sync_that_skips_a_bad_row_removes_nothing(pool, location, tmp_path, cli):
+    pool.add([REFUND])
+    file = write_lines(tmp_path / "replies.jsonl", [REFUND | {"text": " "}, {"id": "new", "text": "New."}])
+    assert "1 added, 0 changed, 0 removed" in cli("pool", "sync", location, file, "--skip-bad-rows").out
+    assert texts(pool) == ["Refunded.", "New."]
+
+
 def test_a_sync_that_is_dry_or_refused_creates_nothing(tmp_path, cli):
     location = tmp_path / "pool.db"
     assert "1 added" in cli("pool", "sync", location, write_lines(tmp_path / "a.jsonl", [REFUND]), "--dry-run").out
