@@ -19,7 +19,7 @@ from matcher.cli.options import (
     pairs,
 )
 from matcher.cli.output import plain, print_json, print_table
-from matcher.evaluation.pools import ENOUGH_QUESTIONS
+from matcher.evaluation.pools import ENOUGH_QUESTIONS, FEWEST_ANSWERS
 
 _MOST_NAMED = 10
 _SHOWN = 36  # characters of a reply that has no id of its own
@@ -121,6 +121,6 @@ def _print_thresholds(result: evaluation.PoolEvaluation) -> None:
             f"which answers {best.answered:.0%} of turns."
         )
     else:
-        print(f"No threshold reaches a precision of {result.wanted_precision:g}.")
+        print(f"No threshold reaches a precision of {result.wanted_precision:g} over {FEWEST_ANSWERS} answers or more.")
     if result.data != "chats" and result.thresholds[0].strangers is None:
-        print("Each of these questions has a reply. Real users also ask others, and those need a higher threshold.")
+        print("Each of these questions has a reply. Real users also ask others, so use a threshold of 0.5 or more.")

@@ -29,7 +29,8 @@ from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 logger = logging.getLogger(__name__)
 
 ENOUGH_QUESTIONS = 5
-_FEWEST_ANSWERS = 10  # a precision over fewer says nothing
+FEWEST_ANSWERS = 10  # a precision over fewer says nothing
+_LOWEST_WITHOUT_STRANGERS = 50  # percent; questions that all have a reply cannot show that a lower threshold is safe
 _MOST_HELD_OUT = 3000
 _MOST_CONFUSIONS = 20
 
@@ -149,6 +150,17 @@ def _warn_of_stored_questions(pool: Pool, labelled: Sequence[fitting.Labelled]) 
     return seen
 
 
+def _warn_of_trained_questions(pool: Pool, trials: Sequence[Trial]) -> int:
+    """The pool can be blind to a question, but a model that was trained on it cannot."""
+    trained = np.frombuffer(backend_of(pool).engine.folder.files[TRAINED_CHATS], "<u8")
+    if seen := int(np.isin(np.array([Chat(trial.turns).digest() for trial in trials], "<u8"), trained).sum()):
+        logger.warning(
+            "the model was trained on %d of these questions, so the figures are far too good; name a file of new ones",
+            seen,
+        )
+    return seen
+
+
 def measure_pool(
     pool: Pool, data: Sequence[Chat | Labelled] | None, strategy: str, wanted_precision: float, judge: Judge | None
 ) -> PoolEvaluation:
@@ -159,6 +171,7 @@ def measure_pool(
     texts = fitting.reply_texts(pool, labelled)
     trials = _held_out_trials(pool) if data is None else chat_trials(pool, chats)
     trials += [Trial(turns, frozenset([id] if id else []), texts[id] if id else None) for turns, id in labelled]
+    seen += _warn_of_trained_questions(pool, trials) if data is None else 0
     in_pool = np.array([bool(trial.right) for trial in trials], bool)
     if not trials or (not in_pool.any() and judge is None and not labelled):
         raise InputError(
@@ -178,8 +191,8 @@ def measure_pool(
         return Threshold(threshold, float(answered.mean()), _mean(right[answered]), _mean(answered[strangers]))
 
     confusions, few_questions = [] if chats else _confusions(trials, results), _few_questions(pool)
-    fine = (at(step / 100) for step in range(100))
-    enough = (t for t in fine if t.answered * len(right) >= _FEWEST_ANSWERS and (t.precision or 0) >= wanted_precision)
+    fine = (at(step / 100) for step in range(0 if chats or strangers.any() else _LOWEST_WITHOUT_STRANGERS, 100))
+    enough = (t for t in fine if t.answered * len(right) >= FEWEST_ANSWERS and (t.precision or 0) >= wanted_precision)
     return PoolEvaluation(
         turns=len(trials),
         in_pool=int(in_pool.sum()),

@@ -1,6 +1,7 @@
 """Calibration: fitting a pool's weights to conversations whose right replies are known."""
 
 import json
+import logging
 import random
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -21,13 +22,15 @@ from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.pool.reading import as_read, waiting_messages
 from matcher.runtime.pool.replying import answers_by_questions_alone
 from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.ridge import Neighbourhood
+from matcher.runtime.pool.ridge import Neighbourhood, find_neighbourhood
 from matcher.runtime.pool.search import Search
 from matcher.runtime.pool.shortlist import Shortlist
 from matcher.runtime.pool.signals import SIGNALS, default_weights, read_weights
 from matcher.runtime.pool.store import QUESTION, find_model
 from matcher.runtime.text.chats import Example
 from matcher.runtime.text.messages import ASSISTANT, Turn
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 # A conversation, and the id of its right reply or None if no reply fits.
@@ -36,6 +39,7 @@ Labelled = tuple[tuple[Turn, ...], str | None]
 MIN_TURNS = 20
 _MOST_TURNS = 4000
 _STRANGER_EVERY = 10
+_UNANSWERED_EVERY = 2
 _PULL_TO_DEFAULTS = 3  # the defaults come from thousands of questions, and a team labels dozens
 
 
@@ -62,15 +66,22 @@ def calibrate_labelled(pool: Pool, labelled: Sequence[Labelled], most: int = _MO
     if not has_questions:
         return _store(pool, _fit_history(pool, [(turns, texts.get(id or "", "")) for turns, id in labelled]))
     cases = defaultdict(list)
-    for search, (turns, id) in _searches(pool, labelled):
+    has_strangers = any(id is None for _, id in labelled)
+    for number, (search, (turns, id)) in enumerate(_searches(pool, labelled)):
         found = answer(search, waiting_messages(turns)).found
         if not found.exact.any():  # a stored question wins whatever the weights
             cases[found.question.compared].append(question_case(found, id))
+            if not has_strangers and number % _UNANSWERED_EVERY == 0:  # or it would learn that some reply always fits
+                cases[found.question.compared].append(question_case(find_neighbourhood(search, found.question, id), id))
     _check_enough([case for group in cases.values() for case in group], "questions that are new to it")
+    if not has_strangers:
+        logger.warning("each of these questions has a reply, so the pool stays cautious; add some that none fits")
     signals = [replace(signal, pull=_PULL_TO_DEFAULTS * signal.pull) for signal in QUESTION_SIGNALS]
     weights: dict[str, float] = {}
     for compared, group in cases.items():
-        fitted = fit_weights(signals, group, question_weights(compared, {})) | {CONFIDENCE: 1.0}
+        defaults = question_weights(compared, {})
+        fitted = fit_weights(signals, group, defaults)
+        fitted[CONFIDENCE] = 1.0 if has_strangers else defaults[CONFIDENCE]
         weights |= {f"{compared}.{name}": weight for name, weight in fitted.items()}
     return _store(pool, weights)
 

@@ -3,7 +3,8 @@
 import numpy as np
 import pytest
 
-from matcher import InputError, Matcher
+from matcher import InputError, Matcher, Pool
+from matcher.evaluation import evaluate
 from matcher.runtime.matcher import engine_of
 from matcher.training import train
 from matcher.training.faq import TrainingSource, ValidationSource
@@ -36,7 +37,11 @@ def test_a_model_learns_an_faq_together_with_feedback(tmp_path):
     answers = [answer for _, answer in TOPICS.values()]
     with Matcher.load(tmp_path / "model", device="cpu") as model:
         firsts = [model.rank(f"{questions[0]} please", answers)[0].text for questions, _ in TOPICS.values()]
+        with Pool.open(tmp_path / "pool.db", model) as pool:
+            pool.add(FAQ)
     assert firsts == answers
+    held_out = evaluate(pool=tmp_path / "pool.db", model=tmp_path / "model")
+    assert held_out.seen_chats > held_out.turns / 2 and held_out.suggested.min_probability >= 0.5
 
 
 def test_from_the_starter_it_learns_which_questions_ask_the_same(starter, tmp_path, monkeypatch):

@@ -94,6 +94,13 @@ def test_labels_calibrate_the_probabilities(faq):
         fitting.calibrate_labelled(faq, [(alternate([text]), id) for text, id in asked[:5]])
 
 
+def test_labels_that_all_have_a_reply_do_not_teach_that_one_always_fits(faq, caplog):
+    asked = [(f"{text} {tail}", id) for id, (texts, _) in TOPICS.items() for text in texts for tail in ("now", "sir")]
+    fitting.calibrate_labelled(faq, [(alternate([text]), id) for text, id in asked])
+    assert "stays cautious" in caplog.text and chance(faq, "reset my password today", "password") > 0.5
+    assert faq.reply("when do you open a window", min_probability=0.9) == []
+
+
 def test_sign_bits_find_what_an_exact_search_finds_after_edits_too(tmp_path, starter, monkeypatch):
     texts = list(dict.fromkeys(sentences(300, longest=8)))
     monkeypatch.setattr(memory_index, "_MOST_EXACT", 50)
