@@ -169,7 +169,7 @@ def _answer(text: str, just_asked: bool) -> list[str]:
             name = _name_at(found["run"], capitalised=False)
             is_whole = len(name) == len(found["run"].split())
             is_capitalised = len(name) > 1 and all(word.istitle() for word in name[:2])
-            is_a_label = rest.startswith(":", found.end())
+            is_a_label = rest.startswith((":", " {"), found.end())  # as in "ref: 17", or "ref {code}" once masked
             is_all = len(name) == len(text.split()) == 2 and text.islower()
             if name and not is_a_label and (is_capitalised or (is_whole and (just_asked or is_all))):
                 candidates.append(name)

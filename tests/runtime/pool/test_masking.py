@@ -85,6 +85,7 @@ def test_what_a_customer_types_is_masked_on_both_sides(detail, name):
         (["Where is it?", "Thank you, Mr van der Berg."], "Thank you, Mr {name}."),
         (["hi", "Your DOB?", "one moment", "No rush.", "12th March 85"], "{date}"),
         (["my birthday is 3 May 1980", "Noted 03/05/1980."], "Noted {date}."),
+        (["hi", "Your name and reference?", "ref {code}"], "ref {code}"),
         (["ring 07700 900123 pm is best"], "ring {phone} pm is best"),
         (["order 12345678 10:30 please"], "order {number} 10:30 please"),
     ],
