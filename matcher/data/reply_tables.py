@@ -51,7 +51,7 @@ def has_replies(table: Table) -> bool:
 def read_replies(table: Table) -> Iterator[NewReply]:
     """A reply for each row. Raises `InputError` for a missing column or a bad row."""
     fields = _fields(table)
-    short_rows, missing_above = [], 0
+    short_rows, missing_above, is_text = [], 0, table.file.form in ("CSV", "TSV")
     widths = [len(row) for row in table.sample if len(row) > 1]
     # A table that was typed by hand may leave out empty cells at the ends of its rows.
     mostly_full = len(widths) - widths.count(len(fields)) <= max(2, len(widths) / 10) and len(fields) in widths
@@ -59,7 +59,6 @@ def read_replies(table: Table) -> Iterator[NewReply]:
         ends_row_above = mostly_full and row.missing and row.missing + missing_above == len(fields) - 1 > row.missing
         missing_above = row.missing
         with table.file.tally.checking(row.place):
-            is_text = table.file.form in ("CSV", "TSV")
             has_reply = bool(row.cells[fields.index("text")])
             if ends_row_above or (is_text and row.missing and not has_reply):
                 raise InputError(

@@ -44,10 +44,14 @@ def read_groups(source: Source, seed: int = 0) -> list[Group]:
     return [record for record in records if isinstance(record, Group)] + sample_groups(examples, examples, seed)
 
 
+def was_trained_on(engine: Engine, keys: Iterable[int]) -> np.ndarray:
+    """For each `chat_key`, whether the model was trained on that chat."""
+    return np.isin(np.fromiter(keys, "<u8"), np.frombuffer(engine.folder.files[TRAINED_CHATS], "<u8"))
+
+
 def count_seen_chats(engine: Engine, records: Iterable[Record]) -> int:
     """How many of these chats the model was trained on, whatever their ids. It warns if there are any."""
-    trained = np.frombuffer(engine.folder.files[TRAINED_CHATS], "<u8")
-    if seen := int(np.isin(np.fromiter({chat_key(record) for record in records}, "<u8"), trained).sum()):
+    if seen := int(was_trained_on(engine, set(map(chat_key, records))).sum()):
         logger.warning("the model was trained on %d of these chats, so its figures here are too good", seen)
     return seen
 

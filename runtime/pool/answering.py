@@ -89,6 +89,11 @@ class Answer(NamedTuple):
         """The key of the likeliest reply."""
         return self.found.replies[self.probabilities.argmax()].key
 
+    @property
+    def chance(self) -> float:
+        """The probability of the likeliest reply."""
+        return self.probabilities.max(initial=0)
+
 
 def question_weights(compared: str, calibration: Weights) -> dict[str, float]:
     """The weights for one way to compare questions. A calibration holds them as `meanings.regression` and so on."""
@@ -102,7 +107,7 @@ def answer(search: Search, waiting: Waiting) -> Answer:
     answer_to = cache(partial(_answer_to, search))
     best, surest = None, -1.0
     for text, trust in readings(search, waiting):
-        if trust > surest and (sureness := trust * answer_to(text).probabilities.max(initial=0)) > surest:
+        if trust > surest and (sureness := trust * answer_to(text).chance) > surest:
             best, surest = answer_to(text), sureness
     assert best is not None
     last = waiting.latest[-1]
@@ -131,13 +136,13 @@ def _is_new_request(search: Search, waiting: Waiting, given: Answer, answer_to: 
     Of messages sent at one go, the earlier ones still wait. They give way only if they would get silence.
     """
     last, follows_question = waiting.latest[-1], bool(waiting.earlier)
-    if not follows_question and given.probabilities.max() >= _SURE:
+    if not follows_question and given.chance >= _SURE:
         return False
     if len(last.split()) < _SMALL_TALK_WORDS or not stands_apart(search, waiting):
         return False
     alone = answer_to(last)
-    is_request = alone.probabilities.max(initial=0) >= _REQUEST if follows_question else alone.found.exact.any()
-    if not is_request or (alone.first == given.first and given.probabilities.max() >= _SURE):
+    is_request = alone.chance >= _REQUEST if follows_question else alone.found.exact.any()
+    if not is_request or (alone.first == given.first and given.chance >= _SURE):
         return False
     lengths = [len(text.split()) for text in _texts_of(search, alone.first, QUESTION)]
     return bool(lengths) and bool(np.median(lengths) > _SMALL_TALK_WORDS)

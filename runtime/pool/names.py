@@ -116,8 +116,10 @@ def find_names(text: str, names: set[str]) -> list[Detail]:
         is_near = found and found[-1].kind == "name" and start - found[-1].end <= _WIDEST_GAP
         follows = is_near and _is_between_names(text[found[-1].end : start])
         if _is_name(word[0], names) and (follows or fold(word[0]) not in ALSO_NAMES or _stands_as_name(word, names)):
-            particles = _LEADING_PARTICLES.search(text, max(0, start - _WIDEST_GAP), start)
-            start = found.pop().start if follows else particles.start() if particles else start
+            if follows:
+                start = found.pop().start
+            elif particles := _LEADING_PARTICLES.search(text, max(0, start - _WIDEST_GAP), start):
+                start = particles.start()
             found.append(Detail(start, end, "name", ""))
         elif len(names) <= _FEW_NAMES and _is_username(fold(word[0]), names):
             found.append(Detail(start, end, "username", ""))

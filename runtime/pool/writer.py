@@ -94,19 +94,15 @@ class Writer:
 
     def forget_chats(self, ids: Sequence[str]) -> None:
         """Delete all that chats, or pieces of feedback, with these ids have brought."""
-        db = self._db
         self.tag_chats({id: {} for id in ids})
-        sql = "SELECT id FROM replies WHERE key IN (SELECT reply FROM feedback WHERE id IN ?)"
-        self._touched.update(id for (id,) in db.run(sql, ids))
-        for table, column in (("uses", "chat"), ("chats", "id"), ("feedback", "id")):
-            db.run(f"DELETE FROM {table} WHERE {column} IN ?", ids)
+        self._delete_feedback("id", ids)
+        for table, column in (("uses", "chat"), ("chats", "id")):
+            self._db.run(f"DELETE FROM {table} WHERE {column} IN ?", ids)
         self.documents.drop("chat IN ?", ids)
 
     def forget_verdicts(self, keys: Sequence[int]) -> None:
         """Delete these rows of feedback, with their documents."""
-        sql = "SELECT id FROM replies WHERE key IN (SELECT reply FROM feedback WHERE key IN ?)"
-        self._touched.update(id for (id,) in self._db.run(sql, keys))
-        self._db.run("DELETE FROM feedback WHERE key IN ?", keys)
+        self._delete_feedback("key", keys)
         self.documents.drop("key IN ?", keys)
 
     def remove(self, ids: Sequence[str]) -> int:
@@ -166,6 +162,11 @@ class Writer:
         db.run_many("UPDATE settings SET value = ? WHERE name = ?", changed)
         if self._engine.manifest.vector_size:
             self._store.index_vectors(db, self._model, self._engine.manifest.vector_size)
+
+    def _delete_feedback(self, column: str, values: Sequence[str | int]) -> None:
+        sql = f"SELECT id FROM replies WHERE key IN (SELECT reply FROM feedback WHERE {column} IN ?)"
+        self._touched.update(id for (id,) in self._db.run(sql, values))
+        self._db.run(f"DELETE FROM feedback WHERE {column} IN ?", values)
 
     def _new_key(self) -> int:
         self._next_key += 1
