@@ -50,6 +50,8 @@ bench: $(VENV)/.dev
 bench-check: $(VENV)/.dev
 	$(BIN)/python -m benchmarks.gate $(ARGS)
 	$(BIN)/python -m benchmarks.gpu_counts
+	$(BIN)/python -m benchmarks.gpu_counts --model smn-dynamic --requests 1
+	$(BIN)/python -m benchmarks.gpu_counts --model dua --requests 1
 
 $(BIN)/pip:
 	$(PYTHON) -m venv $(VENV)

@@ -1,6 +1,7 @@
 """What the runtime is timed against. Weights do not change the time, so the PyTorch ones are random."""
 
 from functools import cache
+from pathlib import Path
 
 import numpy as np
 import onnxruntime
@@ -21,6 +22,7 @@ from matcher.runtime.graphs.devices import Device
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 from matcher.runtime.threads.workers import usable_cpus
 
+PAPER_MODELS = ("smn-dynamic", "dua")
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
@@ -34,15 +36,17 @@ def paper_network(arch: str) -> Network:
 
 
 @cache
-def _folder(arch: str) -> ModelFolder:
-    if arch == "hybrid":
-        return ModelFolder.read(STARTER)
-    return build_folder(paper_network(arch), tokenizer().definition, b"", [1, 0])
+def model_folder(model: str) -> ModelFolder:
+    """A folder, a starter, or one of the papers' architectures with random weights at the papers' sizes."""
+    if model in PAPER_MODELS:
+        return build_folder(paper_network(model), tokenizer().definition, b"", [1, 0])
+    return ModelFolder.named(Path(model))
 
 
 def load(arch: str, device: str = "cpu", threads: int | None = None) -> Matcher:
     """The starter, or a paper's architecture at the paper's sizes."""
-    return Matcher(Engine(_folder(arch), Device.parse(device), threads or usable_cpus()))
+    folder = model_folder("starter" if arch == "hybrid" else arch)
+    return Matcher(Engine(folder, Device.parse(device), threads or usable_cpus()))
 
 
 def pairs(sample: Sample) -> tuple[Tensor, Tensor]:

@@ -4,25 +4,31 @@ import math
 from dataclasses import replace
 from pathlib import Path
 from statistics import mean
+from typing import Annotated
 
 import typer
 
+from benchmarks.baselines import model_folder
 from matcher import Matcher
 from matcher.cli.output import print_table
 from matcher.data.sources import Source
 from matcher.evaluation.workloads import Sample, corpus_samples, generated_samples
 from matcher.runtime.engine import Engine
-from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.devices import Device
 
 TURNS, CANDIDATES = 10, 1000
+WAITS = "next turn: waits"
 LIMITS = {
-    "graph runs, cold": 4,
-    "graph runs, warm": 2,
-    "cells, over those of the CPU's buckets": 4,
-    "texts encoded again for a reordered list": 0,
+    WAITS: 1,
+    "next turn: KB sent": 16,
+    "reordered: waits": 3,
+    "reordered: texts encoded": 0,
+    "cold: graph runs": 4,
+    "cold: cells, over those of the CPU's buckets": 4,
 }
+# At the papers' sizes. DUA's attention takes so much memory that a list needs several runs, and each run waits once.
+PAPER_WAITS = {"smn-dynamic": 1, "dua": 8}
 
 
 def work(engine: Engine, messages: list[str], candidates: list[str]) -> Counts:
@@ -46,32 +52,33 @@ def bucketed_cells(engine: Engine, sample: Sample) -> int:
 
 
 def count(engine: Engine, sample: Sample) -> list[float]:
-    """One request's figures, in the order of LIMITS."""
+    """One conversation's figures, in the order of LIMITS."""
     engine.cache.clear()
-    cold = work(engine, sample.messages, sample.candidates)
+    before = replace(sample, history=["", "", *sample.history[:-2]])
+    cold = work(engine, before.messages, sample.candidates)
+    next_turn = work(engine, sample.messages, sample.candidates)
     reordered = work(engine, sample.messages, sample.candidates[::-1])
-    warm = work(engine, [f"{message} " for message in sample.messages], sample.candidates)  # the same tokens, unseen
-    return [cold.graph_runs, warm.graph_runs, cold.cells / bucketed_cells(engine, sample), reordered.encoded]
+    padding = cold.cells / bucketed_cells(engine, before)
+    return [next_turn.waits, next_turn.bytes_sent / 1000, reordered.waits, reordered.encoded, cold.graph_runs, padding]
 
 
-def main(model: Path = Path("starter"), corpus: Path | None = None, requests: int = 4) -> None:
-    """Fails if a mean is over its limit. A folder of format 1 is first exported again, in memory."""
-    folder = ModelFolder.named(model)
-    if not folder.manifest.gpu_bytes:
-        from matcher.export.formats import rebuild
-
-        folder = rebuild(folder, folder.manifest.precision)
+def main(
+    model: Annotated[str, typer.Option(help="A folder, a starter, or one of the papers' architectures")] = "starter",
+    corpus: Path | None = None,
+    requests: int = 4,
+) -> None:
+    """Fails if a mean is over its limit. The papers' architectures have one only on the waits of a next turn."""
     samples = corpus_samples(Source(corpus), TURNS, CANDIDATES) if corpus else generated_samples(TURNS, CANDIDATES)
-    engine = Engine(folder, Device(), tiled=True)
-    by_name = dict(
-        zip(LIMITS, zip(*(count(engine, sample) for sample in samples[:requests]), strict=True), strict=True)
-    )
-    over = [name for name, limit in LIMITS.items() if mean(by_name[name]) > limit]
+    engine = Engine(model_folder(model), Device(), tiled=True)
+    limits = {WAITS: PAPER_WAITS[model]} if model in PAPER_WAITS else LIMITS
+    columns = zip(*(count(engine, sample) for sample in samples[:requests]), strict=True)
+    by_name = dict(zip(LIMITS, columns, strict=True))
+    over = [name for name, limit in limits.items() if mean(by_name[name]) > limit]
     rows = [
-        (name, f"{mean(figures):.2f}", f"{max(figures):.2f}", f"{LIMITS[name]}{'  EXCEEDED' * (name in over)}")
+        (name, f"{mean(figures):.2f}", f"{max(figures):.2f}", f"{limits.get(name, '')}{'  EXCEEDED' * (name in over)}")
         for name, figures in by_name.items()
     ]
-    print_table((f"the GPU's plan, {TURNS}x{CANDIDATES}", "mean", "most", "limit"), rows)
+    print_table((f"the GPU's plan for {model}, {TURNS}x{CANDIDATES}", "mean", "most", "limit"), rows)
     raise typer.Exit(bool(over))
 
 

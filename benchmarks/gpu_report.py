@@ -18,7 +18,8 @@ from typing import NamedTuple
 import torch
 import typer
 
-from benchmarks.gpu_timing import PAPER_MODELS, Timing, eager_device, time_provider
+from benchmarks.baselines import PAPER_MODELS
+from benchmarks.gpu_timing import Timing, eager_device, time_provider
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.threads.workers import usable_cpus
 from tests.gpus import GPUS, why_missing

@@ -9,21 +9,17 @@ from typing import NamedTuple
 
 import torch
 
-from benchmarks.baselines import paper_network, tokenizer
+from benchmarks.baselines import model_folder
 from matcher import Matcher
 from matcher.data.sources import Source
 from matcher.evaluation.speed import timed
 from matcher.evaluation.workloads import CASES, Sample, corpus_samples, generated_samples
-from matcher.export.folders import build_folder
 from matcher.export.parity import torch_scores
 from matcher.export.weights import load_network
 from matcher.models.network import Network
 from matcher.runtime.engine import Engine
-from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.threads.workers import usable_cpus
-
-PAPER_MODELS = ("smn-dynamic", "dua")
 
 
 class Timing(NamedTuple):
@@ -46,7 +42,7 @@ def time_provider(device: str, models: Sequence[str], corpus: Path | None, reque
     """`models` are folders, or names of the papers' architectures, which get random weights at the papers' sizes."""
     timings = []
     for model in models:
-        folder = _folder(model)
+        folder = model_folder(model)
         network = load_network(folder).to(eager_device())
         with (
             closing(Engine(folder, Device.parse(device), usable_cpus())) as gpu,
@@ -59,12 +55,6 @@ def time_provider(device: str, models: Sequence[str], corpus: Path | None, reque
                     sides = [partial(_prepare, gpu, case), partial(_prepare, cpu, case), partial(_eager, network, cpu)]
                     timings.append(Timing(model, candidates, case, *_median_ms(sides, samples)))
     return timings
-
-
-def _folder(model: str) -> ModelFolder:
-    if model in PAPER_MODELS:
-        return build_folder(paper_network(model), tokenizer().definition, b"", [1, 0])
-    return ModelFolder.named(Path(model))
 
 
 def _samples(corpus: Path | None, candidates: int) -> list[Sample]:

@@ -40,14 +40,16 @@ class Side:
 
 
 @contextmanager
-def running(tree: Path, scratch: Path, options: dict[str, Any], clock: str) -> Iterator[Side]:
+def running(
+    tree: Path, scratch: Path, options: dict[str, Any], clock: str, script: str = "versus_side.py"
+) -> Iterator[Side]:
     """The package of a source tree, laid out as an install would. It uses this environment's libraries."""
     package = scratch / "matcher"
     package.mkdir(parents=True)
     parts = {path.name: path for path in (*(tree / "matcher").iterdir(), tree / "runtime", tree / "export")}
     for name, path in parts.items():
         (package / name).symlink_to(path)
-    command = [sys.executable, "-P", ROOT / "benchmarks" / "versus_side.py", json.dumps(options)]
+    command = [sys.executable, "-P", ROOT / "benchmarks" / script, json.dumps(options)]
     environment = os.environ | {"PYTHONPATH": str(scratch)}
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=scratch, env=environment, stdin=pipe, stdout=pipe, text=True) as process:

@@ -11,9 +11,8 @@ import onnx
 
 from matcher.export.derived import ENGINE_FACTS, write_whole
 from matcher.runtime.errors import DeviceError
-from matcher.runtime.folder import WEIGHTS, ModelFolder, engine_graphs
-from matcher.runtime.gpu.format1 import engine_profile
-from matcher.runtime.graphs.nvidia import Profile, has_driver
+from matcher.runtime.folder import WEIGHTS, Manifest, ModelFolder, engine_graphs
+from matcher.runtime.graphs.nvidia import Profile, has_driver, shape_profile
 
 
 def export_engines(folder: ModelFolder, out: Path) -> None:
@@ -34,6 +33,18 @@ def export_engines(folder: ModelFolder, out: Path) -> None:
     }
     files = {out / f"{name}.engine": engine for name, engine in engines.items()}
     write_whole(files | {out / ENGINE_FACTS: (json.dumps(facts, indent=1) + "\n").encode()})
+
+
+def engine_profile(manifest: Manifest, graph: str) -> Profile:
+    """The range of shapes of one of `engine_graphs`."""
+    # DUA's attention takes 4 MB a text, several times over.
+    conversations, few, block = (4, 4, 16) if manifest.fuses else (8, 16, 128)
+    turns = manifest.max_turns
+    least = {"texts": min(turns, block), "turns": turns, "replies": block, "conversations": 1, "candidates": few}
+    usual = least | {"texts": block, "candidates": block}
+    all_turns = turns * conversations
+    greatest = usual | {"texts": max(all_turns, block), "turns": all_turns, "conversations": conversations}
+    return shape_profile(manifest, graph, [least, usual, greatest])
 
 
 def load_tensorrt() -> ModuleType:
@@ -62,7 +73,8 @@ def self_contained(folder: ModelFolder, graph: str) -> bytes:
     return model.SerializeToString()
 
 
-def build_engine(trt: Any, graph: bytes, shapes: Profile) -> bytes:
+def build_engine(trt: Any, graph: bytes, shapes: Profile, workspace: int | None = None) -> bytes:
+    """`workspace` caps the bytes that the engine may work in. The default is all that the GPU has."""
     logger = trt.Logger(trt.Logger.ERROR)
     builder = trt.Builder(logger)
     # Strongly typed: precision is what the graph says.
@@ -77,6 +89,8 @@ def build_engine(trt: Any, graph: bytes, shapes: Profile) -> bytes:
         profile.set_shape(name, *bounds)
     config = builder.create_builder_config()
     config.add_optimization_profile(profile)
+    if workspace:
+        config.set_memory_pool_limit(trt.MemoryPoolType.WORKSPACE, workspace)
     config.clear_flag(trt.BuilderFlag.TF32)  # it is on by default, and would round fp32 to ten bits
     engine = builder.build_serialized_network(network, config)
     if engine is None:

@@ -7,7 +7,7 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from matcher.export.footprints import store_footprint, tile_footprint
-from matcher.export.gpu_stages import Widths, gpu_stages, store_graph, store_inputs
+from matcher.export.gpu_stages import Widths, gpu_stages, memory_graphs, store_graph, store_inputs
 from matcher.export.parity import check_folder
 from matcher.export.sparse_stages import sparse_stages
 from matcher.export.stages import split_stages
@@ -21,9 +21,8 @@ from matcher.runtime.folder import (
     Manifest,
     ModelFolder,
     checksum,
+    gpu_lengths,
     graph_files,
-    store_lengths,
-    tile_lengths,
 )
 from matcher.runtime.graphs.jobs import Job
 
@@ -48,17 +47,15 @@ def build_folder(
     if form := traced.sparse_form():
         graphs |= {stage.name: trace(traced, stage, weights.link) for stage in sparse_stages(form)}
 
+    graphs |= memory_graphs(graphs[f"encode-{config.length}"], stages[f"tile-{config.length}"].inputs)
     gpu_inputs = {name: stages[name].inputs for name in (f"encode-{config.length}", "score")}
     gpu_bytes = {}
-    for length in store_lengths(config.buckets()):
-        name = f"store-{length}"
-        graphs[name] = store_graph(graphs[f"encode-{length}"], widths, length)
-        gpu_inputs[name] = store_inputs(widths, length)
-        gpu_bytes[name] = store_footprint(traced, graphs[name], widths, length)
-    for length in tile_lengths(config.buckets()):
-        name = f"tile-{length}"
-        gpu_inputs[name] = stages[name].inputs
-        gpu_bytes[name] = tile_footprint(traced, graphs[name], stages[name])
+    for length in gpu_lengths(config.buckets()):
+        store, tile = f"store-{length}", f"tile-{length}"
+        graphs[store] = store_graph(graphs[f"encode-{length}"], widths, length)
+        gpu_inputs |= {store: store_inputs(widths, length), tile: stages[tile].inputs}
+        gpu_bytes[store] = store_footprint(traced, graphs[store], widths, length)
+        gpu_bytes[tile] = tile_footprint(traced, graphs[tile], widths, stages[tile])
 
     manifest = Manifest(
         architecture=config.arch,

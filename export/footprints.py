@@ -3,16 +3,17 @@
 import math
 import weakref
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import onnx
 import torch
 from torch.overrides import TorchFunctionMode
 
-from matcher.export.gpu_stages import Widths
+from matcher.export.gpu_stages import Widths, score_from_table
 from matcher.export.stages import Stage
 from matcher.models.network import Network
-from matcher.runtime.gpu.tiles import MEASURED_ITEMS, pieces_for
+from matcher.runtime.gpu.tiles import FEWEST, usual_pieces
 
 
 class _PeakMemory(TorchFunctionMode):
@@ -37,24 +38,25 @@ class _PeakMemory(TorchFunctionMode):
 
 def store_footprint(network: Network, graph: onnx.ModelProto, widths: Widths, length: int) -> dict[str, int]:
     """The bytes of a `store` graph's weights, and of its work on each text."""
-    encoding = _peak_bytes(network.encode, [torch.ones(MEASURED_ITEMS, length, dtype=torch.long)]) // MEASURED_ITEMS
-    writing = 4 * (widths.summary_rows + length) * widths.row * _number_bytes(network)
+    encoding = _peak_bytes(network.encode, [torch.ones(FEWEST, length, dtype=torch.long)]) // FEWEST
+    writing = 2 * (widths.summary_rows + length) * widths.row * _number_bytes(network)
     return {"weights": _weight_bytes(network, graph), "item": encoding + writing}
 
 
-def tile_footprint(network: Network, graph: onnx.ModelProto, stage: Stage) -> dict[str, int]:
-    """The bytes of a `tile` graph's weights, and of its work on each candidate."""
-    pieces = pieces_for(MEASURED_ITEMS, network.reply_piece, network.config.length)
-    axes = {"table_rows": 2, "conversations": 1, "candidates": MEASURED_ITEMS, "pieces": pieces}
-    dtype = next(network.parameters()).dtype
-    inputs = [
-        torch.ones(
-            [axes[size] if isinstance(size, str) else size for size in shape],
-            dtype=torch.long if name in stage.integers else dtype,
-        )
-        for name, shape in stage.inputs.items()
-    ]
-    return {"weights": _weight_bytes(network, graph), "item": _peak_bytes(stage.function, inputs) // MEASURED_ITEMS}
+def tile_footprint(network: Network, graph: onnx.ModelProto, widths: Widths, stage: Stage) -> dict[str, int]:
+    """The bytes of a `tile` graph's weights, and of its work on each conversation and on each candidate."""
+    few, many = FEWEST, 2 * FEWEST
+    scoring = {}
+    for candidates in (few, many):
+        pieces = usual_pieces(candidates, network.reply_piece, network.config.length)
+        sizes = {"table_rows": 2, "conversations": 1, "candidates": candidates, "pieces": pieces}
+        ids, *inputs = stage.examples(next(network.parameters()).dtype, sizes)
+        with torch.no_grad():
+            turns = network.encode(ids[0])
+        scoring[candidates] = _peak_bytes(partial(score_from_table, network, widths, turns), inputs)
+    item = (scoring[many] - scoring[few]) // (many - few)
+    conversation = _peak_bytes(network.encode, [ids[0]]) + max(scoring[few] - few * item, 0)
+    return {"weights": _weight_bytes(network, graph), "conversation": conversation, "item": item}
 
 
 def _peak_bytes(function: Callable[..., object], inputs: Sequence[torch.Tensor]) -> int:

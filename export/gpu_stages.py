@@ -1,11 +1,13 @@
 """The graphs that only a GPU runs.
 
-Encodings stay on the device in one table. A row holds one token's channels side by side, or a part of a summary, and
-row 0 is all zeros. A text is the list of its rows: first those of its summary, then one for each token.
+Replies stay encoded on the device, in one table. A row holds one token's channels side by side, or a part of a summary,
+and row 0 is all zeros. A reply is the list of its rows: first those of its summary, then one for each token.
 
-store-L  encodes texts of up to L tokens, and writes them to the table
-tile-L   scores conversations against their candidates, all read from the table
-score    does the same from tensors of the longest length, for engine files
+blank    makes an empty table
+store-L  encodes texts of up to L tokens, and writes them to the table as replies
+keep     leaves the rows of a list of candidates on the device
+tile-L   encodes conversations, and scores them against candidates that it reads from the table
+score    scores from tensors of the longest length, for engine files
 """
 
 import math
@@ -13,14 +15,15 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 import onnx
+import onnxscript.optimizer
 import torch
 from torch import Tensor
 
 from matcher.export.stages import Stage
 from matcher.export.tracing import OPSET
 from matcher.models.masking import unflatten
-from matcher.models.network import Network
-from matcher.runtime.folder import InputShapes, tile_lengths
+from matcher.models.network import Encoded, Network
+from matcher.runtime.folder import InputShapes, gpu_lengths
 
 
 @dataclass(frozen=True)
@@ -45,110 +48,118 @@ class Widths:
 
     @property
     def summary_rows(self) -> int:
-        return math.ceil(max(self.turn_summary, self.reply_summary) / self.row)
+        return math.ceil(self.reply_summary / self.row)
 
 
 def gpu_stages(network: Network, widths: Widths) -> Iterator[Stage]:
     yield _score_stage(network, widths)
-    for length in tile_lengths(network.config.buckets()):
+    for length in gpu_lengths(network.config.buckets()):
         yield _tile_stage(network, widths, length)
 
 
 def store_inputs(widths: Widths, length: int) -> InputShapes:
     return {
         "ids": ["texts", length],
-        "is_reply": ["texts", 1],
         "rows": ["texts", widths.summary_rows + length, 1],
         "table": ["table_rows", widths.row],
     }
 
 
 def store_graph(encode: onnx.ModelProto, widths: Widths, length: int) -> onnx.ModelProto:
-    """`encode`, with nodes added that write one side of each text to the table. Tracing it again would be slow."""
-    real = onnx.TensorProto.DataType.Name(encode.graph.output[0].type.tensor_type.elem_type).lower()
-    summary = widths.summary_rows * widths.row
-    writing = onnx.parser.parse_model(f"""
-        <ir_version: {encode.ir_version}, opset_import: ["": {OPSET}]>
+    """`encode`, with nodes added that write each text to the table. Tracing it again would be slow."""
+    real = _number_type(encode)
+    writing = _parse(
+        encode,
+        f"""
         store (
-            {real}[?, ?, ?, ?] as_turn, {real}[?, ?] turn_summary,
-            {real}[?, ?, ?, ?] as_reply, {real}[?, ?] reply_summary,
-            bool[texts, 1] is_reply, int64[texts, {widths.summary_rows + length}, 1] rows,
+            {real}[{widths.channels}, texts, {length}, {widths.channel}] reply_tokens,
+            {real}[texts, {widths.reply_summary}] reply_summaries,
+            int64[texts, {widths.summary_rows + length}, 1] rows,
             {real}[table_rows, {widths.row}] table
-        ) => ({real}[table_rows, {widths.row}] new_table, {real}[texts, {summary}] summaries)
+        ) => ({real}[table_rows, {widths.row}] new_table)
         <
-            int64[4] turn_padding = {{0, 0, 0, {summary - widths.turn_summary}}},
-            int64[4] reply_padding = {{0, 0, 0, {summary - widths.reply_summary}}},
+            int64[4] summary_padding = {{0, 0, 0, {widths.summary_rows * widths.row - widths.reply_summary}}},
             int64[3] in_rows = {{0, -1, {widths.row}}}
         >
         {{
-            padded_turn = Pad(turn_summary, turn_padding)
-            padded_reply = Pad(reply_summary, reply_padding)
-            summaries = Where(is_reply, padded_reply, padded_turn)
-            summary_rows = Reshape(summaries, in_rows)
-            turn_by_token = Transpose <perm = [1, 2, 0, 3]> (as_turn)
-            reply_by_token = Transpose <perm = [1, 2, 0, 3]> (as_reply)
-            flat_turn = Flatten(turn_by_token)
-            flat_reply = Flatten(reply_by_token)
-            tokens = Where(is_reply, flat_reply, flat_turn)
-            token_rows = Reshape(tokens, in_rows)
+            padded_summaries = Pad(reply_summaries, summary_padding)
+            summary_rows = Reshape(padded_summaries, in_rows)
+            by_token = Transpose <perm = [1, 2, 0, 3]> (reply_tokens)
+            token_rows = Reshape(by_token, in_rows)
             written = Concat <axis = 1> (summary_rows, token_rows)
             new_table = ScatterND(table, rows, written)
         }}
-    """).graph
+        """,
+    ).graph
     model = onnx.ModelProto()
     model.CopyFrom(encode)
-    graph, encoded = model.graph, len(encode.graph.output)
-    for output, read_as in zip(graph.output, writing.input[:encoded], strict=True):
-        graph.node.append(onnx.helper.make_node("Identity", [output.name], [read_as.name]))
+    graph = model.graph
+    summaries = [output for output in encode.graph.output if output.name.endswith("summaries")]
     graph.node.extend(writing.node)
     graph.initializer.extend(writing.initializer)
-    graph.input.extend(writing.input[encoded:])
+    graph.input.extend(writing.input[2:])
     del graph.output[:]
-    graph.output.extend(writing.output)
+    graph.output.extend([*writing.output, *summaries])
     graph.name = f"store-{length}"
+    onnxscript.optimizer.remove_unused_nodes(model)
+    del model.graph.value_info[:]
     return model
 
 
-def _tile_stage(network: Network, widths: Widths, length: int) -> Stage:
-    """Axes are named as in `Network`. P is a conversation's pieces of replies, and K the pieces of one reply."""
-    turns, piece = network.config.max_turns, network.reply_piece
+def memory_graphs(encode: onnx.ModelProto, tile: InputShapes) -> dict[str, onnx.ModelProto]:
+    """`blank` and `keep`. Device memory that a session has allocated is freed with it, and no other memory is."""
+    real = _number_type(encode)
+    blank = f"""
+        blank (int64[2] shape) => ({real}[?, ?] table) {{ table = ConstantOfShape <value = {real}[1] {{0}}> (shape) }}
+    """
+    names = [name for name in tile if name not in ("ids", "speakers", "table")]
+    sent, kept = (", ".join(f"int32[?, ?, ?] {prefix}{name}" for name in names) for prefix in ("sent_", ""))
+    keep = f"keep ({sent}) => ({kept}) {{ {' '.join(f'{name} = Identity(sent_{name})' for name in names)} }}"
+    return {"blank": _parse(encode, blank), "keep": _parse(encode, keep)}
 
-    def tokens(table: Tensor, rows: Tensor) -> Tensor:
-        """Rows [G, texts, L] to [C, G, texts, L, D]."""
-        by_channel = table.index_select(0, rows.flatten()).reshape(-1, widths.channels, widths.channel).transpose(0, 1)
-        return unflatten(by_channel, 1, list(rows.shape))
 
-    def summaries(table: Tensor, rows: Tensor, width: int) -> Tensor:
-        """Rows [G, texts, summary rows] to [G, texts, width]."""
-        return table.index_select(0, rows.flatten()).reshape(rows.shape[0], rows.shape[1], -1)[:, :, :width]
+def score_from_table(network: Network, widths: Widths, turns: Encoded, speakers: Tensor, *inputs: Tensor) -> Tensor:
+    """A tile's logits [G, B], once its turns are encoded. `inputs` are the last of `tile_inputs`, from the table on.
 
-    def tile(*inputs: Tensor) -> list[Tensor]:
-        table, speakers, turn_summary_rows, turn_token_rows, reply_summary_rows, reply_token_rows, *picks = inputs
-        turn_tokens, reply_tokens = tokens(table, turn_token_rows), tokens(table, reply_token_rows)
-        turn_summaries = summaries(table, turn_summary_rows, widths.turn_summary)
-        reply_summaries = summaries(table, reply_summary_rows, widths.reply_summary)
-        if not piece:
-            return [network.score(turn_tokens, turn_summaries, speakers, reply_tokens, reply_summaries)]
-        (piece_picks,) = picks  # [G, B, K]
-        by_piece = network.match(turn_tokens, reply_tokens).flatten(0, 1)  # [G × P, T, width]
-        matches = _pick(by_piece, 0, piece_picks.flatten(0, 1)).sum(dim=1)  # [G × B, T, width]
-        conversations, candidates = piece_picks.shape[:2]
-        owners = torch.arange(conversations)[:, None].expand(-1, candidates).flatten()
-        contexts = network.context(turn_summaries, speakers)
-        logits = network.accumulate(matches, reply_summaries.flatten(0, 1), contexts, owners)
-        return [logits.reshape(conversations, candidates)]
+    Axes are named as in `Network`. P is a conversation's pieces of replies, and K the pieces of one reply.
+    """
+    table, summary_rows, token_rows, *picks = inputs
+    by_conversation = (-1, network.config.max_turns)
+    turn_tokens = unflatten(turns.turn_tokens, 1, by_conversation)
+    turn_summaries = unflatten(turns.turn_summary, 0, by_conversation)
+    if not picks:  # WebGPU would do a slice of integers on the host
+        token_rows = token_rows.index_select(2, torch.arange(int(turn_tokens.shape[3])))
+    by_channel = table.index_select(0, token_rows.flatten()).reshape(-1, widths.channels, widths.channel)
+    reply_tokens = unflatten(by_channel.transpose(0, 1), 1, list(token_rows.shape))
+    padded = table.index_select(0, summary_rows.flatten()).reshape(*summary_rows.shape[:2], -1)
+    reply_summaries = padded[:, :, : widths.reply_summary]
+    if not picks:
+        return network.score(turn_tokens, turn_summaries, speakers, reply_tokens, reply_summaries)
+    by_piece = network.match(turn_tokens, reply_tokens).flatten(0, 1)  # [G × P, T, width]
+    matches = _pick(by_piece, 0, picks[0]).sum(dim=2)  # from [G, B, K, T, width]
+    return network.score_matches(matches, turn_summaries, speakers, reply_summaries)
 
+
+def tile_inputs(network: Network, widths: Widths, length: int) -> InputShapes:
+    """The rows of a list do not depend on `length`, so they stay good as a conversation's turns grow longer."""
+    turns, longest, piece = network.config.max_turns, network.config.length, network.reply_piece
     inputs: InputShapes = {
-        "table": ["table_rows", widths.row],
+        "ids": ["conversations", turns, length],
         "speakers": ["conversations", turns],
-        "turn_summary_rows": ["conversations", turns, widths.summary_rows],
-        "turn_token_rows": ["conversations", turns, length],
-        "reply_summary_rows": ["conversations", "candidates", widths.summary_rows],
-        "reply_token_rows": ["conversations", "pieces", piece] if piece else ["conversations", "candidates", length],
+        "table": ["table_rows", widths.row],
+        "summary_rows": ["conversations", "candidates", widths.summary_rows],
+        "token_rows": ["conversations", "pieces", piece] if piece else ["conversations", "candidates", longest],
     }
     if piece:
-        inputs["piece_picks"] = ["conversations", "candidates", math.ceil(network.config.length / piece)]
-    return Stage(f"tile-{length}", tile, inputs, ["logits"], integers=inputs.keys() - {"table"})
+        inputs["piece_picks"] = ["conversations", "candidates", math.ceil(longest / piece)]
+    return inputs
+
+
+def _tile_stage(network: Network, widths: Widths, length: int) -> Stage:
+    def tile(ids: Tensor, *inputs: Tensor) -> list[Tensor]:
+        return [score_from_table(network, widths, network.encode(ids.flatten(0, 1)), *inputs)]
+
+    return Stage(f"tile-{length}", tile, tile_inputs(network, widths, length), ["logits"])
 
 
 def _score_stage(network: Network, widths: Widths) -> Stage:
@@ -169,8 +180,17 @@ def _score_stage(network: Network, widths: Widths) -> Stage:
         "reply_summaries": ["replies", widths.reply_summary],
         "reply_picks": ["conversations", "candidates"],
     }
-    return Stage("score", score, inputs, ["logits"], integers={"turn_picks", "speakers", "reply_picks"})
+    return Stage("score", score, inputs, ["logits"])
 
 
 def _pick(values: Tensor, axis: int, picks: Tensor) -> Tensor:
     return unflatten(values.index_select(axis, picks.flatten()), axis, list(picks.shape))
+
+
+def _number_type(graph: onnx.ModelProto) -> str:
+    return onnx.TensorProto.DataType.Name(graph.graph.output[0].type.tensor_type.elem_type).lower()
+
+
+def _parse(like: onnx.ModelProto, text: str) -> onnx.ModelProto:
+    header = f'<ir_version: {like.ir_version}, opset_import: ["": {OPSET}], producer_name: "{like.producer_name}">'
+    return onnx.parser.parse_model(header + text)

@@ -10,7 +10,7 @@ import torch
 from matcher.models.network import Network
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import ModelError
-from matcher.runtime.folder import ModelFolder, engine_graphs, tile_lengths
+from matcher.runtime.folder import ModelFolder, engine_graphs, gpu_lengths
 from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job, speaker_array
@@ -85,7 +85,7 @@ def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
 
 def _tile_probes(network: Network, tokenizer: TextTokenizer) -> list[Job]:
     config, words = network.config, _random_words(network, tokenizer)
-    texts = (_text_of(tokenizer, words, length - config.margin) for length in tile_lengths(config.buckets()))
+    texts = (_text_of(tokenizer, words, length - config.margin) for length in gpu_lengths(config.buckets()))
     return [Job(alternate([text]), (text, _REPLIES[1])) for text in texts]
 
 

@@ -27,4 +27,4 @@ def sparse_stages(form: SparseForm) -> Iterator[Stage]:
         "overlaps": ["turns", turn.terms.shape[2], "candidates"],
         "reply_summaries": ["candidates", reply.summary.shape[1]],
     }
-    yield Stage("logits", lambda *values: [form.logits(*values).float()], inputs, ["logits"], integers={"places"})
+    yield Stage("logits", lambda *values: [form.logits(*values).float()], inputs, ["logits"])

@@ -1,6 +1,6 @@
 """The graphs of a model folder: what each computes, and the shapes of its inputs."""
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import torch
@@ -8,10 +8,15 @@ from torch import Tensor
 
 from matcher.export.unrolling import unrolled
 from matcher.models.network import Network
-from matcher.runtime.folder import match_shapes, store_lengths
+from matcher.runtime.folder import gpu_lengths, match_shapes
 
 _ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
-_INTEGERS = frozenset({"ids", "speakers", "owners", "context", "reply"})
+_INTEGERS = {
+    **dict.fromkeys(
+        ("ids", "speakers", "owners", "places", "context", "reply", "turn_picks", "reply_picks"), torch.int64
+    ),
+    **dict.fromkeys(("summary_rows", "token_rows", "piece_picks"), torch.int32),
+}
 
 
 @dataclass(frozen=True)
@@ -20,14 +25,13 @@ class Stage:
     function: Callable[..., Sequence[Tensor]]
     inputs: dict[str, list[int | str]]  # a named axis is dynamic
     outputs: Sequence[str]
-    integers: Collection[str] = _INTEGERS  # the inputs that are int64
 
-    def examples(self, dtype: torch.dtype) -> list[Tensor]:
-        # An example of size 1 would freeze its axis.
+    def examples(self, dtype: torch.dtype, sizes: Mapping[str, int] | None = None) -> list[Tensor]:
+        """An input of ones for each. A named axis that `sizes` lacks gets 3, since tracing freezes one of size 1."""
         return [
             torch.ones(
-                [3 if isinstance(size, str) else size for size in shape],
-                dtype=torch.long if name in self.integers else dtype,
+                [(sizes or {}).get(size, 3) if isinstance(size, str) else size for size in shape],
+                dtype=_INTEGERS.get(name, dtype),
             )
             for name, shape in self.inputs.items()
         ]
@@ -46,7 +50,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
     ready_width, reply_width = ready.turn_tokens.shape[3], encoded.reply_summary.shape[1]
     is_dense = network.sparse_form() is None  # if not, only a GPU reads its encodings, and a CPU has `sparse_stages`
 
-    for length in lengths if is_dense else store_lengths(lengths):
+    for length in lengths if is_dense else gpu_lengths(lengths):
         yield Stage(f"encode-{length}", network.encode, {"ids": ["texts", length]}, _ENCODED)
         if network.fuses:
             yield Stage(

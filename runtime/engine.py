@@ -7,26 +7,27 @@ plan.score     tokenizes and runs the graphs: cpu/sparse.py for the default mode
 probabilities  calibrates the scores
 """
 
-import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import numpy as np
 
 from matcher.runtime.calibration import sigmoid
-from matcher.runtime.errors import DeviceError, InputError, ModelError
+from matcher.runtime.errors import InputError, ModelError
 from matcher.runtime.folder import TOKENIZER, ModelFolder
-from matcher.runtime.graphs.cache import Counts, SizedCache
-from matcher.runtime.graphs.devices import Device, automatic_choices
+from matcher.runtime.gpu.sessions import DeviceSessions
+from matcher.runtime.graphs.cache import Cache, Counts, SizedCache
+from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job, Plan, Scored, context_inputs
-from matcher.runtime.graphs.sessions import DeviceSessions, Sessions
+from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.plans import load_cpu_plan, load_gpu_plan
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
 from matcher.runtime.text.tokens import WORD_BYTES, TextTokenizer
 from matcher.runtime.threads.batcher import MAX_QUEUE, Batcher
 from matcher.runtime.threads.workers import Workers
 
-logger = logging.getLogger(__name__)
+T = TypeVar("T")
 
 CACHE_MB = 256
 MAX_BATCH = 512
@@ -56,7 +57,8 @@ class Engine:
         """`tiled` runs the GPU's plan on the CPU, to check it."""
         self.folder, self.manifest, self.device, self.limits = folder, folder.manifest, device, limits or Limits()
         words = int(cache_mb * 2**20 * _WORDS_SHARE / WORD_BYTES)
-        self.tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens, words)
+        self._tokenizer: TextTokenizer | None
+        self._tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens, words)
         cache_bytes = int(cache_mb * 2**20 * (1 - _WORDS_SHARE))
         self.counts = Counts()
         self._workers = Workers(threads)
@@ -75,29 +77,15 @@ class Engine:
                 self._texts_in_flight *= threads
         else:
             plan = load_gpu_plan(folder, self.tokenizer, cache_bytes, self.counts, device)
-            self._plan, self.cache, self.device_sessions = plan, plan.cache, plan.sessions
-
-    @classmethod
-    def open(
-        cls, folder: ModelFolder, device: str, gpu_memory_mb: int, threads: int, cache_mb: float, limits: Limits
-    ) -> "Engine":
-        """Load on the device of that name. "auto" takes the first GPU that works, or else the CPU."""
-        if device == "auto":
-            for choice in (choices := automatic_choices()):
-                try:
-                    return cls(folder, Device.parse(choice, gpu_memory_mb), threads, cache_mb, limits)
-                except DeviceError as error:
-                    logger.warning("passing over a GPU: %s", error)
-            if not choices:
-                logger.info("running on the CPU: no NVIDIA driver was found, and no GPU for the `webgpu` extra")
-            device = "cpu"
-        return cls(folder, Device.parse(device, gpu_memory_mb), threads, cache_mb, limits)
+            self._plan, self.cache, self.device_sessions = plan, plan, plan.sessions
 
     @property
     def plan(self) -> Plan:
-        if self._plan is None:
-            raise ModelError("this Matcher is closed; load the model again")
-        return self._plan
+        return _unless_closed(self._plan)
+
+    @property
+    def tokenizer(self) -> TextTokenizer:
+        return _unless_closed(self._tokenizer)
 
     def read_turns(self, messages: object) -> tuple[Turn, ...]:
         return read_conversation(messages, self.limits.characters)
@@ -157,19 +145,27 @@ class Engine:
 
     def on_cpu(self, graph: str) -> Sessions:
         """Sessions that hold a graph which the plan may not need. It is loaded when first asked for."""
+        _unless_closed(self._plan)
         for sessions in self._cpu_sessions:
             if graph in sessions:
                 return sessions
         self._cpu_sessions.append(sessions := Sessions(self.folder, [graph], self.counts))
         return sessions
 
+    def forget(self) -> None:
+        """Empty the caches, and start the counts again."""
+        self.cache.clear()
+        vars(self.counts).update(vars(Counts()))
+
     def close(self) -> None:
+        """Lets go of all that is large, since a caller may keep the closed object for long."""
         self.batcher.close()
-        self._plan, self._cpu_sessions = None, []
         self._workers.close()
         if self.device_sessions:
             self.device_sessions.close()
-        self.cache.clear()
+        self._plan = self._tokenizer = self.device_sessions = None
+        self._cpu_sessions = []
+        self.cache, self.folder = Cache(0, self.counts), replace(self.folder, files={})
 
 
 def join(parts: Sequence[Scored]) -> Scored:
@@ -178,6 +174,12 @@ def join(parts: Sequence[Scored]) -> Scored:
     if not parts:
         return Scored(np.zeros(0, np.float32), np.zeros(0, bool))
     return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _unless_closed(part: T | None) -> T:
+    if part is None:
+        raise ModelError("this Matcher is closed; load the model again")
+    return part
 
 
 def _batches(jobs: Sequence[Job], texts: int) -> Iterator[list[Job]]:

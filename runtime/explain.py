@@ -3,7 +3,7 @@
 import numpy as np
 
 from matcher.runtime.engine import Engine
-from matcher.runtime.explain_format_1 import explain_format_1
+from matcher.runtime.errors import ModelError
 from matcher.runtime.graphs.jobs import Job, speaker_array
 from matcher.runtime.results import Explanation, TurnExplanation
 from matcher.runtime.text.tokens import pad_ids
@@ -19,11 +19,10 @@ def explain(engine: Engine, job: Job) -> Explanation:
     ids = pad_ids([engine.tokenizer.ids(text)[0] for text in texts], manifest.lengths[-1])
     speakers, sessions = speaker_array([job.turns], manifest.max_turns), engine.on_cpu("explain")
     names, score = sessions.output_names("explain"), float(scored.scores[0])
-    if any(name.startswith(_PART) for name in names):
-        outputs = dict(zip(names, sessions.run("explain", {"ids": ids, "speakers": speakers}), strict=True))
-        parts = {name.removeprefix(_PART): float(outputs.pop(name)[0]) for name in names if name.startswith(_PART)}
-    else:
-        outputs, parts = explain_format_1(engine, ids, speakers)
+    if not any(name.startswith(_PART) for name in names):
+        raise ModelError(f"this model's graph for `explain` is from an earlier release; {engine.folder.renewal}")
+    outputs = dict(zip(names, sessions.run("explain", {"ids": ids, "speakers": speakers}), strict=True))
+    parts = {name.removeprefix(_PART): float(outputs.pop(name)[0]) for name in names if name.startswith(_PART)}
     # The last part takes what rounding, or another device, leaves over.
     last = next(reversed(parts))
     parts[last] += score - sum(parts.values())

@@ -11,7 +11,8 @@ from typing import Any
 from matcher.runtime.errors import ModelError
 from matcher.runtime.starter_large import assemble
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
+_GPU_GRAPHS_SINCE = 3
 STARTER = Path(__file__).resolve().with_name("starter")
 STARTER_LARGE = STARTER.with_name("starter-large")
 
@@ -46,7 +47,8 @@ class Manifest:
     sparse: bool = False  # whether a CPU looks up equal terms, in place of running `match` graphs
     pool_calibration: dict[str, float] | list[float] | None = None  # a list in format 1
     training: dict[str, Any] = field(default_factory=dict)
-    # For each `store` and `tile` graph, the bytes of its "weights" and of its work on each "item". Format 1 has none.
+    # For each `store` and `tile` graph, the bytes of its "weights" and of its work on each "conversation" and "item".
+    # It is empty if the folder has no GPU graphs that this release can run.
     gpu_bytes: dict[str, dict[str, int]] = field(default_factory=dict)
 
     @property
@@ -80,6 +82,11 @@ class ModelFolder:
     @property
     def is_bundled(self) -> bool:
         return self.location != str(self.path)
+
+    @property
+    def renewal(self) -> str:
+        """The remedy for a graph that an earlier release did not write."""
+        return f"run `matcher export {self.path}`, which keeps its scores and its fingerprint"
 
     @classmethod
     def named(cls, name: Path) -> "ModelFolder":
@@ -122,6 +129,8 @@ def read_manifest(path: Path) -> Manifest:
                 f"{path} has model format {version}, and this release reads up to {FORMAT_VERSION}; "
                 "upgrade reply-matcher"
             )
+        if version < _GPU_GRAPHS_SINCE:
+            config["gpu_bytes"] = {}
         manifest = Manifest(**config)
         if missing := {WEIGHTS, TOKENIZER, *graph_files(manifest)} - manifest.files.keys():
             raise KeyError(min(missing))
@@ -156,22 +165,17 @@ def cpu_graphs(manifest: Manifest) -> list[str]:
     ]
 
 
-def tile_lengths(lengths: Sequence[int]) -> list[int]:
-    """The buckets that a GPU scores at: up to three, since each takes its own share of the device's memory."""
-    longer = lengths[1:] or lengths
-    return sorted({longer[0], longer[(len(longer) - 1) // 2], longer[-1]})
-
-
-def store_lengths(lengths: Sequence[int]) -> list[int]:
-    """The buckets that a GPU encodes at: up to two, since each also takes a copy of the encoder."""
-    return sorted({tile_lengths(lengths)[0], lengths[-1]})
+def gpu_lengths(lengths: Sequence[int]) -> list[int]:
+    """The buckets that a GPU runs at: up to two, since each takes its own share of the device's memory."""
+    return sorted({lengths[min(len(lengths) // 2, 2)], lengths[-1]})
 
 
 def engine_graphs(manifest: Manifest) -> list[str]:
-    """The graphs of engine files, and of a GPU's plan for format 1."""
+    """The graphs of engine files."""
     return [f"encode-{manifest.lengths[-1]}", "score"]
 
 
 def graph_files(manifest: Manifest) -> list[str]:
-    graphs = (*cpu_graphs(manifest), *manifest.gpu_bytes, *engine_graphs(manifest), "context", "explain")
+    on_gpu = ("blank", "keep", *manifest.gpu_bytes) if manifest.gpu_bytes else ()
+    graphs = (*cpu_graphs(manifest), *on_gpu, *engine_graphs(manifest), "context", "explain")
     return [f"{name}.onnx" for name in dict.fromkeys(graphs)]

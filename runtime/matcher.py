@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Self
 
@@ -12,12 +13,13 @@ from matcher.runtime.engine import CACHE_MB, MAX_BATCH, Engine, Limits
 from matcher.runtime.errors import InputError
 from matcher.runtime.explain import explain
 from matcher.runtime.folder import STARTER, ModelFolder
-from matcher.runtime.graphs.devices import GPU_MEMORY_MB
+from matcher.runtime.graphs.devices import GPU_MEMORY_MB, Device
 from matcher.runtime.graphs.jobs import Job, Scored
 from matcher.runtime.results import Explanation, Ranked, ranked_from_columns
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Messages
 from matcher.runtime.threads.batcher import MAX_QUEUE
 from matcher.runtime.threads.workers import usable_cpus
+from matcher.runtime.trial import quickest
 
 
 class Matcher:
@@ -44,7 +46,8 @@ class Matcher:
 
         Args:
             path: A model folder, or the name of a starter. The default is the bundled starter.
-            device: "auto", "cpu", "cuda", "cuda:N", "tensorrt" or "webgpu". Only "auto" may fall back to the CPU.
+            device: "auto", "cpu", "cuda", "cuda:N", "tensorrt" or "webgpu". "auto" takes a GPU only if a short
+                trial shows a gain, and it alone may fall back to the CPU.
             threads: How many threads one call may use. The default is the number of usable CPUs.
             cache_mb: The budget of all caches together. With 0, nothing is kept.
             gpu_memory_mb: The most memory to take on a GPU.
@@ -71,7 +74,8 @@ class Matcher:
         check_count(max_queue, "max_queue")
         folder = ModelFolder.named(STARTER if path is None else Path(path))
         limits = Limits(max_candidates, max_characters, max_batch, max_queue)
-        return cls(Engine.open(folder, device, gpu_memory_mb, threads, cache_mb, limits))
+        load = partial(Engine, folder, threads=threads, cache_mb=cache_mb, limits=limits)
+        return cls(quickest(load, gpu_memory_mb) if device == "auto" else load(Device.parse(device, gpu_memory_mb)))
 
     @property
     def device(self) -> str:

@@ -2,13 +2,14 @@
 
 from matcher.runtime.cpu.dense import DensePlan
 from matcher.runtime.cpu.sparse import SparsePlan
+from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import ModelFolder, cpu_graphs
-from matcher.runtime.gpu.format1 import Format1Plan, format1_limits
 from matcher.runtime.gpu.plan import GpuPlan
+from matcher.runtime.gpu.sessions import DeviceSessions
 from matcher.runtime.gpu.tiles import Tiles
 from matcher.runtime.graphs.cache import Cache, Counts
 from matcher.runtime.graphs.devices import Device
-from matcher.runtime.graphs.sessions import DeviceSessions, Sessions
+from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.runtime.threads.workers import Workers
 
@@ -23,22 +24,24 @@ def load_cpu_plan(
 
 def load_gpu_plan(
     folder: ModelFolder, tokenizer: TextTokenizer, cache_bytes: int, counts: Counts, device: Device
-) -> GpuPlan | Format1Plan:
+) -> GpuPlan:
     """A plan that is ready for traffic. Raises DeviceError if the device cannot run the model."""
-    manifest, memory = folder.manifest, device.memory_mb * 2**20
+    manifest = folder.manifest
+    if not manifest.gpu_bytes:
+        raise device.failure("this model's GPU graphs are from an earlier release", folder.renewal)
     device.prepare()
-    tiles = Tiles(manifest, device, cache_bytes) if manifest.gpu_bytes else None
-    sessions = DeviceSessions(folder, device, tiles.limits if tiles else format1_limits(manifest, memory), counts)
-    plan: GpuPlan | Format1Plan
+    tiles = Tiles(manifest, device, cache_bytes)
+    sessions = DeviceSessions(folder, device, tiles, counts)
     try:
-        if tiles:
-            plan = GpuPlan(manifest, tokenizer, sessions, tiles, counts)
-        else:  # cached encodings live in the encoder's half of the memory, and must leave it room to work
-            plan = Format1Plan(manifest, tokenizer, sessions, Cache(min(cache_bytes, memory // 4), counts), counts)
+        sessions.make_table()
+        plan = GpuPlan(manifest, tokenizer, sessions, tiles, counts)
         if not device.is_emulated():
-            plan.warm()
+            plan.warm(list(tiles.graphs))
         elif device.kind != "cpu":  # a software adapter would take minutes over the large shapes
-            plan.summaries([""], "turn")
+            plan.warm(tiles.stores[:1])
+    except DeviceError:
+        sessions.close()
+        raise
     except Exception as error:  # ONNX Runtime's errors have no common base
         sessions.close()
         remedy = "give gpu_memory_mb no more than the GPU has free"

@@ -16,6 +16,7 @@ import onnxruntime
 from matcher import DeviceError
 from matcher.runtime.engine import Engine
 from matcher.runtime.graphs import webgpu
+from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.devices import PROVIDERS, Device
 from matcher.runtime.matcher import engine_of
 from tests.chats import sentences
@@ -55,12 +56,18 @@ def _use_swiftshader_without_a_card():
             os.environ.setdefault("XDG_RUNTIME_DIR", tempfile.gettempdir())
 
 
-def work(loaded, *request):
-    """The graph runs that a request takes, and the texts that it encodes."""
+def counted(loaded, *request):
+    """The work that a request takes."""
     counts = engine_of(loaded).counts
     before = replace(counts)
     loaded.score(*request)
-    return counts.graph_runs - before.graph_runs, counts.encoded - before.encoded
+    return Counts(**{name: count - getattr(before, name) for name, count in vars(counts).items()})
+
+
+def work(loaded, *request):
+    """The times that a request waits for the device, and the candidates that it encodes."""
+    counts = counted(loaded, *request)
+    return counts.waits, counts.encoded
 
 
 def assert_same_as_cpu(loaded, requests):

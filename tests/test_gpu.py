@@ -12,10 +12,13 @@ from pathlib import Path
 
 import httpx
 import numpy as np
+import onnx
 import pytest
 
 from matcher import DeviceError, Matcher, ModelError, Pool
+from matcher.runtime.gpu.tiles import Tile
 from matcher.runtime.graphs.devices import PROVIDERS, Device
+from matcher.runtime.graphs.sessions import session_options
 from matcher.runtime.matcher import engine_of
 from tests.chats import QUICK, TINY, TOPICS, make_chats, sentences
 from tests.gpus import GPUS, assert_same_as_cpu, mixed_requests, why_missing, work
@@ -54,7 +57,7 @@ def test_the_doctor_finds_parity_and_nothing_heavy_on_the_cpu(trained, arch, dev
 
 @pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic"])
 def test_conversations_of_every_length_share_a_batch(trained, arch, device):
-    with Matcher.load(trained(arch, max_tokens=32), device=device, cache_mb=8) as loaded:
+    with Matcher.load(trained(arch, max_tokens=50), device=device, cache_mb=8) as loaded:
         assert_same_as_cpu(loaded, mixed_requests(0, 7, 12))
         assert_same_as_cpu(loaded, [(["my order"], sentences(20, longest=8))])
 
@@ -66,11 +69,55 @@ def test_a_model_with_a_frozen_encoder_scores_as_on_the_cpu(frozen_model, device
 
 def test_candidates_stay_on_the_device_one_by_one(on_gpu):
     messages, candidates = ["one", "two"], [f"order {number}" for number in range(12)]
-    assert work(on_gpu, messages, candidates) == (2, 14)
+    assert work(on_gpu, messages, candidates) == (3, 12)
     assert work(on_gpu, messages, candidates[::-1]) == (1, 0)
     next_turn = [*messages, "three", "four"], ["a new one", *candidates[3:]]
-    assert work(on_gpu, *next_turn) == (2, 3)
+    assert work(on_gpu, *next_turn) == (3, 1)
     assert_same_as_cpu(on_gpu, [next_turn])
+
+
+def test_a_known_list_stays_on_the_device(on_gpu):
+    candidates = sentences(40, seed=7)
+    on_gpu.score("one", candidates)
+    next_turn = ["one", "two", "three"], candidates
+    assert work(on_gpu, *next_turn) == (1, 0)
+    assert_same_as_cpu(on_gpu, [next_turn])
+
+
+@ARCHS
+def test_no_run_stops_halfway_to_read_from_the_device(trained, arch, device, tmp_path):
+    if device == "tensorrt":
+        pytest.skip("a graph with engines in it cannot be saved")
+    with Matcher.load(trained(arch, max_tokens=50), device=device, cache_mb=8) as loaded:
+        engine = engine_of(loaded)
+        for fixed in {fixed.graph: fixed for fixed in engine.device_sessions._graphs.values()}.values():
+            options = session_options(engine.folder)
+            options.optimized_model_filepath = str(tmp_path / "placed.onnx")
+            engine.device_sessions._open(fixed, options)
+            from_host = {"ids", "speakers"}  # all else is on the device
+            for node in onnx.load(tmp_path / "placed.onnx", load_external_data=False).graph.node:
+                assert node.op_type != "MemcpyToHost", fixed.graph
+                assert node.op_type != "MemcpyFromHost" or node.input[0] in from_host, (fixed.graph, node.input)
+                if from_host & set(node.input):
+                    from_host |= set(node.output)
+
+
+@pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic"])
+def test_every_tile_scores_as_on_the_cpu(trained, arch, device):
+    """Each list is as long as its tile takes, and its texts are as long as makes it take that tile."""
+    with Matcher.load(trained(arch, max_tokens=50), device=device, cache_mb=64) as loaded:
+        engine, met = engine_of(loaded), set()
+        score = engine.device_sessions.score
+        engine.device_sessions.score = lambda tile, inputs: met.add(tile) or score(tile, inputs)
+        tiles = [shape for shape in engine.device_sessions._graphs if isinstance(shape, Tile)]
+        # A software adapter takes long over the largest, so each runs at one length.
+        tiles = [tile for tile in tiles if tile.length == 32 or tile.conversations * tile.room.candidates <= 128]
+        for conversations, (candidates, pieces), length in tiles:
+            padding = "order " * (22 if pieces > 3 * candidates else 0)
+            replies = [padding + text for text in sentences(candidates, seed=length, longest=4)]
+            turns = [["order " * (length - 10), text] for text in sentences(conversations, longest=4)]
+            assert_same_as_cpu(loaded, [(messages, replies) for messages in turns])
+        assert met == set(tiles)
 
 
 def test_rows_that_were_evicted_are_written_again(model, device):
@@ -82,7 +129,7 @@ def test_rows_that_were_evicted_are_written_again(model, device):
             if engine_of(loaded).counts.encoded > 2 * engine_of(loaded).plan.block_size:
                 break
             assert_same_as_cpu(loaded, [(["hi"], sentences(15, seed=seed, longest=60))])
-        assert work(loaded, *first)[1] == 11
+        assert work(loaded, *first)[1] == 10
         assert_same_as_cpu(loaded, [first])
 
 
@@ -139,9 +186,10 @@ def test_the_server_ranks_on_the_device(model, matcher, device):
 
 
 @ARCHS
-def test_a_folder_of_format_1_gives_its_old_scores(arch, device):
+def test_a_folder_of_format_1_gives_its_old_scores_once_it_is_renewed(arch, device, tmp_path, cli):
     expected = json.loads((FORMAT_1 / "expected.json").read_bytes())
-    with Matcher.load(FORMAT_1 / arch, device=device) as loaded:
+    cli("export", FORMAT_1 / arch, "--out", tmp_path / "model")
+    with Matcher.load(tmp_path / "model", device=device, cache_mb=8) as loaded:
         scores = loaded.score(expected["messages"], expected["candidates"])
     assert scores == pytest.approx(expected["scores"][arch], abs=1e-3)
 

@@ -7,7 +7,10 @@ from pathlib import Path
 
 import pytest
 
-from matcher import Matcher, Pool
+from matcher import DeviceError, Matcher, ModelError, Pool
+from matcher.runtime.engine import Engine
+from matcher.runtime.folder import ModelFolder
+from matcher.runtime.graphs.devices import Device
 from matcher.training import train
 from tests.chats import QUICK
 
@@ -27,6 +30,26 @@ def test_a_model_scores_as_it_did_and_exports_again(expected, arch, cli):
     for folder in (arch, "again"):
         scores = Matcher.load(folder, device="cpu").score(expected["messages"], expected["candidates"])
         assert scores == pytest.approx(expected["scores"][arch], abs=1e-4)
+
+
+def test_a_model_without_gpu_graphs_runs_on_the_cpu_and_names_the_remedy(expected, monkeypatch, cli):
+    monkeypatch.setattr("matcher.runtime.trial.automatic_choices", lambda: ["webgpu"])
+    assert Matcher.load("hybrid").device == "cpu"
+    with pytest.raises(DeviceError, match=r"run `matcher export \S+hybrid`"):
+        Matcher.load("hybrid", device="cuda")
+    assert "matcher export" in cli("doctor", "--model", "hybrid", "--device", "cpu").out
+
+
+@pytest.mark.parametrize("expected", [FIXTURES / "format-1"], indirect=True, ids=["format-1"])
+def test_exporting_again_adds_the_graphs_that_a_model_lacks(expected, cli):
+    old, candidate = Matcher.load("hybrid", device="cpu"), expected["candidates"][0]
+    with pytest.raises(ModelError, match=r"run `matcher export \S+hybrid`"):
+        old.explain(expected["messages"], candidate)
+    cli("export", "hybrid")
+    renewed = Matcher(Engine(ModelFolder.read(Path("hybrid")), Device(), tiled=True))
+    parts = renewed.explain(expected["messages"], candidate).parts
+    assert renewed.fingerprint == old.fingerprint
+    assert sum(parts.values()) == pytest.approx(expected["scores"]["hybrid"][0], abs=1e-4)
 
 
 def test_a_checkpoint_holds_its_model_and_trains_on(expected):

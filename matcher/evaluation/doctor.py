@@ -52,9 +52,9 @@ def diagnose(model: Path | None, device: str) -> Diagnosis:
     if conflict := package_conflict():
         result.problems.append(conflict)
     if device == "auto":
+        # The GPU is checked even if it would lose its trial.
         device = next(iter(automatic_choices()), "cpu")
-        if device == "cpu":
-            result.notes.append("no NVIDIA driver was found, and no GPU for the `webgpu` extra, so auto means the CPU")
+        result.notes.append(_what_auto_means(model, device))
     Device.parse(device)
     try:
         matcher = Matcher.load(model, device=device)
@@ -63,12 +63,13 @@ def diagnose(model: Path | None, device: str) -> Diagnosis:
         return result
     with matcher:
         engine, result.device = engine_of(matcher), matcher.device
-        # A CPU is compared with the GPU's plan run there, and a GPU with the CPU's plan.
-        with closing(Engine(engine.folder, Device(), tiled=engine.device.kind == "cpu")) as other:
-            _check_placement(engine if engine.device_sessions else other, result)
-            _check_parity(engine, other, result)
-        if engine.device.kind != "cpu" and not engine.manifest.gpu_bytes:
-            result.notes.append("this folder has an older, slower plan for a GPU; `matcher export DIR` renews it")
+        if engine.manifest.gpu_bytes:
+            # A CPU is compared with the GPU's plan run there, and a GPU with the CPU's plan.
+            with closing(Engine(engine.folder, Device(), tiled=engine.device.kind == "cpu")) as other:
+                _check_placement(engine if engine.device_sessions else other, result)
+                _check_parity(engine, other, result)
+        else:
+            result.notes.append(f"this model runs only on the CPU; for a GPU, {engine.folder.renewal}")
         if engine.device.kind == "webgpu":
             result.adapter = webgpu.find_adapter().name
         if engine.device.kind != "cpu" and engine.device.is_emulated():
@@ -77,6 +78,13 @@ def diagnose(model: Path | None, device: str) -> Diagnosis:
             samples = generated_samples()[:5]
             result.latency_ms = {case: measure(matcher, samples, case, rounds=2).p50_ms for case in CASES}
     return result
+
+
+def _what_auto_means(model: Path | None, first_choice: str) -> str:
+    if first_choice == "cpu":
+        return "no NVIDIA driver was found, and no GPU for the `webgpu` extra, so auto means the CPU"
+    with Matcher.load(model) as chosen:
+        return f"auto takes a GPU only if a short trial shows a gain, and here it took {chosen.device}"
 
 
 def _check_placement(engine: Engine, result: Diagnosis) -> None:

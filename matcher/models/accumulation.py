@@ -22,7 +22,7 @@ class Static(nn.Module):
         self.weights = nn.Parameter(torch.ones(max_turns))
 
     def forward(self, states: Tensor, turns: Tensor, mask: Tensor) -> Tensor:
-        return self.weights[ages(mask)] * mask
+        return self.weights[ages(mask).long()] * mask
 
 
 class Dynamic(nn.Module):
@@ -68,7 +68,7 @@ class Perceptron(nn.Module):
 
     def forward(self, matches: Tensor, turns: Tensor, mask: Tensor) -> Tensor:
         slots = torch.arange(mask.shape[1], device=mask.device)
-        newest_first = (ages(mask).unsqueeze(1) == slots[:, None]).to(mask.dtype) * mask.unsqueeze(1)
+        newest_first = (ages(mask).unsqueeze(1) == slots[:, None].float()).to(mask.dtype) * mask.unsqueeze(1)
         return self.layers((newest_first @ matches).flatten(1))[..., 0]
 
     def trace(self, matches: Tensor, turns: Tensor, mask: Tensor) -> dict[str, Tensor]:

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 
 from matcher.models.gru import Gru
-from matcher.models.masking import ages, last_state, unflatten, unit, weighted_sum
+from matcher.models.masking import ages, last_state, places_of, unflatten, unit, weighted_sum
 from matcher.runtime.text.pairs import ENCODER_UNIT
 
 # A turn's cosine with the reply counts once for each of these that it passes.
@@ -72,7 +72,7 @@ class FrozenLayers(nn.Module):
         states = self.turn_gru(features + self.speaker(speakers), mask)
         last = last_state(states, mask)
         by_state = self.by_turn(states) + self.by_last_turn(last).unsqueeze(1)
-        terms = _PACE * self.by_place(speakers * self.max_turns + age) + by_state.to(mask.dtype)
+        terms = _PACE * self.by_place(places_of(speakers, age, self.max_turns)) + by_state.to(mask.dtype)
         weights = torch.sigmoid(terms[..., 0] - 0.3 * age.to(mask.dtype)) * mask
         vector = unit(unit(weighted_sum(weights, meanings).to(mask.dtype)) + self.as_context(self.dropout(last)))
         scale = 12 * torch.exp(_PACE * self.log_scale)

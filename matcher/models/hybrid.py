@@ -14,8 +14,8 @@ from matcher.models.alignment import Alignment
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import GruEncoder, Tokens, TransformerEncoder
 from matcher.models.gru import Gru
-from matcher.models.likeness import LEVELS, MOST, Likeness, likeness_levels
-from matcher.models.masking import ages, last_state, unflatten, unit, weighted_sum
+from matcher.models.likeness import MOST, Likeness, sequential_score
+from matcher.models.masking import ages, last_state, places_of, unflatten, unit, weighted_sum
 from matcher.models.network import Encoded, Network, SparseForm
 from matcher.models.registry import register
 from matcher.models.sparse_hybrid import SparseHybrid
@@ -166,7 +166,7 @@ class Hybrid(Network):
         """The turn GRU's inputs and states, each turn's place, and its weights in the topic and in the overlap."""
         mask = (speakers > 0).to(turn_summaries.dtype)
         age = ages(mask)
-        places = speakers * self.config.max_turns + age
+        places = places_of(speakers, age, self.config.max_turns)
         inputs = turn_summaries[..., self.vector_size :] + self.speaker(speakers)
         states = self.turn_gru(inputs, mask)
         weights = self.place_weights(places, age) * torch.sigmoid(self.turn_gate(states)) * mask.unsqueeze(-1)
@@ -193,10 +193,8 @@ class Hybrid(Network):
         return torch.stack([vector, overlap, self.sequential(matches, row, reply)], dim=1)
 
     def sequential(self, matches: Tensor, row: Conversation, reply: ReplySummary) -> Tensor:
-        cosines = (row.keys @ reply.key.unsqueeze(2))[..., 0]  # [N, T]
-        costs = (likeness_levels(cosines) * row.terms[..., :LEVELS]).flatten(1).sum(dim=1)
-        gain = torch.relu((cosines * row.terms[..., LEVELS]).amax(dim=1))
-        return self.gain_share * gain - reply.terms[:, 0] * costs - reply.terms[:, 1]
+        cosines = row.keys @ reply.key.unsqueeze(2)  # each row is a conversation with one reply
+        return sequential_score(cosines, row.terms, reply.terms.unsqueeze(1), self.gain_share)[:, 0]
 
     @property
     def gain_share(self) -> float:

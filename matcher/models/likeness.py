@@ -13,7 +13,6 @@ from matcher.models.masking import last_state
 # The most that a turn costs a reply that is like it, and one that is nearly the same; then the most that it gives.
 MOST = (40.0, 40.0, 10.0)
 BIAS = -1.5  # so that training starts at about a fifth of those
-LEVELS = 2  # of likeness that cost
 _BLANK_PENALTY = 20.0
 
 
@@ -37,7 +36,11 @@ class Likeness(nn.Module):
         return mask.new_tensor(MOST) * torch.sigmoid(logits.to(mask.dtype) + BIAS) * mask.unsqueeze(-1)
 
 
-def likeness_levels(cosines: Tensor) -> Tensor:
-    """Cosines, with one more axis of LEVELS. Each level rises from 0 to 1 as the cosine nears 1."""
-    ramps = torch.stack([torch.relu(cosines * 2 - 1), torch.relu(cosines * 5 - 4)], dim=-1)
-    return ramps * ramps
+def sequential_score(cosines: Tensor, turn_terms: Tensor, reply_terms: Tensor, gain_share: float) -> Tensor:
+    """Cosines [G, T, B] of turns and replies, and their terms [G, T, 3] and [G or 1, B, 2], to scores [G, B]."""
+    alike_cost, same_cost, most_gain = turn_terms.split(1, dim=2)
+    # Each rises from 0 to 1 as the cosine nears 1.
+    alike, same = torch.relu(cosines * 2 - 1), torch.relu(cosines * 5 - 4)
+    costs = (alike * alike * alike_cost + same * same * same_cost).sum(dim=1)
+    gain = torch.relu((cosines * most_gain).max(dim=1).values)
+    return gain_share * gain - reply_terms[..., 0] * costs - reply_terms[..., 1]

@@ -29,9 +29,17 @@ def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
 
 
 def ages(mask: Tensor) -> Tensor:
-    """How many real steps follow each step: 0 for the last one, and for padding."""
-    steps = torch.arange(mask.shape[1], device=mask.device)
-    return (mask.sum(dim=1, keepdim=True).long() - 1 - steps) * mask.long()
+    """How many real steps follow each step: 0 for the last one, and for padding.
+
+    They are floats, since WebGPU would stop and wait for the host to do arithmetic in int64.
+    """
+    mask, steps = mask.float(), torch.arange(mask.shape[1], device=mask.device).float()
+    return (mask.sum(dim=1, keepdim=True) - 1 - steps) * mask
+
+
+def places_of(speakers: Tensor, age: Tensor, max_turns: int) -> Tensor:
+    """Each turn's row in a table that has one for every speaker and age."""
+    return (speakers.float() * max_turns + age).long()
 
 
 def unit(vectors: Tensor) -> Tensor:

@@ -154,8 +154,14 @@ class Network(nn.Module, ABC):
     ) -> Tensor:
         """All stages after `encode`, at one length: G conversations with B replies each, to logits [G, B]."""
         turns, turn_summaries, replies = self._fuse_all(turns, turn_summaries, speakers, replies)
-        rows = self._rows(turns, turn_summaries, speakers, replies, reply_summaries)
-        return self.accumulate(*rows).reshape(replies.shape[1], replies.shape[2])
+        return self.score_matches(self.match(turns, replies), turn_summaries, speakers, reply_summaries)
+
+    def score_matches(
+        self, matches: Tensor, turn_summaries: Tensor, speakers: Tensor, reply_summaries: Tensor
+    ) -> Tensor:
+        """The stages after `match`: matching vectors [G, B, T, width] to logits [G, B]."""
+        rows = self._rows(matches, turn_summaries, speakers, reply_summaries)
+        return self.accumulate(*rows).reshape(matches.shape[0], matches.shape[1])
 
     def explain(self, ids: Tensor, speakers: Tensor) -> dict[str, Tensor]:
         """The inner values of one score, from the ids [T + 1, L] of the turns and then the reply, and speakers [1, T].
@@ -169,7 +175,7 @@ class Network(nn.Module, ABC):
             speakers,
             encoded.reply_tokens[:, None, -1:],
         )
-        row = self._rows(turns, turn_summaries, speakers, replies, encoded.reply_summary[None, -1:])
+        row = self._rows(self.match(turns, replies), turn_summaries, speakers, encoded.reply_summary[None, -1:])
         values = {name: matrices[:-1] for name, matrices in self.word_similarities(ids).items()}
         values |= {name: matrices[0, 0] for name, matrices in self.similarities(turns, replies).items()}
         values |= {
@@ -191,11 +197,12 @@ class Network(nn.Module, ABC):
         )[:, 0]
 
     def _rows(
-        self, turns: Tensor, turn_summaries: Tensor, speakers: Tensor, replies: Tensor, reply_summaries: Tensor
+        self, matches: Tensor, turn_summaries: Tensor, speakers: Tensor, reply_summaries: Tensor
     ) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        owners = torch.arange(replies.shape[1], device=replies.device)[:, None].expand(-1, replies.shape[2])
-        matches = self.match(turns, replies).flatten(0, 1)
-        return matches, reply_summaries.flatten(0, 1), self.context(turn_summaries, speakers), owners.flatten()
+        conversations, replies = reply_summaries.shape[:2]
+        owners = torch.arange(conversations, device=matches.device)[:, None].expand(-1, replies)
+        contexts = self.context(turn_summaries, speakers)
+        return matches.flatten(0, 1), reply_summaries.flatten(0, 1), contexts, owners.flatten()
 
     def _fuse_all(
         self, turns: Tensor, turn_summaries: Tensor, speakers: Tensor, replies: Tensor

@@ -55,7 +55,7 @@ class SparseHybrid:
         direct = torch.addmm(direct, in_overlap.reshape(1, -1), overlaps.flatten(0, 1))
         cosines = F.pad(topics, (size, 2)) @ reply_summaries.T  # [T, N]
 
-        # As in `Hybrid.sequential`.
+        # As in `sequential_score`.
         alike, same = torch.relu(cosines - 0.5), torch.relu(cosines - 0.8)
         costs = torch.addmm(alike_costs.T @ (alike * alike), same_costs.T, same * same)
         gain = torch.relu((cosines * gains).amax(dim=0))
@@ -67,7 +67,7 @@ class SparseHybrid:
         places = torch.arange(3 * turns)
         weights = network.place_weights(places, places % turns)
         speakers = network.speaker(torch.div(places, turns, rounding_mode="trunc"))
-        # The slopes of `likeness_levels` move into their costs.
+        # The slopes of `sequential_score` move into their costs.
         likeness = network.blend[2] * speakers.new_tensor([4 * MOST[0], 25 * MOST[1], network.gain_share * MOST[2]])
         in_overlap = network.blend[1] * weights[:, 1:].repeat(1, network.alignment.features)
         return torch.cat([speakers, weights[:, :1], in_overlap, likeness.repeat(len(places), 1)], dim=1)

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from matcher.models.hybrid import Hybrid
-from matcher.models.likeness import LEVELS, likeness_levels
+from matcher.models.likeness import sequential_score
 from matcher.models.masking import NEVER
 from matcher.training.batches import Batch, make_batch
 from matcher.training.corpus import Corpus
@@ -38,31 +38,29 @@ class BatchLoss(nn.Module):
         self.network, self.corpus, self.settings = network, corpus, settings
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
-        network = self.network
         batch, rivals = self.prepare(examples, step)
+        vector, overlap, sequential = self.parts(batch)
+        right, easy = batch.tensor(rivals.right), log_weights(rivals.easy, vector)
+        with torch.autocast(right.device.type, enabled=False):
+            # Each score must also stand alone: the vector retrieves by itself, and on little data it soon memorises.
+            loss = _ALONE * (F.cross_entropy(vector + easy, right) + F.cross_entropy(overlap + easy, right))
+            weights = log_weights(rivals.weights, vector) if self.network.penalises_repeats else easy
+            return loss + F.cross_entropy(vector + overlap + sequential + weights, right)
+
+    def parts(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
+        """What `Hybrid.parts` gives pair by pair, for each context and every text: three of [examples, texts]."""
+        network = self.network
         turn_summaries, reply_summaries, matches = self.encode(batch)
         contexts = network.read(batch.gather(turn_summaries, batch.contexts), batch.tensor(batch.speakers))
-        replies, right = network.unpack_replies(reply_summaries), batch.tensor(rivals.right)
-
-        def over_turns(weights: Tensor, values: Tensor) -> Tensor:
-            """Each context's weighted sum [examples, texts] of `values` [texts as turns, texts]."""
-            spread = values.new_zeros(len(examples), len(values)).scatter_add(1, batch.tensor(batch.contexts), weights)
-            return spread @ values
-
-        with torch.autocast(right.device.type, enabled=False):
+        replies, turns = network.unpack_replies(reply_summaries), batch.tensor(batch.contexts)
+        with torch.autocast(turns.device.type, enabled=False):
             vector = contexts.vector @ replies.vector.T
-            overlap = over_turns(contexts.overlap_weights, matches.sum(dim=2))
-            # Each score must also stand alone: the vector retrieves by itself, and on little data it soon memorises.
-            easy = log_weights(rivals.easy, vector)
-            loss = _ALONE * (F.cross_entropy(vector + easy, right) + F.cross_entropy(overlap + easy, right))
+            by_text = matches.new_zeros(len(turns), len(matches)).scatter_add(1, turns, contexts.overlap_weights)
+            overlap = by_text @ matches.sum(dim=2)
             if not network.penalises_repeats:  # the first revision
-                return loss + F.cross_entropy(vector + overlap + easy, right)
-            cosines = replies.key @ replies.key.T
-            by_level = map(over_turns, contexts.terms[..., :LEVELS].unbind(2), likeness_levels(cosines).unbind(2))
-            costs = replies.terms[:, 0] * torch.stack([*by_level]).sum(dim=0) + replies.terms[:, 1]
-            gains = torch.relu((batch.gather(cosines, batch.contexts) * contexts.terms[..., LEVELS:]).max(dim=1).values)
-            logits = vector + overlap + network.gain_share * gains - costs
-            return loss + F.cross_entropy(logits + log_weights(rivals.weights, logits), right)
+                return vector, overlap, torch.zeros_like(vector)
+            cosines = batch.gather(replies.key @ replies.key.T, batch.contexts)
+            return vector, overlap, sequential_score(cosines, contexts.terms, replies.terms[None], network.gain_share)
 
     def prepare(self, examples: np.ndarray, step: int) -> tuple[Batch, Rivals]:
         corpus, each = self.corpus, np.arange(len(examples))

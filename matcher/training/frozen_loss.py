@@ -10,6 +10,7 @@ from torch.nn import functional as F
 from matcher.models.combined import Combined
 from matcher.models.frozen import likeness_steps
 from matcher.training.batch_loss import BatchLoss, log_weights
+from matcher.training.batches import Batch
 from matcher.training.corpus import Corpus
 from matcher.training.settings import Settings
 
@@ -38,17 +39,22 @@ class FrozenLoss(nn.Module):
 
     def forward(self, examples: np.ndarray, step: int) -> Tensor:
         batch, rivals = self._prepare(examples, step)
+        (vector, likeness), right = self.parts(batch), batch.tensor(rivals.right)
+        with torch.autocast(right.device.type, enabled=False):
+            alone = F.cross_entropy(vector + log_weights(rivals.easy, vector), right)
+            return _ALONE * alone + F.cross_entropy(vector + likeness + log_weights(rivals.weights, vector), right)
+
+    def parts(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """What `FrozenLayers.parts` gives pair by pair, for each context and every text: two of [examples, texts]."""
         longest = batch.ids[-1].shape[1]
         texts = torch.cat([F.pad(ids, (0, longest - ids.shape[1])) for ids in batch.ids])
         as_turns, as_replies = self.network.summarize(texts)
         reading = self.network.layers.read(batch.gather(as_turns, batch.contexts), batch.tensor(batch.speakers))
-        (vectors, meanings), right = as_replies.chunk(2, dim=1), batch.tensor(rivals.right)
-        with torch.autocast(right.device.type, enabled=False):
+        vectors, meanings = as_replies.chunk(2, dim=1)
+        with torch.autocast(vectors.device.type, enabled=False):
             vector = reading.vector @ vectors.T
             meanings = meanings.detach()
             steps = likeness_steps(meanings @ meanings.T)  # [texts as replies, texts as turns, steps]
             turns = batch.tensor(batch.contexts).unsqueeze(-1).expand_as(reading.likeness_weights)
-            by_text = steps.new_zeros(len(examples), *steps.shape[1:]).scatter_add(1, turns, reading.likeness_weights)
-            logits = vector + by_text.flatten(1) @ steps.flatten(1).T
-            alone = F.cross_entropy(vector + log_weights(rivals.easy, vector), right)
-            return _ALONE * alone + F.cross_entropy(logits + log_weights(rivals.weights, logits), right)
+            by_text = steps.new_zeros(len(turns), *steps.shape[1:]).scatter_add(1, turns, reading.likeness_weights)
+            return vector, by_text.flatten(1) @ steps.flatten(1).T

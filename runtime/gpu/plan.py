@@ -1,48 +1,63 @@
 """A GPU's plan: a few large runs of fixed shapes, on encodings that never leave the device.
 
-One run encodes the texts that the device's table lacks, turns and candidates alike. One more scores a tile of
-conversations and their candidates from the table.
+One run encodes the candidates that the device's table lacks. One more encodes the conversation, and scores it against
+its candidates from the table.
 """
 
+import sys
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from matcher.runtime.folder import Manifest
 from matcher.runtime.gpu.encodings import DeviceEncoder
-from matcher.runtime.gpu.table import ZERO_ROW, Key, Stored
-from matcher.runtime.gpu.tiles import Tile, Tiles
-from matcher.runtime.graphs.cache import Counts
+from matcher.runtime.gpu.lists import CandidateList, KnownLists
+from matcher.runtime.gpu.sessions import DeviceSessions
+from matcher.runtime.gpu.tiles import Room, Store, Tile, Tiles
+from matcher.runtime.graphs.cache import Cache, Counts
 from matcher.runtime.graphs.jobs import Job, Scored, speaker_array
-from matcher.runtime.graphs.sessions import DeviceSessions
 from matcher.runtime.text.messages import USER, Turn
 from matcher.runtime.text.tokens import TextTokenizer
 
-_BLOCK_SIZE = 1024
+# The rows of so few candidates go with each run. Leaving them on the device would cost more, in waits, than it saves.
+_SENT_EACH_TIME = 16
 
 
 class _Part(NamedTuple):
-    """A conversation with those of its candidates that one tile scores."""
+    """A job, ready for a tile."""
 
     turns: Sequence[Turn]
-    turn_rows: np.ndarray  # [turns, rows of a text]
-    reply_rows: np.ndarray  # [candidates, rows of a text]
-    length: int  # of the shortest graph that it fits
-    scores: np.ndarray  # the whole job's
-    positions: np.ndarray  # of its candidates in `scores`
+    ids: Sequence[np.ndarray]  # of each turn
+    candidates: CandidateList
+    length: int  # the shortest that it fits
+    position: int  # in its batch
 
 
 class GpuPlan:
+    """It is also the engine's cache: `size` and `clear` cover the table, the known lists and the turns' ids."""
+
     def __init__(
         self, manifest: Manifest, tokenizer: TextTokenizer, sessions: DeviceSessions, tiles: Tiles, counts: Counts
     ) -> None:
-        self._manifest, self.sessions, self._tiles, self._counts = manifest, sessions, tiles, counts
+        self._tokenizer, self.sessions, self._tiles, self._counts = tokenizer, sessions, tiles, counts
+        self._max_turns, self._piece = manifest.max_turns, manifest.reply_piece
         self._encoder = DeviceEncoder(manifest, tokenizer, sessions, tiles, counts)
-        self._single_tiles = [tile for tile in tiles.shapes if tile.conversations == 1]
-        self._batch_tiles = {tile.candidates: tile for tile in tiles.shapes if tile.conversations > 1}
-        self.block_size = min(_BLOCK_SIZE, tiles.table_texts - manifest.max_turns)
-        self.cache = self._encoder.index
+        self._lists = KnownLists(self._encoder, tiles, manifest.reply_piece, counts)
+        sessions.free_on_close(self._lists.cache)
+        self._turn_ids = Cache(tiles.list_bytes, counts)
+        self.block_size = tiles.rooms[-1].candidates
+
+    @property
+    def size(self) -> int:
+        return self._encoder.index.size
+
+    def clear(self) -> None:
+        with self.sessions.exclusive():
+            self._encoder.index.clear()
+            self._lists.cache.clear()
+            self._turn_ids.clear()
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         results = []
@@ -52,123 +67,77 @@ class GpuPlan:
         return results
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
-        keys, size = [(side, text) for text in dict.fromkeys(texts)], self._tiles.store_sizes[-1]
-        summaries: dict[Key, np.ndarray] = {}
-        for start in range(0, len(keys), size):
-            with self.sessions.exclusive():
-                summaries |= self._encoder.summaries(keys[start : start + size])
-        width = self._manifest.gpu_inputs["score"][f"{side}_summaries"][-1]
-        return np.array([summaries[side, text][: int(width)] for text in texts])
-
-    def warm(self) -> None:
-        """Run every shape. The largest go first, so that the others fit in the memory that those have freed."""
-        tiles, blank = self._tiles, np.zeros(1, np.int64)
         with self.sessions.exclusive():
-            for length in tiles.store_lengths:
-                for size in reversed(tiles.store_sizes):
-                    self._encoder.warm(size, length)
-            rows = self._encoder.encode([("turn", "")])["turn", ""].rows[None]
-            for length in tiles.tile_lengths:
-                part = _Part([Turn(USER, "")], rows, rows, length, np.zeros(1), blank)
-                for tile in sorted(tiles.shapes, key=lambda tile: tile.conversations * tile.candidates, reverse=True):
-                    self._score_tile([part], tile)
-            self.cache.clear()
+            return self._encoder.summaries(texts, side)
+
+    def warm(self, shapes: Sequence[Tile | Store]) -> None:
+        """Open the session of each shape and run it, so that no request waits for that."""
+        with self.sessions.exclusive():
+            for shape in shapes:
+                if isinstance(shape, Store):
+                    self._encoder.run(shape, [])
+                else:
+                    empty = self._lists.lay_out(np.zeros(0, np.intp), shape.room)
+                    empty.on_device = self.sessions.keep(empty.rows)
+                    self._run([_Part([Turn(USER, "")], [], empty, shape.length, 0)], shape)
 
     def _batches(self, jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
-        """Runs of jobs whose texts the table can hold together."""
+        """Runs of jobs whose candidates the table can hold together."""
         start = texts = 0
         for end, job in enumerate(jobs):
-            size = len(job.turns) + len(job.candidates)
-            if texts + size > self._tiles.table_texts:
+            if texts + len(job.candidates) > self._tiles.table_texts:
                 yield jobs[start:end]
                 start, texts = end, 0
-            texts += size
+            texts += len(job.candidates)
         yield jobs[start:]
 
     def _score_batch(self, jobs: Sequence[Job]) -> list[Scored]:
-        keys = [("turn", turn.text) for job in jobs for turn in job.turns]
-        keys += [("reply", text) for job in jobs for text in job.candidates]
-        stored = self._encoder.encode(list(dict.fromkeys(keys)))
+        lists = self._lists.get([job.candidates for job in jobs])
+        by_room: dict[Room, list[_Part]] = defaultdict(list)
+        for position, (job, candidates) in enumerate(zip(jobs, lists, strict=True)):
+            ids = self._turn_ids.get_or_make([turn.text for turn in job.turns], self._tokenize)
+            length = self._tiles.fitting_length(max(candidates.tokens, *map(len, ids)))
+            by_room[candidates.room].append(_Part(job.turns, ids, candidates, length, position))
 
-        results: list[Scored] = []
-        parts: dict[Tile, list[_Part]] = {tile: [] for tile in self._single_tiles}
-        for job in jobs:
-            turns = [stored["turn", turn.text] for turn in job.turns]
-            replies = [stored["reply", text] for text in job.candidates]
-            scores = np.empty(len(replies), np.float32)
-            results.append(Scored(scores, np.array([reply.truncated for reply in replies])))
-            for tile, part in self._cut(job, turns, replies, scores):
-                parts[tile].append(part)
+        results: dict[int, Scored] = {}
+        for room, parts in by_room.items():
+            parts.sort(key=lambda part: part.length)
+            size = self._tiles.batch_size(room) if len(parts) > 1 else 1
+            for start in range(0, len(parts), size):
+                members = parts[start : start + size]
+                tile = self._tiles.tile(size if len(members) > 1 else 1, room, members[-1].length)
+                for part, logits in zip(members, self._run(members, tile), strict=False):
+                    truncated = part.candidates.truncated
+                    results[part.position] = Scored(logits[: len(truncated)].astype(np.float32), truncated)
+        return [results[position] for position in range(len(jobs))]
 
-        for single, waiting in parts.items():
-            batch = self._batch_tiles.get(single.candidates, single)
-            waiting.sort(key=lambda part: part.length)
-            for start in range(0, len(waiting), batch.conversations):
-                members = waiting[start : start + batch.conversations]
-                self._score_tile(members, batch if len(members) > 1 else single)
-        return results
+    def _tokenize(self, texts: list[str]) -> Iterator[tuple[np.ndarray, int]]:
+        for text in texts:
+            ids = np.array(self._tokenizer.ids(text)[0], np.int64)
+            yield ids, ids.nbytes + sys.getsizeof(text)
 
-    def _cut(
-        self, job: Job, turns: Sequence[Stored], replies: Sequence[Stored], scores: np.ndarray
-    ) -> Iterator[tuple[Tile, _Part]]:
-        """A job in parts, shortest candidates first, each with the narrowest tile that it fits."""
-        piece, widest = self._manifest.reply_piece, self._single_tiles[-1]
-        turn_rows, reply_rows = (np.array([text.rows for text in texts]) for texts in (turns, replies))
-        tokens = np.array([reply.tokens for reply in replies])
-        longest_turn = max(turn.tokens for turn in turns)
-        waiting = np.argsort(tokens, kind="stable")
-        while len(waiting):
-            positions, pieces = waiting[: widest.candidates], 0
-            if piece:  # the pieces of a reply have one length, so only the turns decide the graph
-                totals = 1 + np.cumsum(-(-tokens[positions] // piece))  # a tile's first piece is blank
-                positions = positions[totals <= widest.pieces]
-                pieces = totals[len(positions) - 1]
-            longest = longest_turn if piece else max(longest_turn, tokens[positions[-1]])
-            length = self._tiles.fitting_length(self._tiles.tile_lengths, longest)
-            fits = (tile for tile in self._single_tiles if len(positions) <= tile.candidates and pieces <= tile.pieces)
-            yield next(fits), _Part(job.turns, turn_rows, reply_rows[positions], length, scores, positions)
-            waiting = waiting[len(positions) :]
-
-    def _score_tile(self, parts: Sequence[_Part], tile: Tile) -> None:
-        max_turns, summary_rows = self._manifest.max_turns, self._tiles.summary_rows
-        length = max(part.length for part in parts)
+    def _run(self, parts: Sequence[_Part], tile: Tile) -> np.ndarray:
+        """Logits [conversations, candidates]. Copies of the first part fill the tile."""
         filled = [*parts, *[parts[0]] * (tile.conversations - len(parts))]
-        turns = _stack([part.turn_rows for part in filled], max_turns)
-        replies = _stack([part.reply_rows for part in filled], tile.candidates)
-        inputs = {
-            "speakers": speaker_array([part.turns for part in filled], max_turns),
-            "turn_summary_rows": turns[:, :, :summary_rows],
-            "turn_token_rows": turns[:, :, summary_rows : summary_rows + length],
-            "reply_summary_rows": replies[:, :, :summary_rows],
-        }
-        if piece := self._manifest.reply_piece:
-            inputs["reply_token_rows"], inputs["piece_picks"] = _in_pieces(replies[:, :, summary_rows:], piece, tile)
-        else:
-            inputs["reply_token_rows"] = replies[:, :, summary_rows : summary_rows + length]
-        self._counts.cells += max_turns * length * inputs["reply_token_rows"].size
-        (logits,) = self.sessions.run_with_kept(f"tile-{length}", inputs, ["logits"], "table")
-        for part, row in zip(parts, logits, strict=False):
-            part.scores[part.positions] = row[: len(part.positions)]
+        ids = np.zeros((tile.conversations, self._max_turns, tile.length), np.int64)
+        for conversation, part in zip(ids, filled, strict=True):
+            for padded, turn in zip(conversation, part.ids, strict=False):
+                padded[: len(turn)] = turn
+        speakers = speaker_array([part.turns for part in filled], self._max_turns)
+        lists = [part.candidates for part in filled]
+        rows = self._rows(lists[0]) if len(lists) == 1 else _stacked(lists)
+        self._counts.cells += ids.size * (tile.room.pieces * self._piece or tile.room.candidates * tile.length)
+        return self.sessions.score(tile, {"ids": ids, "speakers": speakers, **rows})
+
+    def _rows(self, candidates: CandidateList) -> dict[str, Any]:
+        if candidates.on_device is None and len(candidates.slots) > _SENT_EACH_TIME:
+            candidates.on_device = self.sessions.keep(candidates.rows)
+        return candidates.on_device or candidates.rows
 
 
-def _stack(texts: Sequence[np.ndarray], count: int) -> np.ndarray:
-    """For each conversation, the rows of up to `count` texts, as one [conversations, count, rows of a text]."""
-    stacked = np.full((len(texts), count, texts[0].shape[1]), ZERO_ROW, np.int64)
-    for padded, rows in zip(stacked, texts, strict=True):
-        padded[: len(rows)] = rows
-    return stacked
-
-
-def _in_pieces(token_rows: np.ndarray, piece: int, tile: Tile) -> tuple[np.ndarray, np.ndarray]:
-    """The pieces that hold a token, [conversations, pieces, piece], and each candidate's positions among them all.
-
-    A piece that is all padding is left out, and its position is that of the blank first piece.
-    """
-    cut = token_rows.reshape(tile.conversations, tile.candidates, -1, piece)
-    pieces = np.full((tile.conversations, tile.pieces, piece), ZERO_ROW, np.int64)
-    picks = np.zeros(cut.shape[:3], np.int64)
-    for conversation, used in enumerate(cut[..., 0] != ZERO_ROW):
-        places = 1 + np.arange(used.sum())
-        pieces[conversation, places] = cut[conversation][used]
-        picks[conversation][used] = conversation * tile.pieces + places
-    return pieces, picks
+def _stacked(lists: Sequence[CandidateList]) -> dict[str, np.ndarray]:
+    """The rows of several lists of one room, for one tile."""
+    rows = {name: np.concatenate([known.rows[name] for known in lists]) for name in lists[0].rows}
+    if "piece_picks" in rows:  # a position counts the pieces of the conversations before
+        rows["piece_picks"] += lists[0].room.pieces * np.arange(len(lists), dtype=np.int32)[:, None, None]
+    return rows

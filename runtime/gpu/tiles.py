@@ -1,147 +1,184 @@
-"""The few shapes that a GPU ever sees, sized for the model and the memory that it may use.
-
-All are warmed at load, so no kernel is chosen or built under traffic.
-"""
+"""The few shapes that a GPU ever sees, sized for the model and the memory that it may use. Each gets a session."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable
 from typing import NamedTuple
 
-import numpy as np
-
-from matcher.runtime.folder import Manifest, store_lengths, tile_lengths
+from matcher.runtime.folder import Manifest, gpu_lengths
 from matcher.runtime.gpu.table import RESERVED_ROWS
 from matcher.runtime.graphs.devices import Device
-from matcher.runtime.graphs.nvidia import Bounds, GraphLimits, shape_profile
+from matcher.runtime.graphs.nvidia import FixedGraph
 
-# The sizes that are used where memory allows. Where it does not, the larger ones are halved until they fit.
-_TEXTS = (16, 64, 256, 1024)
-_CANDIDATES = (16, 128, 1024)
-_BATCH_CONVERSATIONS, _BATCH_CANDIDATES = 8, (16, 128)
+FEWEST = 8  # texts or candidates in a run
+_NARROW = (16, 128)
+_WIDEST = (1024, 512, 256, 128, 64, 32, 16)  # the first that fits is taken
+_BATCH_CONVERSATIONS = (8, 4, 2)  # likewise
+_TOKENS_PER_REPLY = 22  # the usual mean, with the padding of a reply's last piece
 
-# An export measures a graph's memory on this many texts or candidates. No run has fewer.
-MEASURED_ITEMS = 8
 # An allocator cannot reuse every block that is freed, and kernels need space that a footprint does not show.
 _HEADROOM = 2
-# A tile has room for replies of this mean length, padding included. Longer ones take a larger tile, or one more.
-_TOKENS_PER_REPLY = 22
-_CACHE_SHARE = 1 / 4  # of the device's memory, at most
+# Shares of the device's memory.
+_SLACK_SHARE = 1 / 256  # for each session, however small its graph
+_CACHE_SHARE = 1 / 4  # at most
+_WIDEST_SHARE = 7 / 8  # at most, for the widest tile and the cache
+_TABLE_SHARE = 3 / 4  # of the cache; the rest is for the rows of known lists
+_MOST_ROOMS = 4  # memory that a list has freed may only suit another of its room
+
+
+class Room(NamedTuple):
+    """What a tile has for one conversation's candidates."""
+
+    candidates: int
+    pieces: int  # that they may be cut into, or 0 if the model matches them whole
 
 
 class Tile(NamedTuple):
+    """One run of a `tile` graph."""
+
     conversations: int
-    candidates: int  # of each conversation
-    pieces: int  # that those candidates may be cut into, or 0 if the model matches them whole
+    room: Room
+    length: int
+
+
+class Store(NamedTuple):
+    """One run of a `store` graph."""
+
+    texts: int
+    length: int
 
 
 class Tiles:
     """How one model uses one device.
 
+    The widest tile comes first, so that a long list takes few runs. The shapes that save padding share what is left.
+
     Attributes:
-        store_lengths, store_sizes: The tokens, and the texts, in a run of a `store` graph.
-        tile_lengths, shapes: The tokens of a text, and the sizes, in a run of a `tile` graph.
-        table_rows, row_width, summary_rows, dtype: The table of encodings.
+        graphs: What the session of each shape runs.
+        rooms: Those of the tiles, narrowest first. The last has pieces enough for the longest candidates.
+        stores: Smallest first.
+        table_rows, row_width, row_bytes, summary_rows: The table of encodings.
         table_texts: How many texts the table holds, however long they are.
-        limits: Each graph's memory and range of shapes.
+        list_bytes: The budget for the rows of known lists.
 
     Raises:
-        DeviceError: The model does not fit in the device's memory, even with the smallest tiles.
+        DeviceError: The model does not fit in the device's memory, even with the smallest shapes.
     """
 
     def __init__(self, manifest: Manifest, device: Device, cache_bytes: int) -> None:
-        self._manifest = manifest
-        longest, memory = manifest.lengths[-1], device.memory_mb * 2**20
+        self._manifest, self._memory = manifest, device.memory_mb * 2**20
+        self._lengths = gpu_lengths(manifest.lengths)
+        longest = self._lengths[-1]
         inputs = manifest.gpu_inputs[f"tile-{longest}"]
-        self.row_width, self.summary_rows = int(inputs["table"][-1]), int(inputs["turn_summary_rows"][-1])
-        self.dtype = np.dtype(np.float16 if manifest.precision == "fp16" else np.float32)
-        self.tile_lengths, self.store_lengths = tile_lengths(manifest.lengths), store_lengths(manifest.lengths)
-        # Each graph has its own copy of its weights, so a large encoder is loaded for one length only.
-        if self._weights(self._graphs("store")) > memory / 4:
-            self.store_lengths = [longest]
-        stores, tiles = self._graphs("store"), self._graphs("tile")
+        self.row_width, self.summary_rows = int(inputs["table"][-1]), int(inputs["summary_rows"][-1])
+        self.row_bytes = self.row_width * (2 if manifest.precision == "fp16" else 4)
 
-        # The table must hold the texts of one run, even if nothing is to be cached.
-        row_bytes = self.row_width * self.dtype.itemsize
         text_rows = self.summary_rows + longest
-        per_text = self._work(stores) + text_rows * row_bytes
-        per_candidate = self._work(tiles) + text_rows * row_bytes
-        fixed = self._weights(stores + tiles) + manifest.max_turns * text_rows * row_bytes
-        least = fixed + MEASURED_ITEMS * (per_text + per_candidate)
-        if least > memory:
+        widest, cache_bytes = self._widest(device, cache_bytes, text_rows)
+        one_list = RESERVED_ROWS + widest.room.candidates * text_rows
+        self.table_rows = max(one_list, int(cache_bytes * _TABLE_SHARE) // self.row_bytes)
+        self.table_texts = (self.table_rows - RESERVED_ROWS) // text_rows
+        self.list_bytes = (cache_bytes - self.table_rows * self.row_bytes) // _MOST_ROOMS
+
+        self._needs: dict[Tile | Store, int] = {widest: self._need(widest)}
+        self._free = self._memory - cache_bytes - self._need(widest)
+        stores = (Store(texts, longest) for texts in _WIDEST)
+        store = next((store for store in stores if self._need(store) <= self._free / 2), Store(FEWEST, longest))
+        self._take_first([store])
+        self._take_savers(widest.room, store)
+
+        # What is left over raises each session's cap.
+        spare = self._free // len(self._needs)
+        self.graphs = {shape: self._fixed(shape, need + spare) for shape, need in self._needs.items()}
+        self.rooms = sorted({shape.room for shape in self.graphs if isinstance(shape, Tile)})
+        self.stores = sorted((shape for shape in self.graphs if isinstance(shape, Store)), key=math.prod)
+
+    def fitting_length(self, tokens: int) -> int:
+        """The shortest length at which a text of so many tokens scores as it does at the longest."""
+        return self._lengths[0 if tokens + self._manifest.margin <= self._lengths[0] else -1]
+
+    def tile(self, conversations: int, room: Room, length: int) -> Tile:
+        """The tile of a room for so many conversations, at that length if there is one and else at the longest."""
+        tile = Tile(conversations, room, length)
+        return tile if tile in self.graphs else Tile(conversations, room, self._lengths[-1])
+
+    def batch_size(self, room: Room) -> int:
+        """The most conversations that a tile of this room takes."""
+        sizes = (size for size in _BATCH_CONVERSATIONS if Tile(size, room, self._lengths[-1]) in self.graphs)
+        return next(sizes, 1)
+
+    def _widest(self, device: Device, cache_bytes: int, text_rows: int) -> tuple[Tile, int]:
+        """The widest tile, and the bytes of the cache. That holds a whole list, even if nothing is to be cached."""
+        longest, piece = self._lengths[-1], self._manifest.reply_piece
+        for candidates in (*_WIDEST, FEWEST):
+            tile = Tile(1, Room(candidates, _most_pieces(candidates, piece, longest)), longest)
+            one_list = (RESERVED_ROWS + candidates * text_rows) * self.row_bytes
+            cache = max(one_list, min(cache_bytes, int(self._memory * _CACHE_SHARE)))
+            left = self._memory - self._need(tile) - self._need(Store(FEWEST, longest))
+            if cache <= left and self._need(tile) + cache <= self._memory * _WIDEST_SHARE:
+                break
+        if one_list > left:
+            slack = 2 * _SLACK_SHARE  # it grows with the budget
+            least = (self._memory * (1 - slack) - left + one_list) / (1 - slack)
             raise device.failure(
                 f"this model needs at least {math.ceil(least / 2**20):,} MB of its memory",
                 f"raise gpu_memory_mb from {device.memory_mb:,}",
             )
-        cache_bytes = int(min(cache_bytes, memory * _CACHE_SHARE, memory - least))
-        free = memory - fixed - cache_bytes
-        # Encoding takes up to half of what is free, and scoring the rest.
-        for_texts = min(max(free // 2, MEASURED_ITEMS * per_text), free - MEASURED_ITEMS * per_candidate)
-        self.store_sizes = _capped(_TEXTS, for_texts // per_text)
-        self.shapes = self._shapes((free - self.store_sizes[-1] * per_text) // per_candidate)
+        return tile, min(cache, left)
 
-        pairs = max(tile.conversations * tile.candidates for tile in self.shapes)
-        one_run = max(self.store_sizes[-1], pairs + manifest.max_turns)
-        self.table_rows = max(cache_bytes // row_bytes, one_run * text_rows + RESERVED_ROWS)
-        self.table_texts = (self.table_rows - RESERVED_ROWS) // text_rows
-        items = dict.fromkeys(stores, self.store_sizes[-1]) | dict.fromkeys(tiles, pairs)
-        self.limits = self._limits(items, memory - self.table_rows * row_bytes)
+    def _take_savers(self, widest: Room, store: Store) -> None:
+        """Add the shapes that save padding or runs, the most useful first, as long as they fit."""
+        longest, piece = self._lengths[-1], self._manifest.reply_piece
+        narrow = [Room(size, usual_pieces(size, piece, longest)) for size in _NARROW if size < widest.candidates]
+        for room in narrow:
+            self._take_first([Tile(1, room, longest)])
+        for texts in (size for size in _NARROW if size < store.texts):
+            self._take_first([Store(texts, longest)])
+        self._take_first([Tile(1, widest._replace(pieces=usual_pieces(widest.candidates, piece, longest)), longest)])
+        for room in (room for room in narrow if Tile(1, room, longest) in self._needs):
+            self._take_first(Tile(conversations, room, longest) for conversations in _BATCH_CONVERSATIONS)
+        for shape in sorted(self._needs, key=self._need):
+            self._take_first([shape._replace(length=self._lengths[0])])
 
-    def fitting_length(self, lengths: Sequence[int], tokens: int) -> int:
-        """The shortest of `lengths` at which a text of so many tokens scores as it does at the longest."""
-        return next((length for length in lengths if tokens + self._manifest.margin <= length), lengths[-1])
+    def _take_first(self, shapes: Iterable[Tile | Store]) -> None:
+        for shape in shapes:
+            if shape not in self._needs and self._need(shape) <= self._free:
+                self._needs[shape] = self._need(shape)
+                self._free -= self._needs[shape]
+                return
 
-    def _shapes(self, pairs: int) -> list[Tile]:
-        """Those for one conversation, narrowest first, then those for a batch."""
-        sizes = [(1, candidates) for candidates in _capped(_CANDIDATES, pairs)]
-        # A batch is made of lists that would each take a tile of its width.
-        sizes += [
-            (conversations, candidates)
-            for candidates in _BATCH_CANDIDATES
-            for conversations in _capped([_BATCH_CONVERSATIONS], pairs // candidates)
-            if conversations > 1
-        ]
-        piece, longest = self._manifest.reply_piece, self._manifest.lengths[-1]
-        return [Tile(height, width, pieces_for(width, piece, longest)) for height, width in sizes]
+    def _need(self, shape: Tile | Store) -> int:
+        """The bytes of a shape's session. Each has its own copy of the weights."""
+        footprint = self._manifest.gpu_bytes[_graph(shape)]
+        if isinstance(shape, Store):
+            work = shape.texts * footprint["item"]
+        else:
+            candidates, pieces = shape.room
+            if pieces:  # the footprint is for the usual number
+                usual = usual_pieces(candidates, self._manifest.reply_piece, self._lengths[-1])
+                candidates = candidates * pieces // usual
+            work = shape.conversations * (footprint["conversation"] + candidates * footprint["item"])
+        return footprint["weights"] + _HEADROOM * work + int(self._memory * _SLACK_SHARE)
 
-    def _limits(self, items: dict[str, int], memory: int) -> dict[str, GraphLimits]:
-        """Each graph's share of `memory` is in proportion to what its largest run needs."""
-        needs = {graph: self._weights([graph]) + count * self._work([graph]) for graph, count in items.items()}
-        conversations, candidates, pieces = map(_bounds, zip(*self.shapes, strict=True))
-        axes = {
-            "table_rows": _bounds([self.table_rows]),
-            "texts": _bounds(self.store_sizes),
-            "conversations": conversations._replace(usual=1),
-            "candidates": candidates,
-            "pieces": pieces,
-        }
-        return {
-            graph: GraphLimits(memory * need // sum(needs.values()), shape_profile(self._manifest, graph, axes))
-            for graph, need in needs.items()
-        }
-
-    def _graphs(self, kind: str) -> list[str]:
-        return [f"{kind}-{length}" for length in (self.store_lengths if kind == "store" else self.tile_lengths)]
-
-    def _weights(self, graphs: Sequence[str]) -> int:
-        return sum(self._manifest.gpu_bytes[graph]["weights"] for graph in graphs)
-
-    def _work(self, graphs: Sequence[str]) -> int:
-        """Bytes for each text or candidate. Graphs do not share memory, so theirs add up."""
-        return _HEADROOM * sum(self._manifest.gpu_bytes[graph]["item"] for graph in graphs)
+    def _fixed(self, shape: Tile | Store, memory: int) -> FixedGraph:
+        if isinstance(shape, Store):
+            sizes = {"texts": shape.texts}
+        else:
+            sizes = {"conversations": shape.conversations, **shape.room._asdict()}
+        return FixedGraph(_graph(shape), sizes | {"table_rows": self.table_rows}, memory)
 
 
-def pieces_for(candidates: int, piece: int, longest: int) -> int:
-    """How many pieces a tile has for its candidates: never too few for a blank one and one reply of any length."""
-    if not piece:
-        return 0
-    pieces = max(candidates * _TOKENS_PER_REPLY / piece, 1 + math.ceil(longest / piece))
-    return 4 * math.ceil(pieces / 4)  # kernels read four numbers at a time
+def usual_pieces(candidates: int, piece: int, longest: int) -> int:
+    """Pieces enough for so many replies of the usual length, or 0 if the model matches replies whole."""
+    return piece and min(_with_blank(candidates * _TOKENS_PER_REPLY / piece), _most_pieces(candidates, piece, longest))
 
 
-def _capped(sizes: Sequence[int], most: int) -> list[int]:
-    power_of_two = 2 ** most.bit_length() // 2
-    return sorted({min(size, power_of_two) for size in sizes})
+def _most_pieces(candidates: int, piece: int, longest: int) -> int:
+    return piece and _with_blank(candidates * math.ceil(longest / piece))
 
 
-def _bounds(sizes: Sequence[int]) -> Bounds:
-    return Bounds(min(sizes), sorted(sizes)[len(sizes) // 2], max(sizes))
+def _with_blank(pieces: float) -> int:
+    return 4 * math.ceil((1 + pieces) / 4)  # kernels read four numbers at a time
+
+
+def _graph(shape: Tile | Store) -> str:
+    return f"{'store' if isinstance(shape, Store) else 'tile'}-{shape.length}"

@@ -23,7 +23,9 @@ class Counts:
     cells: int = 0  # pairs of a turn's and a reply's token that were matched, padding included
     cache_hits: int = 0
     cache_misses: int = 0
-    encoded: int = 0  # texts that a GPU's plan has encoded
+    encoded: int = 0  # texts that a GPU's plan has encoded, besides the turns that each tile does
+    bytes_sent: int = 0  # to a GPU
+    waits: int = 0  # for a GPU
 
 
 class SizedCache(Protocol):

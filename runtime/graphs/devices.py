@@ -53,6 +53,10 @@ class Device:
             if PROVIDERS[self.kind] not in ort.get_available_providers():
                 raise self.failure(f"this build of ONNX Runtime has no {PROVIDERS[self.kind]}")
             nvidia.load_libraries(tensorrt=self.kind == "tensorrt")
+            # ONNX Runtime loads it only at the first convolution or GRU.
+            if not nvidia.loads(nvidia.CUDNN):
+                remedy = f"install the `{self.kind}` extra of reply-matcher, or put cuDNN 9 on the library path"
+                raise self.failure(f"cuDNN was not found ({nvidia.CUDNN} does not load)", remedy)
 
     def is_emulated(self) -> bool:
         """Whether the CPU does its work."""

@@ -3,7 +3,7 @@
 import ctypes
 import os
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import redirect_stdout, suppress
 from importlib import import_module
 from pathlib import Path
@@ -14,34 +14,38 @@ import onnxruntime as ort
 from matcher.runtime.folder import Manifest, checksum
 
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
+CUDNN = "cudnn64_9.dll" if sys.platform == "win32" else "libcudnn.so.9"
 
 # For each input of a graph: its least, usual and greatest shape.
 Profile = dict[str, list[tuple[int, ...]]]
 
 
-class Bounds(NamedTuple):
-    """The sizes of one dynamic axis."""
+class FixedGraph(NamedTuple):
+    """What one session on a GPU runs: a graph at one shape, since cuDNN keeps its plan for the last shape only."""
 
-    least: int
-    usual: int
-    greatest: int
-
-
-class GraphLimits(NamedTuple):
+    graph: str
+    sizes: dict[str, int]  # of its named axes
     memory: int  # bytes; each session has an allocator of its own
-    profile: Profile
+
+    def profile(self, manifest: Manifest) -> Profile:
+        return shape_profile(manifest, self.graph, [self.sizes] * 3)
 
 
-def shape_profile(manifest: Manifest, graph: str, axes: Mapping[str, Bounds]) -> Profile:
+def shape_profile(manifest: Manifest, graph: str, bounds: Sequence[Mapping[str, int]]) -> Profile:
+    """`bounds` holds the least, the usual and the greatest sizes of the graph's named axes."""
     return {
-        name: [tuple(axes[size][bound] if isinstance(size, str) else size for size in shape) for bound in range(3)]
+        name: [tuple(sizes[size] if isinstance(size, str) else size for size in shape) for sizes in bounds]
         for name, shape in manifest.gpu_inputs[graph].items()
     }
 
 
 def has_driver() -> bool:
+    return loads(DRIVER)
+
+
+def loads(library: str) -> bool:
     try:
-        ctypes.CDLL(DRIVER)
+        ctypes.CDLL(library)
     except OSError:
         return False
     return True
@@ -59,24 +63,28 @@ def load_libraries(tensorrt: bool) -> None:
             import_module("tensorrt_libs")
 
 
-def cuda_options(index: int, limits: GraphLimits) -> dict[str, Any]:
+def cuda_options(index: int, memory: int) -> dict[str, Any]:
     return {
         "device_id": index,
-        "gpu_mem_limit": limits.memory,
+        "gpu_mem_limit": memory,
         "arena_extend_strategy": "kSameAsRequested",
         "cudnn_conv_algo_search": "HEURISTIC",  # the exhaustive search stalls on each new shape
         "use_tf32": 0,  # TF32 would make a score depend on the device
     }
 
 
-def tensorrt_options(index: int, limits: GraphLimits, manifest: Manifest, graph: str) -> dict[str, Any]:
+def tensorrt_options(index: int, fixed: FixedGraph, manifest: Manifest) -> dict[str, Any]:
     # The provider does not notice every change that outdates an engine, so each goes into the folder's name.
-    built_from = manifest.files[f"{graph}.onnx"], limits, os.environ.get("NVIDIA_TF32_OVERRIDE")
+    built_from = manifest.files[f"{fixed.graph}.onnx"], fixed, os.environ.get("NVIDIA_TF32_OVERRIDE")
     cache = _engine_cache() / f"{manifest.fingerprint}-{checksum(repr(built_from).encode())[:16]}"
     cache.mkdir(parents=True, exist_ok=True)
-    options = {
+    shapes = (f"{name}:{'x'.join(map(str, bounds[0]))}" for name, bounds in fixed.profile(manifest).items())
+    profile = dict.fromkeys(
+        ("trt_profile_min_shapes", "trt_profile_opt_shapes", "trt_profile_max_shapes"), ",".join(shapes)
+    )
+    return profile | {
         "device_id": index,
-        "trt_max_workspace_size": limits.memory,
+        "trt_max_workspace_size": fixed.memory,
         "trt_fp16_enable": manifest.precision == "fp16",
         # An engine's output may not be its input, so CUDA's kernel writes the table in place.
         "trt_op_types_to_exclude": "ScatterND",
@@ -85,10 +93,6 @@ def tensorrt_options(index: int, limits: GraphLimits, manifest: Manifest, graph:
         "trt_timing_cache_enable": True,
         "trt_timing_cache_path": str(cache.parent),
     }
-    for position, bound in enumerate(("min", "opt", "max")):
-        shapes = (f"{name}:{'x'.join(map(str, bounds[position]))}" for name, bounds in limits.profile.items())
-        options[f"trt_profile_{bound}_shapes"] = ",".join(shapes)
-    return options
 
 
 def _engine_cache() -> Path:

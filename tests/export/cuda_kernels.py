@@ -7,7 +7,7 @@ import onnx
 
 _FLOATS = {"float", "float16"}
 _NUMBERS = _FLOATS | {"int64"}
-_ANY = _NUMBERS | {"bool"}
+_ANY = _NUMBERS | {"bool", "int32"}
 _KERNELS = {
     operator: types
     for operators, types in [

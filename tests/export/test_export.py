@@ -40,9 +40,9 @@ def test_the_parity_check_can_fail(model):
         check_folder(network, folder, [])
 
 
-@pytest.mark.parametrize("graph", ["tile-20", "tile-32", "score"])
+@pytest.mark.parametrize("graph", ["tile-32", "tile-50", "score"])
 def test_the_parity_check_runs_each_graph_that_scores_on_a_gpu(trained, graph):
-    folder = ModelFolder.read(trained(max_tokens=32))
+    folder = ModelFolder.read(trained(max_tokens=50))
     negated = onnx.load_from_string(folder.files[f"{graph}.onnx"])
     negated.graph.node[-1].output[0] = "right"
     negated.graph.node.append(onnx.helper.make_node("Neg", ["right"], ["logits"]))

@@ -7,16 +7,20 @@ import shutil
 import subprocess
 import sys
 import zipfile
+from collections import defaultdict
 from pathlib import Path
 
 import pytest
 
-from matcher import Matcher
+from benchmarks.baselines import model_folder
+from matcher import DeviceError, Matcher
 from matcher.evaluation import evaluate
 from matcher.export.engines import build_engine, load_tensorrt, self_contained
+from matcher.runtime.engine import CACHE_MB
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.gpu.tiles import Tiles
 from matcher.runtime.graphs.devices import Device
+from matcher.runtime.graphs.nvidia import tensorrt_options
 from matcher.training import train
 from tests.chats import QUICK, TINY, make_chats, write_lines
 from tests.export.cuda_kernels import missing_kernels
@@ -65,11 +69,27 @@ def test_tensorrt_builds_every_architecture(trained, arch, ablation, precision, 
 
 
 @tensorrt
-@pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic", "dua"])
-def test_tensorrt_builds_the_gpus_plan_over_its_range_of_shapes(trained, arch):
-    folder = ModelFolder.read(trained(arch))
-    for graph, limits in Tiles(folder.manifest, Device("tensorrt"), 2**20).limits.items():
-        assert len(build_engine(load_tensorrt(), self_contained(folder, graph), limits.profile)) > 1000, graph
+@pytest.mark.parametrize("model", ["starter", "smn-dynamic", "dua"])
+def test_tensorrt_builds_each_session_of_a_full_size_model_within_its_cap(model, tmp_path, monkeypatch):
+    monkeypatch.setenv("MATCHER_ENGINE_CACHE", str(tmp_path))
+    folder, trt = model_folder(model), load_tensorrt()
+    graphs = Tiles(folder.manifest, Device("tensorrt"), CACHE_MB * 2**20).graphs.values()
+    for fixed in graphs:
+        options = tensorrt_options(0, fixed, folder.manifest)
+        profile = defaultdict(list)
+        for bound in ("min", "opt", "max"):
+            for name, shape in (entry.split(":") for entry in options[f"trt_profile_{bound}_shapes"].split(",")):
+                profile[name].append(tuple(map(int, shape.split("x"))))
+        engine = build_engine(trt, self_contained(folder, fixed.graph), profile, options["trt_max_workspace_size"])
+        assert len(engine) > 1000, fixed
+
+
+@tensorrt
+def test_a_cap_that_is_too_low_fails_the_build():
+    folder = model_folder("starter")
+    widest = next(iter(Tiles(folder.manifest, Device("tensorrt"), 0).graphs.values()))
+    with pytest.raises(DeviceError, match="could not build"):
+        build_engine(load_tensorrt(), self_contained(folder, widest.graph), widest.profile(folder.manifest), 2**20)
 
 
 @tensorrt

@@ -16,6 +16,7 @@ from matcher.training.batch_loss import BatchLoss
 from matcher.training.batches import make_batch, stage_inputs
 from matcher.training.corpus import training_corpus
 from matcher.training.epochs import Epochs
+from matcher.training.frozen_loss import FrozenLoss
 from matcher.training.near_misses import NearMisses
 from tests.chats import make_chats, sentences
 
@@ -44,6 +45,23 @@ def test_bags_of_tokens_give_the_alignments_matching_vectors(model):
     assert (batch.contexts == batch.candidates[:, None]).any()  # a text also meets itself
     assert from_bags[..., 1].max() > 0.001
     torch.testing.assert_close(from_bags, stage_inputs(network, batch)[0], atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize("frozen", [False, True])
+def test_the_loss_ranks_by_the_networks_own_scores(model, frozen_model, frozen):
+    network, corpus, _ = prepare(frozen_model if frozen else model)
+    examples = np.arange(len(corpus))
+    # Each conversation meets another's reply, and then one of its own turns.
+    pairs = examples, np.tile(examples, 2), np.concatenate([corpus.replies[::-1], corpus.contexts[:, 0]])
+    batch = make_batch(network, corpus, *pairs)
+    expected = network.parts(*stage_inputs(network, batch))
+    if frozen:
+        parts, expected = FrozenLoss(network, corpus, None).parts(batch), expected[:, 3:]
+    else:
+        parts = BatchLoss(network, corpus, None).parts(batch)
+    found = torch.stack([part[batch.owners, batch.candidates] for part in parts], dim=1)
+    assert (expected.abs().amax(dim=0) > 0.01).all()
+    torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-5)
 
 
 def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_number(model):

@@ -3,14 +3,18 @@
 import logging
 import os
 import sys
+from types import SimpleNamespace
 
 import onnxruntime
 import pytest
 
-from matcher import DeviceError, Matcher
-from matcher.runtime.folder import read_manifest
-from matcher.runtime.gpu.tiles import Tiles
+from matcher import DeviceError, Matcher, ModelError
+from matcher.runtime import trial
+from matcher.runtime.engine import Engine
+from matcher.runtime.folder import ModelFolder, read_manifest
+from matcher.runtime.gpu.tiles import Store, Tiles
 from matcher.runtime.graphs import devices, nvidia, vulkan, webgpu
+from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.devices import Device, automatic_choices
 from matcher.runtime.graphs.vulkan import Adapter
 
@@ -69,7 +73,7 @@ def test_auto_takes_a_card_and_never_a_software_adapter(model, adapters, monkeyp
 
 
 def test_auto_passes_over_a_gpu_that_fails_with_a_warning(model, monkeypatch, caplog):
-    monkeypatch.setattr("matcher.runtime.engine.automatic_choices", lambda: ["cuda:99"])
+    monkeypatch.setattr("matcher.runtime.trial.automatic_choices", lambda: ["cuda:99"])
     assert Matcher.load(model).device == "cpu"
     assert [record.levelname for record in caplog.records if "cannot run on cuda:99" in record.message] == ["WARNING"]
 
@@ -101,14 +105,52 @@ def test_tensorrt_gets_profiles_a_cache_and_no_tf32(model, tmp_path, monkeypatch
     monkeypatch.setattr(os, "environ", {"MATCHER_ENGINE_CACHE": str(tmp_path)})
     monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
     manifest = read_manifest(model)
-    limits = Tiles(manifest, Device("tensorrt"), 0).limits["store-20"]
-    with_tf32 = nvidia.tensorrt_options(1, limits, manifest, "store-20")
+    fixed = Tiles(manifest, Device("tensorrt"), 0).graphs[Store(128, 20)]
+    with_tf32 = nvidia.tensorrt_options(1, fixed, manifest)
     nvidia.load_libraries(tensorrt=True)
-    options = nvidia.tensorrt_options(1, limits, manifest, "store-20")
+    options = nvidia.tensorrt_options(1, fixed, manifest)
     assert os.environ["NVIDIA_TF32_OVERRIDE"] == "0"
     assert options["trt_engine_cache_path"].startswith(str(tmp_path))
     assert options["trt_engine_cache_path"] != with_tf32["trt_engine_cache_path"]
-    shapes = [options[f"trt_profile_{bound}_shapes"].split(",")[0] for bound in ("min", "max")]
-    assert shapes == ["ids:16x20", "ids:1024x20"]
-    cuda = nvidia.cuda_options(1, limits)
-    assert (cuda["device_id"], cuda["gpu_mem_limit"], cuda["use_tf32"]) == (1, limits.memory, 0)
+    assert {options[f"trt_profile_{bound}_shapes"].split(",")[0] for bound in ("min", "opt", "max")} == {"ids:128x20"}
+    assert options["trt_max_workspace_size"] == fixed.memory
+    cuda = nvidia.cuda_options(1, fixed.memory)
+    assert (cuda["device_id"], cuda["gpu_mem_limit"], cuda["use_tf32"]) == (1, fixed.memory, 0)
+
+
+def test_a_missing_cudnn_has_its_own_remedy(model, monkeypatch):
+    monkeypatch.setattr(nvidia, "loads", lambda library: library == nvidia.DRIVER)
+    monkeypatch.setattr(onnxruntime, "get_available_providers", lambda: ["CUDAExecutionProvider"])
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: None)
+    with pytest.raises(DeviceError, match=r"cuDNN was not found.*install the `cuda` extra") as raised:
+        Matcher.load(model, device="cuda")
+    assert "gpu_memory_mb" not in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("known_ms", "new_ms", "chosen"), [(1, 1, "cuda"), (3, 1, "cpu"), (1, 3, "cpu"), (1.9, 1.9, "cpu")]
+)
+def test_auto_takes_a_gpu_only_if_it_wins_each_case(model, monkeypatch, caplog, known_ms, new_ms, chosen):
+    """The GPU's plan runs on the CPU, under a clock by which the CPU takes 2 ms."""
+    now, engines = [0.0], {}
+
+    class Timed(Engine):
+        def score(self, jobs):
+            encoded = self.counts.encoded
+            scored = super().score(jobs)
+            on_gpu = new_ms if self.counts.encoded > encoded else known_ms
+            now[0] += (on_gpu if self.device_sessions else 2) / 1000
+            return scored
+
+    def load(device):
+        engines[device.kind] = Timed(ModelFolder.read(model), Device(), cache_mb=8, tiled=device.kind != "cpu")
+        return engines[device.kind]
+
+    monkeypatch.setattr(trial, "automatic_choices", lambda: ["cuda"])
+    monkeypatch.setattr(trial, "time", SimpleNamespace(perf_counter=lambda: now[0]))
+    with caplog.at_level(logging.INFO, "matcher.runtime"):
+        winner = trial.quickest(load, 4096)
+    assert winner is engines.pop(chosen) and (winner.counts, winner.cache.size) == (Counts(), 0)
+    assert f"known candidates take {known_ms:.2f} ms, and 2.00 on the CPU" in caplog.text
+    with pytest.raises(ModelError, match="closed"):
+        Matcher(*engines.values()).score("hi", ["hello"])

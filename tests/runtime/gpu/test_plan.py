@@ -1,24 +1,28 @@
 """The GPU's plan, run on the CPU provider and compared with the CPU's own plan."""
 
+import gc
+import re
+import weakref
 from dataclasses import replace
 
 import numpy as np
+import onnxruntime
 import pytest
 
-from matcher import DeviceError, Matcher
+from matcher import DeviceError, Matcher, ModelError
 from matcher.runtime.engine import Engine
 from matcher.runtime.folder import ModelFolder
-from matcher.runtime.gpu.tiles import Tiles
+from matcher.runtime.gpu.tiles import Tile, Tiles
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.matcher import engine_of
 from tests.chats import sentences
-from tests.gpus import assert_same_as_cpu, mixed_requests, work
+from tests.gpus import assert_same_as_cpu, counted, mixed_requests, work
 
 
 @pytest.fixture(scope="module", params=["hybrid", "smn-dynamic"])
 def folder(request, trained):
     """Its texts are long enough for two lengths on a GPU. The hybrid matches replies in pieces, and SMN whole."""
-    return ModelFolder.read(trained(request.param, max_tokens=32))
+    return ModelFolder.read(trained(request.param, max_tokens=50))
 
 
 def tiled(folder, memory_mb=4096, cache_mb=8):
@@ -26,7 +30,7 @@ def tiled(folder, memory_mb=4096, cache_mb=8):
 
 
 def test_a_text_on_either_side_of_each_length_scores_as_on_the_cpu(folder):
-    loaded, texts = tiled(folder), [" ".join(["order"] * count) for count in (0, 9, 10, 11, 18, 19, 20, 21, 32, 33)]
+    loaded, texts = tiled(folder), [" ".join(["order"] * count) for count in (0, 9, 10, 11, 30, 31, 32, 33, 50, 51)]
     for text in texts:
         engine_of(loaded).cache.clear()
         assert_same_as_cpu(loaded, [([text], ["refund my order"])])
@@ -42,16 +46,43 @@ def test_batches_score_as_on_the_cpu_whatever_is_evicted(folder, memory_mb, cach
         assert_same_as_cpu(loaded, [request])
 
 
-def test_replies_too_long_for_one_tile_take_another(folder):
-    assert_same_as_cpu(tiled(folder), [(["hi"], [f"{number} " + "my order " * 20 for number in range(1030)])])
+def test_the_longest_replies_fit_the_widest_tile(folder):
+    loaded, request = tiled(folder, cache_mb=64), (["hi"], [f"{number} " + "my order " * 30 for number in range(1030)])
+    assert_same_as_cpu(loaded, [request])
+    assert counted(loaded, ["hi"], request[1][:1024]).graph_runs == 1
 
 
-def test_only_new_texts_are_encoded(folder):
-    loaded, messages = tiled(folder), ["one", "two", "three", "four"]
+def test_only_new_candidates_are_encoded(folder):
+    loaded, messages = tiled(folder, cache_mb=64), ["one", "two", "three", "four"]
     candidates = [f"order {number}" for number in range(1000)]
-    assert work(loaded, messages, candidates) == (2, 1004)
-    assert work(loaded, messages, candidates[::-1]) == (1, 0)
-    assert work(loaded, [*messages, "five", "six"], ["a new one", *candidates[:99]]) == (2, 3)
+    assert work(loaded, messages, candidates) == (5, 1000)
+    assert work(loaded, messages, candidates[::-1]) == (3, 0)
+    assert work(loaded, messages, ["a new one", *candidates[:99]]) == (5, 1)
+    assert work(loaded, messages, candidates[:16]) == (1, 0)
+
+
+def test_a_next_turn_sends_only_the_conversation_and_waits_once(folder, monkeypatch):
+    loaded, candidates = tiled(folder, cache_mb=64), sentences(1000)
+    loaded.score(["one", "two"], candidates)
+    fed, run = [], onnxruntime.InferenceSession.run
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", lambda *given: fed.append(given[2]) or run(*given))
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run_with_iobinding", None)
+    request = ["one", "two", "a long turn " * 20, "four"], [text.encode().decode() for text in candidates]
+    counts = counted(loaded, *request)
+    sent = {name: value.nbytes for feed in fed for name, value in feed.items() if isinstance(value, np.ndarray)}
+    assert (len(fed), counts.waits, list(sent)) == (1, 1, ["ids", "speakers"])
+    assert counts.bytes_sent == sum(sent.values())
+    monkeypatch.undo()
+    assert_same_as_cpu(loaded, [request])
+
+
+def test_a_known_list_whose_texts_were_evicted_is_laid_out_again(folder):
+    loaded, request = tiled(folder, cache_mb=4), (["hi"], sentences(40))
+    loaded.score(*request)
+    for seed in range(1, 13):
+        loaded.score("hi", [f"{seed} {number} " + "order " * 50 for number in range(128)])
+    assert work(loaded, *request)[1] == len(set(request[1]))
+    assert_same_as_cpu(loaded, [request])
 
 
 def test_the_texts_that_were_used_longest_ago_are_evicted(folder):
@@ -60,7 +91,7 @@ def test_the_texts_that_were_used_longest_ago_are_evicted(folder):
     for seed in range(30):
         assert work(loaded, "hi", kept) == (1, 0)
         loaded.score("hi", sentences(15, seed=seed, longest=60))
-    assert work(loaded, "hi", ["dropped", *kept]) == (2, 1)
+    assert work(loaded, "hi", ["dropped", *kept]) == (3, 1)
 
 
 def test_huge_texts_do_not_pile_up_on_the_host(folder):
@@ -74,7 +105,7 @@ def test_huge_texts_do_not_pile_up_on_the_host(folder):
 def test_a_failed_run_leaves_no_unwritten_text_behind(folder, monkeypatch):
     loaded, request = tiled(folder), (["my parcel is late"], sentences(5))
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
-        patch.setattr(engine_of(loaded).device_sessions, "_run", lambda *arguments: 1 / 0)
+        patch.setattr(engine_of(loaded).device_sessions, "_run_bound", lambda *arguments: 1 / 0)
         loaded.score(*request)
     assert_same_as_cpu(loaded, [request])
 
@@ -86,48 +117,63 @@ def test_summaries_are_the_cpus(folder):
         np.testing.assert_allclose(found, Engine(folder, Device()).plan.summaries(texts, side), atol=1e-4)
 
 
-def test_traffic_meets_only_shapes_that_were_warmed_and_that_tensorrt_was_told_of(folder, monkeypatch):
-    loaded, seen = tiled(folder, memory_mb=300), set()
+def test_traffic_meets_only_the_sessions_that_were_warmed_each_at_its_one_shape(folder):
+    loaded = tiled(folder, memory_mb=300)
     engine = engine_of(loaded)
-    bind = engine.device_sessions._bind
-
-    def spy(graph, inputs):
-        seen.update((graph, name, value.shape) for name, value in inputs.items())
-        return bind(graph, inputs)
-
-    monkeypatch.setattr(engine.device_sessions, "_bind", spy)
-    engine.plan.warm()
-    warmed = set(seen)
+    graphs = Tiles(folder.manifest, engine.device, 8 * 2**20 * 31 // 32).graphs
+    engine.plan.warm(list(graphs))
+    warmed = dict(engine.device_sessions._sessions)
     loaded.rank_many(mixed_requests(3, 12, 14) + mixed_requests(4, 4, 200))
     engine.plan.summaries(sentences(130), "reply")
-    assert seen == warmed
-    for graph, name, shape in warmed:
-        least, _, greatest = engine.device_sessions._limits[graph].profile[name]
-        assert (np.array(least) <= shape).all() and (np.array(greatest) >= shape).all()
+    assert engine.device_sessions._sessions == warmed
+    for shape, fixed in graphs.items():
+        declared = {value.name: [tuple(value.shape)] * 3 for value in warmed[shape].get_inputs()}
+        assert declared == fixed.profile(folder.manifest)
 
 
 def test_tiles_follow_the_memory_and_the_model(folder):
-    def scaled(weights, item):
-        graphs = {name: {"weights": weights, "item": item} for name in folder.manifest.gpu_bytes if "store" in name}
-        return replace(folder.manifest, gpu_bytes=folder.manifest.gpu_bytes | graphs)
+    def heavier(weights):
+        graphs = {name: footprint | {"weights": weights} for name, footprint in folder.manifest.gpu_bytes.items()}
+        return replace(folder.manifest, gpu_bytes=graphs)
 
     roomy, tight = (Tiles(folder.manifest, Device(memory_mb=size), 2**28) for size in (4096, 40))
-    assert max(roomy.shapes, key=lambda tile: tile.candidates).candidates == roomy.store_sizes[-1] == 1024
-    assert max(tile.conversations * tile.candidates for tile in tight.shapes) < 128
-    large = Tiles(scaled(weights=1200 * 2**20, item=8 * 2**20), Device(), 2**28)
-    assert (roomy.store_lengths, large.store_lengths, large.store_sizes) == ([20, 32], [32], [16, 64])
+    assert roomy.rooms[-1].candidates == roomy.stores[-1].texts == 1024
+    assert roomy.batch_size(roomy.rooms[0]) == 8 and Tile(1, roomy.rooms[0], 32) in roomy.graphs
+    assert tight.rooms[-1].candidates <= 128
+    large = Tiles(heavier(1200 * 2**20), Device(), 2**28)
+    assert len(large.graphs) == 2 and large.stores[0].length == 50
     for tiles, memory_mb in ((roomy, 4096), (tight, 40), (large, 4096)):
-        table = tiles.table_rows * tiles.row_width * tiles.dtype.itemsize
-        assert table + sum(limits.memory for limits in tiles.limits.values()) <= memory_mb * 2**20
-    with pytest.raises(DeviceError, match=r"needs at least 5,0\d\d MB.*raise gpu_memory_mb"):
-        Tiles(scaled(weights=5000 * 2**20, item=1), Device(), 0)
+        kept = tiles.table_rows * tiles.row_bytes + tiles.list_bytes
+        assert kept + sum(fixed.memory for fixed in tiles.graphs.values()) <= memory_mb * 2**20
+
+    with pytest.raises(DeviceError, match="raise gpu_memory_mb") as refusal:
+        Tiles(heavier(5000 * 2**20), Device(), 0)
+    least = int(re.search(r"at least ([\d,]+) MB", str(refusal.value))[1].replace(",", ""))
+    assert len(Tiles(heavier(5000 * 2**20), Device(memory_mb=least), 0).graphs) == 2
+    with pytest.raises(DeviceError):
+        Tiles(heavier(5000 * 2**20), Device(memory_mb=least - 2), 0)
 
 
-@pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic", "dua"])
-def test_the_graphs_of_engine_files_score_as_on_the_cpu(trained, arch):
-    whole = ModelFolder.read(trained(arch))
-    as_format_1 = replace(whole, manifest=replace(whole.manifest, gpu_bytes={}))
-    assert_same_as_cpu(tiled(as_format_1), mixed_requests(5, 10, 4) + mixed_requests(6, 2, 140))
+@pytest.mark.parametrize("on_gpu", [False, True])
+def test_closing_lets_go_of_the_sessions_and_the_weights_without_a_collection(folder, on_gpu):
+    own = replace(folder)
+    loaded = tiled(own) if on_gpu else Matcher(Engine(own, Device()))
+    loaded.explain("hi", "hello")
+    loaded.score("hi", sentences(20))
+    engine = engine_of(loaded)
+    holders = [*engine._cpu_sessions, *filter(None, [engine.device_sessions])]
+    sessions = [session for holder in holders for session in holder._sessions.values()]
+    watched = [weakref.ref(part) for part in (own, engine.plan, engine.tokenizer, *sessions)]
+    del own, holders, sessions
+    gc.disable()
+    try:
+        loaded.close()
+        assert not [reference() for reference in watched if reference()]
+    finally:
+        gc.enable()
+    for call in (loaded.score, loaded.rank):
+        with pytest.raises(ModelError, match="closed"):
+            call("hi", ["hello"])
 
 
 def test_a_forked_child_is_refused(model):
