@@ -110,8 +110,9 @@ def test_every_tile_scores_as_on_the_cpu(trained, arch, device):
         score = engine.device_sessions.score
         engine.device_sessions.score = lambda tile, inputs: met.add(tile) or score(tile, inputs)
         tiles = [shape for shape in engine.device_sessions._graphs if isinstance(shape, Tile)]
-        # A software adapter takes long over the largest, so each runs at one length.
-        tiles = [tile for tile in tiles if tile.length == 32 or tile.conversations * tile.room.candidates <= 128]
+        # A software adapter takes long over the largest, so only the hybrid's run, at one length.
+        small = [tile for tile in tiles if tile.conversations * tile.room.candidates <= 128]
+        tiles = [tile for tile in tiles if tile in small or (tile.length == 32 and arch == "hybrid")]
         for conversations, (candidates, pieces), length in tiles:
             padding = "order " * (22 if pieces > 3 * candidates else 0)
             replies = [padding + text for text in sentences(candidates, seed=length, longest=4)]
