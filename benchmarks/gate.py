@@ -1,7 +1,7 @@
 """The regression gate: this checkout against benchmarks/baseline.json."""
 
 import time
-from collections.abc import Callable
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 
@@ -9,8 +9,8 @@ import typer
 
 from benchmarks.baselines import load
 from matcher import Matcher
-from matcher.cli.checks import print_verdicts
-from matcher.evaluation import speed
+from matcher.cli.bench import conclude, print_verdicts
+from matcher.evaluation import gate, speed
 from matcher.evaluation.workloads import ALL_CASES, CASES, generated_samples
 from matcher.runtime.matcher import engine_of
 
@@ -38,28 +38,22 @@ def slow_down(matcher: Matcher, share: float) -> None:
     engine_of(matcher).score = slower
 
 
-def median_of_three(judge: Callable[[], speed.Verdict]) -> speed.Verdict:
-    return sorted((judge() for _ in range(3)), key=lambda verdict: verdict.figures.ratio)[1]
-
-
 def main(save: bool = False, counts_only: bool = False, plant: float = 0.0) -> None:
     """--save writes a new baseline. --counts-only never fails on time. --plant 0.3 adds 30%, to try the gate."""
-    names = [f"{arch}, {case}, {turns}x{candidates}" for arch, case, turns, candidates, _ in WORKLOADS]
-    saved, verdicts = None if save else speed.load(BASELINE, names), []
-    rounds = 1 if counts_only else 7
-    for name, (arch, case, turns, candidates, requests) in zip(names, WORKLOADS, strict=True):
-        with load(arch, threads=1) as matcher:  # one thread, since a second one's luck is most of the noise
+    rounds, tolerance = (1, float("inf")) if counts_only else (7, gate.TOLERANCE)
+    with ExitStack() as stack:
+        runs = {}
+        for arch, case, turns, candidates, requests in WORKLOADS:
+            # One thread, since a second one's luck is most of the noise.
+            matcher = stack.enter_context(load(arch, threads=1))
             if plant:
                 slow_down(matcher, plant)
-            run = partial(speed.measure, matcher, generated_samples(turns, candidates)[:requests], case, rounds)
-            tolerance = float("inf") if counts_only else speed.TOLERANCE
-            judge = partial(speed.judge, name, run, saved, tolerance)
-            # A lucky baseline would fail every later run, so it is the middle one of three.
-            verdicts.append(median_of_three(judge) if save else judge())
-    print_verdicts(verdicts, speed.TOLERANCE)
-    if save:
-        speed.save(BASELINE, verdicts)
-    raise typer.Exit(any(verdict.more_work or verdict.is_slow(tolerance) for verdict in verdicts))
+            samples = generated_samples(turns, candidates)[:requests]
+            runs[f"{arch}, {case}, {turns}x{candidates}"] = partial(speed.measure, matcher, samples, case, rounds)
+        saved = {} if save else gate.load(BASELINE, list(runs)).cases
+        verdicts = gate.judge(runs, saved, tolerance, to_save=save)
+    print_verdicts(verdicts)
+    raise typer.Exit(conclude(verdicts, BASELINE if save else None, None))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,7 @@
 """The single graph and the engine files that are exported from a model, and go stale when it is trained again."""
 
 import json
+import shutil
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -20,6 +21,9 @@ def write_whole(files: Mapping[Path, bytes]) -> None:
     try:
         for path, content in files.items():
             path.parent.mkdir(parents=True, exist_ok=True)
+            partials[path].touch()
+            if path.exists():
+                shutil.copymode(path, partials[path])
             partials[path].write_bytes(content)
         for path, partial in partials.items():
             partial.replace(path)
@@ -34,7 +38,7 @@ def stale_exports(folder: Path, fingerprint: str) -> dict[Path, str]:
     """What in a model folder would not fit the model of this fingerprint, each with the `--format` that made it."""
     manifest = read_manifest(folder)
     stale: dict[Path, str] = {}
-    if manifest.fingerprint != fingerprint:
+    if manifest.weights_fingerprint != fingerprint:
         others = (path for path in folder.glob("*.onnx") if path.name not in manifest.files)
         stale |= dict.fromkeys(filter(_is_our_graph, others), "single")
     for facts in folder.glob(f"*/{ENGINE_FACTS}"):

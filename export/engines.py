@@ -12,18 +12,20 @@ import onnx
 from matcher.export.derived import ENGINE_FACTS, write_whole
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import WEIGHTS, Manifest, ModelFolder, engine_graphs
+from matcher.runtime.graphs.facts import check_facts
 from matcher.runtime.graphs.nvidia import Profile, has_driver, shape_profile
 
 
 def export_engines(folder: ModelFolder, out: Path) -> None:
     """Write `encode.engine`, `score.engine`, and `engines.json` with their shapes."""
+    check_facts(folder)
     trt = load_tensorrt()
     graphs = {graph.partition("-")[0]: graph for graph in engine_graphs(folder.manifest)}
     profiles = {name: engine_profile(folder.manifest, graph) for name, graph in graphs.items()}
     engines = {name: build_engine(trt, self_contained(folder, graph), profiles[name]) for name, graph in graphs.items()}
     facts = {
         "format_version": 1,
-        "fingerprint": folder.manifest.fingerprint,
+        "fingerprint": folder.manifest.weights_fingerprint,
         "precision": folder.manifest.precision,
         "builder": f"{trt.__name__} {trt.__version__}",
         "profiles": {

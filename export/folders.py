@@ -1,6 +1,7 @@
 """Writing the files of a model folder."""
 
 import copy
+import json
 import logging
 from collections.abc import Sequence
 from dataclasses import asdict, replace
@@ -24,6 +25,7 @@ from matcher.runtime.folder import (
     gpu_lengths,
     graph_files,
 )
+from matcher.runtime.graphs.facts import FACTS_KEY, scoring_facts
 from matcher.runtime.graphs.jobs import Job
 
 logger = logging.getLogger(__name__)
@@ -36,6 +38,7 @@ def build_folder(
     calibration: Sequence[float],
     precision: str = "fp32",
     samples: Sequence[Job] = (),
+    variant: str = "",
 ) -> ModelFolder:
     """A folder's content, in memory and checked against PyTorch. The weights must already be rounded for storage."""
     config = network.config
@@ -74,8 +77,10 @@ def build_folder(
         reply_piece=network.reply_piece,
         sparse=form is not None,
         meanings=network.has_meanings,
+        variant=variant,
         files={},
     )
+    graphs["context"].metadata_props.add(key=FACTS_KEY, value=json.dumps(scoring_facts(manifest)))
     files |= {name: graphs[name.removesuffix(".onnx")].SerializeToString() for name in graph_files(manifest)}
     manifest = replace(manifest, files={name: checksum(content) for name, content in files.items()})
     folder = ModelFolder(Path(), manifest, files)

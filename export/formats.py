@@ -18,7 +18,7 @@ from matcher.export.tracing import trace
 from matcher.export.weights import load_network
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import CARD, CONFIG, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.folder import CARD, CONFIG, FP16_VARIANT, TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
 logger = logging.getLogger(__name__)
@@ -33,7 +33,11 @@ def export_folder(source: ModelFolder, out: Path, precision: str) -> None:
 def rebuild(source: ModelFolder, precision: str) -> ModelFolder:
     network, tokenizer = _load(source, precision)
     old = source.manifest
-    folder = build_folder(network, tokenizer.definition, source.files[TRAINED_CHATS], old.calibration, precision)
+    variant = old.variant
+    if precision != old.precision:
+        variant = variant.removesuffix(FP16_VARIANT) + (FP16_VARIANT if precision == "fp16" else "")
+    chats = source.files[TRAINED_CHATS]
+    folder = build_folder(network, tokenizer.definition, chats, old.calibration, precision, variant=variant)
     return replace(
         folder, manifest=replace(folder.manifest, training=old.training, pool_calibration=old.pool_calibration)
     )

@@ -5,11 +5,13 @@ import logging
 import os
 import shutil
 import sys
+from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 from matcher.export.derived import partial_files, removable_files, stale_exports
 from matcher.runtime.errors import InputError, ModelError
-from matcher.runtime.folder import CARD, CONFIG, ModelFolder, read_manifest
+from matcher.runtime.folder import CARD, CONFIG, WEIGHTS, ModelFolder, read_manifest
 
 logger = logging.getLogger(__name__)
 
@@ -34,14 +36,15 @@ def check_destination(out: Path) -> set[str]:
 def publish(folder: ModelFolder, card: str, out: Path) -> None:
     """Write a draft beside `out`, then put it in its place.
 
-    The user's other files in `out` are kept. The single graph and the engines of the model that was there are not.
+    The user's other files in `out` are kept, and so are the files' modes. The single graph and the engines of the
+    model that was there are not.
     """
     out = out.resolve()
-    stale = stale_exports(out, folder.manifest.fingerprint) if check_destination(out) else {}
+    stale = stale_exports(out, folder.manifest.weights_fingerprint) if check_destination(out) else {}
     removed = {export: removable_files(out, export) for export in stale}
     draft = out.with_name(f".{out.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)  # left by a killed export
-    draft.mkdir()
+    draft.mkdir(0o700 if out.exists() else 0o777)  # it gets the mode of `out` once its files have theirs
     try:
         folder.manifest.write(draft)
         for name, content in (folder.files | {CARD: card.encode()}).items():
@@ -49,8 +52,10 @@ def publish(folder: ModelFolder, card: str, out: Path) -> None:
         for file in draft.iterdir():
             with file.open("r+b") as written:
                 os.fsync(written.fileno())
+            _keep_access(file, out)
         if out.exists():
-            replaced = {out / name for name in check_destination(out) | {file.name for file in draft.iterdir()}}
+            written_names = {file.name for file in draft.iterdir()}
+            replaced = {out / name for name in check_destination(out) | written_names}
             replaced.update(partial_files(out), *removed.values())
             shutil.copytree(
                 out,
@@ -61,6 +66,7 @@ def publish(folder: ModelFolder, card: str, out: Path) -> None:
                 dirs_exist_ok=True,
             )
             _swap(draft, out)
+            _return_folder(draft, out, [draft / path.relative_to(out) for path in replaced], written_names)
         else:
             draft.rename(out)
     finally:
@@ -74,7 +80,28 @@ def publish(folder: ModelFolder, card: str, out: Path) -> None:
         )
 
 
-def _link_or_copy(source: str, target: str) -> None:
+def _keep_access(file: Path, out: Path) -> None:
+    """Give a new file the mode and the owner of the one that it replaces, or else those of the old weights."""
+    if before := next((path for path in (out / file.name, out / WEIGHTS) if path.exists()), None):
+        shutil.copymode(before, file)
+        if hasattr(os, "chown"):
+            with suppress(PermissionError):
+                os.chown(file, before.stat().st_uid, before.stat().st_gid)
+
+
+def _return_folder(original: Path, out: Path, replaced: Iterable[Path], written: Iterable[str]) -> None:
+    """Bring the original folder up to date while it is aside, and put it back, since a shell may stand in it."""
+    for path in replaced:
+        if path.is_dir() and not path.is_symlink():
+            shutil.rmtree(path)
+        elif path.is_file() or path.is_symlink():
+            path.unlink()
+    for name in written:
+        _link_or_copy(out / name, original / name)
+    _swap(original, out)
+
+
+def _link_or_copy(source: str | Path, target: str | Path) -> None:
     """A link keeps a file that is open, such as a pool, the same file."""
     try:
         os.link(source, target)

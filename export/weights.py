@@ -12,6 +12,7 @@ from matcher.models import build_network
 from matcher.models.config import NetworkConfig
 from matcher.models.network import Network
 from matcher.runtime.folder import WEIGHTS, ModelFolder
+from matcher.runtime.graphs.facts import check_facts
 from matcher.runtime.starter_large import read_header
 
 Module = TypeVar("Module", bound=torch.nn.Module)
@@ -27,6 +28,7 @@ def serialize(network: Network) -> bytes:
 
 
 def load_network(folder: ModelFolder, dropout: float = 0.0) -> Network:
+    check_facts(folder)
     with torch.random.fork_rng(devices=[]):
         network = build_network(NetworkConfig(**folder.manifest.network), dropout)
     network.load_state_dict(safetensors.torch.load(folder.files[WEIGHTS]))

@@ -1,12 +1,14 @@
 """A loaded model, the internal interface behind `Matcher`. A request passes through it in this order:
 
-read_job       checks a conversation and its candidates, and makes a job of them
+read_job       checks a conversation, and makes a job of it and its candidates
+answer         makes a job for each passage of a long message, and keeps the best scores
 score          cuts jobs to the size that the plan takes, and hands them over
 plan.score     tokenizes and runs the graphs: cpu/sparse.py for the default model, cpu/dense.py for the papers' models
                and older ones, gpu/plan.py on a GPU
 probabilities  calibrates the scores
 """
 
+import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
@@ -14,17 +16,20 @@ from typing import TypeVar
 import numpy as np
 
 from matcher.runtime.calibration import sigmoid
-from matcher.runtime.errors import InputError, ModelError
+from matcher.runtime.candidates import CandidateList, read_candidates
+from matcher.runtime.errors import ModelError, OverloadedError
 from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.gpu.sessions import DeviceSessions
 from matcher.runtime.graphs.cache import Cache, Counts, SizedCache
 from matcher.runtime.graphs.devices import Device
-from matcher.runtime.graphs.jobs import Job, Plan, Scored, context_inputs
+from matcher.runtime.graphs.jobs import Job, Plan, Prepared, Scored, context_inputs
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.plans import load_cpu_plan, load_gpu_plan
-from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation, read_texts
+from matcher.runtime.readings import readings_of
+from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation
 from matcher.runtime.text.tokens import WORD_BYTES, TextTokenizer
 from matcher.runtime.threads.batcher import MAX_QUEUE, Batcher
+from matcher.runtime.threads.forks import reset_after_fork
 from matcher.runtime.threads.workers import Workers
 
 T = TypeVar("T")
@@ -41,6 +46,24 @@ class Limits:
     characters: int = MAX_CHARACTERS
     batch: int = MAX_BATCH  # candidates after which a batch of waiting requests closes
     queue: int = MAX_QUEUE
+
+
+class Traffic:
+    """What callers have asked so far. Threads can share it."""
+
+    def __init__(self) -> None:
+        self.after_fork()
+        reset_after_fork(self)
+
+    def after_fork(self) -> None:
+        self._lock = threading.Lock()
+        self.requests = self.batches = self.refused = 0
+
+    def add(self, requests: int = 0, batches: int = 0, refused: int = 0) -> None:
+        with self._lock:
+            self.requests += requests
+            self.batches += batches
+            self.refused += refused
 
 
 class Engine:
@@ -60,10 +83,10 @@ class Engine:
         self._tokenizer: TextTokenizer | None
         self._tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens, words)
         cache_bytes = int(cache_mb * 2**20 * (1 - _WORDS_SHARE))
-        self.counts = Counts()
+        self.counts, self.traffic = Counts(), Traffic()
         self._workers = Workers(threads)
         self.batcher: Batcher[Job, Scored] = Batcher(
-            self.score, lambda job: len(job.candidates), self.limits.batch, self.limits.queue
+            self._score_batch, lambda job: len(job.candidates), self.limits.batch, self.limits.queue
         )
         self._plan: Plan | None
         self.cache: SizedCache
@@ -90,34 +113,56 @@ class Engine:
     def read_turns(self, messages: object) -> tuple[Turn, ...]:
         return read_conversation(messages, self.limits.characters)
 
+    def read_candidates(self, candidates: object) -> CandidateList:
+        return read_candidates(candidates, self.limits.candidates, self.limits.characters)
+
     def read_job(self, messages: object, candidates: object) -> Job:
-        turns = self.read_turns(messages)[-self.manifest.max_turns :]
-        texts = read_texts(candidates, "candidates", self.limits.characters)
-        if len(texts) > self.limits.candidates:
-            raise InputError(
-                f"there are {len(texts):,} candidates, over the limit of {self.limits.candidates:,}; "
-                "send fewer or raise max_candidates"
-            )
-        return Job(turns, texts)
+        turns, checked = self.read_turns(messages)[-self.manifest.max_turns :], self.read_candidates(candidates)
+        is_own = checked.prepared and checked.prepared.owner is self.counts
+        return Job(turns, checked.texts, checked.prepared if is_own else None)
+
+    def prepare(self, candidates: CandidateList) -> CandidateList:
+        """The list with its encodings. To another engine, it is a list like any other."""
+        blocks = _blocks(candidates.texts, self.plan.prepared_block_size)
+        prepared = Prepared(self.counts, [Job((), texts, self.plan.prepare(texts)) for texts in blocks])
+        return replace(candidates, prepared=prepared)
+
+    def answer(self, requests: Sequence[Job]) -> list[Scored]:
+        """Each request's logits, with a long message read whole."""
+        readings = [readings_of(request, self.tokenizer) for request in requests]
+        scored = iter(self.score([job for reading in readings for job in reading.jobs]))
+        self.traffic.add(requests=len(requests), batches=1)
+        return [reading.best([next(scored) for _ in reading.jobs]) for reading in readings]
+
+    async def answer_in_batch(self, request: Job) -> Scored:
+        """The same off the event loop, in a batch with other callers' requests."""
+        reading = readings_of(request, self.tokenizer)
+        cut_jobs = [self.cut(job) for job in reading.jobs]
+        try:
+            scored = iter(await self.batcher.ask([part for parts in cut_jobs for part in parts]))
+        except OverloadedError:
+            self.traffic.add(refused=1)
+            raise
+        self.traffic.add(requests=1)
+        return reading.best([join([next(scored) for _ in parts]) for parts in cut_jobs])
 
     def cut(self, job: Job) -> list[Job]:
         """A job as several, each with as many candidates as the plan takes."""
-        size = self.plan.block_size
-        return [Job(job.turns, job.candidates[start : start + size]) for start in range(0, len(job.candidates), size)]
+        if isinstance(job.prepared, Prepared):
+            return [block._replace(turns=job.turns) for block in job.prepared.blocks]
+        if job.prepared:  # it is one block already
+            return [job]
+        return [Job(job.turns, texts) for texts in _blocks(job.candidates, self.plan.block_size)]
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         """Each job's logits. However many jobs there are, the plan gets only a few hundred texts at once."""
         plan = self.plan
-        if len(jobs) == 1 and 0 < len(jobs[0].candidates) <= plan.block_size:
+        if len(jobs) == 1 and not jobs[0].prepared and 0 < len(jobs[0].candidates) <= plan.block_size:
             return plan.score(jobs)
         cut_jobs = [self.cut(job) for job in jobs]
         batches = _batches([part for parts in cut_jobs for part in parts], self._texts_in_flight)
         scored = (result for batch in batches for result in plan.score(batch))
         return [join([next(scored) for _ in parts]) for parts in cut_jobs]
-
-    async def ascore(self, job: Job) -> Scored:
-        """Off the event loop, in a batch with other callers' jobs."""
-        return join(await self.batcher.ask(self.cut(job)))
 
     def warm(self) -> None:
         """Run a text of each bucket, so that no request pays for a first run."""
@@ -152,6 +197,10 @@ class Engine:
         self._cpu_sessions.append(sessions := Sessions(self.folder, [graph], self.counts))
         return sessions
 
+    def _score_batch(self, jobs: list[Job]) -> list[Scored]:
+        self.traffic.add(batches=1)
+        return self.score(jobs)
+
     def forget(self) -> None:
         """Empty the caches, and start the counts again."""
         self.cache.clear()
@@ -174,6 +223,10 @@ def join(parts: Sequence[Scored]) -> Scored:
     if not parts:
         return Scored(np.zeros(0, np.float32), np.zeros(0, bool))
     return Scored(*map(np.concatenate, zip(*parts, strict=True)))
+
+
+def _blocks(texts: tuple[str, ...], size: int) -> list[tuple[str, ...]]:
+    return [texts[start : start + size] for start in range(0, len(texts), size)]
 
 
 def _unless_closed(part: T | None) -> T:

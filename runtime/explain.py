@@ -5,6 +5,7 @@ import numpy as np
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import ModelError
 from matcher.runtime.graphs.jobs import Job, speaker_array
+from matcher.runtime.readings import readings_of
 from matcher.runtime.results import Explanation, TurnExplanation
 from matcher.runtime.text.tokens import pad_ids
 
@@ -12,9 +13,11 @@ _PER_TURN = ("update_gates", "reset_gates", "turn_weights")
 _PART = "part/"
 
 
-def explain(engine: Engine, job: Job) -> Explanation:
-    manifest, (candidate,) = engine.manifest, job.candidates
-    (scored,) = engine.score([job])
+def explain(engine: Engine, request: Job) -> Explanation:
+    manifest, (candidate,) = engine.manifest, request.candidates
+    readings = readings_of(request, engine.tokenizer)
+    job, scored = max(zip(readings.jobs, engine.score(readings.jobs), strict=True), key=lambda pair: pair[1].scores[0])
+    passage = None if readings.place is None else job.turns[readings.place].text
     texts = [turn.text for turn in job.turns] + [""] * (manifest.max_turns - len(job.turns)) + [candidate]
     ids = pad_ids([engine.tokenizer.ids(text)[0] for text in texts], manifest.lengths[-1])
     speakers, sessions = speaker_array([job.turns], manifest.max_turns), engine.on_cpu("explain")
@@ -37,4 +40,4 @@ def explain(engine: Engine, job: Job) -> Explanation:
         weight = None if weights[row] is None else float(weights[row])
         role = turn.as_dict()["role"]
         turns.append(TurnExplanation(role, turn.text, tokens, cropped, updates[row], resets[row], weight))
-    return Explanation(candidate, reply, score, float(engine.probabilities(scored.scores)[0]), turns, parts)
+    return Explanation(candidate, reply, score, float(engine.probabilities(scored.scores)[0]), turns, parts, passage)

@@ -3,7 +3,7 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -21,6 +21,7 @@ TOKENIZER = "tokenizer.json"
 WEIGHTS = "model.safetensors"  # the graphs hold no large tensor: they point into this file
 TRAINED_CHATS = "trained-chats.bin"
 CARD = "README.md"
+FP16_VARIANT = " fp16"
 
 InputShapes = dict[str, list[int | str]]  # by input; a named axis is dynamic
 
@@ -50,10 +51,17 @@ class Manifest:
     # For each `store` and `tile` graph, the bytes of its "weights" and of its work on each "conversation" and "item".
     # It is empty if the folder has no GPU graphs that this release can run.
     gpu_bytes: dict[str, dict[str, int]] = field(default_factory=dict)
+    variant: str = ""  # what makes it score otherwise than its weights first did: other axes, or fp16
 
     @property
     def fingerprint(self) -> str:
-        return hashlib.sha256((self.files[WEIGHTS] + self.files[TOKENIZER]).encode()).hexdigest()[:16]
+        """Names all that decides a score."""
+        return checksum((self.files[WEIGHTS] + self.files[TOKENIZER] + self.variant).encode())[:16]
+
+    @property
+    def weights_fingerprint(self) -> str:
+        """The same for each precision that the model is exported at."""
+        return replace(self, variant=self.variant.removesuffix(FP16_VARIANT)).fingerprint
 
     @property
     def has_transformer(self) -> bool:

@@ -1,19 +1,21 @@
 """The class that a backend embeds."""
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from functools import partial
 from pathlib import Path
 from typing import Self
 
 import numpy as np
 
+from matcher.runtime.candidates import CandidateList, Candidates
 from matcher.runtime.checks import as_list, check_count, check_range, describe
 from matcher.runtime.engine import CACHE_MB, MAX_BATCH, Engine, Limits
 from matcher.runtime.errors import InputError
 from matcher.runtime.explain import explain
 from matcher.runtime.folder import STARTER, ModelFolder
 from matcher.runtime.graphs.devices import GPU_MEMORY_MB, Device
+from matcher.runtime.graphs.facts import check_facts
 from matcher.runtime.graphs.jobs import Job, Scored
 from matcher.runtime.results import Explanation, Ranked, ranked_from_columns
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Messages
@@ -73,6 +75,7 @@ class Matcher:
         check_count(max_batch, "max_batch")
         check_count(max_queue, "max_queue")
         folder = ModelFolder.named(STARTER if path is None else Path(path))
+        check_facts(folder)
         limits = Limits(max_candidates, max_characters, max_batch, max_queue)
         load = partial(Engine, folder, threads=threads, cache_mb=cache_mb, limits=limits)
         return cls(quickest(load, gpu_memory_mb) if device == "auto" else load(Device.parse(device, gpu_memory_mb)))
@@ -84,16 +87,16 @@ class Matcher:
 
     @property
     def fingerprint(self) -> str:
-        """Names the weights and the tokenizer."""
+        """Names the weights, the tokenizer and the precision."""
         return self._engine.manifest.fingerprint
 
-    def score(self, messages: Messages, candidates: Sequence[str]) -> np.ndarray:
+    def score(self, messages: Messages, candidates: Candidates) -> np.ndarray:
         """Score each candidate as the next message of a conversation.
 
         Args:
             messages: The conversation, oldest first: one string, strings that alternate and end with the user's, or
                 messages with a role and content.
-            candidates: The possible replies.
+            candidates: The possible replies: texts, a mapping from ids to texts, or what `prepare` returned.
 
         Returns:
             One float32 logit for each candidate, in the order given. Higher is better.
@@ -102,14 +105,14 @@ class Matcher:
             InputError: An argument is malformed, or over a limit given to `load`.
             ModelError: This matcher is closed.
         """
-        return self._engine.score([self._engine.read_job(messages, candidates)])[0].scores
+        return self._engine.answer([self._engine.read_job(messages, candidates)])[0].scores
 
-    def rank(self, messages: Messages, candidates: Sequence[str], *, top_k: int | None = None) -> list[Ranked]:
+    def rank(self, messages: Messages, candidates: Candidates, *, top_k: int | None = None) -> list[Ranked]:
         """Order candidates by how well each continues a conversation.
 
         Args:
             messages: The conversation, as for `score`.
-            candidates: The possible replies.
+            candidates: The possible replies, as for `score`.
             top_k: How many to return. The default is all.
 
         Returns:
@@ -119,11 +122,11 @@ class Matcher:
             InputError: An argument is malformed, or over a limit given to `load`.
             ModelError: This matcher is closed.
         """
-        job = self._read(messages, candidates, top_k)
-        return self._ranked(job, self._engine.score([job])[0], top_k)
+        job, checked = self._read(messages, candidates, top_k)
+        return self._ranked(checked, self._engine.answer([job])[0], top_k)
 
     def rank_many(
-        self, requests: Iterable[tuple[Messages, Sequence[str]]], *, top_k: int | None = None
+        self, requests: Iterable[tuple[Messages, Candidates]], *, top_k: int | None = None
     ) -> list[list[Ranked]]:
         """Rank for several conversations in shared batches, which is quicker than a loop over `rank`.
 
@@ -138,22 +141,23 @@ class Matcher:
             InputError: A request is malformed, or over a limit. The message gives its position.
             ModelError: This matcher is closed.
         """
-        jobs = []
+        read = []
         for position, request in enumerate(as_list(requests, "requests", "(messages, candidates) pairs")):
             if not isinstance(request, tuple | list) or len(request) != 2:
                 raise InputError(f"requests[{position}] must be (messages, candidates), not {describe(request)}")
             try:
-                jobs.append(self._read(request[0], request[1], top_k))
+                read.append(self._read(request[0], request[1], top_k))
             except InputError as error:
                 raise InputError(f"requests[{position}]: {error}") from None
-        return [self._ranked(job, scored, top_k) for job, scored in zip(jobs, self._engine.score(jobs), strict=True)]
+        results = self._engine.answer([job for job, _ in read])
+        return [self._ranked(checked, scored, top_k) for (_, checked), scored in zip(read, results, strict=True)]
 
-    async def arank(self, messages: Messages, candidates: Sequence[str], *, top_k: int | None = None) -> list[Ranked]:
+    async def arank(self, messages: Messages, candidates: Candidates, *, top_k: int | None = None) -> list[Ranked]:
         """Rank off the event loop, in a batch with other callers' requests. Cancelling it drops the work not begun.
 
         Args:
             messages: The conversation, as for `score`.
-            candidates: The possible replies.
+            candidates: The possible replies, as for `score`.
             top_k: How many to return.
 
         Returns:
@@ -164,8 +168,23 @@ class Matcher:
             OverloadedError: `max_queue` requests are waiting already.
             ModelError: This matcher is closed.
         """
-        job = self._read(messages, candidates, top_k)
-        return self._ranked(job, await self._engine.ascore(job), top_k)
+        job, checked = self._read(messages, candidates, top_k)
+        return self._ranked(checked, await self._engine.answer_in_batch(job), top_k)
+
+    def prepare(self, candidates: Candidates) -> CandidateList:
+        """Encode a list once, for requests that all choose from it.
+
+        Args:
+            candidates: Texts, or a mapping from ids to texts.
+
+        Returns:
+            A list that goes wherever candidates go. Its encodings are never evicted, and are freed with it.
+
+        Raises:
+            InputError: The candidates are malformed, over a limit given to `load`, or too many for the GPU's table.
+            ModelError: This matcher is closed.
+        """
+        return self._engine.prepare(self._engine.read_candidates(candidates))
 
     def explain(self, messages: Messages, candidate: str) -> Explanation:
         """Show why a candidate scores as it does.
@@ -185,6 +204,24 @@ class Matcher:
             raise InputError(f"candidate must be a string, not {describe(candidate)}")
         return explain(self._engine, self._engine.read_job(messages, [candidate]))
 
+    def stats(self) -> dict[str, int]:
+        """Counts for a backend's own metrics.
+
+        Returns:
+            Totals since loading: `requests`, `batches`, `refused`, `cache_hits` and `cache_misses`. And as they are
+            now: `cache_bytes` and `queue_depth`.
+        """
+        engine = self._engine
+        return {
+            "requests": engine.traffic.requests,
+            "batches": engine.traffic.batches,
+            "refused": engine.traffic.refused,
+            "cache_hits": engine.counts.cache_hits,
+            "cache_misses": engine.counts.cache_misses,
+            "cache_bytes": engine.cache.size,
+            "queue_depth": engine.batcher.depth,
+        }
+
     def close(self) -> None:
         """Finish the queued requests, then free threads, sessions and caches. Closing twice does no harm."""
         self._engine.close()
@@ -198,20 +235,22 @@ class Matcher:
     def __repr__(self) -> str:
         return f"<Matcher {self._engine.manifest.architecture} {self.fingerprint} on {self.device}>"
 
-    def _read(self, messages: object, candidates: object, top_k: int | None) -> Job:
+    def _read(self, messages: object, candidates: object, top_k: int | None) -> tuple[Job, CandidateList]:
         if top_k is not None:
             check_count(top_k, "top_k")
-        return self._engine.read_job(messages, candidates)
+        checked = self._engine.read_candidates(candidates)
+        return self._engine.read_job(messages, checked), checked
 
-    def _ranked(self, job: Job, scored: Scored, top_k: int | None) -> list[Ranked]:
+    def _ranked(self, candidates: CandidateList, scored: Scored, top_k: int | None) -> list[Ranked]:
         order = (-scored.scores).argsort(kind="stable")[:top_k]
         indices, scores = order.tolist(), scored.scores[order]
         return ranked_from_columns(
             index=indices,
-            text=list(map(job.candidates.__getitem__, indices)),
+            text=list(map(candidates.texts.__getitem__, indices)),
             score=scores.tolist(),
             probability=self._engine.probabilities(scores).tolist(),
             truncated=scored.truncated[order].tolist(),
+            id=list(map(candidates.ids.__getitem__, indices)) if candidates.ids else [None] * len(indices),
         )
 
 

@@ -9,13 +9,14 @@ import numpy as np
 
 @dataclass(frozen=True, slots=True)
 class Ranked:
-    """A candidate. `truncated` says that the model read only its start and its end."""
+    """A candidate. `truncated` says that part of it, or of a turn, was left unread. `id` is the one it was given."""
 
     index: int
     text: str
     score: float
     probability: float
     truncated: bool
+    id: Any = None
 
 
 def ranked_from_columns(**columns: list[Any]) -> list[Ranked]:
@@ -73,7 +74,8 @@ class TurnExplanation:
 class Explanation:
     """Why a reply scored as it did. `turns` are those that the model read, oldest first.
 
-    `parts` splits the score by where it comes from, and its values add up to the score.
+    `parts` splits the score by where it comes from, and its values add up to the score. If a long message was read
+    in passages, `passage` is the one that gave the score, and it stands in `turns` for that message.
     """
 
     text: str
@@ -82,3 +84,4 @@ class Explanation:
     probability: float
     turns: list[TurnExplanation]
     parts: dict[str, float] = field(default_factory=dict)
+    passage: str | None = None

@@ -5,10 +5,12 @@ import logging
 import os
 import sys
 from collections.abc import Sequence
+from importlib import metadata
+from typing import Annotated
 
 import typer
 
-from matcher.cli import checks, console, evaluate, pool, rank, reply, serve, train
+from matcher.cli import bench, console, doctor, evaluate, pool, rank, reply, serve, train
 from matcher.runtime.errors import MatcherError
 
 _EXTRAS = dict.fromkeys(("torch", "onnx", "onnxscript", "safetensors"), "train") | {
@@ -25,10 +27,23 @@ app = typer.Typer(
 )
 for command in (
     *(train.train, evaluate.evaluate, rank.rank, rank.explain, train.export),
-    *(reply.reply, reply.chat, serve.serve, console.console, checks.doctor, checks.bench),
+    *(reply.reply, reply.chat, serve.serve, console.console, doctor.doctor, bench.bench),
 ):
     app.command()(command)
 app.add_typer(pool.app, name="pool")
+
+
+def _print_version(is_asked: bool) -> None:
+    if is_asked:
+        print(f"matcher {metadata.version('reply-matcher')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version")] = False,
+) -> None:
+    pass
 
 
 class _StandardError(logging.Handler):

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Exit, Option
 
 from matcher import evaluation
 from matcher.cli.options import (
@@ -12,7 +12,6 @@ from matcher.cli.options import (
     DateOrder,
     DeviceName,
     Encoding,
-    Model,
     Roles,
     SkipBadRows,
     Strategy,
@@ -30,9 +29,14 @@ def evaluate(
         list[Path] | None,
         Argument(metavar="DATA...", help="Chats, groups or labelled questions  [default: the pool's own questions]"),
     ] = None,
-    model: Model = None,
+    model: Annotated[
+        list[Path] | None,
+        Option(metavar="DIR", help="A model folder; give two to compare them  [default: the pool's, or the starter]"),
+    ] = None,
     pool: Annotated[str | None, Option(help="Evaluate this pool's replies")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page")] = None,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Keep the model's results")] = None,
+    compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if really worse than these results")] = None,
     device: DeviceName = "auto",
     seed: Annotated[int, Option(help="For the groups that are made from chats")] = 0,
     strategy: Strategy = "combined",
@@ -47,23 +51,48 @@ def evaluate(
     skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure a model beside TF-IDF, or a pool."""
+    """Measure a model beside TF-IDF and another model, or a pool."""
     options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]
-    options["data"] = data or None
+    options |= {"data": data or None, "model": model or None}
     result = evaluation.evaluate(**options)
     if isinstance(result, evaluation.PoolEvaluation):
         (print_json if as_json else _print_pool)(result)
-    elif as_json:
-        extras = {name: getattr(result, name) for name in ("calibration_error", "beats_own_turns", "baseline")}
-        print_json({"groups": result.groups, "skipped": result.skipped} | result.metrics | extras)
+        return
+    if as_json:
+        _print_model_json(result)
     else:
-        print(f"{result.groups:,} groups scored; {result.skipped:,} skipped, whose labels were all alike")
+        _print_model(result, [str(name) for name in (compare, *(model or [Path("starter")])) if name])
+    raise Exit(bool(compare and result.comparison and result.comparison.verdict == "worse"))
+
+
+def _print_model_json(result: evaluation.Evaluation) -> None:
+    extras = {name: getattr(result, name) for name in ("calibration_error", "beats_own_turns", "baseline")}
+    if result.comparison:
+        extras["comparison"] = result.comparison
+    print_json({"groups": result.groups, "skipped": result.skipped} | result.metrics | extras)
+
+
+def _print_model(result: evaluation.Evaluation, names: list[str]) -> None:
+    print(f"{result.groups:,} groups scored; {result.skipped:,} skipped, whose labels were all alike")
+    if other := result.comparison:
+        rows = (
+            (name, other.metrics[name], result.metrics[name], f"{mean:+.3f}", f"{low:+.3f} to {high:+.3f}", tfidf)
+            for (name, (mean, low, high)), tfidf in zip(
+                other.differences.items(), result.baseline.values(), strict=True
+            )
+        )
+        print_table(("metric", *map(plain, names), "difference", "95% interval", "tf-idf"), rows)
+        relation = (
+            "differs by no more than chance from" if other.verdict == "within chance" else f"is {other.verdict} than"
+        )
+        print(plain(f"By recall@1, {names[1]} {relation} {names[0]}. Of {names[1]}:"))
+    else:
         print_table(
             ("metric", "model", "tf-idf"), ((name, v, result.baseline[name]) for name, v in result.metrics.items())
         )
-        print(f"Expected calibration error: {result.calibration_error:.3f}")
-        print(f"Share of right replies that beat each of the chat's last ten messages: {result.beats_own_turns:.3f}")
+    print(f"Expected calibration error: {result.calibration_error:.3f}")
+    print(f"Share of right replies that beat each of the chat's last ten messages: {result.beats_own_turns:.3f}")
 
 
 def _print_pool(result: evaluation.PoolEvaluation) -> None:

@@ -1,5 +1,6 @@
 """`matcher rank` and `matcher explain`."""
 
+import re
 import sys
 from collections.abc import Iterator
 from itertools import islice
@@ -11,10 +12,12 @@ from typer import Argument, Option
 from matcher.cli.options import AsJson, DeviceName, Encoding, MessageTexts, Model, SkipBadRows
 from matcher.cli.output import plain, print_json, print_table
 from matcher.data.layout import Layout
-from matcher.data.records import Group, read_record
+from matcher.data.records import Conversation, Group
+from matcher.data.replies import read_list
 from matcher.data.sources import STANDARD_INPUT, Source
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
+from matcher.runtime.text.messages import read_conversation
 
 File = Annotated[Path | None, Argument(help='Lines of {"messages", "candidates"}  [default: standard input]')]
 Candidates = Annotated[list[str] | None, Option("--candidate", "-c", help="A candidate reply")]
@@ -24,6 +27,10 @@ def rank(
     file: File = None,
     messages: MessageTexts = None,
     candidates: Candidates = None,
+    list_file: Annotated[
+        Path | None,
+        Option("--list", metavar="FILE", help="Replies to rank for every conversation, as `pool add` reads"),
+    ] = None,
     top_k: Annotated[int | None, Option(help="Show only the best few")] = None,
     model: Model = None,
     device: DeviceName = "auto",
@@ -32,18 +39,23 @@ def rank(
     as_json: AsJson = False,
 ) -> None:
     """Rank candidate replies to conversations."""
-    groups = _read(file, messages, candidates, Layout(encoding=encoding, skip_bad_rows=skip_bad_rows))
+    layout = Layout(encoding=encoding, skip_bad_rows=skip_bad_rows)
+    rows = _read(file, messages, candidates, layout, has_list=bool(list_file))
     with Matcher.load(model, device=device) as matcher:
+        # A reply that was skipped would be missed in every result, so the list has no bad rows.
+        prepared = matcher.prepare(read_list(list_file, Layout(encoding=encoding))) if list_file else ()
         # A pipe gets each answer before its next line is read.
-        while batch := list(islice(groups, 32 if file and file.is_file() else 1)):
-            ranked = matcher.rank_many([(group.messages, group.candidates) for group in batch], top_k=top_k)
-            for group, results in zip(batch, ranked, strict=True):
+        while batch := list(islice(rows, 32 if file and file.is_file() else 1)):
+            requests = [(row.messages, row.candidates if isinstance(row, Group) else prepared) for row in batch]
+            for row, results in zip(batch, matcher.rank_many(requests, top_k=top_k), strict=True):
                 if as_json:
-                    print_json({"results": results})
+                    print_json(_origin(row) | {"results": results})
                 else:
-                    print(f"> {plain(group.turns[-1].text)}")
-                    rows = ((r.index, r.score, r.probability, r.text) for r in results)
-                    print_table(("index", "score", "probability", "reply"), rows)
+                    print(f"> {plain(row.turns[-1].text)}")
+                    cells = ((r.id or r.index, r.score, r.probability, r.text) for r in results)
+                    print_table(("id" if list_file else "index", "score", "probability", "reply"), cells)
+                    if any(result.truncated for result in results):
+                        print("Part of a long message or reply was not read.")
 
 
 def explain(
@@ -60,7 +72,7 @@ def explain(
     from matcher.reports.explanation import write_explanation
 
     group = next(_read(file, messages, candidates, Layout(encoding=encoding, skip_bad_rows=skip_bad_rows)), None)
-    if group is None or not group.candidates:
+    if not isinstance(group, Group) or not group.candidates:
         raise InputError("there is no candidate to explain; give one with -c")
     with Matcher.load(model, device=device) as matcher:
         best = matcher.rank(group.messages, group.candidates)[0]
@@ -69,13 +81,29 @@ def explain(
 
 
 def _read(
-    file: Path | None, messages: list[str] | None, candidates: list[str] | None, layout: Layout
-) -> Iterator[Group]:
-    given = bool(messages or candidates)
-    if (given and (file or not messages or not candidates)) or (not given and not file and sys.stdin.isatty()):
-        raise InputError("give either a file of groups, or messages with -m and candidates with -c")
-    inline = [read_record({"messages": messages, "candidates": candidates})] if given else None
-    for number, record in enumerate(inline or Source(file or STANDARD_INPUT, layout, once=True), 1):
-        if not isinstance(record, Group):
-            raise InputError(f'record {number:,} has no "candidates" to rank; for whole chats, use `matcher evaluate`')
-        yield record
+    file: Path | None, messages: list[str] | None, candidates: list[str] | None, layout: Layout, has_list: bool = False
+) -> Iterator[Conversation]:
+    """Groups or, for a list, conversations alone."""
+    if not messages and not candidates and (file or not sys.stdin.isatty()):
+        rows = Source(file or STANDARD_INPUT, layout, once=True).read(Group, Conversation)
+    elif messages and not file and bool(candidates) != has_list:
+        turns = read_conversation(messages)
+        rows = iter([Group(turns, tuple(candidates)) if candidates else Conversation(turns)])
+    else:
+        raise InputError("give either a file of groups, or messages with -m and candidates with -c or --list")
+    for row in rows:
+        if has_list and isinstance(row, Group):
+            raise InputError(f'{row.place} has "candidates" of its own; remove them, or drop --list')
+        if not has_list and not isinstance(row, Group):
+            raise InputError(
+                f'{row.place} has no "candidates" to rank; give --list, or for whole chats use `matcher evaluate`'
+            )
+        yield row
+
+
+def _origin(row: Conversation) -> dict[str, object]:
+    """What matches a result with its row: the row's id, and its number as a "line", a "row" or an "item"."""
+    origin = {} if row.id is None else {"id": row.id}
+    if found := re.search(r"\b(line|row|item) ([\d,]*\d)", row.place):
+        origin[found[1]] = int(found[2].replace(",", ""))
+    return origin

@@ -7,6 +7,9 @@ from typing import Annotated, Literal
 
 from typer import Option
 
+from matcher.cli.options import pairs
+from matcher.data.layout import Layout
+from matcher.data.replies import read_list
 from matcher.runtime.engine import CACHE_MB, MAX_BATCH
 from matcher.runtime.graphs.devices import GPU_MEMORY_MB
 from matcher.runtime.matcher import Matcher
@@ -18,6 +21,9 @@ from matcher.runtime.threads.batcher import MAX_QUEUE
 def serve(
     model: Annotated[Path | None, Option(envvar="MATCHER_MODEL", help="[default: the pool's, or the starter]")] = None,
     pool: Annotated[str | None, Option(envvar="MATCHER_POOL", help="A SQLite file or a postgresql:// address")] = None,
+    lists: Annotated[
+        list[str] | None, Option("--list", envvar="MATCHER_LIST", metavar="NAME=FILE", help="Replies to rank by name")
+    ] = None,
     host: Annotated[str, Option(envvar="MATCHER_HOST")] = "127.0.0.1",
     port: Annotated[int, Option(envvar="MATCHER_PORT", min=0, max=65535, help="0 takes a free one")] = 8000,
     device: Annotated[str, Option(envvar="MATCHER_DEVICE", help="auto, cpu, cuda[:N], tensorrt or webgpu")] = "auto",
@@ -33,29 +39,40 @@ def serve(
     timeout: Annotated[float, Option(envvar="MATCHER_TIMEOUT", help="Seconds that a request may take")] = 30,
     log_level: Annotated[Literal["debug", "info", "warning"], Option(envvar="MATCHER_LOG_LEVEL")] = "info",
 ) -> None:
-    """Serve ranking and replies over HTTP."""
-    from matcher.serve import create_app, process
+    """Serve ranking and replies over HTTP. SIGHUP loads the model and the lists again."""
+    from matcher.serve import process
+    from matcher.serve.app import app_for
+    from matcher.serve.reloading import Reloader
+    from matcher.serve.served import Served
+    from matcher.serve.service import Service, Settings
+
+    def load() -> Served:
+        candidates = {name: read_list(Path(file), Layout()) for name, file in pairs(lists, "--list").items()}
+        with ExitStack() as on_failure:
+            matcher = Matcher.load(
+                model_for(pool, model),
+                device=device,
+                threads=threads,
+                cache_mb=cache_mb,
+                gpu_memory_mb=gpu_memory_mb,
+                max_candidates=max(max_candidates, MAX_CANDIDATES),
+                max_characters=max_characters,
+                max_batch=max_batch,
+                max_queue=max_queue,
+            )
+            on_failure.enter_context(matcher)
+            opened = on_failure.enter_context(Pool.open(pool, matcher, create=False)) if pool else None
+            served = Served(matcher, opened, candidates)
+            on_failure.pop_all()
+        return served
 
     process.log_as_json(log_level)
     logging.getLogger("matcher.runtime").setLevel(logging.NOTSET)
-    with ExitStack() as stack:
-        matcher = Matcher.load(
-            model_for(pool, model),
-            device=device,
-            threads=threads,
-            cache_mb=cache_mb,
-            gpu_memory_mb=gpu_memory_mb,
-            max_candidates=max(max_candidates, MAX_CANDIDATES),
-            max_characters=max_characters,
-            max_batch=max_batch,
-            max_queue=max_queue,
-        )
-        app = create_app(
-            stack.enter_context(matcher),
-            pool=stack.enter_context(Pool.open(pool, matcher, create=False)) if pool else None,
-            api_key=api_key,
-            max_candidates=max_candidates,
-            max_body_bytes=max_body_bytes,
-            timeout=timeout,
-        )
-        process.run(app, host, port, api_key is not None, timeout)
+    settings, reloader = Settings(api_key, max_candidates, max_body_bytes, timeout), Reloader(load)
+    service = Service(load(), settings)
+    reloader.start(service)
+    try:
+        process.run(app_for(service), host, port, api_key is not None, timeout)
+    finally:
+        reloader.stop()
+        service.current.close()

@@ -37,6 +37,7 @@ def train(
     patience: Annotated[int, Option(help="Stop after this many validations without a gain")] = 4,
     seed: int = 0,
     resume: Annotated[bool, Option("--resume", help="Go on from DIR.checkpoint")] = False,
+    force: Annotated[bool, Option("--force", help="Start again, in place of a run that was not finished")] = False,
     loss: Annotated[str, Option(help="listwise, or the papers' cross-entropy")] = "listwise",
     negatives: Annotated[str, Option(help="sampled afresh, or given by the file's labels")] = "sampled",
     batch_size: Annotated[int | None, Option(help="Examples in a step  [default: by architecture]")] = None,

@@ -13,7 +13,7 @@ from matcher.data.tables import Table, find_header
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn, alternate, read_texts
 
-_Pair = tuple[tuple[Turn, ...], str, int]
+_Pair = tuple[tuple[Turn, ...], str, int, str]  # the context, a reply, its label and its place
 _TEST_GROUP = 10
 _PLAIN_MARKS = str.maketrans("‘’“”–—", "''\"\"--")
 _RESAVED = re.compile(r'"[01]"[,;|\t]|[01][,;|].*[,;|]')
@@ -52,7 +52,7 @@ def read(file: OpenFile) -> Iterator[Group]:
                 if texts[:-1] != context:  # most lines repeat the one before
                     context = texts[:-1]
                     turns = alternate(list(map(str.strip, context)))
-                yield turns, reply, read_label(label)
+                yield turns, reply, read_label(label), file.tally.place
 
     file.form = "a benchmark file"
     return _grouped(pairs())
@@ -87,14 +87,14 @@ def read_ubuntu_v2(table: Table) -> Iterator[Group]:
             if not row.cells[right]:
                 raise InputError("the ground truth utterance is missing")
             candidates = tuple(_unmarked(row.cells[column]) for column in columns if row.cells[column])
-            yield Group(turns, candidates, (1,) + (0,) * (len(candidates) - 1))
+            yield Group(turns, candidates, (1,) + (0,) * (len(candidates) - 1), place=row.place)
 
 
 def _training_pairs(table: Table) -> Iterator[_Pair]:
     context, reply, label = map(table.names.index, ("context", "utterance", "label"))
     for place, cells, *_ in table.rows():
         with table.file.tally.checking(place):
-            yield _marked_turns(cells[context]), _unmarked(cells[reply]), read_label(cells[label])
+            yield _marked_turns(cells[context]), _unmarked(cells[reply]), read_label(cells[label]), place
 
 
 def _marked_turns(context: str) -> tuple[Turn, ...]:
@@ -123,10 +123,10 @@ def _grouped(pairs: Iterable[_Pair]) -> Iterator[Group]:
         return
     ((usual, times),) = Counter(map(len, head)).most_common(1)
     for run in chain(head, runs):
-        size = _group_size([label for _, _, label in run], usual, uniform=times >= 0.9 * len(head))
+        size = _group_size([label for _, _, label, _ in run], usual, uniform=times >= 0.9 * len(head))
         for start in range(0, len(run), size):
-            turns, candidates, labels = zip(*run[start : start + size], strict=True)
-            yield Group(turns[0], candidates, labels)
+            turns, candidates, labels, places = zip(*run[start : start + size], strict=True)
+            yield Group(turns[0], candidates, labels, place=places[0])
 
 
 def _one_spelling(pairs: Iterable[_Pair]) -> Iterator[_Pair]:
@@ -136,10 +136,10 @@ def _one_spelling(pairs: Iterable[_Pair]) -> Iterator[_Pair]:
         return turn.speaker, normalize("NFKC", turn.text).translate(_PLAIN_MARKS).split()
 
     before: tuple[Turn, ...] = ()
-    for turns, reply, label in pairs:
+    for turns, reply, label, place in pairs:
         if turns != before and (len(turns) != len(before) or any(map(ne, map(plain, turns), map(plain, before)))):
             before = turns
-        yield before, reply, label
+        yield before, reply, label, place
 
 
 def _group_size(labels: list[int], usual: int, uniform: bool) -> int:

@@ -17,7 +17,7 @@ from matcher.data import (
 )
 from matcher.data.chat_signs import is_chat_log
 from matcher.data.files import DataFile, OpenFile
-from matcher.data.records import ExportRecord, Group, Item, Labelled, is_for_pool
+from matcher.data.records import Conversation, ExportRecord, Group, Item, Labelled, is_for_pool
 from matcher.data.tables import Table
 from matcher.data.tally import Tally, counted
 from matcher.runtime.errors import InputError
@@ -55,6 +55,7 @@ TABLE_KINDS = (
 _NOUNS = {
     Chat: "chat",
     Group: "group",
+    Conversation: "conversation",
     Labelled: "labelled conversation",
     NewReply: "canned reply",
     ExportRecord: "other exported record",
@@ -146,7 +147,7 @@ def _report(data: DataFile, file: OpenFile, found: Counter[str]) -> None:
 
 def _unwanted(tally: Tally, kind: type, wanted: tuple[type, ...]) -> InputError:
     plurals = {Chat: "whole chats", Group: "groups of candidates", Labelled: "labelled conversations"}
-    plurals |= {NewReply: "canned replies", ExportRecord: "a pool's export"}
+    plurals |= {NewReply: "canned replies", ExportRecord: "a pool's export", Conversation: "JSON lines of messages"}
     return InputError(f"{tally.name} holds {plurals[kind]}, and this needs {' or '.join(plurals[k] for k in wanted)}")
 
 

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from matcher.data.cells import cell_text, exact_id
@@ -22,12 +22,12 @@ from matcher.runtime.text.notes import is_private, marks_private
 
 
 @dataclass(frozen=True)
-class Group:
-    """One context with its candidates. A label is 1 for a right reply and 0 for a wrong one."""
+class Conversation:
+    """Turns that await a reply. `id` and `place` say which row of its file it was."""
 
     turns: tuple[Turn, ...]
-    candidates: tuple[str, ...]
-    labels: tuple[int, ...] | None = None
+    id: Any = field(default=None, compare=False, kw_only=True)
+    place: str = field(default="", compare=False, kw_only=True)
 
     @property
     def messages(self) -> list[dict[str, str]] | list[str]:
@@ -35,6 +35,14 @@ class Group:
         if all(turn.text.strip() for turn in self.turns):
             return [turn.as_dict() for turn in self.turns]
         return [turn.text for turn in self.turns]
+
+
+@dataclass(frozen=True)
+class Group(Conversation):
+    """One context with its candidates. A label is 1 for a right reply and 0 for a wrong one."""
+
+    candidates: tuple[str, ...]
+    labels: tuple[int, ...] | None = None
 
     def required_labels(self) -> tuple[int, ...]:
         if self.labels is None:
@@ -58,7 +66,7 @@ class ExportRecord:
 
 
 Record = Chat | Group
-Item = Chat | Group | Labelled | NewReply | ExportRecord
+Item = Chat | Conversation | Labelled | NewReply | ExportRecord
 # ShareGPT's files and their kin have other names for a chat's messages.
 MESSAGE_KEYS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "transcript")
 _REPLY_KEYS = {"id", "text", "questions", "counterexamples", "blanks", "metadata", "count", "min_chats"}
@@ -103,6 +111,8 @@ def read_items(
                 continue
             record = _with_usual_names(value, names, tally)
             item = _read_item(record, wanted)
+            if Conversation in wanted and isinstance(item, Conversation):
+                item = replace(item, id=record.get("id") if isinstance(record, Mapping) else None, place=place)
             messages = record.get("messages") if isinstance(record, Mapping) else record
             if isinstance(item, Chat) and isinstance(messages, list) and len(messages) > len(item.turns):
                 tally.left_out["system, tool or empty message"] += len(messages) - len(item.turns)
@@ -131,6 +141,10 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
         return value
     if isinstance(value, NewReply | PoolEntry) or (isinstance(value, str) and is_for_pool(wanted)):
         return read_reply(value)
+    if Conversation in wanted and not (isinstance(value, Mapping) and "candidates" in value):
+        if isinstance(value, Mapping) and "messages" not in value:
+            raise InputError(f'a conversation needs the key "messages"; this one has {describe(list(value))}')
+        return Conversation(read_conversation(value["messages"] if isinstance(value, Mapping) else value))
     if not isinstance(value, Mapping) or "candidates" in value:
         return read_record(value)
     if Labelled in wanted and "reply" in value:

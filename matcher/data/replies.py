@@ -31,6 +31,15 @@ def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
     return contents
 
 
+def read_list(path: Path, layout: Layout) -> dict[str, str]:
+    """The canned replies of a file, by the ids that a pool would give them. Raises `InputError` if it has none."""
+    contents = read_contents([path], layout)
+    if contents.chats or not contents.replies:
+        found = "chats" if contents.chats else "no replies"
+        raise InputError(f"{path} holds {found}; a list is canned replies, as text lines, a table or JSON")
+    return {reply.id: reply.text for reply in contents.replies.values()}
+
+
 def merge_replies(replies: Iterable[NewReply]) -> dict[str, NewReply]:
     """Replies by id. One may come once for each of its questions, or for each value of a key in its metadata.
 

@@ -4,6 +4,7 @@ import random
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from matcher.data.conversations import Key, digest
 from matcher.data.records import Group, Record
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.chats import Chat
@@ -18,19 +19,14 @@ class Example(NamedTuple):
     reply: str
 
 
-def chat_key(record: Record) -> int:
-    """One number for each chat. Groups cut from one chat open alike, so they share theirs."""
-    return (record if isinstance(record, Chat) else Chat(record.turns[:2])).digest()
-
-
-def right_replies(records: Iterable[Record]) -> Iterator[Example]:
+def right_replies(records: Iterable[Record], key: Key = digest) -> Iterator[Example]:
     for record in records:
-        key = chat_key(record)
+        chat = key(record)
         if isinstance(record, Chat):
-            yield from (Example(key, *example) for example in record.examples())
+            yield from (Example(chat, *example) for example in record.examples())
         else:
             labelled = zip(record.candidates, record.required_labels(), strict=True)
-            yield from (Example(key, record.turns, text) for text, label in labelled if label)
+            yield from (Example(chat, record.turns, text) for text, label in labelled if label)
 
 
 def sample_groups(examples: Sequence[Example], others: Sequence[Example], seed: int) -> list[Group]:

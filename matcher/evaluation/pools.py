@@ -12,7 +12,7 @@ import numpy as np
 from matcher.data.records import Labelled
 from matcher.evaluation.judges import Judge, Judged, judge_lists
 from matcher.evaluation.metrics import calibration_error
-from matcher.evaluation.ranking import was_trained_on
+from matcher.evaluation.ranking import trained_keys
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool import fitting, listing
 from matcher.runtime.pool.blanks import Filling
@@ -129,7 +129,7 @@ def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
     """How many of the chats the pool was built from, or its model was trained on, under these ids or others."""
     backend = backend_of(pool)
     stored = np.array(listing.seen_chats(backend.store, chats), bool)
-    trained = was_trained_on(backend.engine, map(Chat.digest, chats))
+    trained = np.array([key is not None for key in trained_keys(backend.engine, chats)], bool)
     if stored.any():
         logger.warning("the pool holds %d of these chats, so it will seem better than it is", stored.sum())
     if trained.any():
@@ -151,8 +151,8 @@ def _warn_of_stored_questions(pool: Pool, labelled: Sequence[fitting.Labelled]) 
 
 def _warn_of_trained_questions(pool: Pool, trials: Sequence[Trial]) -> int:
     """The pool can be blind to a question, but a model that was trained on it cannot."""
-    trained = was_trained_on(backend_of(pool).engine, (Chat(trial.turns).digest() for trial in trials))
-    if seen := int(trained.sum()):
+    keys = trained_keys(backend_of(pool).engine, [Chat(trial.turns) for trial in trials])
+    if seen := len(keys) - keys.count(None):
         logger.warning(
             "the model was trained on %d of these questions, so the figures are far too good; name a file of new ones",
             seen,

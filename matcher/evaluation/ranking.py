@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
+from matcher.data.conversations import conversation_keys, trained_conversations
 from matcher.data.records import Group, Record
-from matcher.data.sampling import chat_key, right_replies, sample_groups
-from matcher.data.sources import Source
+from matcher.data.sampling import right_replies, sample_groups
 from matcher.evaluation.metrics import METRICS, calibration_error, group_metrics, is_scorable
 from matcher.evaluation.progress import Report
 from matcher.runtime.engine import Engine
@@ -37,41 +37,43 @@ class Outcomes:
     seen_chats: int = 0  # that the model was trained on
 
 
-def read_groups(source: Source, seed: int = 0) -> list[Group]:
+def read_groups(source: Iterable[Record], seed: int = 0) -> list[Group]:
     """Groups as they stand, and groups of ten made from plain chats."""
     records = list(source)
-    examples = list(right_replies(record for record in records if isinstance(record, Chat)))
+    chats = [record for record in records if isinstance(record, Chat)]
+    examples = list(right_replies(chats, conversation_keys(chats)))
     return [record for record in records if isinstance(record, Group)] + sample_groups(examples, examples, seed)
 
 
-def was_trained_on(engine: Engine, keys: Iterable[int]) -> np.ndarray:
-    """For each `chat_key`, whether the model was trained on that chat."""
-    return np.isin(np.fromiter(keys, "<u8"), np.frombuffer(engine.folder.files[TRAINED_CHATS], "<u8"))
+def trained_keys(engine: Engine, records: Sequence[Record]) -> list[int | None]:
+    """For each record, the key of its conversation if the model was trained on that, and otherwise None."""
+    key, digests = conversation_keys(records), np.frombuffer(engine.folder.files[TRAINED_CHATS], "<u8")
+    trained = trained_conversations(records, key, set(digests.tolist()))
+    return [own if own in trained else None for own in map(key, records)]
 
 
-def count_seen_chats(engine: Engine, records: Iterable[Record]) -> int:
+def count_seen_chats(engine: Engine, records: Sequence[Record], name: str = "the model") -> int:
     """How many of these chats the model was trained on, whatever their ids. It warns if there are any."""
-    if seen := int(was_trained_on(engine, set(map(chat_key, records))).sum()):
-        logger.warning("the model was trained on %d of these chats, so its figures here are too good", seen)
+    if seen := len(set(trained_keys(engine, records)) - {None}):
+        logger.warning("%s was trained on %d of these chats, so its figures here are too good", name, seen)
     return seen
 
 
-def measure_source(engine: Engine, source: Source, seed: int, report: Report) -> Outcomes:
-    seen = count_seen_chats(engine, source)
-    return replace(measure(engine, read_groups(source, seed), report), seen_chats=seen)
+def scorable(groups: Sequence[Group]) -> list[Group]:
+    if found := [group for group in groups if is_scorable(group.required_labels())]:
+        return found
+    raise InputError(
+        f"there is nothing to score: none of the {len(groups):,} groups has both a right and a wrong reply"
+    )
 
 
 def measure(engine: Engine, every_group: Sequence[Group], report: Report = lambda share, note: None) -> Outcomes:
-    groups = [group for group in every_group if is_scorable(group.required_labels())]
-    if not groups:
-        raise InputError(
-            f"there is nothing to score: none of the {len(every_group):,} groups has both a right and a wrong reply"
-        )
+    groups = scorable(every_group)
     scores, beats_own_turns = [], []
     for start in range(0, len(groups), 64):
         batch = groups[start : start + 64]
         jobs = [Job(group.turns[-engine.manifest.max_turns :], group.candidates + _echoes(group)) for group in batch]
-        for group, scored in zip(batch, engine.score(jobs), strict=True):
+        for group, scored in zip(batch, engine.answer(jobs), strict=True):
             given, echoes = np.split(scored.scores, [len(group.candidates)])
             scores.append(given)
             beats_own_turns.append(given[np.array(group.required_labels(), bool)].max() > echoes.max(initial=-np.inf))

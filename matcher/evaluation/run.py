@@ -1,24 +1,32 @@
 """`evaluate`: the metrics of a model, or of a pool."""
 
+import logging
 import math
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, overload
+from typing import Any, NamedTuple, overload
 
 from matcher.data.layout import Layout
+from matcher.data.records import Record
 from matcher.data.sources import Data, Source
+from matcher.evaluation.comparison import Comparison, Results, compare_results, load_results, save_results
 from matcher.evaluation.judges import Judge, load_judge
 from matcher.evaluation.pools import PoolEvaluation, measure_pool
-from matcher.evaluation.progress import progress_bar
-from matcher.evaluation.ranking import means, measure_source
+from matcher.evaluation.progress import Report, progress_bar
+from matcher.evaluation.ranking import count_seen_chats, means, measure, read_groups, scorable
+from matcher.evaluation.saved_files import check_target
 from matcher.runtime.checks import check_range
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.pool.pool import Location, Pool, backend_of, model_for
 from matcher.runtime.pool.request import check_strategy
+
+logger = logging.getLogger(__name__)
+
+Model = str | os.PathLike[str] | Matcher | None
 
 
 @dataclass(frozen=True)
@@ -26,6 +34,7 @@ class Evaluation:
     """`metrics` and `baseline` (TF-IDF) are means over the `groups` that have both a right and a wrong reply.
 
     `beats_own_turns` is the share of them whose right reply scores above a copy of each of the last ten messages.
+    `comparison` is there if two models were given, or a saved run.
     """
 
     groups: int
@@ -34,6 +43,13 @@ class Evaluation:
     baseline: dict[str, float]
     calibration_error: float
     beats_own_turns: float = math.nan
+    comparison: Comparison | None = None
+
+
+class _Files(NamedTuple):
+    report: str | os.PathLike[str] | None
+    save: str | os.PathLike[str] | None
+    compare: str | os.PathLike[str] | None
 
 
 @overload
@@ -43,9 +59,11 @@ def evaluate(data: Data | None = None, *, pool: Location | Pool, **options: Any)
 def evaluate(  # type: ignore[misc]
     data: Data | None = None,
     *,
-    model: str | os.PathLike[str] | Matcher | None = None,
+    model: Model | Sequence[Model] = None,
     pool: Location | Pool | None = None,
     report: str | os.PathLike[str] | None = None,
+    save: str | os.PathLike[str] | None = None,
+    compare: str | os.PathLike[str] | None = None,
     device: str = "auto",
     seed: int = 0,
     strategy: str = "combined",
@@ -63,9 +81,12 @@ def evaluate(  # type: ignore[misc]
     Args:
         data: Files, or chats, groups and labelled conversations in memory. A pool needs none: its own example
             questions are then held out in turn.
-        model: A model folder or a `Matcher`. By default the pool's model, or the starter.
+        model: A model folder or a `Matcher`. By default the pool's model, or the starter. Of a list of two, the
+            second is measured, and compared with the first.
         pool: A pool's location, or an open `Pool`, to measure in place of the model alone.
         report: Where to write an HTML page of the results.
+        save: Where to keep the model's results, for `compare`. They are not kept if it is the worse of two.
+        compare: A file that `save` wrote from the same data, to compare the model with.
         device: As for `Matcher.load`.
         seed: For the groups that are made from chats.
         strategy: As for `Pool.reply`.
@@ -87,31 +108,64 @@ def evaluate(  # type: ignore[misc]
     check_range(precision, "precision", 0, 1)
     if judge is not None and pool is None:
         raise InputError("--judge judges a pool's replies; name the pool with --pool")
+    models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
+    if not models or len(models) + bool(compare) > 2:
+        raise InputError("evaluate compares two models: give --model twice, or once beside --compare")
+    if pool is not None and (len(models) > 1 or save or compare):
+        raise InputError("a second --model, --save and --compare are for models; drop them, or drop --pool")
+    if save:
+        check_target(Path(save))
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("evaluating", progress))
-        if isinstance(pool, Pool):
-            model = backend_of(pool).matcher
-        elif not isinstance(model, Matcher):
-            model = stack.enter_context(Matcher.load(model_for(pool, model), device=device))
-        if pool is not None:
-            if not isinstance(pool, Pool):
-                pool = stack.enter_context(Pool.open(pool, model, create=False))
-                backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} turns")
-            items = None if source is None else source.labelled()
-            judge = load_judge(judge) if isinstance(judge, str) else judge
-            result = measure_pool(pool, items, strategy, precision, judge)
-            if report:
-                from matcher.reports.pool_evaluation import write_pool_report
+        matchers = (
+            [backend_of(pool).matcher]
+            if isinstance(pool, Pool)
+            else [
+                one
+                if isinstance(one, Matcher)
+                else stack.enter_context(Matcher.load(model_for(pool, one), device=device))
+                for one in models
+            ]
+        )
+        if pool is None:
+            if source is None:
+                raise InputError("name the data to evaluate on; only a pool can be evaluated without any")
+            return _evaluate_models(matchers, list(source), seed, _Files(report, save, compare), bar)
+        if not isinstance(pool, Pool):
+            pool = stack.enter_context(Pool.open(pool, matchers[0], create=False))
+            backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} turns")
+        items = None if source is None else source.labelled()
+        judge = load_judge(judge) if isinstance(judge, str) else judge
+        result = measure_pool(pool, items, strategy, precision, judge)
+        if report:
+            from matcher.reports.pool_evaluation import write_pool_report
 
-                write_pool_report(result, pool, Path(report))
-            return result
-        if source is None:
-            raise InputError("name the data to evaluate on; only a pool can be evaluated without any")
-        outcomes = measure_source(engine_of(model), source, seed, bar)
-    if report:
+            write_pool_report(result, pool, Path(report))
+        return result
+
+
+def _evaluate_models(
+    matchers: list[Matcher], records: list[Record], seed: int, files: _Files, bar: Report
+) -> Evaluation:
+    """The last model's evaluation."""
+    every_group, engine = read_groups(records, seed), engine_of(matchers[-1])
+    groups = scorable(every_group)
+    other = load_results(Path(files.compare), groups) if files.compare else None
+    if len(matchers) > 1:
+        count_seen_chats(engine_of(matchers[0]), records, "the first model")
+        other = Results(matchers[0].fingerprint, measure(engine_of(matchers[0]), groups, bar).model)
+    seen = count_seen_chats(engine, records, "the second model" if len(matchers) > 1 else "the model")
+    outcomes = replace(measure(engine, every_group, bar), seen_chats=seen)
+    comparison = compare_results(groups, outcomes.model, other) if other else None
+    if files.save and comparison and comparison.verdict == "worse":
+        logger.warning("the model is the worse one, so %s is not written", files.save)
+    elif files.save:
+        save_results(Path(files.save), groups, Results(engine.manifest.fingerprint, outcomes.model))
+    if files.report:
         from matcher.reports.evaluation import write_report
 
-        write_report(outcomes, engine_of(model).manifest, Path(report))
-    metrics, baseline = means(outcomes.model), means(outcomes.baseline)
-    own_turns = float(outcomes.beats_own_turns.mean())
-    return Evaluation(len(outcomes.groups), outcomes.skipped, metrics, baseline, outcomes.calibration_error, own_turns)
+        write_report(outcomes, engine.manifest, Path(files.report))
+    metrics, baseline, own_turns = means(outcomes.model), means(outcomes.baseline), outcomes.beats_own_turns.mean()
+    return Evaluation(
+        len(groups), outcomes.skipped, metrics, baseline, outcomes.calibration_error, float(own_turns), comparison
+    )

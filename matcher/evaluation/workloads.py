@@ -112,6 +112,12 @@ class PoolTurn:
         return partial(self.pool.reply, [text + spaces for text in self.messages])
 
 
+def case_names(turns: int, candidates: int) -> dict[str, str]:
+    """Each case, with the name that a saved run has for it at these sizes."""
+    names = {case: f"{case}, {turns}x{candidates}" for case in (*CASES, CHANGED_LIST)}
+    return names | {case: f"{case}, {turns} turns" for case in (TOP_THREE, POOL)}
+
+
 @contextmanager
 def workloads_for(matcher: Matcher, samples: Sequence[Sample], case: str) -> Iterator[Sequence[Workload]]:
     """What to time for any case. A pool lives in a temporary folder until the block ends."""

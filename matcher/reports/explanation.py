@@ -10,8 +10,9 @@ from matcher.reports.pages import render, write_page
 from matcher.runtime.engine import Engine
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.readings import readings_of
 from matcher.runtime.results import Explanation
-from matcher.runtime.text.messages import Messages
+from matcher.runtime.text.messages import SPEAKERS, Messages, Turn
 
 
 class Term(NamedTuple):
@@ -71,12 +72,11 @@ def render_explanation(matcher: Matcher, messages: Messages, candidate: str) -> 
 
 def _contents(matcher: Matcher, messages: Messages, candidate: str) -> dict[str, Any]:
     explanation, engine = matcher.explain(messages, candidate), engine_of(matcher)
-
-    def is_cut(text: str) -> bool:
-        return engine.tokenizer.ids(text)[1]
-
-    unread_turns = len(engine.read_turns(messages)) - len(explanation.turns)
-    effects = _effects(engine, engine.read_job(messages, [candidate]), explanation.score)
+    is_cut, said_turns = engine.tokenizer.is_cut, engine.read_turns(messages)
+    unread_turns = len(said_turns) - len(explanation.turns)
+    readings = readings_of(engine.read_job(messages, [candidate]), engine.tokenizer)
+    as_read = Job(tuple(Turn(SPEAKERS[turn.role], turn.text) for turn in explanation.turns), (candidate,))
+    effects = _effects(engine, as_read, explanation.score)
     turns = _shown_turns(explanation, effects, unread_turns + 1, is_cut)
     said = [token for turn in explanation.turns for token in turn.tokens]
     reply = mark(candidate, explanation.tokens, _also_in(explanation.tokens, said), is_cut(candidate))
@@ -87,6 +87,7 @@ def _contents(matcher: Matcher, messages: Messages, candidate: str) -> dict[str,
         "turns": turns,
         "reply": reply,
         "unread_turns": unread_turns,
+        "readings": readings,
         "cut_texts": [name for name, text in texts.items() if is_cut(text)],
         "map_kinds": [term for name, term in _MAPS.items() if name in explanation.turns[0].matrices],
         "gates": gate_maps(explanation.turns, unread_turns + 1),

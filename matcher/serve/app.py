@@ -1,5 +1,6 @@
 """The application, put together from its routes."""
 
+from collections.abc import Mapping
 from importlib import metadata
 from typing import Any
 
@@ -8,9 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
 
-from matcher.runtime.checks import check_count, check_range
-from matcher.runtime.errors import InputError, MatcherError
-from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.candidates import Candidates
+from matcher.runtime.errors import MatcherError
+from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.serve.console import add_console, add_why_route
 from matcher.serve.json_route import JsonRoute
@@ -21,6 +22,7 @@ from matcher.serve.rerank_routes import add_rerank_routes
 from matcher.serve.responses import explain_error
 from matcher.serve.route_table import RouteTable
 from matcher.serve.schemas import Problem
+from matcher.serve.served import Served
 from matcher.serve.service import Service, Settings
 from matcher.serve.status_routes import add_health_route, add_status_routes
 
@@ -38,6 +40,7 @@ def create_app(
     matcher: Matcher | None = None,
     *,
     pool: Pool | None = None,
+    lists: Mapping[str, Candidates] | None = None,
     api_key: str | None = None,
     max_candidates: int = 1000,
     max_body_bytes: int = 2 * 2**20,
@@ -48,27 +51,22 @@ def create_app(
     Args:
         matcher: The model that ranks. By default it is the pool's, or else the starter.
         pool: The replies to choose from, which it does with its own model.
+        lists: Candidates by a name, which `/v1/rank` takes in their place.
         api_key: The bearer token that requests must carry. Without one, the stored replies cannot be read or edited.
         max_candidates: The most candidates in one request.
         max_body_bytes: The largest body.
         timeout: Seconds that a request may take.
 
     Raises:
-        InputError: If a limit is out of range, or the key is blank.
+        InputError: If a limit is out of range, the key is blank, or a list is malformed.
     """
-    check_count(max_candidates, "max_candidates")
-    check_count(max_body_bytes, "max_body_bytes")
-    check_range(timeout, "timeout", 0.001)
-    if api_key is not None and not api_key.strip():
-        raise InputError("the API key is empty; set a real one, or none at all")
-    pool_matcher = None if pool is None else backend_of(pool).matcher
-    matcher = matcher or pool_matcher or Matcher.load()
-    for loaded in {matcher, pool_matcher or matcher}:
-        engine_of(loaded).warm()  # here and not at startup, since a mounted app gets no startup event
-    max_open = engine_of(matcher).batcher.max_queue
-    settings = Settings(api_key and api_key.strip(), max_candidates, max_body_bytes, max_open, timeout)
-    service = Service(matcher, pool, settings)
+    settings = Settings(api_key, max_candidates, max_body_bytes, timeout)
+    matcher = matcher or (Matcher.load() if pool is None else backend_of(pool).matcher)
+    # It is warmed here and not at startup, since a mounted app gets no startup event.
+    return app_for(Service(Served(matcher, pool, lists or {}), settings))
 
+
+def app_for(service: Service) -> FastAPI:
     app = _App(
         title="matcher",
         version=metadata.version("reply-matcher"),
@@ -76,7 +74,7 @@ def create_app(
         redoc_url=None,
         responses={"4XX": {"model": Problem}, 422: {"model": Problem}, "5XX": {"model": Problem}},
     )
-    app.add_middleware(RequestMiddleware, _add_routes(app, service), service.metrics, settings)
+    app.add_middleware(RequestMiddleware, _add_routes(app, service), service)
     for kind in (MatcherError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, explain_error)
     return app

@@ -11,6 +11,7 @@ from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 from matcher.serve.responses import as_json
 
 MAX_HEAD_BYTES = 64 * 2**10
+_MOST_DROPPED_BYTES = 2 * 2**20  # after a head was refused
 _MOST_FILES = 8192
 
 
@@ -60,7 +61,7 @@ class GuardedProtocol(HttpToolsProtocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
         self._new_parser()
-        self._unparsed_bytes = 0
+        self._unparsed_bytes, self._is_refused = 0, False
         self._reading, self._writing = _Timer(self.timeout, transport.abort), _Timer(self.timeout, transport.abort)
         self._reading.start()
         self.waiting[self] = None
@@ -77,6 +78,10 @@ class GuardedProtocol(HttpToolsProtocol):
 
     def data_received(self, data: bytes) -> None:
         self._unparsed_bytes += len(data)
+        if self._is_refused:
+            if self._unparsed_bytes > _MOST_DROPPED_BYTES:
+                self.transport.abort()
+            return
         super().data_received(data)
         while (unread := self.parser.unread) is not None:
             # A server may ignore the offer, so the request is read again as if it had made none.
@@ -121,7 +126,7 @@ class GuardedProtocol(HttpToolsProtocol):
         super().resume_writing()
 
     def _is_reading_request(self) -> bool:
-        return not self.transport.is_closing() and not self.parser.offers_upgrade()
+        return not self.transport.is_closing() and not self._is_refused and not self.parser.offers_upgrade()
 
     def _new_parser(self) -> None:
         self.parser = _Parser(self)
@@ -133,7 +138,7 @@ class GuardedProtocol(HttpToolsProtocol):
         return b"\r\n".join([start, *headers, b"", b""])
 
     def _refuse_head(self) -> None:
-        if self.transport.is_closing():
+        if self.transport.is_closing() or self._is_refused:
             return
         body = as_json({"message": f"the URL and the headers are over the limit of {MAX_HEAD_BYTES:,} bytes"})
         head = [
@@ -143,7 +148,10 @@ class GuardedProtocol(HttpToolsProtocol):
             b"connection: close",
         ]
         self.transport.write(b"\r\n".join([*head, b"", body]))
-        self.transport.close()
+        # Closing with bytes unread would reset the connection, so they are dropped until the client closes it.
+        self._is_refused = True
+        self.transport.write_eof()
+        self._reading.start()
 
 
 def guarded_protocol(timeout: float, max_connections: int) -> type[GuardedProtocol]:

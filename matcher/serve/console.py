@@ -8,8 +8,7 @@ from fastapi import FastAPI, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
-from matcher.reports.explanation import render_explanation
-from matcher.reports.pages import STYLES
+from matcher.runtime.matcher import Matcher
 from matcher.runtime.threads.batcher import Batcher, call_queue
 from matcher.serve.schemas import ExplainRequest
 from matcher.serve.service import Service
@@ -40,7 +39,7 @@ def add_console(app: FastAPI) -> None:
     async def docs() -> Response:
         return _page("docs.html", _SWAGGER_POLICY)
 
-    packages: list[str | tuple[str, str]] = [("matcher.reports", STYLES.name), ("fastapi_offline", "static")]
+    packages: list[str | tuple[str, str]] = [("matcher.reports", "styles"), ("fastapi_offline", "static")]
     app.mount("/static", _FreshFiles(directory=_STATIC, packages=packages))
 
 
@@ -50,8 +49,15 @@ def add_why_route(app: FastAPI, service: Service) -> None:
 
     @app.post("/why", include_in_schema=False)
     async def why(body: ExplainRequest) -> Response:
-        (html,) = await queue.ask([lambda: render_explanation(service.matcher, body.messages, body.candidate)])
+        with service.use() as served:
+            (html,) = await queue.ask([lambda: _why(served.matcher, body)])
         return HTMLResponse(html)
+
+
+def _why(matcher: Matcher, body: ExplainRequest) -> str:
+    from matcher.reports.explanation import render_explanation  # with it comes the template library
+
+    return render_explanation(matcher, body.messages, body.candidate)
 
 
 def _page(name: str, policy: str) -> Response:

@@ -1,50 +1,94 @@
 """Prometheus metrics. Each app has its own registry, so that it can live inside a backend that has its own too."""
 
-from collections.abc import Iterator
-from functools import cache
+import math
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import accumulate
 
-from prometheus_client import CollectorRegistry, Counter, Histogram, ProcessCollector, generate_latest
-from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, HistogramMetricFamily, Metric
 from prometheus_client.registry import Collector
+from prometheus_client.utils import floatToGoString
 
-from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.matcher import Matcher
+from matcher.serve.figures import Figures
 
-_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10)
+_SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, math.inf)
+_BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, math.inf)
 _REFUSALS = {401: "unauthorized", 408: "slow_client", 413: "too_large", 429: "overloaded", 504: "deadline"}
+# Of `Matcher.stats`.
+_TOTALS = {"cache_hits": "Cache lookups that hit", "cache_misses": "Cache lookups that missed"}
+_LEVELS = {"queue_depth": "Requests waiting to be ranked", "cache_bytes": "Bytes that the caches hold"}
 
 
 class Metrics(Collector):
-    def __init__(self, matcher: Matcher) -> None:
-        self._matcher, self._registry = matcher, CollectorRegistry()
-        self._latency = Histogram(
-            "matcher_request_seconds", "Time to answer", ["route", "status"], buckets=_SECONDS, registry=self._registry
-        )
-        self._refusals = Counter("matcher_refusals", "Requests refused", ["reason"], registry=self._registry)
-        for reason in _REFUSALS.values():
-            self._refusals.labels(reason)
-        self.batch_sizes = Histogram(
-            "matcher_batch_size", "Requests in a batch", buckets=(1, 2, 4, 8, 16, 32, 64), registry=self._registry
-        )
-        self._latency_of = cache(self._latency.labels)  # `labels` takes a lock and checks its arguments each time
-        ProcessCollector(registry=self._registry)
-        self._registry.register(self)
+    """A figure's name is its metric and its labels, between tabs."""
+
+    def __init__(self) -> None:
+        self._figures = Figures()
+        self._matcher: Matcher | None = None
+        self._model = ""
+        self._counted: dict[str, int] = {}
 
     def observe(self, route: str, status: int, seconds: float) -> None:
-        self._latency_of(route, status).observe(seconds)
+        totals = _observation(f"request\t{route}\t{status}", _SECONDS, seconds)
         if status in _REFUSALS:
-            self._refusals.labels(_REFUSALS[status]).inc()
+            totals[f"refusals\t{_REFUSALS[status]}"] = 1
+        self._figures.update(totals)
+
+    def observe_batch(self, size: int) -> None:
+        self._figures.update(_observation("batch", _BATCH_SIZES, size))
+
+    def count_reload(self, result: str) -> None:
+        self._figures.update({f"reloads\t{result}": 1})
+
+    def follow(self, matcher: Matcher) -> None:
+        """Take in the served model's counts. Totals go on rising when it is another model than before."""
+        if matcher is not self._matcher:
+            previous, self._model = self._model, f"model\t{matcher.device}\t{matcher.fingerprint}"
+            self._figures.update({}, {previous: 0} | {self._model: 1})
+            self._matcher, self._counted = matcher, {}
+        stats = matcher.stats()
+        gains = {name: max(0, stats[name] - self._counted.get(name, 0)) for name in _TOTALS}
+        self._figures.update(gains, {name: stats[name] for name in _LEVELS})
+        self._counted = stats
 
     def collect(self) -> Iterator[Metric]:
-        matcher, engine = self._matcher, engine_of(self._matcher)
-        yield GaugeMetricFamily("matcher_queue_depth", "Requests waiting to be ranked", engine.batcher.depth)
-        yield GaugeMetricFamily("matcher_cache_bytes", "Bytes that the caches hold", engine.cache.size)
-        yield CounterMetricFamily("matcher_cache_hits", "Cache lookups that hit", engine.counts.cache_hits)
-        yield CounterMetricFamily("matcher_cache_misses", "Cache lookups that missed", engine.counts.cache_misses)
+        sums = self._figures.sums()
+        names = [name.split("\t") for name in sorted(sums) if sums[name]]
+        latency = HistogramMetricFamily("matcher_request_seconds", "Time to answer", labels=["route", "status"])
+        for labels in dict.fromkeys(tuple(name[1:3]) for name in names if name[0] == "request"):
+            latency.add_metric(labels, *_histogram(sums, "\t".join(("request", *labels)), _SECONDS))
+        batches = HistogramMetricFamily("matcher_batch_size", "Requests in a batch")
+        batches.add_metric([], *_histogram(sums, "batch", _BATCH_SIZES))
+        refusals = CounterMetricFamily("matcher_refusals", "Requests refused", labels=["reason"])
+        for reason in _REFUSALS.values():
+            refusals.add_metric([reason], sums[f"refusals\t{reason}"])
+        reloads = CounterMetricFamily("matcher_reloads", "Reloads on SIGHUP", labels=["result"])
+        for result in ("ok", "failed"):
+            reloads.add_metric([result], sums[f"reloads\t{result}"])
         model = GaugeMetricFamily(
             "matcher_model_info", "The model, and where it runs", labels=["device", "fingerprint"]
         )
-        model.add_metric([matcher.device, matcher.fingerprint], 1)
-        yield model
+        for name in (name for name in names if name[0] == "model"):
+            model.add_metric(name[1:], 1)
+        yield from (latency, batches, refusals, reloads, model)
+        yield from (CounterMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _TOTALS.items())
+        yield from (GaugeMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _LEVELS.items())
 
     def render(self) -> bytes:
-        return generate_latest(self._registry)
+        registry = CollectorRegistry()
+        registry.register(self)
+        if not self._figures.is_shared:  # they would be those of whichever worker answers
+            ProcessCollector(registry=registry)
+        return generate_latest(registry)
+
+
+def _observation(name: str, bounds: Sequence[float], value: float) -> dict[str, float]:
+    return {f"{name}\t{bisect_left(bounds, value)}": 1, f"{name}\tsum": value}
+
+
+def _histogram(sums: Counter[str], name: str, bounds: Sequence[float]) -> tuple[list[tuple[str, float]], float]:
+    counts = accumulate(sums[f"{name}\t{bucket}"] for bucket in range(len(bounds)))
+    return list(zip(map(floatToGoString, bounds), counts, strict=True)), sums[f"{name}\tsum"]

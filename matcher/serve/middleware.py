@@ -3,34 +3,28 @@
 import asyncio
 import hmac
 import logging
-import random
-import re
 import time
-from contextlib import nullcontext
+from contextlib import nullcontext, suppress
 
 from fastapi import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from matcher.serve.admission import LARGE_BODY_BYTES, Admission, Lane
-from matcher.serve.metrics import Metrics
+from matcher.serve.request_log import RequestLine
 from matcher.serve.responses import problem
 from matcher.serve.route_table import RouteInfo, RouteTable
-from matcher.serve.service import Settings
-
-logger = logging.getLogger("matcher.requests")
+from matcher.serve.service import Service
 
 _PROBES = ("/health", "/metrics")  # never refused for load, and logged only for debugging
-_REQUEST_ID = re.compile(rb"[!-~]{1,200}")
 _HUNG_UP = 499
 
 
 class _Exchange:
     """One request's progress."""
 
-    def __init__(self, receive: Receive, send: Send, headers: dict[bytes, bytes]) -> None:
-        self._receive, self._send = receive, send
-        given_id, length = headers.get(b"x-request-id", b""), headers.get(b"content-length", b"")
-        self.request_id = given_id if _REQUEST_ID.fullmatch(given_id) else b"%016x" % random.getrandbits(64)
+    def __init__(self, receive: Receive, send: Send, headers: dict[bytes, bytes], request_id: bytes) -> None:
+        self._receive, self._send, self._request_id = receive, send, request_id
+        length = headers.get(b"content-length", b"")
         self.declared_size = int(length[:20]) if length.isdigit() else 0
         self._chunks: list[bytes] = []
         self.size = 0
@@ -57,8 +51,22 @@ class _Exchange:
     async def send(self, message: Message) -> None:
         if message["type"] == "http.response.start":
             self.status = message["status"]
-            message["headers"] = [*message["headers"], (b"x-request-id", self.request_id)]
+            message["headers"] = [*message["headers"], (b"x-request-id", self._request_id)]
         await self._send(message)
+
+    async def refuse(self, refusal: Response, linger: float) -> None:
+        """Send a refusal, and end it once the rest of the body has been dropped, or after `linger` seconds.
+
+        A connection that is closed with unread bytes is reset, and its client may never see the answer.
+        """
+        self._chunks = []
+        await self.send({"type": "http.response.start", "status": refusal.status_code, "headers": refusal.raw_headers})
+        await self.send({"type": "http.response.body", "body": refusal.body, "more_body": True})
+        with suppress(TimeoutError):
+            async with asyncio.timeout(linger):
+                while linger and not self.has_arrived:
+                    self.has_arrived = not (await self._receive()).get("more_body")
+        await self.send({"type": "http.response.body"})
 
     async def abandon_on_hang_up(self, deadline: asyncio.Timeout) -> None:
         await self._receive()
@@ -68,25 +76,32 @@ class _Exchange:
 
 
 class RequestMiddleware:
-    def __init__(self, app: ASGIApp, routes: RouteTable, metrics: Metrics, settings: Settings) -> None:
-        self._app, self._routes, self._metrics, self._settings = app, routes, metrics, settings
-        self._key = settings.api_key and settings.api_key.encode()
-        self._admission = Admission(settings.max_open, unlimited=_PROBES)
+    def __init__(self, app: ASGIApp, routes: RouteTable, service: Service) -> None:
+        self._app, self._routes, self._service, self._settings = app, routes, service, service.settings
+        self._key = (service.settings.api_key or "").strip().encode()
+        self._admission = Admission(service.max_open, unlimited=_PROBES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._app(scope, receive, send)
         started, headers = time.perf_counter(), dict(scope["headers"])
         route = self._routes.find(scope["path"].removeprefix(scope.get("root_path", "")) or "/")
-        exchange = _Exchange(receive, send, headers)
+        line = RequestLine(headers, route.name, self._service.current.fingerprint)
+        exchange = _Exchange(receive, send, headers, line.request_id)
         try:
-            refusal = self._check_key(route, headers) or await self._serve_in_time(scope, route.name, exchange)
+            with line:
+                refusal = self._check_key(route, headers) or await self._serve_in_time(scope, route.name, exchange)
             if refusal and not exchange.status:
                 if refusal.status_code == 429:
                     await self._admission.hold_refusal()
-                await refusal(scope, receive, exchange.send)
+                # On a connection that stays open, the server drops the rest of the body itself.
+                closes = b"close" in headers.get(b"connection", b"").lower() or scope.get("http_version") == "1.0"
+                await exchange.refuse(refusal, self._settings.timeout if closes and refusal.status_code != 408 else 0)
         finally:
-            self._record(route.name, exchange, time.perf_counter() - started)
+            status, seconds = exchange.status or 500, time.perf_counter() - started
+            self._service.metrics.observe(route.name, status, seconds)
+            self._service.metrics.follow(self._service.current.matcher)
+            line.write(logging.DEBUG if route.name in _PROBES else logging.INFO, status, seconds)
 
     def _check_key(self, route: RouteInfo, headers: dict[bytes, bytes]) -> Response | None:
         if self._key and not route.public:
@@ -128,13 +143,6 @@ class RequestMiddleware:
             self._admission.leave(lane, size)
             if watcher:
                 watcher.cancel()
-
-    def _record(self, route: str, exchange: _Exchange, seconds: float) -> None:
-        status = exchange.status or 500
-        self._metrics.observe(route, status, seconds)
-        fields = {"request_id": exchange.request_id.decode(), "route": route, "status": status}
-        level = logging.DEBUG if route in _PROBES else logging.INFO
-        logger.log(level, "request", extra={"fields": fields | {"ms": round(1000 * seconds, 2)}})
 
     def _too_large(self) -> Response:
         limit = self._settings.max_body_bytes

@@ -1,11 +1,14 @@
 """Ranking, replying and explaining."""
 
 from collections.abc import Callable
+from functools import partial
 
 from fastapi import FastAPI, Response
 
+from matcher.runtime.errors import InputError
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.threads.batcher import Batcher, call_queue
+from matcher.serve.request_log import note_counts
 from matcher.serve.responses import answer
 from matcher.serve.schemas import ExplainRequest, RankAnswer, RankRequest, ReplyAnswer, ReplyRequest
 from matcher.serve.service import Service, required
@@ -14,25 +17,34 @@ _MOST_EXPLANATIONS_WAITING = 16
 
 
 def add_ranking_routes(app: FastAPI, service: Service) -> None:
-    matcher, fingerprint = service.matcher, service.matcher.fingerprint
     explanations: Batcher[Callable[[], Response], Response] = call_queue(_MOST_EXPLANATIONS_WAITING)
 
     @app.post("/v1/rank", response_model=RankAnswer, tags=["Ranking"])
     async def rank(body: RankRequest) -> Response:
         """The candidates, best first."""
-        results = await service.rank(body.messages, body.candidates, body.top_k)
+        if (body.candidates is None) == (body.list_name is None):
+            raise InputError("give either candidates, or as `list` the name of one of the server's lists")
+        with service.use() as served:
+            candidates = body.candidates if body.list_name is None else served.named_list(body.list_name)
+            results = await service.rank(served, body.messages, candidates, body.top_k)
         # A model is written three times as fast as a dict, whose values' types must be found one by one.
-        return answer(RankAnswer.model_construct(results=results, fingerprint=fingerprint))
+        return answer(RankAnswer.model_construct(results=results, fingerprint=served.fingerprint))
 
     @app.post("/v1/reply", response_model=ReplyAnswer, tags=["Ranking"])
     async def reply(body: ReplyRequest) -> Response:
         """The pool's best replies; none if none fits."""
-        pool = required(service.pool)
-        results = await pool.areply(**body.arguments())
-        return answer({"results": results, "fingerprint": backend_of(pool).matcher.fingerprint})
+        with service.use() as served:
+            pool = required(served.pool)
+            results = await pool.areply(**body.arguments())
+        fingerprint = backend_of(pool).matcher.fingerprint
+        note_counts(body.messages, len(results), fingerprint=fingerprint)
+        return answer({"results": results, "fingerprint": fingerprint})
 
     @app.post("/v1/explain", tags=["Ranking"])
     async def explain(body: ExplainRequest) -> Response:
         """The parts of one score, and the similarity matrices, gates and turn weights behind it."""
-        (response,) = await explanations.ask([lambda: answer(matcher.explain(body.messages, body.candidate))])
+        with service.use() as served:
+            explain = partial(served.matcher.explain, body.messages, body.candidate)
+            (response,) = await explanations.ask([lambda: answer(explain())])
+        note_counts(body.messages, 1, candidates=1)
         return response

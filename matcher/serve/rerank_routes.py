@@ -13,6 +13,7 @@ from pydantic import BaseModel, SkipValidation
 from matcher.runtime.checks import as_list, check_count, describe
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import engine_of
+from matcher.runtime.results import Ranked
 from matcher.runtime.text.messages import read_texts
 from matcher.serve.responses import answer, as_json
 from matcher.serve.schemas import example
@@ -20,6 +21,7 @@ from matcher.serve.service import Service
 
 _SPEAKER = re.compile(r"^[ \t]*(user|assistant):", re.IGNORECASE | re.MULTILINE)
 _MOST_RANK_FIELDS = 100
+_TOO_LONG = "the query or a text is longer than the model reads (max_input_length, in /info); set truncate to true"
 _QUERY = "user: I need a table\nassistant: Which city?\nuser: San Jose"
 _TEXTS = ["What kind of food would you like?", "Your balance is $420."]
 
@@ -40,6 +42,7 @@ class EitherRequest(CohereRequest):
 
     documents: SkipValidation[list[str | dict[str, Any]] | None] = None  # type: ignore[assignment]
     texts: SkipValidation[list[str] | None] = None
+    truncate: bool | None = None
     raw_scores: bool | None = None
     return_text: bool | None = None
 
@@ -78,7 +81,10 @@ def read_documents(documents: Sequence[Any], rank_fields: object) -> list[str]:
 
 
 def add_rerank_routes(app: FastAPI, service: Service) -> None:
-    max_turns = engine_of(service.matcher).manifest.max_turns
+    async def rank(query: str, texts: Any, top_n: int | None) -> list[Ranked]:
+        with service.use() as served:
+            messages = read_query(query, engine_of(served.matcher).manifest.max_turns)
+            return await service.rank(served, messages, texts, top_n)
 
     async def as_cohere(body: CohereRequest, version: str) -> Response:
         if body.top_n is not None:
@@ -87,7 +93,7 @@ def add_rerank_routes(app: FastAPI, service: Service) -> None:
         service.check_candidates(documents)
         texts = read_documents(documents, body.rank_fields)
         results = []
-        for ranked in await service.rank(read_query(body.query, max_turns), texts, body.top_n):
+        for ranked in await rank(body.query, texts, body.top_n):
             result: dict[str, Any] = {"index": ranked.index, "relevance_score": ranked.probability}
             if body.return_documents:
                 document = documents[ranked.index]
@@ -111,9 +117,12 @@ def add_rerank_routes(app: FastAPI, service: Service) -> None:
         """With `texts`, Text Embeddings Inference's rerank API; with `documents`, Cohere's."""
         if body.texts is None:
             return await as_cohere(body, "1")
+        ranking = await rank(body.query, as_list(body.texts, "texts", "strings"), None)
+        if body.truncate is False and any(ranked.truncated for ranked in ranking):
+            return answer({"message": _TOO_LONG, "error": _TOO_LONG, "error_type": "Validation"}, 413)
         results = [
             {"index": ranked.index, "score": ranked.score if body.raw_scores else ranked.probability}
             | ({"text": ranked.text} if body.return_text else {})
-            for ranked in await service.rank(read_query(body.query, max_turns), body.texts, None)
+            for ranked in ranking
         ]
         return answer(results)

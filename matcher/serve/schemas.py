@@ -40,12 +40,18 @@ class Conversation(Body):
     messages: SkipValidation[list[str] | list[Message] | str]
 
 
+class Candidate(BaseModel):
+    id: str | int
+    text: str
+
+
 class RankRequest(Conversation):
     model_config = example(
         messages=["I need a table for two"], candidates=["Which city?", "Your refund is on its way."]
     )
 
-    candidates: SkipValidation[list[str]]
+    candidates: SkipValidation[list[str] | list[Candidate] | dict[str, str] | None] = None
+    list_name: str | None = Field(None, alias="list", description="In place of candidates, one of the server's lists")
     top_k: SkipValidation[int | None] = Field(None, json_schema_extra={"minimum": 1})
 
 

@@ -1,21 +1,26 @@
 """What the routes share."""
 
 import asyncio
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from fastapi import HTTPException
 
+from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError
-from matcher.runtime.matcher import Matcher
+from matcher.runtime.matcher import engine_of
 from matcher.runtime.pool.pool import Pool
 from matcher.runtime.results import Ranked
 from matcher.runtime.threads.batcher import Batcher, batch_observer
 from matcher.runtime.threads.deadlines import Deadline
 from matcher.serve.admission import LARGE_BODY_BYTES
 from matcher.serve.metrics import Metrics
+from matcher.serve.request_log import note, note_counts
+from matcher.serve.served import Served
 
 T = TypeVar("T")
 
@@ -25,12 +30,18 @@ class Settings:
     api_key: str | None
     max_candidates: int
     max_body_bytes: int
-    max_open: int  # requests on one route
     timeout: float
+
+    def __post_init__(self) -> None:
+        check_count(self.max_candidates, "max_candidates")
+        check_count(self.max_body_bytes, "max_body_bytes")
+        check_range(self.timeout, "timeout", 0.001)
+        if self.api_key is not None and not self.api_key.strip():
+            raise InputError("the API key is empty; set a real one, or none at all")
 
 
 class _Task(NamedTuple):
-    work: Callable[[], Any]
+    work: Callable[[Pool], Any]
     size: int
     deadline: Deadline
 
@@ -38,9 +49,9 @@ class _Task(NamedTuple):
 class PoolQueue:
     """Runs work on the stored replies on one thread, so that however much of it waits, it holds one connection."""
 
-    def __init__(self, pool: Pool | None, settings: Settings) -> None:
-        self._pool, self._settings = pool, settings
-        self._tasks: Batcher[_Task, Any] = Batcher(self._start, lambda task: task.size, 1, settings.max_open)
+    def __init__(self, service: "Service") -> None:
+        self._service, self._settings = service, service.settings
+        self._tasks: Batcher[_Task, Any] = Batcher(self._start, lambda task: task.size, 1, service.max_open)
         self._running: _Task | None = None
 
     async def run(self, work: Callable[[Pool], T], size: int = 1) -> T:
@@ -52,7 +63,8 @@ class PoolQueue:
         if self._settings.api_key is None:
             raise HTTPException(403, "these routes are off until the server has an API key; set MATCHER_API_KEY")
         deadline = Deadline(self._settings.timeout)
-        task = _Task(partial(work, required(self._pool)), max(size, 1), deadline)
+        required(self._service.current.pool)
+        task = _Task(work, max(size, 1), deadline)
         results = asyncio.wrap_future(self._tasks.submit([task]))
         try:
             await asyncio.wait([results], timeout=self._settings.timeout / 2)  # if cancelled, it leaves the work alone
@@ -72,7 +84,8 @@ class PoolQueue:
         (task,) = tasks
         self._running = task
         try:
-            return [task.deadline.run(task.work)]
+            with self._service.use() as served:
+                return [task.deadline.run(partial(task.work, required(served.pool)))]
         finally:
             self._running = None
 
@@ -84,23 +97,51 @@ class PoolQueue:
 
 
 class Service:
-    def __init__(self, matcher: Matcher, pool: Pool | None, settings: Settings) -> None:
-        self.matcher, self.pool, self.settings = matcher, pool, settings
-        self.metrics = Metrics(matcher)
-        # Apart, so that neither an edit that waits for the write lock nor a long export holds up a listing.
-        self.reads, self.edits, self.exports = (PoolQueue(pool, settings) for _ in range(3))
+    """A request that runs the model takes it with `use`. `current` is for a look that waits for nothing."""
 
-    async def rank(self, messages: Any, candidates: Any, top_k: int | None) -> list[Ranked]:
-        """`Matcher.arank`, within this server's limit and counted in its metrics."""
-        self.check_candidates(candidates)
-        token = batch_observer.set(self.metrics.batch_sizes.observe)
+    def __init__(self, served: Served, settings: Settings) -> None:
+        self.current, self.settings, self.metrics = served, settings, Metrics()
+        self.max_open = engine_of(served.matcher).batcher.max_queue  # requests on one route
+        self._released = threading.Condition()
+        # Apart, so that neither an edit that waits for the write lock nor a long export holds up a listing.
+        self.reads, self.edits, self.exports = (PoolQueue(self) for _ in range(3))
+
+    @contextmanager
+    def use(self) -> Iterator[Served]:
+        """What is being served. A reload does not close it before the block ends."""
+        with self._released:
+            served = self.current
+            served.users += 1
+        note(fingerprint=served.fingerprint)
         try:
-            return await self.matcher.arank(messages, candidates, top_k=top_k)
+            yield served
+        finally:
+            with self._released:
+                served.users -= 1
+                self._released.notify_all()
+
+    def switch(self, new: Served) -> Served:
+        """Give new requests to `new`. Returns what was served before, once no request holds it."""
+        with self._released:
+            old, self.current = self.current, new
+        engine_of(old.matcher).cache.clear()  # so that two full caches are never held
+        with self._released:
+            self._released.wait_for(lambda: not old.users)
+        return old
+
+    async def rank(self, served: Served, messages: Any, candidates: Any, top_k: int | None) -> list[Ranked]:
+        """`Matcher.arank`, within this server's limit, and counted in its metrics and its log."""
+        self.check_candidates(candidates)
+        token = batch_observer.set(self.metrics.observe_batch)
+        try:
+            results = await served.matcher.arank(messages, candidates, top_k=top_k)
         finally:
             batch_observer.reset(token)
+        note_counts(messages, len(results), candidates=len(candidates))
+        return results
 
     def check_candidates(self, candidates: object) -> None:
-        if isinstance(candidates, list) and len(candidates) > self.settings.max_candidates:
+        if isinstance(candidates, list | dict) and len(candidates) > self.settings.max_candidates:
             raise InputError(
                 f"there are {len(candidates):,} candidates, over the limit of {self.settings.max_candidates:,}; "
                 "send fewer, or start the server with a higher --max-candidates"

@@ -2,6 +2,8 @@
 
 from matcher.runtime.folder import Manifest
 
+_KEPT = "**These are the weights of {}, where training started.** The run below made them worse on validation."
+
 
 def model_card(manifest: Manifest) -> str:
     facts = manifest.training
@@ -10,6 +12,7 @@ def model_card(manifest: Manifest) -> str:
     sections = [
         f"# A reply matcher: {manifest.architecture}",
         f"Fingerprint `{manifest.fingerprint}`. Load this folder with `matcher.Matcher.load`, or give it to `--model`.",
+        *([_KEPT.format(facts["kept"])] if facts["kept"] else []),
         "## Data",
         f"{', '.join(facts['data']) or 'Chats given in memory'}: {facts['replies']:,} replies. Training read "
         f"{facts['chats']:,} chats, and cut {facts['share_cut']:.1%} of messages to {manifest.max_tokens} tokens.",
@@ -19,6 +22,7 @@ def model_card(manifest: Manifest) -> str:
         "## Validation",
         f"On {facts['groups']:,} groups. These also chose the weights, so test data will score a little lower.",
         _table("Metric", {name: f"{value:.3f}" for name, value in facts["validation"].items()}),
+        f"TF-IDF's recall@1 on them is {facts['tfidf']['recall@1']:.3f}.",
     ]
     return "\n\n".join(sections) + "\n"
 

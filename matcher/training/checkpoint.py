@@ -1,9 +1,11 @@
 """A training run's state in one safetensors file, replaced atomically."""
 
 import json
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import Any
 
 import safetensors.torch
 from torch import Tensor
@@ -11,7 +13,7 @@ from torch import Tensor
 from matcher.models.config import NetworkConfig
 from matcher.runtime.errors import InputError, ModelError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Checkpoint:
     data: str  # a signature of the training data
     trained_chats: bytes
     seen_before: bytes = b""  # those of them that the starting model had trained on, which validation avoids
+    options: dict[str, Any] | None = None  # those that must stay the same; formats 1 and 2 have none
     progress: Progress = field(default_factory=Progress)
     tensors: dict[str, Tensor] = field(default_factory=dict)
 
@@ -54,6 +57,7 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "trained_chats": checkpoint.trained_chats.hex(),
         "progress": asdict(checkpoint.progress),
         "seen_before": checkpoint.seen_before.hex(),
+        "options": checkpoint.options,
     }
     partial = path.with_name(f".{path.name}.partial")
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in checkpoint.tensors.items()}
@@ -69,6 +73,27 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 
 def load_checkpoint(path: Path) -> Checkpoint:
+    with _reading(path) as state:
+        return Checkpoint(
+            config=NetworkConfig(**state["config"]),
+            tokenizer=state["tokenizer"],
+            data=state["data"],
+            trained_chats=bytes.fromhex(state["trained_chats"]),
+            seen_before=bytes.fromhex(state.get("seen_before", "")),
+            options=state.get("options"),
+            progress=Progress(**state["progress"]),
+            tensors=safetensors.torch.load_file(path),
+        )
+
+
+def read_progress(path: Path) -> Progress:
+    with _reading(path) as state:
+        return Progress(**state["progress"])
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[dict[str, Any]]:
+    """The state in the file's header. What the block finds wrong with the file becomes a `ModelError` too."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             state = json.loads((file.metadata() or {})["matcher"])
@@ -77,9 +102,6 @@ def load_checkpoint(path: Path) -> Checkpoint:
                 f"{path} has checkpoint format {state['format_version']}, and this release reads up to "
                 f"{FORMAT_VERSION}; upgrade reply-matcher"
             )
-        config, progress = NetworkConfig(**state["config"]), Progress(**state["progress"])
-        chats = bytes.fromhex(state["trained_chats"])
-        seen_before, tensors = bytes.fromhex(state.get("seen_before", "")), safetensors.torch.load_file(path)
-        return Checkpoint(config, state["tokenizer"], state["data"], chats, seen_before, progress, tensors)
+        yield state
     except (safetensors.SafetensorError, OSError, ValueError, KeyError, TypeError) as error:
-        raise ModelError(f"{path} is not a whole checkpoint ({error}); train without --resume") from None
+        raise ModelError(f"{path} is not a whole checkpoint ({error}); give --force in place of --resume") from None

@@ -7,8 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from matcher.data.conversations import Key, digest
 from matcher.data.records import Group, Record
-from matcher.data.sampling import chat_key
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 from matcher.runtime.text.pairs import ENCODER_UNIT
@@ -154,18 +154,18 @@ def training_corpus(
     tokenizer: TextTokenizer,
     max_turns: int,
     with_near_misses: bool = False,
+    key: Key = digest,
 ) -> Corpus:
     """One example for each right reply. A part is its records, and whether to learn from the user's turns too."""
     builder = _Builder(tokenizer, max_turns, NearMisses() if with_near_misses else None)
     for records, mirror in parts:
         for record in records:
-            _add_examples(builder, record, mirror)
+            _add_examples(builder, record, key(record), mirror)
         builder.part += 1
     return builder.finish()
 
 
-def _add_examples(builder: _Builder, record: Record, mirror: bool) -> None:
-    chat = chat_key(record)
+def _add_examples(builder: _Builder, record: Record, chat: int, mirror: bool) -> None:
     if isinstance(record, Chat):
         for speaker in (ASSISTANT, USER) if mirror else (ASSISTANT,):
             for turns, reply in record.examples(builder.max_turns, speaker):
@@ -185,7 +185,7 @@ def validation_corpus(
     """With `echoes`, each group's last two turns are wrong candidates too, so that the blend cannot favour a copy."""
     builder = _Builder(tokenizer, max_turns)
     for group in groups:
-        builder.add(chat_key(group), group.turns, group.candidates, group.required_labels(), mirror=False)
+        builder.add(digest(group), group.turns, group.candidates, group.required_labels(), mirror=False)
         if echoes:
             builder.add_echoes(group.turns[-min(2, max_turns) :])
     return builder.finish()

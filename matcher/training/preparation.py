@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -13,7 +14,7 @@ from matcher.data.sources import Source
 from matcher.evaluation.progress import Report
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import TRAINED_CHATS
+from matcher.runtime.folder import TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.messages import well_formed
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
@@ -23,6 +24,7 @@ from matcher.training.faq import TrainingSource
 from matcher.training.frozen_start import encode_messages
 from matcher.training.meanings import MeaningTargets, own_targets, pretrain, teacher_targets
 from matcher.training.objectives import OBJECTIVES
+from matcher.training.resuming import check_same_options, key_until_format_2, lasting_options
 from matcher.training.same_questions import SameQuestions
 from matcher.training.settings import Settings
 from matcher.training.split import Split, split_data
@@ -36,6 +38,14 @@ _SMALL_DATA = 30_000
 _TRANSFORMER_BATCH = 128
 
 
+class Origin(NamedTuple):
+    """The trained model that a run goes on from."""
+
+    name: str
+    folder: ModelFolder
+    shape: dict[str, Any]  # what the run was asked for
+
+
 @dataclass(frozen=True)
 class Run:
     network: Network
@@ -47,6 +57,7 @@ class Run:
     questions: SameQuestions | None
     checkpoint: Checkpoint
     started_from: dict[str, str]  # for the model's card
+    origin: Origin | None
 
 
 def prepare(
@@ -59,16 +70,24 @@ def prepare(
     device: torch.device,
     report: Report,
 ) -> Run:
-    folder = None if resumed else options.folder()
+    is_older = resumed is not None and resumed.options is None  # of format 1 or 2
+    folder = None if is_older else options.folder()
+    lasting = lasting_options(options, settings, folder, checkpoint_path.with_suffix(""))
+    if resumed:
+        check_same_options(resumed, lasting)
     seen = resumed.seen_before if resumed else folder.files[TRAINED_CHATS] if folder else b""
-    split = split_data(source, valid, settings.seed, set(np.frombuffer(seen, "<u8").tolist()))
+    key = key_until_format_2 if is_older else None
+    split = split_data(source, valid, settings.seed, set(np.frombuffer(seen, "<u8").tolist()), key)
     dropout = (0.2 if split.replies < _SMALL_DATA else 0.05) if settings.dropout is None else settings.dropout
     cache = checkpoint_path.with_suffix(".teacher")
     teacher = Teacher(options.teacher, cache, str(device)) if options.teacher else None
     torch.manual_seed(settings.seed)
     if resumed:
-        if resumed.data != split.signature():
-            raise InputError(f"{checkpoint_path} was made from other data or another seed; train without --resume")
+        if resumed.data != split.signature(with_validation=not is_older):
+            raise InputError(
+                f"{checkpoint_path} was made from other data, another --valid or another seed; "
+                "give the same as before, or --force in place of --resume to start again"
+            )
         start = from_checkpoint(resumed, options, dropout)
         logger.info("resuming from step %d, after %.0f s", resumed.progress.step, resumed.progress.seconds)
     else:
@@ -104,9 +123,12 @@ def prepare(
     meanings = _meanings(start, split, teacher, settings.seed, device, report)
     canned = {reply.text for reply in source.replies.values()} if meanings else set()
     questions = SameQuestions.of(start.tokenizer, split.training_records(), canned)
-    chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.trained_on, "<u8"))
-    fresh = Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen)
-    return Run(network, settings, split, corpus, validation, meanings, questions, resumed or fresh, started_from)
+    chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.digests, "<u8"))
+    fresh = Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen, lasting)
+    origin = Origin(started_from["init"], folder, options.shape) if folder and "init" in started_from else None
+    return Run(
+        network, settings, split, corpus, validation, meanings, questions, resumed or fresh, started_from, origin
+    )
 
 
 def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings: Settings) -> tuple[Corpus, Corpus]:
@@ -117,7 +139,7 @@ def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings:
         (split.training_records(part), whole_batch and size < _SMALL_DATA)
         for part, size in zip(split.source.parts(), split.sizes, strict=True)
     ]
-    corpus = training_corpus(parts, tokenizer, config.max_turns, with_near_misses=whole_batch)
+    corpus = training_corpus(parts, tokenizer, config.max_turns, with_near_misses=whole_batch, key=split.key)
     if settings.negatives == "given" and corpus.labels.all():
         raise InputError("--negatives given needs labelled wrong replies, and the data has none")
     return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, network.penalises_repeats)
@@ -131,7 +153,7 @@ def _meanings(
     if not network.has_meanings:
         return None
     if teacher is None:
-        return own_targets(network, start.tokenizer, split.sample)
+        return own_targets(network, start.tokenizer, list(chain(*split.sample)))
 
     def messages(part: Source) -> Iterator[str]:
         return (well_formed(turn.text) for record in split.training_records(part) for turn in record.turns)

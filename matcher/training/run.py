@@ -12,6 +12,7 @@ from matcher.data.layout import Layout
 from matcher.data.sources import Data
 from matcher.evaluation.progress import progress_bar
 from matcher.export.publishing import check_destination
+from matcher.runtime.errors import InputError
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.allocator import keep_freed_memory
 from matcher.training.checkpoint import checkpoint_path, load_checkpoint
@@ -19,6 +20,7 @@ from matcher.training.faq import TrainingSource, ValidationSource
 from matcher.training.finish import finish
 from matcher.training.preparation import prepare
 from matcher.training.processes import join_processes
+from matcher.training.resuming import check_replaceable, how_to_resume, set_aside
 from matcher.training.settings import Settings
 from matcher.training.start import StartOptions
 from matcher.training.trainer import Trainer
@@ -60,6 +62,7 @@ def train(
     patience: int = 4,
     seed: int = 0,
     resume: bool = False,
+    force: bool = False,
     loss: str = "listwise",
     negatives: str = "sampled",
     batch_size: int | None = None,
@@ -74,7 +77,7 @@ def train(
     skip_bad_rows: bool = False,
     progress: bool = True,
 ) -> TrainingResult:
-    """Train a model, and export its best weights.
+    """Train a model, and export its best weights, or the model that it started from if those are worse.
 
     Args:
         data: A file, a list of files, or records in memory: chats, groups, or canned replies with example questions.
@@ -86,7 +89,7 @@ def train(
             message once, and the scores of small layers on its vectors add to the hybrid's.
         tune_encoder: Tune the whole transformer instead, in place of the token GRU. This wants a GPU.
         init: A model folder to go on from, "starter", "starter-large", or "none" to start from scratch. By default the
-            starter is used if it knows the data's words and no other option says what to start from or names a size.
+            starter is used if it knows the data's words, and no option names another start or a layer's size.
         embeddings: What the embeddings start from: "word2vec", a file of word vectors, or an encoder's name.
         teacher: A sentence encoder whose vectors the small encoder learns: a Hugging Face name or a folder.
         max_turns: The turns that the model reads.
@@ -100,7 +103,8 @@ def train(
         epochs: Stop after this many passes over the data.
         patience: Stop after this many validations in a row without a gain.
         seed: Decides the held-out chats, the first weights and the order of the batches.
-        resume: Go on from the checkpoint, if there is one. It needs the same data, options and seed.
+        resume: Go on from the checkpoint, if there is one. It needs the same data and options, but for the budget.
+        force: Start again, even if that replaces the checkpoint of a run that was not finished.
         loss: "listwise", or the papers' "cross-entropy".
         negatives: Wrong replies are "sampled" afresh, or "given" by the data's labels.
         batch_size: Examples in a step. The default depends on the architecture.
@@ -149,16 +153,39 @@ def train(
         options.config()  # refuses a bad shape before the data is read
     check_destination(out)
     path = checkpoint_path(out)
+    if resume and force:
+        raise InputError("--resume goes on from the checkpoint, and --force replaces it; choose one")
+    if not resume and not force:
+        check_replaceable(path, out)
+    source = TrainingSource(data, layout)
+    sources = source, None if valid is None else ValidationSource(valid, source)
+    earlier = path.stat().st_mtime_ns if path.exists() and not resume else None
+    try:
+        return _train(sources, out, options, settings, resume, device, progress)
+    except KeyboardInterrupt:
+        logger.warning(how_to_resume(path, is_own=path.exists() and path.stat().st_mtime_ns != earlier))
+        raise
 
+
+def _train(
+    sources: tuple[TrainingSource, ValidationSource | None],
+    out: Path,
+    options: StartOptions,
+    settings: Settings,
+    resume: bool,
+    device: str,
+    progress: bool,
+) -> TrainingResult:
+    path = checkpoint_path(out)
     keep_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
     with join_processes(device) as processes, progress_bar("training", progress and processes.leads) as bar:
         resumed = load_checkpoint(path) if resume and path.exists() else None
         if resume and not resumed:
             logger.warning("there is no checkpoint at %s, so training starts from the beginning", path)
-        source = TrainingSource(data, layout)
-        sources = source, None if valid is None else ValidationSource(valid, source)
         run = prepare(*sources, options, settings, resumed, path, processes.device, bar)
+        if not resume and processes.leads:
+            set_aside(path)
         best = Trainer(run, processes, path).run(bar)
 
     state, metrics = run.checkpoint.progress, {}

@@ -1,14 +1,13 @@
 """Where a run's network and tokenizer come from: the starter, a model folder, a pretrained model, or scratch."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from matcher.export.weights import load_network
 from matcher.models import build_network
 from matcher.models.combined import small_model
 from matcher.models.config import NetworkConfig
@@ -21,8 +20,15 @@ from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoint import Checkpoint
 from matcher.training.frozen_start import Frozen
 from matcher.training.pretrained import load_pretrained
+from matcher.training.resizing import AXES, load_at_shape
 from matcher.training.teacher import Teacher
-from matcher.training.vocabulary import add_frequent_words, learn_tokenizer, learn_word_tokenizer, share_of_known_words
+from matcher.training.vocabulary import (
+    Chats,
+    add_frequent_words,
+    learn_tokenizer,
+    learn_word_tokenizer,
+    share_of_known_words,
+)
 
 logger = logging.getLogger(__name__)
 
@@ -80,52 +86,60 @@ class StartOptions:
         if "init" in self.named:
             return ModelFolder.named(Path(self.named["init"]))
         others = self.tune_encoder or self.named.keys() - {"encoder"}
-        return None if self.init or others or self.shape else ModelFolder.read(STARTER)
+        return None if self.init or others or self.shape.keys() - AXES else ModelFolder.read(STARTER)
 
 
 def choose_start(
-    options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, texts: Sequence[str], dropout: float
+    options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, chats: Chats, dropout: float
 ) -> Start:
     """The start that the options ask for. If they are silent, it is the starter for text that it can read."""
     if not options.encoder or options.tune_encoder:
-        return _choose_network(options, folder, teacher, texts, dropout)
+        return _choose_network(options, folder, teacher, chats, dropout)
     logger.info("%s stays frozen, and a small model trains beside it; --tune-encoder would tune it", options.encoder)
-    start = _choose_network(replace(options, encoder=None), folder, teacher, texts, dropout)
+    start = _choose_network(replace(options, encoder=None), folder, teacher, chats, dropout)
     return replace(start, frozen=Frozen.load(options.encoder, start.network.config.max_tokens))
 
 
 def _choose_network(
-    options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, texts: Sequence[str], dropout: float
+    options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, chats: Chats, dropout: float
 ) -> Start:
     if folder and options.init:
         logger.info("starting from %s, as --init says", options.init)
-        return _from_folder(folder, options.shape, texts, dropout)
+        return _from_folder(folder, options.shape, chats, dropout)
     if folder:
-        known = share_of_known_words(TextTokenizer(folder.files[TOKENIZER].decode(), 2), texts)
+        known = share_of_known_words(TextTokenizer(folder.files[TOKENIZER].decode(), 2), list(chain(*chats)))
         if known >= _SUITS_STARTER:
             logger.info(
                 "starting from the starter, which knows %.0f%% of this text; --init none would not", 100 * known
             )
-            return _from_folder(folder, {}, texts, dropout)
+            return _from_folder(folder, options.shape, chats, dropout)
         logger.info("starting from scratch, since the starter knows only %.0f%% of this text", 100 * known)
     elif options.named:
         logger.info("starting from %s, as --%s says", *reversed(next(iter(options.named.items()))))
     else:
-        asked = "init none" if options.init else next(iter(options.shape)).replace("_", "-")
+        asked = (
+            "init none" if options.init else next(name for name in options.shape if name not in AXES).replace("_", "-")
+        )
         logger.info("starting from scratch, since --%s is given", asked)
     config = options.config()
     if options.encoder:
         return _from_encoder(config, options.encoder, dropout)
     size = config.vocabulary_size
-    definition = learn_word_tokenizer(texts, teacher.words, size) if teacher else learn_tokenizer(texts, size)
+    definition = learn_word_tokenizer(chats, teacher.words, size) if teacher else learn_tokenizer(chats, size)
     tokenizer = TextTokenizer(definition, config.max_tokens)
     return Start(build_network(replace(config, vocabulary_size=tokenizer.vocabulary_size), dropout), tokenizer, True)
 
 
 def from_checkpoint(checkpoint: Checkpoint, options: StartOptions, dropout: float) -> Start:
-    # A learned vocabulary may have come out smaller than was asked.
-    _check_shape({k: v for k, v in options.shape.items() if k != "vocabulary_size"}, checkpoint.config, "--resume")
+    for name, wanted in options.shape.items():
+        # A learned vocabulary may have come out smaller than was asked.
+        if name != "vocabulary_size" and (stored := getattr(checkpoint.config, name)) != wanted:
+            raise InputError(
+                f"--resume keeps the model's shape, whose {name} is {stored}, not {wanted}; drop one of the two"
+            )
     config = checkpoint.config
+    if options.encoder and not options.tune_encoder and not config.frozen:
+        raise InputError("the checkpoint was made without --encoder; drop it, or give --force in place of --resume")
     frozen = _same_encoder(config.frozen, options, config.max_tokens) if config.frozen else None
     tokenizer = TextTokenizer(own_definition(checkpoint.tokenizer), config.max_tokens)
     network = build_network(replace(config, frozen=None), dropout)
@@ -144,11 +158,11 @@ def _same_encoder(settings: dict[str, Any], options: StartOptions, max_tokens: i
     if options.encoder:
         frozen = Frozen.load(options.encoder, max_tokens)
     elif "init" in options.named and (folder := options.folder()):
-        frozen = Frozen.of(load_network(folder), folder.files[TOKENIZER].decode())
+        frozen = Frozen.of(*load_at_shape(folder, options.shape))
     if frozen is None or frozen.settings["digest"] != settings["digest"]:
         raise InputError(
             "the checkpoint was made with a frozen encoder that these options do not name; "
-            "give the same --encoder or --init as before, or train without --resume"
+            "give the same --encoder or --init as before, or --force in place of --resume"
         )
     return frozen
 
@@ -163,14 +177,13 @@ def _from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
     return Start(network, tokenizer, True)
 
 
-def _from_folder(folder: ModelFolder, shape: dict[str, Any], texts: Sequence[str], dropout: float) -> Start:
-    stored, definition = load_network(folder), folder.files[TOKENIZER].decode()
+def _from_folder(folder: ModelFolder, shape: dict[str, Any], chats: Chats, dropout: float) -> Start:
+    stored, definition = load_at_shape(folder, shape)
     frozen = Frozen.of(stored, definition)
     stored, definition = small_model(stored), own_definition(definition)
-    _check_shape(shape, stored.config, "--init")
     spellings: list[list[int]] = []
     if stored.has_meanings:
-        definition, spellings = add_frequent_words(definition, texts)
+        definition, spellings = add_frequent_words(definition, chats)
         logger.info("%d frequent words of the data get tokens of their own", len(spellings))
     config = replace(
         stored.config,
@@ -181,11 +194,3 @@ def _from_folder(folder: ModelFolder, shape: dict[str, Any], texts: Sequence[str
     with torch.no_grad():
         network.take_weights(stored, spellings)
     return Start(network, TextTokenizer(definition, config.max_tokens), False, folder.files[TRAINED_CHATS], frozen)
-
-
-def _check_shape(shape: dict[str, Any], config: NetworkConfig, option: str) -> None:
-    for name, wanted in shape.items():
-        if (stored := getattr(config, name)) != wanted:
-            raise InputError(
-                f"{option} keeps the model's shape, whose {name} is {stored}, not {wanted}; drop one of the two"
-            )

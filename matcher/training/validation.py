@@ -19,8 +19,12 @@ from matcher.training.corpus import Corpus
 @dataclass(frozen=True)
 class Validation:
     loss: float
-    metrics: list[float]
+    table: np.ndarray  # [groups, METRICS]
     blend: list[float]
+
+    @property
+    def metrics(self) -> list[float]:
+        return self.table.mean(axis=0).tolist()
 
 
 def part_scores(network: Network, corpus: Corpus, seconds: float = math.inf) -> np.ndarray:
@@ -44,8 +48,8 @@ def judge(parts: np.ndarray, corpus: Corpus) -> Validation:
     blend, loss = _fit_blend(parts, corpus)
     scores = parts @ blend
     groups = (rows[~corpus.echoes[rows]] for rows in np.split(np.arange(len(scores)), corpus.starts[1:-1]))
-    metrics = np.mean([group_metrics(scores[rows], corpus.labels[rows].tolist()) for rows in groups], axis=0)
-    return Validation(loss, metrics.tolist(), blend.tolist())
+    table = np.array([group_metrics(scores[rows], corpus.labels[rows].tolist()) for rows in groups])
+    return Validation(loss, table, blend.tolist())
 
 
 def fit_calibration(scores: np.ndarray, labels: np.ndarray) -> tuple[float, float]:

@@ -1,10 +1,13 @@
-"""Tokenizers that are learned from the training data. Both kinds fall back to bytes, so no text is unknown."""
+"""Tokenizers that are learned from the training data. Both kinds fall back to bytes, so no text is unknown.
+
+A tokenizer travels with its model, so it may not spell out what only a few chats hold, such as a card's number.
+"""
 
 import json
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from itertools import chain, islice
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
@@ -18,11 +21,15 @@ EMOJI = [
 ]
 _PAD, _CONTINUES = "[PAD]", "##"
 _LEAST_MESSAGES = 8  # that hold a word, for it to become a token
+_LEAST_CHATS = 5  # that hold any token that is learned
+_LONGEST_TOKEN = 32
 _MOST_NEW_WORDS = 2000
 _WORDS_CHECKED = 20_000
 
+Chats = Sequence[Sequence[str]]  # the texts of each conversation
 
-def learn_tokenizer(texts: Iterable[str], size: int) -> str:
+
+def learn_tokenizer(chats: Chats, size: int) -> str:
     """Byte-level BPE. Words end at spaces, punctuation and each Chinese character."""
     tokenizer = Tokenizer(models.BPE())
     tokenizer.normalizer = normalizers.Sequence(
@@ -37,14 +44,14 @@ def learn_tokenizer(texts: Iterable[str], size: int) -> str:
         min_frequency=2,
         special_tokens=[_PAD],
         initial_alphabet=pre_tokenizers.ByteLevel.alphabet(),
-        max_token_length=32,
+        max_token_length=_LONGEST_TOKEN,
         show_progress=False,
     )
-    tokenizer.train_from_iterator(texts, trainer)
-    return tokenizer.to_str()
+    tokenizer.train_from_iterator(chain.from_iterable(chats), trainer)
+    return _without_rare_tokens(tokenizer, chats)
 
 
-def learn_word_tokenizer(texts: Sequence[str], teacher_words: Sequence[str], size: int) -> str:
+def learn_word_tokenizer(chats: Chats, teacher_words: Sequence[str], size: int) -> str:
     """WordPiece with whole words: the data's, then a teacher's, which cover the subjects that the data lacks.
 
     It drops the accents of Latin, Greek and Cyrillic letters, and keeps the vowel signs of other scripts.
@@ -69,7 +76,7 @@ def learn_word_tokenizer(texts: Sequence[str], teacher_words: Sequence[str], siz
     )
     tokenizer.decoder = decoders.Sequence([decoders.Replace(_CONTINUES, ""), decoders.ByteLevel()])
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    words = [*_frequent_words(tokenizer, texts), *_split(tokenizer, " ".join(teacher_words))]
+    words = [*_frequent_words(tokenizer, chats), *_split(tokenizer, " ".join(teacher_words))]
     starts = Counter(word[:length] for word in words for length in (2, 3))
     rests = Counter(
         word[start : start + n] for word in words for n in (2, 3, 4) for start in range(1, len(word) - n + 1)
@@ -86,13 +93,13 @@ def learn_word_tokenizer(texts: Sequence[str], teacher_words: Sequence[str], siz
     return tokenizer.to_str()
 
 
-def add_frequent_words(definition: str, texts: Sequence[str]) -> tuple[str, list[list[int]]]:
+def add_frequent_words(definition: str, chats: Chats) -> tuple[str, list[list[int]]]:
     """A word tokenizer with a token for each frequent word that it lacks, and the ids that those words had before."""
     tokenizer, config = Tokenizer.from_str(definition), json.loads(definition)
     if config["model"]["type"] != "WordPiece":
         return definition, []
     vocabulary = config["model"]["vocab"]
-    new_words = [word for word in _frequent_words(tokenizer, texts) if word not in vocabulary and not word.isdigit()]
+    new_words = [word for word in _frequent_words(tokenizer, chats) if word not in vocabulary and not word.isdigit()]
     new_words = new_words[:_MOST_NEW_WORDS]
     vocabulary |= {word: len(vocabulary) + number for number, word in enumerate(new_words)}
     return json.dumps(config), [[token.id for token in tokenizer.model.tokenize(word)] for word in new_words]
@@ -105,9 +112,41 @@ def share_of_known_words(tokenizer: TextTokenizer, texts: Sequence[str]) -> floa
     return sum(len(word) for word in words if len(tokenizer.ids(word)[0]) == 1) / max(1, sum(map(len, words)))
 
 
-def _frequent_words(tokenizer: Tokenizer, texts: Sequence[str]) -> list[str]:
-    counts = Counter(word for text in dict.fromkeys(texts) for word in dict.fromkeys(_split(tokenizer, text)))
-    return [word for word, count in counts.most_common() if count >= _LEAST_MESSAGES]
+def _frequent_words(tokenizer: Tokenizer, chats: Chats) -> list[str]:
+    words_of = {
+        text: tuple(dict.fromkeys(_split(tokenizer, text))) for text in dict.fromkeys(chain.from_iterable(chats))
+    }
+    in_messages = Counter(chain.from_iterable(words_of.values()))
+    in_chats = Counter(word for texts in chats for word in set().union(*map(words_of.__getitem__, texts)))
+    frequent = (word for word, count in in_messages.most_common() if count >= _LEAST_MESSAGES)
+    return [word for word in frequent if in_chats[word] >= _LEAST_CHATS]
+
+
+def _without_rare_tokens(tokenizer: Tokenizer, chats: Chats) -> str:
+    """A BPE tokenizer's definition, less the merges that too few chats hold. The parts of any other are held too."""
+    definition = json.loads(tokenizer.to_str())
+    model = definition["model"]
+    holders: dict[str, set[int]] = {"".join(merge): set() for merge in model["merges"]}
+    for word, own in _chats_by_word(tokenizer, chats).items():
+        for start in range(len(word)):
+            for end in range(start + 2, min(start + _LONGEST_TOKEN, len(word)) + 1):
+                if (found := holders.get(word[start:end])) is not None and len(found) < _LEAST_CHATS:
+                    found |= own
+    rare = {token for token, found in holders.items() if len(found) < _LEAST_CHATS}
+    kept = sorted(model["vocab"].keys() - rare, key=model["vocab"].get)
+    model["vocab"] = {token: number for number, token in enumerate(kept)}
+    model["merges"] = [merge for merge in model["merges"] if "".join(merge) not in rare]
+    return Tokenizer.from_str(json.dumps(definition)).to_str()
+
+
+def _chats_by_word(tokenizer: Tokenizer, chats: Chats) -> dict[str, set[int]]:
+    """For each word, the first few chats that hold it."""
+    holders: dict[str, set[int]] = defaultdict(set)
+    for number, texts in enumerate(chats):
+        for word in set(_split(tokenizer, " ".join(texts))):
+            if len(holders[word]) < _LEAST_CHATS:
+                holders[word].add(number)
+    return holders
 
 
 def _split(tokenizer: Tokenizer, text: str) -> list[str]:

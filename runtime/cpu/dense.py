@@ -32,7 +32,7 @@ _ByTurn = Sequence[Sequence[np.ndarray]]
 
 
 class DensePlan:
-    block_size = 256
+    block_size = prepared_block_size = 256
 
     def __init__(
         self,
@@ -49,6 +49,19 @@ class DensePlan:
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         blocks, encodings = self._encode(jobs)
+        logits = self._logits(jobs, blocks, encodings)
+        cut_turns = [any(encodings["turn", turn.text].truncated for turn in job.turns) for job in jobs]
+        truncated = (block.truncated | is_cut for block, is_cut in zip(blocks, cut_turns, strict=True))
+        return list(map(Scored, logits, truncated))
+
+    def prepare(self, texts: tuple[str, ...]) -> Block:
+        return self._encode([Job((), texts)])[0][0]
+
+    def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
+        encodings = self._encoder.encode([(side, text) for text in dict.fromkeys(texts)])
+        return np.array([encodings[side, text].summary for text in texts])
+
+    def _logits(self, jobs: Sequence[Job], blocks: list[Block], encodings: dict[Key, Encoding]) -> list[np.ndarray]:
         if self._manifest.fuses:
             fused = (self._match_fused(job, block, encodings) for job, block in zip(jobs, blocks, strict=True))
             summaries, matched = zip(*fused, strict=True)
@@ -59,13 +72,9 @@ class DensePlan:
             contexts = self._workers.start(contexts)  # the hybrid's is a GRU, which can run beside the matching
         return self._accumulate(blocks, self._match_cached(jobs, blocks, encodings), contexts())
 
-    def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
-        encodings = self._encoder.encode([(side, text) for text in dict.fromkeys(texts)])
-        return np.array([encodings[side, text].summary for text in texts])
-
     def _encode(self, jobs: Sequence[Job]) -> tuple[list[Block], dict[Key, Encoding]]:
         """Each job's block. All new turns and candidates share the encoder's runs."""
-        lists = list(dict.fromkeys(job.candidates for job in jobs))
+        lists = list(dict.fromkeys(job.candidates for job in jobs if not job.prepared))
         blocks = dict(zip(lists, self._cache.get(("block", texts) for texts in lists), strict=True))
         new = [texts for texts in lists if blocks[texts] is None]
         keys = [("turn", turn.text) for job in jobs for turn in job.turns]
@@ -74,7 +83,7 @@ class DensePlan:
         for texts in new:
             blocks[texts] = block = Block.build([encodings["reply", t] for t in texts], self._manifest.reply_piece)
             self._cache.put([(("block", texts), block, block.size(texts))])
-        return [blocks[job.candidates] for job in jobs], encodings
+        return [job.prepared or blocks[job.candidates] for job in jobs], encodings
 
     def _match_cached(self, jobs: Sequence[Job], blocks: list[Block], encodings: dict[Key, Encoding]) -> _ByTurn:
         pairs = {(block.key, turn.text): block for job, block in zip(jobs, blocks, strict=True) for turn in job.turns}
@@ -158,7 +167,7 @@ class DensePlan:
         inputs = context_inputs([job.turns for job in jobs], summaries, self._manifest.max_turns)
         return self._sessions.run("context", inputs)[0]
 
-    def _accumulate(self, blocks: list[Block], matched: _ByTurn, contexts: np.ndarray) -> list[Scored]:
+    def _accumulate(self, blocks: list[Block], matched: _ByTurn, contexts: np.ndarray) -> list[np.ndarray]:
         sizes, first = [len(block.places) for block in blocks], matched[0][0]
         starts = list(accumulate(sizes, initial=0))
         matches = np.zeros((starts[-1], self._manifest.max_turns, first.shape[1]), first.dtype)
@@ -176,6 +185,4 @@ class DensePlan:
         size = -(-len(logits) // runs)
         tasks = [partial(run, slice(start, start + size)) for start in range(0, len(logits), size)]
         self._workers.run(tasks, share=True)
-        return [
-            Scored(logits[start + block.places], block.truncated) for start, block in zip(starts, blocks, strict=False)
-        ]
+        return [logits[start + block.places] for start, block in zip(starts, blocks, strict=False)]

@@ -26,6 +26,7 @@ _IndexKey = tuple[str, tuple[str, ...]]  # "index", and the candidates
 
 class SparsePlan:
     block_size = 512
+    prepared_block_size = 8192
 
     def __init__(
         self,
@@ -42,7 +43,9 @@ class SparsePlan:
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         """The new texts of all jobs share the encoder's runs. Then the jobs share the threads."""
-        indexes = self._cache.get_or_make([("index", job.candidates) for job in jobs], self._build_indexes)
+        unprepared = [("index", job.candidates) for job in jobs if not job.prepared]
+        found = iter(self._cache.get_or_make(unprepared, self._build_indexes))
+        indexes = [job.prepared or next(found) for job in jobs]
         encoded = iter(self._encoder.encode([turn.text for job in jobs for turn in job.turns], "turn"))
         threads = max(1, self._workers.threads // len(jobs))
         tasks = [
@@ -50,6 +53,9 @@ class SparsePlan:
             for job, index in zip(jobs, indexes, strict=True)
         ]
         return self._workers.run(tasks, share=True)
+
+    def prepare(self, texts: tuple[str, ...]) -> CandidateIndex:
+        return CandidateIndex.build(self._encoder.encode(texts, "reply"))
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
         return np.array([text.summary for text in self._encoder.encode(texts, side)])
@@ -70,7 +76,7 @@ class SparsePlan:
         }
         shares = min(threads, len(job.candidates) // _CANDIDATES_TO_SHARE)
         logits = self._shared_logits(inputs, shares) if shares > 1 else self._sessions.run("logits", inputs)[0]
-        return Scored(logits, index.truncated)
+        return Scored(logits, index.truncated | any(turn.truncated for turn in turns))
 
     def _shared_logits(self, inputs: dict[str, np.ndarray], shares: int) -> np.ndarray:
         """Each thread takes a share of the candidates."""

@@ -16,7 +16,7 @@ _TEXT_BYTES = 64  # of a key's string, besides its characters
 
 
 @dataclass
-class CandidateList:
+class KnownList:
     slots: np.ndarray  # in the table's index
     truncated: np.ndarray
     room: Room
@@ -33,7 +33,7 @@ class KnownLists:
         self._index = encoder.index
         self.cache, self._evictions = Cache(tiles.list_bytes, Counts()), self._index.evictions
 
-    def get(self, lists: Sequence[tuple[str, ...]]) -> list[CandidateList]:
+    def get(self, lists: Sequence[tuple[str, ...]]) -> list[KnownList]:
         """One batch's lists, with every candidate in the table. They hold until the next call."""
         self._index.start_batch()
         self._forget_stale()
@@ -46,7 +46,7 @@ class KnownLists:
         made = self._make(list({texts: None for texts, known in zip(lists, found, strict=True) if not known}))
         return [known or made[texts] for texts, known in zip(lists, found, strict=True)]
 
-    def lay_out(self, slots: np.ndarray, room: Room | None = None) -> CandidateList:
+    def lay_out(self, slots: np.ndarray, room: Room | None = None) -> KnownList:
         """A list in a room, by default the narrowest that it fits."""
         tokens, summary_rows = self._index.tokens[slots], self._tiles.summary_rows
         pieces = 1 + int((-(-tokens // self._piece)).sum()) if self._piece else 0
@@ -62,9 +62,9 @@ class KnownLists:
             rows["token_rows"] = padded[:, :, summary_rows:].copy()
         # The pieces of a reply have one length, so then only the turns decide a tile's.
         longest = 0 if self._piece else int(tokens.max(initial=0))
-        return CandidateList(slots, self._index.truncated[slots], room, longest, rows)
+        return KnownList(slots, self._index.truncated[slots], room, longest, rows)
 
-    def _make(self, lists: list[tuple[str, ...]]) -> dict[tuple[str, ...], CandidateList]:
+    def _make(self, lists: list[tuple[str, ...]]) -> dict[tuple[str, ...], KnownList]:
         slots = self._encoder.encode(lists[0] if len(lists) == 1 else list(chain.from_iterable(lists)))
         self._forget_stale()
         parts = np.split(slots, np.cumsum([len(texts) for texts in lists[:-1]], dtype=int))
@@ -92,6 +92,6 @@ def _in_pieces(token_rows: np.ndarray, piece: int, count: int) -> tuple[np.ndarr
     return pieces, picks
 
 
-def _size(texts: tuple[str, ...], known: CandidateList) -> int:
+def _size(texts: tuple[str, ...], known: KnownList) -> int:
     """Its bytes on the host, which are more than those on the device."""
     return sum(map(len, texts)) + _TEXT_BYTES * len(texts) + sum(rows.nbytes for rows in known.rows.values())

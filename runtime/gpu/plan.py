@@ -5,16 +5,20 @@ its candidates from the table.
 """
 
 import sys
+from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from matcher.runtime.errors import InputError
 from matcher.runtime.folder import Manifest
 from matcher.runtime.gpu.encodings import DeviceEncoder
-from matcher.runtime.gpu.lists import CandidateList, KnownLists
+from matcher.runtime.gpu.lists import KnownList, KnownLists
 from matcher.runtime.gpu.sessions import DeviceSessions
+from matcher.runtime.gpu.table import Pin
 from matcher.runtime.gpu.tiles import Room, Store, Tile, Tiles
 from matcher.runtime.graphs.cache import Cache, Counts
 from matcher.runtime.graphs.jobs import Job, Scored, speaker_array
@@ -30,9 +34,10 @@ class _Part(NamedTuple):
 
     turns: Sequence[Turn]
     ids: Sequence[np.ndarray]  # of each turn
-    candidates: CandidateList
+    candidates: KnownList
     length: int  # the shortest that it fits
     position: int  # in its batch
+    is_cut: bool = False  # whether any turn is
 
 
 class GpuPlan:
@@ -47,7 +52,7 @@ class GpuPlan:
         self._lists = KnownLists(self._encoder, tiles, manifest.reply_piece, counts)
         sessions.free_on_close(self._lists.cache)
         self._turn_ids = Cache(tiles.list_bytes, counts)
-        self.block_size = tiles.rooms[-1].candidates
+        self.block_size = self.prepared_block_size = tiles.rooms[-1].candidates
 
     @property
     def size(self) -> int:
@@ -60,11 +65,25 @@ class GpuPlan:
             self._turn_ids.clear()
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
-        results = []
-        for batch in self._batches(jobs):
+        results: list[Scored] = []
+        while len(results) < len(jobs):
             with self.sessions.exclusive():
-                results += self._score_batch(batch)
+                results += self._score_batch(self._first_batch(jobs[len(results) :]))
         return results
+
+    def prepare(self, texts: tuple[str, ...]) -> Pin:
+        """Raises InputError if the table would be left with too little room for other lists."""
+        index = self._encoder.index
+        pin = Pin(texts, index.room_for([len(self._tokenizer.ids(text)[0]) for text in set(texts)]))
+        with self.sessions.exclusive():
+            if self._tiles.table_texts(index.pinned_rows + pin.rows) < self.block_size:
+                raise InputError(
+                    "the GPU's table has no room to keep these candidates; raise cache_mb and gpu_memory_mb, "
+                    "or prepare fewer"
+                )
+            self._lists.get([texts])
+            index.pins.add(pin)
+        return pin
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
         with self.sessions.exclusive():
@@ -81,23 +100,21 @@ class GpuPlan:
                     empty.on_device = self.sessions.keep(empty.rows)
                     self._run([_Part([Turn(USER, "")], [], empty, shape.length, 0)], shape)
 
-    def _batches(self, jobs: Sequence[Job]) -> Iterator[Sequence[Job]]:
-        """Runs of jobs whose candidates the table can hold together."""
-        start = texts = 0
-        for end, job in enumerate(jobs):
-            if texts + len(job.candidates) > self._tiles.table_texts:
-                yield jobs[start:end]
-                start, texts = end, 0
-            texts += len(job.candidates)
-        yield jobs[start:]
+    def _first_batch(self, jobs: Sequence[Job]) -> Sequence[Job]:
+        """As many of the jobs as the table can hold the candidates of."""
+        if len(jobs) == 1:
+            return jobs
+        room = self._tiles.table_texts(self._encoder.index.pinned_rows)
+        return jobs[: bisect_right(list(accumulate(len(job.candidates) for job in jobs)), room)]
 
     def _score_batch(self, jobs: Sequence[Job]) -> list[Scored]:
         lists = self._lists.get([job.candidates for job in jobs])
         by_room: dict[Room, list[_Part]] = defaultdict(list)
         for position, (job, candidates) in enumerate(zip(jobs, lists, strict=True)):
-            ids = self._turn_ids.get_or_make([turn.text for turn in job.turns], self._tokenize)
+            read = self._turn_ids.get_or_make([turn.text for turn in job.turns], self._tokenize)
+            ids, cut = zip(*read, strict=True)
             length = self._tiles.fitting_length(max(candidates.tokens, *map(len, ids)))
-            by_room[candidates.room].append(_Part(job.turns, ids, candidates, length, position))
+            by_room[candidates.room].append(_Part(job.turns, ids, candidates, length, position, any(cut)))
 
         results: dict[int, Scored] = {}
         for room, parts in by_room.items():
@@ -107,14 +124,14 @@ class GpuPlan:
                 members = parts[start : start + size]
                 tile = self._tiles.tile(size if len(members) > 1 else 1, room, members[-1].length)
                 for part, logits in zip(members, self._run(members, tile), strict=False):
-                    truncated = part.candidates.truncated
+                    truncated = part.candidates.truncated | part.is_cut
                     results[part.position] = Scored(logits[: len(truncated)].astype(np.float32), truncated)
         return [results[position] for position in range(len(jobs))]
 
-    def _tokenize(self, texts: list[str]) -> Iterator[tuple[np.ndarray, int]]:
+    def _tokenize(self, texts: list[str]) -> Iterator[tuple[tuple[np.ndarray, bool], int]]:
         for text in texts:
-            ids = np.array(self._tokenizer.ids(text)[0], np.int64)
-            yield ids, ids.nbytes + sys.getsizeof(text)
+            ids, is_cut = self._tokenizer.ids(text)
+            yield (np.array(ids, np.int64), is_cut), 8 * len(ids) + sys.getsizeof(text)
 
     def _run(self, parts: Sequence[_Part], tile: Tile) -> np.ndarray:
         """Logits [conversations, candidates]. Copies of the first part fill the tile."""
@@ -129,13 +146,13 @@ class GpuPlan:
         self._counts.cells += ids.size * (tile.room.pieces * self._piece or tile.room.candidates * tile.length)
         return self.sessions.score(tile, {"ids": ids, "speakers": speakers, **rows})
 
-    def _rows(self, candidates: CandidateList) -> dict[str, Any]:
+    def _rows(self, candidates: KnownList) -> dict[str, Any]:
         if candidates.on_device is None and len(candidates.slots) > _SENT_EACH_TIME:
             candidates.on_device = self.sessions.keep(candidates.rows)
         return candidates.on_device or candidates.rows
 
 
-def _stacked(lists: Sequence[CandidateList]) -> dict[str, np.ndarray]:
+def _stacked(lists: Sequence[KnownList]) -> dict[str, np.ndarray]:
     """The rows of several lists of one room, for one tile."""
     rows = {name: np.concatenate([known.rows[name] for known in lists]) for name in lists[0].rows}
     if "piece_picks" in rows:  # a position counts the pieces of the conversations before

@@ -2,7 +2,9 @@
 
 import sys
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import repeat
+from weakref import WeakSet
 
 import numpy as np
 
@@ -14,6 +16,14 @@ _FREE = 0  # the time of use of a slot that holds no text
 _EVICTED_SHARE = 1 / 8  # of the texts at once, so that evictions are rare
 
 
+@dataclass(frozen=True, eq=False)
+class Pin:
+    """Texts that are not evicted while this lives."""
+
+    texts: tuple[str, ...]
+    rows: int
+
+
 class TableIndex:
     """Each text has a slot in this index's arrays, so a list of any length takes a few array operations.
 
@@ -22,14 +32,17 @@ class TableIndex:
     Attributes:
         rows: For each slot, its summary's rows, then one for each token, then ZERO_ROW up to the width that all share.
         tokens, truncated: For each slot.
+        pins: Those that live.
         evictions: How often texts have lost their slots. Slots that were found before it last changed may be stale.
     """
 
     def __init__(self, rows: int, row_bytes: int, summary_rows: int, token_rows: int) -> None:
         self._rows, self._row_bytes, self._summary_rows = rows, row_bytes, summary_rows
-        slots = rows // (summary_rows + token_rows // 4)
+        self._rows_per_slot = summary_rows + token_rows // 4
+        slots = rows // self._rows_per_slot
         self.rows = np.zeros((slots, summary_rows + token_rows), np.int32)
         self.tokens, self.truncated = np.zeros(slots, np.int32), np.zeros(slots, bool)
+        self.pins: WeakSet[Pin] = WeakSet()
         self.evictions = 0
         self._now = _FREE + 1
         self.clear()
@@ -38,6 +51,14 @@ class TableIndex:
     def size(self) -> int:
         """The bytes in use on the device."""
         return (self._rows - RESERVED_ROWS - self._free_rows.count) * self._row_bytes
+
+    @property
+    def pinned_rows(self) -> int:
+        return sum(pin.rows for pin in self.pins)
+
+    def room_for(self, tokens: Sequence[int]) -> int:
+        """The rows that texts of so many tokens take from others. A short one counts for more, as it takes a slot."""
+        return sum(max(self._summary_rows + count, self._rows_per_slot) for count in tokens)
 
     def start_batch(self) -> None:
         """No text that is used from now on is evicted before the next batch starts."""
@@ -81,6 +102,8 @@ class TableIndex:
 
     def _evict(self) -> bool:
         """Drop some of the texts that were used longest ago. False if this batch uses all of them."""
+        for pin in self.pins:
+            self.find(pin.texts)
         idle = np.flatnonzero((self._used != _FREE) & (self._used < self._now))
         if not len(idle):
             return False

@@ -57,7 +57,6 @@ class Tiles:
         rooms: Those of the tiles, narrowest first. The last has pieces enough for the longest candidates.
         stores: Smallest first.
         table_rows, row_width, row_bytes, summary_rows: The table of encodings.
-        table_texts: How many texts the table holds, however long they are.
         list_bytes: The budget for the rows of known lists.
 
     Raises:
@@ -76,7 +75,6 @@ class Tiles:
         widest, cache_bytes = self._widest(device, cache_bytes, text_rows)
         one_list = RESERVED_ROWS + widest.room.candidates * text_rows
         self.table_rows = max(one_list, int(cache_bytes * _TABLE_SHARE) // self.row_bytes)
-        self.table_texts = (self.table_rows - RESERVED_ROWS) // text_rows
         self.list_bytes = (cache_bytes - self.table_rows * self.row_bytes) // _MOST_ROOMS
 
         self._needs: dict[Tile | Store, int] = {widest: self._need(widest)}
@@ -91,6 +89,10 @@ class Tiles:
         self.graphs = {shape: self._fixed(shape, need + spare) for shape, need in self._needs.items()}
         self.rooms = sorted({shape.room for shape in self.graphs if isinstance(shape, Tile)})
         self.stores = sorted((shape for shape in self.graphs if isinstance(shape, Store)), key=math.prod)
+
+    def table_texts(self, pinned_rows: int = 0) -> int:
+        """How many texts the table holds beside the pinned ones, however long they are."""
+        return (self.table_rows - RESERVED_ROWS - pinned_rows) // (self.summary_rows + self._lengths[-1])
 
     def fitting_length(self, tokens: int) -> int:
         """The shortest length at which a text of so many tokens scores as it does at the longest."""

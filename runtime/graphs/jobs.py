@@ -11,15 +11,28 @@ from matcher.runtime.text.messages import Turn
 class Job(NamedTuple):
     turns: tuple[Turn, ...]  # only those that the model reads
     candidates: tuple[str, ...]
+    # If they are a prepared list: for the engine, its `Prepared`; for a plan, what its `prepare` gave for this block.
+    prepared: Any = None
+
+
+class Prepared(NamedTuple):
+    """A list's encodings, which last as long as this does."""
+
+    owner: object  # names the engine that made them
+    blocks: list[Job]  # without turns
 
 
 class Scored(NamedTuple):
     scores: np.ndarray
-    truncated: np.ndarray
+    truncated: np.ndarray  # for each candidate: whether it, or a turn, was cut
 
 
 class Plan(Protocol):
     block_size: int  # the most candidates in one job
+    prepared_block_size: int  # the same, if they need no encoding
+
+    def prepare(self, texts: tuple[str, ...]) -> Any:
+        """Encode one block of candidates. Nothing evicts them while the result lives."""
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]: ...
 

@@ -33,6 +33,16 @@ class Chat:
         """64 bits that stand for what was said, whatever the chat's id."""
         return int.from_bytes(hashlib.blake2b(json.dumps(self.turns).encode(), digest_size=8).digest())
 
+    def digests(self) -> list[int]:
+        """The digest that the chat had with no turn, with its first, with its first two, and so on."""
+        state, found = hashlib.blake2b(b"[", digest_size=8), []
+        for piece in ("", *(", " * bool(place) + json.dumps(turn) for place, turn in enumerate(self.turns))):
+            state.update(piece.encode())
+            closed = state.copy()
+            closed.update(b"]")
+            found.append(int.from_bytes(closed.digest()))
+        return found
+
 
 def read_chat(chat: Any) -> Chat:
     """A chat from `{"id", "messages", "metadata"}` or from its messages alone. Plain strings start with the user.

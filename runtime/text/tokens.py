@@ -70,6 +70,9 @@ class TextTokenizer:
             return paired_ids(self._cut(ids), encoder_ids), encoder_cut or len(ids) > self.max_tokens
         return self._cut(ids), len(ids) > self.max_tokens
 
+    def is_cut(self, text: str) -> bool:
+        return self.ids(text)[1]
+
     def spellings(self, text: str) -> list[str]:
         """The part of the text behind each id, to label an axis with."""
         text, encoding = self._encode_ends(text)

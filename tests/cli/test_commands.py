@@ -3,6 +3,7 @@ import json
 import subprocess
 import sys
 from collections import Counter
+from importlib import metadata
 
 import pytest
 
@@ -103,7 +104,7 @@ def test_a_pools_whole_life(cli, model, tmp_path, monkeypatch):
 
 def test_doctor_reports_and_fails_on_a_device_that_does_not_load(cli, model):
     result = json.loads(cli("doctor", "--model", model, "--device", "cpu", "--json").out)
-    assert result["operators"]["CPUExecutionProvider"]["GRU"] == 2 and result["parity"] < 1e-4
+    assert result["operators"]["CPUExecutionProvider"]["GRU"] == 3 and result["parity"] < 1e-4
     assert "Problem: cannot run on cuda:99" in cli("doctor", "--model", model, "--device", "cuda:99", status=1).out
 
 
@@ -116,3 +117,45 @@ def test_bench_saves_and_compares(cli, model, tmp_path):
     saved["cases"]["warm, 10x10"]["graph_runs"] -= 1
     file.write_text(json.dumps(saved))
     assert "graph runs" in cli(*command, "--compare", file, status=1).out
+
+
+def test_ranked_rows_name_their_id_and_line(cli, model, tmp_path):
+    rows = [{"id": 7, "messages": ["hi"], "candidates": ["a"]}, {"messages": 3, "candidates": []}]
+    file = write_lines(tmp_path / "rows.jsonl", [*rows, {"messages": ["ho"], "candidates": ["b"]}])
+    lines = cli("rank", file, "--model", model, "--json", "--skip-bad-rows").out.splitlines()
+    assert [json.loads(line) | {"results": 0} for line in lines] == [
+        {"id": 7, "line": 1, "results": 0},
+        {"line": 3, "results": 0},
+    ]
+    (pairs := tmp_path / "pairs.txt").write_text("1\thi\ta\n0\thi\tb\nx\tho\ta\n1\tha\ta\n")
+    lines = cli("rank", pairs, "--model", model, "--json", "--skip-bad-rows").out.splitlines()
+    assert [json.loads(line)["line"] for line in lines] == [1, 4]
+
+
+def test_a_file_of_conversations_is_ranked_against_one_list(cli, model, matcher, tmp_path):
+    (faq := tmp_path / "faq.csv").write_text("id,text\nhours,We open at nine.\nrefund,Your refund is on its way.\n")
+    conversations = [["Hello!", "I want my money back"], ["when do you open"]]
+    file = write_lines(tmp_path / "asked.jsonl", [{"messages": messages} for messages in conversations])
+    lines = cli("rank", file, "--list", faq, "--model", model, "--json").out.splitlines()
+    best = [json.loads(line)["results"][0] for line in lines]
+    assert [result["id"] for result in best] == ["refund", "hours"]
+    assert best[0]["score"] == pytest.approx(matcher.score(conversations[0], [best[0]["text"]])[0], abs=1e-4)
+    assert "give --list" in cli("rank", file, status=2).err
+    chats = write_lines(tmp_path / "chats.jsonl", make_chats(3))
+    assert "holds chats" in cli("rank", file, "--list", chats, status=2).err
+
+
+def test_the_version_is_printed(cli):
+    assert cli("--version").out == f"matcher {metadata.version('reply-matcher')}\n"
+
+
+def test_ranking_and_serving_import_no_library_for_spreadsheets_mail_or_templates():
+    code = """
+import sys
+sys.modules.update(dict.fromkeys(["openpyxl", "lxml", "quotequail", "jinja2", "torch"]))
+import matcher.cli
+from fastapi.testclient import TestClient
+from matcher.serve import create_app
+TestClient(create_app()).post("/v1/rank", json={"messages": "hi", "candidates": ["ho"]}).raise_for_status()
+"""
+    subprocess.run([sys.executable, "-c", code], check=True)

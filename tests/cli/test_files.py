@@ -54,7 +54,7 @@ def test_training_refuses_a_seed_that_is_too_large(cli):
 
 def test_training_reads_standard_input_and_names_a_checkpoint_that_it_cannot_write(cli, tmp_path, monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CHATS.encode("utf-16"))))
-    (tmp_path / "model.checkpoint").mkdir()
+    (tmp_path / ".model.checkpoint.partial").mkdir()
     options = ["--encoding", "utf-16", "--epochs", 1, "--max-tokens", 8, "--embedding-size", 16, "--hidden-size", 16]
     said = cli("train", "-", "--out", "model", *options, status=2).err
     assert said.count("standard input: read as CSV with 30 chats; used 60 rows and skipped 30") == 1

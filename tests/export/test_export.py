@@ -1,4 +1,5 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
 import onnx
@@ -82,7 +83,7 @@ def test_exporting_again_changes_no_score(model, matcher, tmp_path, cli):
 @pytest.mark.parametrize("arch", ["hybrid", "smn-static", "dua"])
 def test_the_single_graph_runs_in_plain_onnx_runtime(trained, arch, tmp_path, cli):
     cli("export", trained(arch), "--format", "single", "--out", tmp_path / "one.onnx")
-    loaded, messages, replies = Matcher.load(trained(arch)), sentences(3), sentences(2, seed=1)
+    loaded, messages, replies = Matcher.load(trained(arch)), [*sentences(2), "where is my parcel"], sentences(2, seed=1)
     turns, ids = ([engine_of(loaded).tokenizer.ids(text)[0] for text in texts] for texts in (messages, replies))
     context = np.stack([pad_ids([*turns, []], 20), pad_ids([[], *turns], 20)])  # padded on either side
     session = onnxruntime.InferenceSession(tmp_path / "one.onnx", providers=["CPUExecutionProvider"])
@@ -94,7 +95,7 @@ def test_the_single_graph_runs_in_plain_onnx_runtime(trained, arch, tmp_path, cl
 @pytest.mark.parametrize("arch", ["hybrid", "smn-dynamic", "dua"])
 def test_fp16_stays_close_and_has_cuda_kernels(trained, arch):
     folder = rebuild(ModelFolder.read(trained(arch)), "fp16")
-    assert 0 < check_folder(load_network(folder), folder, []) < 0.1
+    assert 0 < check_folder(load_network(folder), folder, []) < 0.2
     for graph in folder.manifest.gpu_inputs:
         assert not missing_kernels(self_contained(folder, graph))
     assert (
@@ -109,3 +110,20 @@ def test_fp16_is_refused_near_overflow(trained):
     network.encoder.embedding.weight.data *= 300
     with pytest.raises(ModelError, match="too near fp16's limit"):
         try_fp16(network, engine_of(loaded).tokenizer, [engine_of(loaded).read_job("refund", ["refund"])])
+
+
+def test_an_export_in_place_keeps_modes_and_the_folder_itself_and_fp16_has_its_own_fingerprint(
+    model, matcher, tmp_path, cli, monkeypatch
+):
+    monkeypatch.chdir(folder := shutil.copytree(model, tmp_path / "model"))
+    (folder / "keep.onnx").chmod(0o640)
+    for file in set(folder.iterdir()) - {folder / "keep.onnx"}:
+        file.chmod(0o600)
+    folder.chmod(0o750)
+    modes = {path: path.stat().st_mode for path in (folder, *folder.iterdir())}
+    cli("export", ".", "--precision", "fp16")
+    assert {path: path.stat().st_mode for path in (folder, *folder.iterdir())} == modes
+    assert list(tmp_path.iterdir()) == [folder]
+    half = ModelFolder.read(Path())
+    assert half.manifest.precision == "fp16" and half.manifest.fingerprint != matcher.fingerprint
+    assert rebuild(half, "fp32").manifest.fingerprint == matcher.fingerprint

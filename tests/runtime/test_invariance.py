@@ -19,6 +19,7 @@ from matcher.runtime.engine import Engine
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.matcher import engine_of
+from matcher.runtime.readings import readings_of
 from matcher.runtime.text.tokens import TextTokenizer
 from tests.chats import sentences
 
@@ -34,7 +35,8 @@ def pair(request, trained):
 @given(messages=st.lists(TEXTS, min_size=1, max_size=6), candidates=st.lists(TEXTS, min_size=1, max_size=12))
 def test_buckets_and_caches_give_what_full_padding_gives(pair, messages, candidates):
     loaded, network = pair
-    expected = torch_scores(network, engine_of(loaded).tokenizer, engine_of(loaded).read_job(messages, candidates))
+    tokenizer, request = engine_of(loaded).tokenizer, engine_of(loaded).read_job(messages, candidates)
+    expected = np.max([torch_scores(network, tokenizer, job) for job in readings_of(request, tokenizer).jobs], axis=0)
     for _ in ("perhaps cached", "cached"):
         np.testing.assert_allclose(loaded.score(messages, candidates), expected, atol=1e-4)
 

@@ -1,6 +1,7 @@
 import json
 import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -64,3 +65,22 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, expecte
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
     assert usable_cpus(tmp_path, tmp_path / "membership") == expected
+
+
+@pytest.mark.parametrize("release", ["this", "format-1", "format-2"])
+@pytest.mark.parametrize("edit", [{"max_turns": 9}, {"max_tokens": 5}, {"max_tokens": 500}, {"precision": "fp16"}])
+def test_a_config_that_was_edited_is_checked_against_the_graphs(model, tmp_path, release, edit):
+    source = model if release == "this" else Path(__file__).parents[1] / "fixtures" / release / "hybrid"
+    config = shutil.copytree(source, tmp_path / "model") / "config.json"
+    config.write_text(json.dumps(json.loads(config.read_text()) | edit))
+    with pytest.raises(ModelError, match=f"says that {next(iter(edit))} is"):
+        Matcher.load(config.parent)
+
+
+def test_an_edited_calibration_is_refused_and_edited_notes_are_not(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"training": {"note": "mine"}}))
+    Matcher.load(folder)
+    (folder / "config.json").write_text(json.dumps(config | {"calibration": [1, 9]}))
+    with pytest.raises(ModelError, match="says that calibration is"):
+        Matcher.load(folder)

@@ -152,11 +152,11 @@ assert "torch" not in sys.modules
     ],
 )
 def test_explain_shows_each_turn(trained, arch, ablation, matrices):
-    loaded, messages = Matcher.load(trained(arch, ablation)), ["hello", "", "请给我退款"]
+    loaded, messages = Matcher.load(trained(arch, ablation)), ["hello", "", "已经退款"]
     explanation = loaded.explain(messages, "退款已经发出。")
     assert explanation.score == pytest.approx(loaded.score(messages, ["退款已经发出。"])[0])
     assert [turn.role for turn in explanation.turns] == ["user", "assistant", "user"]
-    assert explanation.turns[2].tokens == list("请给我退款")
+    assert explanation.turns[2].tokens == list("已经退款")
     assert sum(turn.weight for turn in explanation.turns) == pytest.approx(1, abs=1e-5)
     for turn in explanation.turns:
         assert {name: m.shape for name, m in turn.matrices.items()} == dict.fromkeys(matrices, (len(turn.tokens), 7))
@@ -164,5 +164,5 @@ def test_explain_shows_each_turn(trained, arch, ablation, matrices):
 
 
 def test_the_overlap_matrix_marks_shared_tokens(matcher):
-    (turn,) = matcher.explain("请给我退款", "退款已经发出。").turns
-    assert np.argwhere(turn.matrices["overlap"] > 1e-4).tolist() == [[3, 0], [4, 1]]
+    (turn,) = matcher.explain("我退款", "退款已经发出。").turns
+    assert np.argwhere(turn.matrices["overlap"] > 1e-4).tolist() == [[1, 0], [2, 1]]

@@ -17,7 +17,7 @@ from fastapi.testclient import TestClient
 from matcher import Matcher, Pool
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.threads.deadlines import Deadline, stop_if_abandoned
-from matcher.serve import create_app, schemas, status_routes
+from matcher.serve import create_app, pool_check, schemas
 from tests.servers import wait_until
 
 HELPDESK = Path(__file__).parents[2] / "examples" / "helpdesk.csv"
@@ -53,7 +53,7 @@ def as_json(results):
     ],
 )
 def test_every_argument_of_the_library_has_its_field(method, body):
-    assert inspect.signature(method).parameters.keys() - {"self", "id"} == body.model_fields.keys()
+    assert inspect.signature(method).parameters.keys() - {"self", "id"} == body.model_fields.keys() - {"list_name"}
 
 
 def test_the_pool_is_edited_while_it_serves(keyed):
@@ -201,7 +201,7 @@ def test_each_answer_names_the_model_that_gave_it(starter, matcher, pool):
 
 
 def test_health_says_when_the_pool_is_no_longer_indexed(keyed, pool, model, cli, monkeypatch):
-    monkeypatch.setattr(status_routes, "_WAIT_SECONDS", 30)
+    monkeypatch.setattr(pool_check, "_WAIT_SECONDS", 30)
     pool.add([REFUND])
     path = backend_of(pool).store.name
     assert keyed.get("/health").json()["status"] == "ok"
@@ -216,7 +216,7 @@ def test_health_says_when_the_pool_is_no_longer_indexed(keyed, pool, model, cli,
 def test_health_answers_while_the_database_hangs(keyed, pool, monkeypatch):
     released, checks = threading.Event(), []
     monkeypatch.setattr(backend_of(pool), "check", lambda: checks.append(released.wait(30)))
-    monkeypatch.setattr(status_routes, "_STUCK_SECONDS", 0.1)
+    monkeypatch.setattr(pool_check, "_STUCK_SECONDS", 0.1)
     health = [keyed.get("/health").json() for _ in range(3)][-1]
     assert "cannot be read" in health["pool_error"] and not checks
     released.set()

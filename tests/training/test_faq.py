@@ -12,8 +12,9 @@ from matcher.training.meanings import meanings_of
 from matcher.training.split import split_data
 from tests.chats import QUICK, TINY, TOPICS, make_chats, write_lines
 
+FORMS = ("{}", "hi, {}", "{}?", "so {}", "{}!")  # a word needs five questions to become a token
 FAQ = [
-    {"id": name, "text": answer, "questions": [form.format(q) for q in questions for form in ("{}", "hi, {}", "{}?")]}
+    {"id": name, "text": answer, "questions": [form.format(q) for q in questions for form in FORMS]}
     for name, (questions, answer) in TOPICS.items()
 ]
 

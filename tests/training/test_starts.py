@@ -9,7 +9,7 @@ import pytest
 import torch
 
 from matcher import InputError, Matcher
-from matcher.data.sampling import chat_key
+from matcher.data.conversations import digest
 from matcher.data.sources import Source
 from matcher.export.weights import load_network
 from matcher.runtime.folder import ModelFolder
@@ -33,7 +33,7 @@ FIRST_REVISION = Path(__file__).parents[1] / "fixtures" / "format-1" / "hybrid"
 
 def start_for(texts, shape=None, init=None):
     options = StartOptions(shape or {}, init, None, None, None)
-    return choose_start(options, options.folder(), None, texts, 0.0)
+    return choose_start(options, options.folder(), None, [[text] for text in texts], 0.0)
 
 
 def test_english_starts_from_the_starter_and_its_own_words_get_tokens(caplog, starter):
@@ -56,7 +56,7 @@ def test_another_language_starts_from_scratch(language, caplog):
     ("options", "reason"),
     [
         ({"init": "none"}, "--init none"),
-        ({"shape": {"max_turns": 4}}, "--max-turns"),
+        ({"shape": {"max_turns": 4, "hidden_size": 8}}, "--hidden-size"),
         ({"shape": {"arch": "dua"}}, "--arch"),
     ],
 )
@@ -86,7 +86,7 @@ def test_a_short_training_learns_the_chats_and_remembers_other_subjects(starter,
 
 def test_validation_avoids_the_chats_that_the_start_was_trained_on(caplog):
     old, new = make_chats(60), make_chats(20, seed=1)
-    seen = {chat_key(record) for record in Source(old)}
+    seen = {digest(record) for record in Source(old)}
     renamed = [chat | {"id": f"other-{number}"} for number, chat in enumerate(old)]
     split = split_data(Source(renamed + new), None, 0, seen)
     assert split.held_out and not split.held_out & seen

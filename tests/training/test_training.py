@@ -10,7 +10,6 @@ import pytest
 import torch
 
 from matcher import DeviceError, InputError, Matcher, ModelError
-from matcher.data.sampling import chat_key
 from matcher.data.sources import Source
 from matcher.evaluation import evaluate
 from matcher.export.weights import load_network
@@ -32,7 +31,7 @@ def test_the_papers_architectures_learn(trained, arch):
 def test_whole_chats_are_held_out_with_their_copies():
     split = split_data(Source(make_chats(50) * 2), None, seed=0)
     assert (len(split.held_out), len(split.trained_on)) == (5, 45)
-    assert {chat_key(record) for record in split.training_records()} == split.trained_on
+    assert {split.key(record) for record in split.training_records()} == split.trained_on
     trained = {turn.text for record in split.training_records() for turn in record.turns}
     assert not [text for group in split.groups for text in group.candidates if "Order" in text and text in trained]
 
@@ -84,7 +83,8 @@ def test_labelled_negatives_are_used_as_given(tmp_path, arch, loss):
         for label in (1, 0)
     ]
     (data := tmp_path / "train.txt").write_text("\n".join([*lines, "0\ta lone wrong pair\tnever"]))
-    train(data, tmp_path / "model", valid=data, arch=arch, loss=loss, negatives="given", epochs=10, **SMALL)
+    (valid := tmp_path / "valid.txt").write_text("\n".join(line.replace("\t", "\thello ", 1) for line in lines))
+    train(data, tmp_path / "model", valid=valid, arch=arch, loss=loss, negatives="given", epochs=10, **SMALL)
     assert evaluate(data, model=tmp_path / "model").metrics["r2@1"] > 0.95
 
 
@@ -105,8 +105,8 @@ def test_init_goes_on_from_a_model_and_keeps_its_shape(model, tmp_path):
     assert result.metrics["recall@1"] > 0.85
     assert read_manifest(tmp_path / "model").network == read_manifest(model).network
     assert (tmp_path / "model" / "trained-chats.bin").stat().st_size == 8 * (90 + 27)
-    with pytest.raises(InputError, match="max_turns is 4, not 5"):
-        train(make_chats(30), tmp_path / "other", init=model, max_turns=5)
+    with pytest.raises(InputError, match="hidden_size is 16, not 5"):
+        train(make_chats(30), tmp_path / "other", init=model, hidden_size=5)
 
 
 def test_killed_runs_leave_the_old_model_and_resume_to_the_same_weights(model, tmp_path, caplog):

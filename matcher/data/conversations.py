@@ -1,0 +1,151 @@
+"""Which records belong to one conversation: copies of a chat, exports of it as it grew, and groups cut from it.
+
+Records that share two turns in a row, an opening, or an id and a turn are laid over each other at that place. They are
+one conversation if they then nearly agree. So a greeting links nothing, since those that share it go on differently.
+"""
+
+from array import array
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence, Set
+
+import numpy as np
+
+from matcher.data.records import Group, Record
+from matcher.runtime.text.chats import Chat
+
+# A message may have been edited between two exports, or have grown. So many that agree outweigh one that does not.
+_AGREEING_PER_DIFFERENCE = 3
+
+# Gives the same number for all records of one conversation.
+Key = Callable[[Record], int]
+
+
+def digest(record: Record) -> int:
+    """Stands for what was said in a chat, or before a group's candidates."""
+    return Chat(record.turns).digest()
+
+
+def conversation_keys(*files: Iterable[Record]) -> Key:
+    """The key of any record of these files. It is the digest of one of its conversation's records."""
+    linker = _Linker()
+    for records in files:
+        linker.add_file(records)
+    linker.link_by_turns()
+    linker.link_by_ids()
+    keys = {own: root for own in linker.parents if (root := linker.root(own)) != own}
+
+    def key(record: Record) -> int:
+        own = digest(record)
+        return keys.get(own, own)
+
+    return key
+
+
+def trained_conversations(records: Iterable[Record], key: Key, trained: Set[int]) -> set[int]:
+    """The keys of the conversations that a model was trained on, as they are or before they grew.
+
+    `trained` holds the digests that the model keeps.
+    """
+    found: set[int] = set()
+    grown: dict[int, set[int]] = defaultdict(set)
+    for record in records:
+        digests = Chat(record.turns).digests()
+        if digests[-1] in trained:
+            found.add(key(record))
+        for earlier in (earlier for earlier in digests[2:-1] if earlier in trained):
+            grown[earlier].add(key(record))
+    # A trained chat that several conversations open with was no more than a greeting.
+    return found.union(*(keys for keys in grown.values() if len(keys) == 1))
+
+
+class _Linker:
+    """Disjoint sets of digests. Turns are kept only as hashes, so that millions fit."""
+
+    def __init__(self) -> None:
+        self.parents: dict[int, int] = {}
+        self._digests: list[int] = []
+        self._turns, self._starts = array("q"), array("q", [0])  # of all records, end to end
+        self._anchors, self._places = array("q"), array("q")  # what records may share, and where in `_turns`
+        self._ids: list[list[tuple[str, int]]] = []  # for each file, the id and the digest of each chat
+
+    def add_file(self, records: Iterable[Record]) -> None:
+        self._ids.append([])
+        for record in records:
+            own, chat_id = digest(record), record.id if isinstance(record, Chat) else None
+            if chat_id is not None:
+                self._ids[-1].append((chat_id, own))
+            if own not in self.parents:
+                self.parents[own] = own
+                self._digests.append(own)
+                self._add_turns([hash(tuple(text.casefold().split())) for text in _texts(record)], chat_id)
+
+    def link_by_turns(self) -> None:
+        anchors = np.asarray(self._anchors)
+        order = anchors.argsort()
+        edges = np.flatnonzero(np.diff(anchors[order], prepend=0, append=0))
+        is_shared = np.diff(edges) > 1
+        places, starts = np.asarray(self._places)[order], np.asarray(self._starts)
+        for first, last in zip(edges[:-1][is_shared].tolist(), edges[1:][is_shared].tolist(), strict=True):
+            holders = (starts.searchsorted(places[first:last], "right") - 1).tolist()
+            roots = {self.root(self._digests[holder]) for holder in holders}
+            if len(roots) > 1 and self._agree(holders, places[first:last].tolist()):
+                self._join(roots)
+
+    def link_by_ids(self) -> None:
+        """A chat's id links it too, unless most ids of its file name other chats as well, as row numbers do."""
+        named: dict[str, set[int]] = defaultdict(set)
+        for chat_id, own in (pair for pairs in self._ids for pair in pairs):
+            named[chat_id].add(self.root(own))
+        trusted: dict[str, set[int]] = defaultdict(set)
+        for pairs in self._ids:
+            if 2 * sum(len(named[chat_id]) > 1 for chat_id, _ in pairs) < len(pairs):
+                for chat_id, own in pairs:
+                    trusted[chat_id].add(own)
+        for digests in trusted.values():
+            self._join(set(map(self.root, digests)))
+
+    def root(self, own: int) -> int:
+        while (parent := self.parents[own]) != own:
+            self.parents[own] = self.parents[parent]
+            own = parent
+        return own
+
+    def _add_turns(self, turns: list[int], chat_id: str | None) -> None:
+        start, opening = len(self._turns), 0
+        for position, turn in enumerate(turns):
+            opening = hash((opening, turn))
+            anchors = [hash((turns[position - 1], turn))] if position else []
+            if position > 1:
+                anchors.append(opening)
+            if chat_id is not None:
+                anchors.append(hash((chat_id, turn)))
+            self._anchors.extend(anchors)
+            self._places.extend([start + position] * len(anchors))
+        self._turns.extend(turns)
+        self._starts.append(len(self._turns))
+
+    def _agree(self, holders: Sequence[int], places: Sequence[int]) -> bool:
+        """Whether the records nearly agree, when they are laid over each other at these places."""
+        said: dict[int, set[int]] = defaultdict(set)  # by the distance from that place
+        repeated, differences = set(), 0
+        for holder, place in zip(holders, places, strict=True):
+            start, end = self._starts[holder : holder + 2]
+            for distance, turn in enumerate(self._turns[start:end], start - place):
+                if said[distance]:
+                    repeated.add(distance)
+                    differences += turn not in said[distance]
+                said[distance].add(turn)
+            if differences > len(said):
+                return False
+        return sum(len(said[distance]) == 1 for distance in repeated) >= _AGREEING_PER_DIFFERENCE * differences
+
+    def _join(self, roots: set[int]) -> None:
+        self.parents.update(dict.fromkeys(roots, min(roots)))
+
+
+def _texts(record: Record) -> list[str]:
+    """All that was said. A group's right reply was."""
+    texts = [turn.text for turn in record.turns]
+    if isinstance(record, Group) and record.labels and 1 in record.labels:
+        texts.append(record.candidates[record.labels.index(1)])
+    return texts

@@ -1,0 +1,55 @@
+"""SIGHUP: load the model and the lists again, and switch to them once they are warm."""
+
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from queue import SimpleQueue
+
+from matcher.runtime.errors import MatcherError
+from matcher.serve.served import Served
+from matcher.serve.service import Service
+
+logger = logging.getLogger(__name__)
+
+
+class Reloader:
+    """Make it before the first load: a signal that comes early then waits, and does not end the process."""
+
+    def __init__(self, load: Callable[[], Served]) -> None:
+        self._load = load
+        self._wanted: SimpleQueue[bool] = SimpleQueue()  # the one queue that a signal's handler may use
+        self._thread: threading.Thread | None = None
+        if hasattr(signal, "SIGHUP"):
+            signal.signal(signal.SIGHUP, lambda *_: self._wanted.put(True))
+
+    def start(self, service: Service) -> None:
+        self._thread = threading.Thread(target=self._work, args=[service], name="matcher-reload", daemon=True)
+        self._thread.start()
+
+    def stop(self) -> None:
+        """Waits for a reload that has begun."""
+        self._wanted.put(False)
+        if self._thread:
+            self._thread.join()
+
+    def _work(self, service: Service) -> None:
+        # Signals that came during a reload ask for one more, however many they are.
+        while all([self._wanted.get(), *(self._wanted.get() for _ in range(self._wanted.qsize()))]):
+            reload(service, self._load)
+
+
+def reload(service: Service, load: Callable[[], Served]) -> None:
+    """Whatever goes wrong in `load`, the old model goes on serving."""
+    old = service.current.fingerprint
+    try:
+        new = load()
+    except Exception as error:
+        is_unforeseen = not isinstance(error, MatcherError)
+        logger.error("the reload failed, so %s goes on serving: %s", old, error, exc_info=is_unforeseen)
+        service.metrics.count_reload("failed")
+        return
+    service.switch(new).close()
+    fields = {"fingerprint": new.fingerprint, "previous": old, "device": new.matcher.device}
+    logger.info("reloaded", extra={"fields": fields})
+    service.metrics.count_reload("ok")
