@@ -2,11 +2,13 @@
 
 import json
 import re
+import signal
 import subprocess
 import tempfile
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from itertools import count
+from itertools import count, cycle
 from pathlib import Path
 from statistics import median
 
@@ -14,8 +16,9 @@ import typer
 
 from matcher import Matcher, Pool
 from matcher.cli.output import print_table
+from matcher.data.sources import Source
 from matcher.evaluation.speed import timed
-from matcher.evaluation.workloads import generated_samples
+from matcher.evaluation.workloads import corpus_samples, generated_samples
 from tests.limits import KEY, at_the_limits, hogging, small_request
 from tests.servers import Server, serving
 
@@ -25,9 +28,12 @@ MESSAGES = [f"{text} #" for text in SAMPLE.messages]
 _serials = count(0, 1_000_000)
 
 
-def wrk(server: Server, clients: int, seconds: int, candidates: list[str]) -> dict:
+def wrk(server: Server, clients: int, seconds: int, candidates: list[str] | str, **fields: object) -> dict:
+    """`candidates` may be the name of a list."""
     with tempfile.NamedTemporaryFile("w") as body:
-        json.dump({"messages": MESSAGES, "candidates": candidates}, body)
+        json.dump(
+            {"messages": MESSAGES, "list" if isinstance(candidates, str) else "candidates": candidates} | fields, body
+        )
         body.flush()
         script = Path(__file__).with_suffix(".lua")
         command = ["wrk", "-t1", f"-c{clients}", f"-d{seconds}s", "--timeout", "30s", "-s", script, server.url]
@@ -35,8 +41,9 @@ def wrk(server: Server, clients: int, seconds: int, candidates: list[str]) -> di
     return result | {"per_second": result["statuses"].get("200", 0) / result["seconds"]}
 
 
-def memory(server: Server) -> int:
-    return int(re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) // 1024
+def memory(server: Server, kind: str = "VmRSS") -> int:
+    """In MiB. VmHWM is the peak."""
+    return int(re.search(rf"{kind}:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())[1]) // 1024
 
 
 def print_ratios(pairs: list[list[dict]], *sides: str) -> None:
@@ -93,6 +100,47 @@ def overload(seconds: int = 10, rounds: int = 3, known: bool = False) -> None:
         pairs = [[wrk(server, clients, seconds, candidates) for clients in (640, 64)] for _ in range(rounds)]
         print(f"{memory(server)} MB")
     print_ratios(pairs, "640 clients", "64 clients")
+
+
+@app.command()
+def lists(
+    size: int = 5000, clients: int = 16, seconds: int = 4, rounds: int = 3, top_k: int = 3, corpus: Path | None = None
+) -> None:
+    """A list by its name, against the same texts in each request. --top-k 0 asks for all results."""
+    texts = [f"{text} {number}" for number, text in zip(range(size), cycle(SAMPLE.background.replies))]
+    if corpus:
+        replies = corpus_samples(Source(corpus, once=True), candidates=size)[0].candidates
+        texts = [text.replace("#", "") for text in replies]  # or the list would be new in each request
+    with tempfile.NamedTemporaryFile("w", suffix=".jsonl") as file:
+        file.writelines(json.dumps({"text": text}) + "\n" for text in texts)
+        file.flush()
+        with serving("--list", f"all={file.name}", "--max-candidates", size) as server:
+            run = partial(wrk, server, clients, seconds, top_k=top_k or None)
+            run(texts)
+            pairs = [[run("all"), run(texts)] for _ in range(rounds)]
+    print_ratios(pairs, "named", "sent")
+
+
+@app.command()
+def peak(seconds: int = 30, reloads: int = 3) -> None:
+    """The most memory at the default limits: small requests fill the caches and the queue, then large ones come too."""
+    small = [f"{text} #" for text in SAMPLE.candidates]
+    large = [f"# {number} {' '.join(SAMPLE.background.replies)[:1880]}" for number in range(1000)]
+    rows = []
+    with serving() as server, ThreadPoolExecutor(2) as floods:
+        for name, bodies, signals in (
+            ("small", [small], 0),
+            ("both", [small, large], 0),
+            ("reloads", [small, large], reloads),
+        ):
+            running = [floods.submit(wrk, server, 640, seconds, candidates) for candidates in bodies]
+            for _ in range(signals):
+                time.sleep(seconds / (signals + 1))
+                server.process.send_signal(signal.SIGHUP)
+            statuses = [flood.result()["statuses"] for flood in running]
+            reloaded = server.log.read_text().count('"reloaded"')
+            rows.append((name, str(statuses), reloaded, memory(server), memory(server, "VmHWM")))
+    print_table(("requests", "statuses", "reloads", "MiB", "peak MiB"), rows)
 
 
 @app.command()

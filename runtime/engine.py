@@ -8,8 +8,9 @@ plan.score     tokenizes and runs the graphs: cpu/sparse.py for the default mode
 probabilities  calibrates the scores
 """
 
+import math
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import TypeVar
 
@@ -86,7 +87,7 @@ class Engine:
         self.counts, self.traffic = Counts(), Traffic()
         self._workers = Workers(threads)
         self.batcher: Batcher[Job, Scored] = Batcher(
-            self._score_batch, lambda job: len(job.candidates), self.limits.batch, self.limits.queue
+            self._score_batch, self._cost, self.limits.batch, self.limits.queue
         )
         self._plan: Plan | None
         self.cache: SizedCache
@@ -160,7 +161,7 @@ class Engine:
         if len(jobs) == 1 and not jobs[0].prepared and 0 < len(jobs[0].candidates) <= plan.block_size:
             return plan.score(jobs)
         cut_jobs = [self.cut(job) for job in jobs]
-        batches = _batches([part for parts in cut_jobs for part in parts], self._texts_in_flight)
+        batches = _batches([part for parts in cut_jobs for part in parts], self._cost, self._texts_in_flight)
         scored = (result for batch in batches for result in plan.score(batch))
         return [join([next(scored) for _ in parts]) for parts in cut_jobs]
 
@@ -196,6 +197,12 @@ class Engine:
                 return sessions
         self._cpu_sessions.append(sessions := Sessions(self.folder, [graph], self.counts))
         return sessions
+
+    def _cost(self, job: Job) -> int:
+        """A block's work, in candidates that may need encoding."""
+        if not job.prepared:
+            return len(job.candidates)
+        return math.ceil(len(job.candidates) * self.plan.block_size / self.plan.prepared_block_size)
 
     def _score_batch(self, jobs: list[Job]) -> list[Scored]:
         self.traffic.add(batches=1)
@@ -235,12 +242,12 @@ def _unless_closed(part: T | None) -> T:
     return part
 
 
-def _batches(jobs: Sequence[Job], texts: int) -> Iterator[list[Job]]:
+def _batches(jobs: Sequence[Job], cost: Callable[[Job], int], texts: int) -> Iterator[list[Job]]:
     batch: list[Job] = []
     size = 0
     for job in jobs:
         batch.append(job)
-        size += len(job.turns) + len(job.candidates)
+        size += len(job.turns) + cost(job)
         if size >= texts:
             yield batch
             batch, size = [], 0

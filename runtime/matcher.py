@@ -23,6 +23,8 @@ from matcher.runtime.threads.batcher import MAX_QUEUE
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.runtime.trial import quickest
 
+_SORTED_WHOLE = 50  # times top_k: for a longer list, it pays to find the best few first
+
 
 class Matcher:
     """Scores replies to conversations. Make one with `Matcher.load`, and share it between threads."""
@@ -242,7 +244,7 @@ class Matcher:
         return self._engine.read_job(messages, checked), checked
 
     def _ranked(self, candidates: CandidateList, scored: Scored, top_k: int | None) -> list[Ranked]:
-        order = (-scored.scores).argsort(kind="stable")[:top_k]
+        order = _best_first(scored.scores, top_k)
         indices, scores = order.tolist(), scored.scores[order]
         return ranked_from_columns(
             index=indices,
@@ -252,6 +254,14 @@ class Matcher:
             truncated=scored.truncated[order].tolist(),
             id=list(map(candidates.ids.__getitem__, indices)) if candidates.ids else [None] * len(indices),
         )
+
+
+def _best_first(scores: np.ndarray, top_k: int | None) -> np.ndarray:
+    """Positions. Those of equal scores keep their order."""
+    if top_k is None or len(scores) < _SORTED_WHOLE * top_k:
+        return (-scores).argsort(kind="stable")[:top_k]
+    contenders = np.flatnonzero(~(scores < np.partition(scores, -top_k)[-top_k]))
+    return contenders[(-scores[contenders]).argsort(kind="stable")[:top_k]]
 
 
 def engine_of(matcher: Matcher) -> Engine:

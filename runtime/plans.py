@@ -17,7 +17,10 @@ from matcher.runtime.threads.workers import Workers
 def load_cpu_plan(
     folder: ModelFolder, tokenizer: TextTokenizer, cache_bytes: int, counts: Counts, workers: Workers
 ) -> tuple[SparsePlan | DensePlan, Cache, Sessions]:
-    cache, sessions = Cache(cache_bytes, counts), Sessions(folder, cpu_graphs(folder.manifest), counts)
+    # The sparse plan has few sessions, and caches many tiny arrays. Without arenas those settle in the holes that runs
+    # leave in the heap, and a full cache then takes three times its budget.
+    sessions = Sessions(folder, cpu_graphs(folder.manifest), counts, with_arenas=folder.manifest.sparse)
+    cache = Cache(cache_bytes, counts)
     plan = SparsePlan if folder.manifest.sparse else DensePlan
     return plan(folder.manifest, tokenizer, sessions, cache, counts, workers), cache, sessions
 

@@ -4,15 +4,17 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Container
-from contextlib import asynccontextmanager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 LARGE_BODY_BYTES = 64 * 2**10
 _LARGE_AT_ONCE = 2  # one is worked on while the next is parsed
-_LARGE_BYTES_AT_ONCE = 256 * 2**20  # on all routes together, since a body waits in memory for its turn
+_LARGE_BYTES_AT_ONCE = 256 * 2**20  # on all routes together
+# So many bodies over this size are read into memory. The others wait in their sockets.
+_HUGE_BODY_BYTES, _HUGE_IN_MEMORY = 512 * 2**10, 24
 _REFUSALS_PER_SECOND = 250
-_LONGEST_HOLD = 1.0
+LONGEST_HOLD = 1.0
 
 
 class Lane(NamedTuple):
@@ -32,6 +34,7 @@ class Admission:
         self._refusals_held = 0
         # A semaphore belongs to one event loop, and an app may be driven by several.
         self._turns: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
+        self._reading: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
         self._parsing: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
     def enter(self, lane: Lane, size: int) -> bool:
@@ -49,6 +52,12 @@ class Admission:
         self._open[lane] -= 1
         if lane.large:
             self._large_bytes -= size
+
+    def room_to_read(self, size: int) -> AbstractAsyncContextManager[object]:
+        """Held from before a body of up to `size` bytes is read, until its request ends."""
+        if size <= _HUGE_BODY_BYTES:
+            return nullcontext()
+        return self._reading.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_HUGE_IN_MEMORY))
 
     @asynccontextmanager
     async def turn_for_large(self, route: str) -> AsyncIterator[None]:
@@ -74,6 +83,6 @@ class Admission:
         """
         self._refusals_held += 1
         try:
-            await asyncio.sleep(min(self._refusals_held / _REFUSALS_PER_SECOND, _LONGEST_HOLD))
+            await asyncio.sleep(min(self._refusals_held / _REFUSALS_PER_SECOND, LONGEST_HOLD))
         finally:
             self._refusals_held -= 1

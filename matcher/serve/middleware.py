@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from fastapi import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from matcher.serve.admission import LARGE_BODY_BYTES, Admission, Lane
+from matcher.serve.admission import LARGE_BODY_BYTES, LONGEST_HOLD, Admission, Lane
 from matcher.serve.request_log import RequestLine
 from matcher.serve.responses import problem
 from matcher.serve.route_table import RouteInfo, RouteTable
@@ -54,18 +54,22 @@ class _Exchange:
             message["headers"] = [*message["headers"], (b"x-request-id", self._request_id)]
         await self._send(message)
 
+    async def drop_body(self, seconds: float) -> None:
+        """Let go of the body, and of as much more of it as comes within `seconds`."""
+        self._chunks = []
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while seconds and not self.has_arrived:
+                    self.has_arrived = not (await self._receive()).get("more_body")
+
     async def refuse(self, refusal: Response, linger: float) -> None:
         """Send a refusal, and end it once the rest of the body has been dropped, or after `linger` seconds.
 
         A connection that is closed with unread bytes is reset, and its client may never see the answer.
         """
-        self._chunks = []
         await self.send({"type": "http.response.start", "status": refusal.status_code, "headers": refusal.raw_headers})
         await self.send({"type": "http.response.body", "body": refusal.body, "more_body": True})
-        with suppress(TimeoutError):
-            async with asyncio.timeout(linger):
-                while linger and not self.has_arrived:
-                    self.has_arrived = not (await self._receive()).get("more_body")
+        await self.drop_body(linger)
         await self.send({"type": "http.response.body"})
 
     async def abandon_on_hang_up(self, deadline: asyncio.Timeout) -> None:
@@ -93,7 +97,8 @@ class RequestMiddleware:
                 refusal = self._check_key(route, headers) or await self._serve_in_time(scope, route.name, exchange)
             if refusal and not exchange.status:
                 if refusal.status_code == 429:
-                    await self._admission.hold_refusal()
+                    # Bodies would otherwise pile up in memory while their refusals are held.
+                    await asyncio.gather(self._admission.hold_refusal(), exchange.drop_body(LONGEST_HOLD))
                 # On a connection that stays open, the server drops the rest of the body itself.
                 closes = b"close" in headers.get(b"connection", b"").lower() or scope.get("http_version") == "1.0"
                 await exchange.refuse(refusal, self._settings.timeout if closes and refusal.status_code != 408 else 0)
@@ -133,11 +138,12 @@ class RequestMiddleware:
             return problem(429, "too many requests are in progress; try again shortly")
         watcher = None
         try:
-            if not await exchange.read(limit):
-                return self._too_large()
-            watcher = asyncio.create_task(exchange.abandon_on_hang_up(deadline))
-            async with self._admission.turn_for_large(route) if lane.large else nullcontext():
-                await self._app(scope, exchange.replay, exchange.send)
+            async with nullcontext() if exchange.has_arrived else self._admission.room_to_read(size):
+                if not await exchange.read(limit):
+                    return self._too_large()
+                watcher = asyncio.create_task(exchange.abandon_on_hang_up(deadline))
+                async with self._admission.turn_for_large(route) if lane.large else nullcontext():
+                    await self._app(scope, exchange.replay, exchange.send)
             return None
         finally:
             self._admission.leave(lane, size)

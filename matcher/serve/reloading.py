@@ -1,12 +1,15 @@
 """SIGHUP: load the model and the lists again, and switch to them once they are warm."""
 
+import ctypes
 import logging
+import platform
 import signal
 import threading
 from collections.abc import Callable
 from queue import SimpleQueue
 
 from matcher.runtime.errors import MatcherError
+from matcher.runtime.matcher import engine_of
 from matcher.serve.served import Served
 from matcher.serve.service import Service
 
@@ -41,15 +44,26 @@ class Reloader:
 
 def reload(service: Service, load: Callable[[], Served]) -> None:
     """Whatever goes wrong in `load`, the old model goes on serving."""
-    old = service.current.fingerprint
+    old = service.current
     try:
         new = load()
     except Exception as error:
         is_unforeseen = not isinstance(error, MatcherError)
-        logger.error("the reload failed, so %s goes on serving: %s", old, error, exc_info=is_unforeseen)
+        logger.error("the reload failed, so %s goes on serving: %s", old.fingerprint, error, exc_info=is_unforeseen)
         service.metrics.count_reload("failed")
         return
-    service.switch(new).close()
-    fields = {"fingerprint": new.fingerprint, "previous": old, "device": new.matcher.device}
-    logger.info("reloaded", extra={"fields": fields})
+    service.switch(new)
+    engine_of(old.matcher).cache.clear()  # at once, so that two full caches are never held
+    _return_freed_memory()
+    service.wait_until_unused(old)
+    old.close()
+    _return_freed_memory()
     service.metrics.count_reload("ok")
+    fields = {"fingerprint": new.fingerprint, "previous": old.fingerprint, "device": new.matcher.device}
+    logger.info("reloaded", extra={"fields": fields})
+
+
+def _return_freed_memory() -> None:
+    """glibc keeps what a thread has freed for that thread's arena, where the new model's threads do not find it."""
+    if platform.libc_ver()[0] == "glibc":
+        ctypes.CDLL(None).malloc_trim(0)

@@ -120,14 +120,14 @@ class Service:
                 served.users -= 1
                 self._released.notify_all()
 
-    def switch(self, new: Served) -> Served:
-        """Give new requests to `new`. Returns what was served before, once no request holds it."""
+    def switch(self, new: Served) -> None:
+        """Give new requests to `new`."""
         with self._released:
-            old, self.current = self.current, new
-        engine_of(old.matcher).cache.clear()  # so that two full caches are never held
+            self.current = new
+
+    def wait_until_unused(self, old: Served) -> None:
         with self._released:
             self._released.wait_for(lambda: not old.users)
-        return old
 
     async def rank(self, served: Served, messages: Any, candidates: Any, top_k: int | None) -> list[Ranked]:
         """`Matcher.arank`, within this server's limit, and counted in its metrics and its log."""

@@ -133,12 +133,11 @@ class CandidateIndex:
         asked, per_turn = np.concatenate(terms), self.channels * len(self.summaries)
         starts, ends = self.terms.searchsorted(asked), self.terms.searchsorted(asked, "right")
         hits = ends - starts
-        # For each hit: which of the asked terms it belongs to, and where it stands in the index.
-        askers = np.arange(len(asked)).repeat(hits)
-        places = np.arange(len(askers)) + (ends - hits.cumsum()).take(askers)
-        first_cells = np.arange(0, len(turns) * per_turn, per_turn).repeat(list(map(len, terms)))
-        cells = first_cells.take(askers) + self.cells.take(places)
-        products = np.concatenate(weights).take(askers) * self.weights.take(places)
-        counts.cells += len(askers)
+        # For each hit: where it stands in the index, the cell that it adds to, and what it adds.
+        places = np.arange(hits.sum()) + (ends - hits.cumsum()).repeat(hits)
+        cells = np.arange(0, len(turns) * per_turn, per_turn).repeat(list(map(len, terms))).repeat(hits)
+        cells += self.cells.take(places)
+        products = np.concatenate(weights).repeat(hits) * self.weights.take(places)
+        counts.cells += len(places)
         sums = np.bincount(cells, products, len(turns) * per_turn)
         return sums.astype(self.summaries.dtype).reshape(len(turns), self.channels, -1)

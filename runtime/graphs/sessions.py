@@ -15,9 +15,9 @@ from matcher.runtime.graphs.devices import PROVIDERS
 class Sessions:
     """Graphs on the CPU. Any number of threads may run them at once."""
 
-    def __init__(self, folder: ModelFolder, graphs: Iterable[str], counts: Counts) -> None:
+    def __init__(self, folder: ModelFolder, graphs: Iterable[str], counts: Counts, with_arenas: bool = False) -> None:
         self._counts = counts
-        self._sessions = {graph: open_on_cpu(folder, graph, session_options(folder)) for graph in graphs}
+        self._sessions = {graph: open_on_cpu(folder, graph, session_options(folder, with_arenas)) for graph in graphs}
         self._weights = folder.files[WEIGHTS]  # the sessions read from it for as long as they live
 
     def __contains__(self, graph: str) -> bool:
@@ -31,12 +31,12 @@ class Sessions:
         return [output.name for output in self._sessions[graph].get_outputs()]
 
 
-def session_options(folder: ModelFolder) -> ort.SessionOptions:
+def session_options(folder: ModelFolder, with_arena: bool = False) -> ort.SessionOptions:
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level = 3
     # Both grow with each new batch size, in each of some twenty sessions, and never shrink.
-    options.enable_cpu_mem_arena = options.enable_mem_pattern = False
+    options.enable_cpu_mem_arena, options.enable_mem_pattern = with_arena, False
     weights = folder.files[WEIGHTS]
     options.add_external_initializers_from_files_in_memory([WEIGHTS], [weights], [len(weights)])
     return options

@@ -92,3 +92,8 @@ def test_stats_count_requests_batches_refusals_and_the_cache(model):
     assert (stats["requests"], stats["refused"], stats["queue_depth"]) == (203 - refused, refused, 0)
     assert 3 <= stats["batches"] < stats["requests"] and refused
     assert stats["cache_misses"] == 5 and stats["cache_hits"] >= 2 and stats["cache_bytes"] > 0
+
+
+def test_the_best_few_of_a_long_list_are_those_of_its_full_ranking(matcher):
+    candidates = sentences(200, longest=2) * 2
+    assert matcher.rank("hi", candidates, top_k=5) == matcher.rank("hi", candidates)[:5]
