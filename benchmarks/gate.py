@@ -1,6 +1,5 @@
 """The regression gate: this checkout against benchmarks/baseline.json."""
 
-import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
@@ -8,11 +7,9 @@ from pathlib import Path
 import typer
 
 from benchmarks.baselines import load
-from matcher import Matcher
 from matcher.cli.bench import conclude, print_verdicts
 from matcher.evaluation import gate, speed
 from matcher.evaluation.workloads import ALL_CASES, CASES, generated_samples
-from matcher.runtime.matcher import engine_of
 
 BASELINE = Path(__file__).with_name("baseline.json")
 # Architecture, case, turns, candidates, requests.
@@ -24,30 +21,14 @@ WORKLOADS = [
 ]
 
 
-def slow_down(matcher: Matcher, share: float) -> None:
-    score = engine_of(matcher).score
-
-    def slower(jobs: list) -> list:
-        start = time.perf_counter()
-        results = score(jobs)
-        end = start + (time.perf_counter() - start) * (1 + share)
-        while time.perf_counter() < end:
-            pass
-        return results
-
-    engine_of(matcher).score = slower
-
-
-def main(save: bool = False, counts_only: bool = False, plant: float = 0.0) -> None:
-    """--save writes a new baseline. --counts-only never fails on time. --plant 0.3 adds 30%, to try the gate."""
+def main(save: bool = False, counts_only: bool = False) -> None:
+    """--save writes a new baseline. --counts-only never fails on time."""
     rounds, tolerance = (1, float("inf")) if counts_only else (7, gate.TOLERANCE)
     with ExitStack() as stack:
         runs = {}
         for arch, case, turns, candidates, requests in WORKLOADS:
             # One thread, since a second one's luck is most of the noise.
             matcher = stack.enter_context(load(arch, threads=1))
-            if plant:
-                slow_down(matcher, plant)
             samples = generated_samples(turns, candidates)[:requests]
             runs[f"{arch}, {case}, {turns}x{candidates}"] = partial(speed.measure, matcher, samples, case, rounds)
         saved = {} if save else gate.load(BASELINE, list(runs)).cases

@@ -22,7 +22,7 @@ from matcher.runtime.threads.workers import usable_cpus
 logger = logging.getLogger(__name__)
 
 _CLIENTS, _SECONDS = 8, 10
-_NOISY = "other processes are using this machine's CPUs, so it is too noisy to judge times"
+_NOISY = "this machine is too noisy to judge times, since other work is using its CPUs or their caches"
 
 
 def bench(
@@ -103,7 +103,7 @@ def print_verdicts(verdicts: Sequence[gate.Verdict]) -> None:
         counts = f"{figures.graph_runs:.1f}", f"{figures.cells:.0f}", f"{figures.cache_misses:.1f}"
         changes = " ".join(f"{change - 1:+.0%}" for change in verdict.changes.values())
         faults = ", ".join([*(f"SLOWER {part}" for part in verdict.slower), *verdict.more_work])
-        note = " ".join(filter(None, [changes, faults, "(noisy)" * verdict.is_noisy]))
+        note = " ".join(filter(None, [changes, faults, "(unsettled)" * verdict.is_noisy]))
         rows.append((verdict.name, *times, f"{figures.peak_mb:.1f}", *counts, note))
     print_table([*titles, "change in p50, p99, mean" if any(v.changes for v in verdicts) else ""], rows)
 

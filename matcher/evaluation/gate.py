@@ -3,6 +3,8 @@
 import hashlib
 import json
 import logging
+import time
+from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
@@ -21,7 +23,9 @@ FORMAT_VERSION = 2
 TOLERANCE = 0.15
 PASSED, FAILED, TOO_NOISY = 0, 1, 3  # exit codes
 
-_TRIES, _TRIES_TO_SAVE, _MOST_NOISY_TRIES = 4, 3, 4
+_PASSES = 12  # over the cases that are still open, at most
+_SECONDS_APART = 2  # from one pass to the next, since noise comes in spells
+_SLOW_RUNS_TO_FAIL, _RUNS_TO_SAVE, _BUSY_RUNS_TO_GIVE_UP = 4, 5, 6
 # By what is judged: its field of `Figures`, and its multiple of the tolerance. A tail rests on a few requests.
 _JUDGED = {"median": ("ratio", 1), "tail": ("tail_ratio", 4), "throughput": ("mean_ratio", 1)}
 _COUNTS = {"graph runs": "graph_runs", "cells": "cells", "cache misses": "cache_misses"}
@@ -48,13 +52,58 @@ class Baseline(NamedTuple):
 class Verdict:
     name: str
     figures: Figures
-    is_noisy: bool = False  # whether the machine was too busy for its times to be judged
+    is_noisy: bool = False  # whether its times are still unsettled
     changes: dict[str, float] = field(
         default_factory=dict
     )  # of the median, the tail and the throughput: time over saved
     slower: list[str] = field(default_factory=list)  # those of them that are past the tolerance
     more_work: list[str] = field(default_factory=list)  # the counts that got worse
     slowdown: float | None = None  # the median's change
+
+
+@dataclass
+class _Case:
+    """The runs of one case. Noise only adds time, so one good run clears it, and it takes several to fail it."""
+
+    name: str
+    saved: Figures | None
+    tolerance: float
+    least_runs: int
+    quiet: list[Figures] = field(default_factory=list)
+    busy: list[Figures] = field(default_factory=list)  # beside other processes; they are never judged
+
+    @property
+    def is_settled(self) -> bool:
+        return len(self.quiet) >= self.least_runs and (not self._past_tolerance(self._best()) or bool(self._slower()))
+
+    def verdict(self, judges_counts: bool) -> Verdict:
+        runs, changes = self.quiet or self.busy, self._best()
+        more_work = _more_work(runs[0], self.saved) if self.saved and judges_counts else []
+        figures, is_noisy = _second_best(runs), not self.is_settled
+        return Verdict(self.name, figures, is_noisy, changes, self._slower(), more_work, changes.get("median"))
+
+    def _best(self) -> dict[str, float]:
+        changes = [self._changes(run) for run in self.quiet or self.busy]
+        return {part: min(change[part] for change in changes) for part in changes[0]}
+
+    def _slower(self) -> list[str]:
+        """What no run has cleared, and several have found slower than pressure on the caches could explain."""
+        slow_runs = Counter(part for run in self.quiet for part in self._past_tolerance(self._changes(run), run))
+        return [part for part in self._past_tolerance(self._best()) if slow_runs[part] >= _SLOW_RUNS_TO_FAIL]
+
+    def _changes(self, run: Figures) -> dict[str, float]:
+        if self.saved is None:
+            return {}
+        ratios = {part: getattr(run, name) / getattr(self.saved, name) for part, (name, _) in _JUDGED.items()}
+        return {part: ratio / self._pressure(run) for part, ratio in ratios.items()}
+
+    def _pressure(self, run: Figures) -> float:
+        return run.pressure / self.saved.pressure if self.saved and self.saved.pressure else 1.0
+
+    def _past_tolerance(self, changes: Mapping[str, float], doubted: Figures | None = None) -> list[str]:
+        # Shared caches can slow a request twice as much as the routine that measures them.
+        doubt = max(1.0, self._pressure(doubted)) if doubted else 1.0
+        return [part for part, change in changes.items() if change / doubt > 1 + self.tolerance * _JUDGED[part][1]]
 
 
 def judge(
@@ -65,40 +114,19 @@ def judge(
     to_save: bool = False,
     judges_counts: bool = True,
 ) -> list[Verdict]:
-    """Measure each case, and set it against its saved figures if it has any.
-
-    Noise only adds time, so a case that looks slow is measured again after the others, and its best run counts. A run
-    on a busy machine does not count. A lucky baseline would fail every later run, so one `to_save` is a median.
-    """
-    quiet: dict[str, list[Figures]] = {name: [] for name in runs}
-    noisy: dict[str, Figures] = {}
-
-    def is_settled(name: str) -> bool:
-        if len(quiet[name]) < (_TRIES_TO_SAVE if to_save else 1):
-            return False
-        return len(quiet[name]) >= _TRIES or not _slower(_changes(quiet[name], saved.get(name)), tolerance)
-
-    noisy_in_a_row, was_busy = 0, machine.is_busy(tolerance)
-    for _ in range(_TRIES + _MOST_NOISY_TRIES):
-        for name in runs:
-            has_given_up = noisy_in_a_row >= _MOST_NOISY_TRIES and (quiet[name] or name in noisy)
-            if is_settled(name) or has_given_up:
-                continue
-            figures, is_busy = runs[name](), machine.is_busy(tolerance)
-            if was_busy or is_busy:
-                noisy[name], noisy_in_a_row = figures, noisy_in_a_row + 1
-            else:
-                quiet[name].append(figures)
-                noisy_in_a_row = 0
-            was_busy = is_busy
-
-    verdicts = []
-    for name in runs:
-        tries, before, is_noisy = quiet[name] or [noisy[name]], saved.get(name), not is_settled(name)
-        changes = _changes(tries, before)
-        slower = [] if is_noisy else _slower(changes, tolerance)
-        more_work = _more_work(tries[0], before) if before and judges_counts else []
-        verdicts.append(Verdict(name, _typical(tries), is_noisy, changes, slower, more_work, changes.get("median")))
+    """Measure each case until it is settled against its saved figures, if it has any, or noise forbids that."""
+    cases = [_Case(name, saved.get(name), tolerance, _RUNS_TO_SAVE if to_save else 1) for name in runs]
+    busy_in_a_row, was_busy, next_pass = 0, machine.is_busy(tolerance), 0.0
+    for _ in range(_PASSES):
+        time.sleep(max(0, next_pass - time.monotonic()))
+        next_pass = time.monotonic() + _SECONDS_APART
+        for case in (case for case in cases if not case.is_settled):
+            figures, is_busy = runs[case.name](), machine.is_busy(tolerance)
+            (case.busy if was_busy or is_busy else case.quiet).append(figures)
+            busy_in_a_row, was_busy = busy_in_a_row + 1 if was_busy or is_busy else 0, is_busy
+        verdicts = [case.verdict(judges_counts) for case in cases]
+        if exit_code(verdicts) != TOO_NOISY or busy_in_a_row >= _BUSY_RUNS_TO_GIVE_UP:
+            break
     return verdicts
 
 
@@ -154,21 +182,15 @@ def _read_figures(saved: dict[str, Any]) -> Figures:
     return Figures(**derived | {"cache_misses": float("inf")} | saved)
 
 
-def _changes(tries: Sequence[Figures], before: Figures | None) -> dict[str, float]:
-    if before is None:
-        return {}
-    best = {part: min(getattr(figures, name) for figures in tries) for part, (name, _) in _JUDGED.items()}
-    return {part: best[part] / getattr(before, name) for part, (name, _) in _JUDGED.items()}
-
-
-def _slower(changes: Mapping[str, float], tolerance: float) -> list[str]:
-    return [part for part, change in changes.items() if change > 1 + tolerance * _JUDGED[part][1]]
-
-
 def _more_work(now: Figures, before: Figures) -> list[str]:
     limits = {name: getattr(before, name) * (1 + _COUNT_TOLERANCE) for name in _COUNTS.values()}
     return [count for count, name in _COUNTS.items() if getattr(now, name) > limits[name]]
 
 
-def _typical(tries: Sequence[Figures]) -> Figures:
-    return replace(tries[0], **{name: median(getattr(one, name) for one in tries) for name in asdict(tries[0])})
+def _second_best(runs: Sequence[Figures]) -> Figures:
+    """A lucky baseline would fail later runs, and an unlucky one would pass slow ones."""
+    ranked = sorted(runs, key=lambda run: run.ratio)[:3]
+    middle = ranked[len(ranked) // 3]
+    return replace(
+        middle, **{name: median(getattr(run, name) for run in ranked) for name in ("tail_ratio", "mean_ratio")}
+    )

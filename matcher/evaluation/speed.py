@@ -1,5 +1,7 @@
 """Latency in milliseconds, and as a ratio to a reference workload in the same run."""
 
+import json
+import textwrap
 import time
 import tracemalloc
 from collections.abc import Callable, Sequence
@@ -26,9 +28,12 @@ class Figures:
     cells: float
     cache_hits: float
     cache_misses: float
+    pressure: float = 0  # the time of `sprawling` over the reference's, or 0 if that is not known
 
 
 _MATRIX = np.linspace(-1, 1, 48 * 48, dtype=np.float32).reshape(48, 48)
+_ROW = np.linspace(0, 1, 300)
+_PROSE = "A line of some plain words, to be wrapped. " * 16
 
 
 def reference() -> None:
@@ -36,6 +41,18 @@ def reference() -> None:
     for _ in range(40):
         np.tanh(_MATRIX @ _MATRIX).max(axis=0)
         {str(number): number for number in range(20)}
+
+
+def sprawling() -> None:
+    """Many different routines, each briefly. Like a request, and unlike `reference`, it depends on the CPU's caches.
+
+    So it slows down when those are shared, as with another virtual machine, which no count of CPU time shows.
+    """
+    for _ in range(3):
+        np.percentile(_ROW, 50)
+        np.unique(np.convolve(_ROW, _ROW[:9]))
+        np.histogram(np.pad(np.interp(_ROW, _ROW, _ROW), 2))
+        json.loads(json.dumps(textwrap.wrap(_PROSE, 40)))
 
 
 def timed(call: Callable[[], object]) -> float:
@@ -55,11 +72,12 @@ def _measure(matcher: Matcher, samples: Sequence[Workload], case: str, rounds: i
         call, before = sample.prepare(matcher, case), astuple(counts)
         call()
         work += np.subtract(astuple(counts), before) / len(samples)
-    seconds, yardstick = [], []
+    seconds, yardstick, sprawl = [], [], []
     for sample in list(samples) * rounds:
         call = sample.prepare(matcher, case)
         yardstick.append(timed(reference))
         seconds.append(timed(call))
+        sprawl.append(timed(sprawling))
     call = samples[0].prepare(matcher, case)
     tracemalloc.start()
     call()
@@ -69,4 +87,6 @@ def _measure(matcher: Matcher, samples: Sequence[Workload], case: str, rounds: i
     ratios = np.divide(seconds, yardstick)
     summary = np.median(ratios.reshape(rounds, -1), axis=0).mean(), np.percentile(ratios, 99), ratios.mean()
     median, tail, mean = map(float, summary)
-    return Figures(p50, p99, len(seconds) / sum(seconds), median, tail, mean, peak, *work[:4].round(2).tolist())
+    runs, cells, hits, misses = work[:4].round(2).tolist()
+    per_second, pressure = len(seconds) / sum(seconds), float(np.median(np.divide(sprawl, yardstick)))
+    return Figures(p50, p99, per_second, median, tail, mean, peak, runs, cells, hits, misses, pressure)

@@ -12,13 +12,14 @@ from matcher.evaluation.workloads import generated_samples
 from tests.chats import make_chats, write_lines
 
 COUNTS = {"graph_runs": 5, "cells": 100, "cache_hits": 8, "cache_misses": 2}
-SAVED = speed.Figures(1, 2, per_second=900, ratio=10, tail_ratio=20, mean_ratio=11, peak_mb=1, **COUNTS)
+SAVED = speed.Figures(1, 2, per_second=900, ratio=10, tail_ratio=20, mean_ratio=11, peak_mb=1, pressure=2, **COUNTS)
 
 
 @pytest.fixture(autouse=True)
 def busy(monkeypatch):
     """What the machine says each time that it is asked. After these it is quiet."""
     answers = []
+    monkeypatch.setattr(gate, "_SECONDS_APART", 0)
     monkeypatch.setattr(machine, "is_busy", lambda tolerance: answers.pop(0) if answers else False)
     return answers
 
@@ -45,7 +46,9 @@ def test_a_slower_machine_passes():
 
 def test_a_stall_on_every_13th_request_shows_in_the_tail_and_the_mean(matcher, monkeypatch):
     def measured(stall):
-        seconds = (seconds for number in range(10_000) for seconds in (0.001, 0.002 + stall * (number % 13 == 0)))
+        seconds = (
+            seconds for number in range(10_000) for seconds in (0.001, 0.002 + stall * (number % 13 == 0), 0.002)
+        )
         monkeypatch.setattr(speed, "timed", lambda call: next(seconds))
         return speed.measure(matcher, generated_samples(2, 2), "warm")
 
@@ -65,8 +68,14 @@ def test_a_moment_of_noise_is_measured_again(busy):
     assert gate.exit_code([verdict({"ratio": 30}, {"ratio": 30}, {})]) == 0
 
 
-def test_a_baseline_is_the_median_of_three():
-    assert verdict({"ratio": 5}, {"ratio": 11}, {"ratio": 12}, saved=None, to_save=True).figures.ratio == 11
+def test_shared_caches_do_not_fail_a_build_and_do_not_hide_a_far_slower_one():
+    codes = [gate.exit_code([verdict({"pressure": 2.4, "ratio": ratio})]) for ratio in (13, 15, 20)]
+    assert codes == [0, 3, 1]
+
+
+def test_a_baseline_is_the_second_best_of_five():
+    runs = ({"ratio": ratio} for ratio in (14, 5, 13, 12, 11))
+    assert verdict(*runs, saved=None, to_save=True).figures.ratio == 11
 
 
 def test_more_work_is_named():
