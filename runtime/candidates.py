@@ -38,16 +38,16 @@ Candidates = Sequence[str] | Mapping[Any, str] | Sequence[Mapping[str, Any]]
 
 def read_candidates(candidates: object, most: int, max_characters: int) -> CandidateList:
     """Raises `InputError` for candidates that are malformed, or over a limit."""
-    if isinstance(candidates, CandidateList):
-        _check_number(len(candidates), most)
+    if type(candidates) is CandidateList:  # a test for an abstract class is slow
+        _check_number(len(candidates.texts), most)
         return candidates
     ids = None
-    if isinstance(candidates, Mapping):
+    if not isinstance(candidates, list) and isinstance(candidates, Mapping):
         ids, items = tuple(candidates), as_list(candidates.values(), "candidates", "strings")
     else:
         items = as_list(candidates, "candidates", "strings")
     _check_number(len(items), most)
-    if ids is None and items and isinstance(items[0], Mapping):
+    if ids is None and items and not isinstance(items[0], str) and isinstance(items[0], Mapping):
         ids, items = _ids_of(items), [item["text"] for item in items]
     return CandidateList(read_texts(items, "candidates", max_characters), ids)
 

@@ -12,7 +12,8 @@ import math
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import TypeVar
+from itertools import product
+from typing import Any, TypeVar
 
 import numpy as np
 
@@ -26,7 +27,7 @@ from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job, Plan, Prepared, Scored, context_inputs
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.plans import load_cpu_plan, load_gpu_plan
-from matcher.runtime.readings import readings_of
+from matcher.runtime.readings import Readings, flagged, readings_of, with_passage
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation
 from matcher.runtime.text.tokens import WORD_BYTES, TextTokenizer
 from matcher.runtime.threads.batcher import MAX_QUEUE, Batcher
@@ -118,9 +119,10 @@ class Engine:
         return read_candidates(candidates, self.limits.candidates, self.limits.characters)
 
     def read_job(self, messages: object, candidates: object) -> Job:
-        turns, checked = self.read_turns(messages)[-self.manifest.max_turns :], self.read_candidates(candidates)
+        turns, checked = self.read_turns(messages), self.read_candidates(candidates)
         is_own = checked.prepared and checked.prepared.owner is self.counts
-        return Job(turns, checked.texts, checked.prepared if is_own else None)
+        most = self.manifest.max_turns
+        return Job(turns[-most:], checked.texts, checked.prepared if is_own else None, len(turns) <= most)
 
     def prepare(self, candidates: CandidateList) -> CandidateList:
         """The list with its encodings. To another engine, it is a list like any other."""
@@ -131,21 +133,26 @@ class Engine:
     def answer(self, requests: Sequence[Job]) -> list[Scored]:
         """Each request's logits, with a long message read whole."""
         readings = [readings_of(request, self.tokenizer) for request in requests]
-        scored = iter(self.score([job for reading in readings for job in reading.jobs]))
+        short = iter(self.score([request for request, long in zip(requests, readings, strict=True) if not long]))
+        results = [
+            flagged(self._read_passages(long) if long else next(short), request.has_all_turns)
+            for request, long in zip(requests, readings, strict=True)
+        ]
         self.traffic.add(requests=len(requests), batches=1)
-        return [reading.best([next(scored) for _ in reading.jobs]) for reading in readings]
+        return results
 
     async def answer_in_batch(self, request: Job) -> Scored:
         """The same off the event loop, in a batch with other callers' requests."""
-        reading = readings_of(request, self.tokenizer)
-        cut_jobs = [self.cut(job) for job in reading.jobs]
         try:
-            scored = iter(await self.batcher.ask([part for parts in cut_jobs for part in parts]))
+            if readings := readings_of(request, self.tokenizer):
+                scored = await self._read_passages_in_batch(readings)
+            else:
+                scored = join(await self.batcher.ask(self.cut(request)))
         except OverloadedError:
             self.traffic.add(refused=1)
             raise
         self.traffic.add(requests=1)
-        return reading.best([join([next(scored) for _ in parts]) for parts in cut_jobs])
+        return flagged(scored, request.has_all_turns)
 
     def cut(self, job: Job) -> list[Job]:
         """A job as several, each with as many candidates as the plan takes."""
@@ -197,6 +204,27 @@ class Engine:
                 return sessions
         self._cpu_sessions.append(sessions := Sessions(self.folder, [graph], self.counts))
         return sessions
+
+    def _read_passages(self, readings: Readings) -> Scored:
+        fit, *results = self.score([readings.fit, *readings.jobs])
+        best: Any = None
+        for scored, discount in zip(results, readings.discounts(fit), strict=True):
+            best = with_passage(best, scored, discount)
+        return flagged(best, readings.is_whole)
+
+    async def _read_passages_in_batch(self, readings: Readings) -> Scored:
+        """Results are merged as they come, so a long message holds no more memory than a short one."""
+        discounts = readings.discounts(join(await self.batcher.ask(self.cut(readings.fit))))
+        blocks = self.cut(readings.jobs[0])
+        best: dict[int, Scored] = {}
+        upcoming = product(discounts, range(len(blocks)))
+
+        def take(scored: Scored) -> None:
+            discount, block = next(upcoming)
+            best[block] = with_passage(best.get(block), scored, discount)
+
+        await self.batcher.ask([block._replace(turns=job.turns) for job in readings.jobs for block in blocks], take)
+        return flagged(join(list(best.values())), readings.is_whole)
 
     def _cost(self, job: Job) -> int:
         """A block's work, in candidates that may need encoding."""

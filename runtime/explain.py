@@ -4,7 +4,7 @@ import numpy as np
 
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import ModelError
-from matcher.runtime.graphs.jobs import Job, speaker_array
+from matcher.runtime.graphs.jobs import Job, Scored, speaker_array
 from matcher.runtime.readings import readings_of
 from matcher.runtime.results import Explanation, TurnExplanation
 from matcher.runtime.text.tokens import pad_ids
@@ -15,9 +15,7 @@ _PART = "part/"
 
 def explain(engine: Engine, request: Job) -> Explanation:
     manifest, (candidate,) = engine.manifest, request.candidates
-    readings = readings_of(request, engine.tokenizer)
-    job, scored = max(zip(readings.jobs, engine.score(readings.jobs), strict=True), key=lambda pair: pair[1].scores[0])
-    passage = None if readings.place is None else job.turns[readings.place].text
+    job, scored, discount, passage = _best_reading(engine, request)
     texts = [turn.text for turn in job.turns] + [""] * (manifest.max_turns - len(job.turns)) + [candidate]
     ids = pad_ids([engine.tokenizer.ids(text)[0] for text in texts], manifest.lengths[-1])
     speakers, sessions = speaker_array([job.turns], manifest.max_turns), engine.on_cpu("explain")
@@ -29,6 +27,8 @@ def explain(engine: Engine, request: Job) -> Explanation:
     # The last part takes what rounding, or another device, leaves over.
     last = next(reversed(parts))
     parts[last] += score - sum(parts.values())
+    if discount:
+        parts["passage"], score = -discount, score - discount
 
     matrices = {name: value.astype(np.float32) for name, value in outputs.items()}
     updates, resets, weights = (matrices.pop(name, [None] * len(job.turns)) for name in _PER_TURN)
@@ -40,4 +40,16 @@ def explain(engine: Engine, request: Job) -> Explanation:
         weight = None if weights[row] is None else float(weights[row])
         role = turn.as_dict()["role"]
         turns.append(TurnExplanation(role, turn.text, tokens, cropped, updates[row], resets[row], weight))
-    return Explanation(candidate, reply, score, float(engine.probabilities(scored.scores)[0]), turns, parts, passage)
+    return Explanation(candidate, reply, score, float(engine.probabilities(np.array(score))), turns, parts, passage)
+
+
+def _best_reading(engine: Engine, request: Job) -> tuple[Job, Scored, float, str | None]:
+    """The job that gives the score, and its result; for a long message, also its discount and its passage."""
+    readings = readings_of(request, engine.tokenizer)
+    if readings is None:
+        return request, engine.score([request])[0], 0.0, None
+    fit, *results = engine.score([readings.fit, *readings.jobs])
+    discounts = readings.discounts(fit)
+    best = int(np.argmax([scored.scores[0] for scored in results] - discounts))
+    job = readings.jobs[best]
+    return job, results[best], float(discounts[best]), job.turns[readings.place].text

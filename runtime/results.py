@@ -9,7 +9,7 @@ import numpy as np
 
 @dataclass(frozen=True, slots=True)
 class Ranked:
-    """A candidate. `truncated` says that part of it, or of a turn, was left unread. `id` is the one it was given."""
+    """A candidate. `truncated` says that part of it, or of the conversation, was left unread."""
 
     index: int
     text: str

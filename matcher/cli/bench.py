@@ -57,7 +57,7 @@ def bench(
     names = workloads.case_names(turns, candidates)
     baseline = gate.load(compare, [names[case] for case in workloads.CASES]) if compare else gate.Baseline({})
     if save:
-        check_target(save)
+        check_target(save, "cases")
     if data:
         source = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows), once=True)
         samples = workloads.corpus_samples(source, turns, candidates)

@@ -55,7 +55,7 @@ def rank(
                     cells = ((r.id or r.index, r.score, r.probability, r.text) for r in results)
                     print_table(("id" if list_file else "index", "score", "probability", "reply"), cells)
                     if any(result.truncated for result in results):
-                        print("Part of a long message or reply was not read.")
+                        print("Part of the conversation, or of a reply, was not read.")
 
 
 def explain(

@@ -5,7 +5,7 @@ one conversation if they then nearly agree. So a greeting links nothing, since t
 """
 
 from array import array
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
 
 import numpy as np
@@ -15,6 +15,7 @@ from matcher.runtime.text.chats import Chat
 
 # A message may have been edited between two exports, or have grown. So many that agree outweigh one that does not.
 _AGREEING_PER_DIFFERENCE = 3
+_REACH = 32  # turns on each side of that place that are compared
 
 # Gives the same number for all records of one conversation.
 Key = Callable[[Record], int]
@@ -125,19 +126,23 @@ class _Linker:
         self._starts.append(len(self._turns))
 
     def _agree(self, holders: Sequence[int], places: Sequence[int]) -> bool:
-        """Whether the records nearly agree, when they are laid over each other at these places."""
-        said: dict[int, set[int]] = defaultdict(set)  # by the distance from that place
-        repeated, differences = set(), 0
+        """Whether the records nearly agree, all together and each with the rest, when laid over each other there."""
+        said: dict[int, Counter[int]] = defaultdict(Counter)  # by the distance from that place
+        spans, differences = [], 0
         for holder, place in zip(holders, places, strict=True):
-            start, end = self._starts[holder : holder + 2]
-            for distance, turn in enumerate(self._turns[start:end], start - place):
-                if said[distance]:
-                    repeated.add(distance)
-                    differences += turn not in said[distance]
-                said[distance].add(turn)
-            if differences > len(said):
+            start, end = max(self._starts[holder], place - _REACH), min(self._starts[holder + 1], place + _REACH)
+            spans.append(range(start - place, end - place))
+            for distance, turn in zip(spans[-1], self._turns[start:end], strict=True):
+                differences += bool(said[distance]) and turn not in said[distance]
+                said[distance][turn] += 1
+            if _AGREEING_PER_DIFFERENCE * differences > 2 * _REACH:
                 return False
-        return sum(len(said[distance]) == 1 for distance in repeated) >= _AGREEING_PER_DIFFERENCE * differences
+        agreed = {distance for distance, turns in said.items() if len(turns) == 1 and turns.total() > 1}
+        disputed = {distance for distance, turns in said.items() if len(turns) > 1}
+        return len(agreed) >= _AGREEING_PER_DIFFERENCE * differences and all(
+            len(agreed.intersection(span)) >= _AGREEING_PER_DIFFERENCE * len(disputed.intersection(span))
+            for span in set(spans)
+        )
 
     def _join(self, roots: set[int]) -> None:
         self.parents.update(dict.fromkeys(roots, min(roots)))

@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 
-from matcher.runtime.threads.workers import usable_cpus
+from matcher.runtime.threads.workers import cpu_share, usable_cpus
 
 _SECONDS = 0.1
+_IDLE_CONTENTION = 0.1  # an idle machine shows up to this much
 _BLOCK = bytes(2**20)  # hashing this much lets go of the GIL
 
 
@@ -27,13 +28,13 @@ def contention() -> float:
 
     with ThreadPoolExecutor(threads) as workers:
         list(workers.map(spin, range(threads)))
-    return max(0.0, threads * (time.perf_counter() - start) / max(time.process_time() - used, 1e-3) - 1)
+    return max(0.0, cpu_share() * (time.perf_counter() - start) / max(time.process_time() - used, 1e-3) - 1)
 
 
 def is_busy(tolerance: float) -> bool:
     """Whether others' work alone could slow a request by that share."""
     # New threads may start on one core, so one high figure is not enough.
-    return contention() > tolerance and contention() > tolerance
+    return all(contention() > max(tolerance, _IDLE_CONTENTION) for _ in range(2))
 
 
 def processor() -> str:

@@ -114,7 +114,7 @@ def evaluate(  # type: ignore[misc]
     if pool is not None and (len(models) > 1 or save or compare):
         raise InputError("a second --model, --save and --compare are for models; drop them, or drop --pool")
     if save:
-        check_target(Path(save))
+        check_target(Path(save), "by_group")
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("evaluating", progress))
         matchers = (

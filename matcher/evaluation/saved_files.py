@@ -2,22 +2,26 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 from matcher.runtime.errors import InputError
 
+_LARGEST = 256 * 2**20
 
-def check_target(path: Path) -> None:
-    """Raises `InputError` unless saving to `path` would replace nothing but an earlier saved run."""
+
+def check_target(path: Path, key: str) -> None:
+    """Raises `InputError` unless saving to `path` would replace nothing but a saved run, which has this key."""
     if not path.parent.is_dir():
         raise InputError(f"cannot save to {path}: there is no folder {path.parent}")
-    if path.is_file() and path.stat().st_size:
-        with path.open("rb") as file:
-            start = b"".join(file.read(200).split())
-        if not start.startswith(b'{"format_version"') or b'"architecture"' in start[:40]:
-            raise InputError(f"{path} is not a saved run, so --save will not replace it; choose another file")
+    if path.is_file() and (size := path.stat().st_size):
+        with suppress(ValueError, TypeError, RecursionError):
+            if size < _LARGEST and {"format_version", key} <= set(json.loads(path.read_bytes())):
+                return
+        raise InputError(
+            f"{path} is not a saved run of this command, so --save will not replace it; choose another file"
+        )
 
 
 def write_saved(path: Path, version: int, content: dict[str, Any], indent: int | None = 1) -> None:

@@ -27,6 +27,7 @@ _PARTS = {
         "Turn-by-turn reading",
         "How the reply fits each turn, read in order. Repeating an earlier message is marked down here.",
     ),
+    "passage": Term("The passage", "Another passage of the long message follows better from the turns before it."),
 }
 _OTHER_PART = Term("Another part", "It is particular to this architecture.")
 _MAPS = {
@@ -76,7 +77,7 @@ def _contents(matcher: Matcher, messages: Messages, candidate: str) -> dict[str,
     unread_turns = len(said_turns) - len(explanation.turns)
     readings = readings_of(engine.read_job(messages, [candidate]), engine.tokenizer)
     as_read = Job(tuple(Turn(SPEAKERS[turn.role], turn.text) for turn in explanation.turns), (candidate,))
-    effects = _effects(engine, as_read, explanation.score)
+    effects = _effects(engine, as_read, explanation.score - explanation.parts.get("passage", 0))
     turns = _shown_turns(explanation, effects, unread_turns + 1, is_cut)
     said = [token for turn in explanation.turns for token in turn.tokens]
     reply = mark(candidate, explanation.tokens, _also_in(explanation.tokens, said), is_cut(candidate))

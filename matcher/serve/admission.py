@@ -4,15 +4,15 @@ import asyncio
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Container
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from typing import NamedTuple
+from contextlib import asynccontextmanager, nullcontext
+from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 LARGE_BODY_BYTES = 64 * 2**10
 _LARGE_AT_ONCE = 2  # one is worked on while the next is parsed
 _LARGE_BYTES_AT_ONCE = 256 * 2**20  # on all routes together
-# So many bodies over this size are read into memory. The others wait in their sockets.
-_HUGE_BODY_BYTES, _HUGE_IN_MEMORY = 512 * 2**10, 24
+# Once large bodies take this much memory, only a few on each route are read on. The rest wait in their sockets.
+_READ_FREELY_BYTES, _READ_AT_ONCE = 48 * 2**20, 4
 _REFUSALS_PER_SECOND = 250
 LONGEST_HOLD = 1.0
 
@@ -24,6 +24,16 @@ class Lane(NamedTuple):
     large: bool
 
 
+class Body(Protocol):
+    size: int  # the bytes read so far
+
+    def is_wanted(self, limit: int) -> bool:
+        """Whether more is to come, and it has not passed `limit`."""
+
+    async def read(self, limit: int) -> bool:
+        """Read on for as long as it is wanted."""
+
+
 class Admission:
     """Counts the open requests of each lane, up to `max_open`. Small requests on the `unlimited` routes always pass."""
 
@@ -31,10 +41,11 @@ class Admission:
         self.max_open, self._unlimited = max_open, unlimited
         self._open: Counter[Lane] = Counter()
         self._large_bytes = 0
+        self._bodies: set[Body] = set()
         self._refusals_held = 0
         # A semaphore belongs to one event loop, and an app may be driven by several.
         self._turns: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
-        self._reading: WeakValueDictionary[object, asyncio.Semaphore] = WeakValueDictionary()
+        self._reading: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
         self._parsing: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
     def enter(self, lane: Lane, size: int) -> bool:
@@ -53,11 +64,19 @@ class Admission:
         if lane.large:
             self._large_bytes -= size
 
-    def room_to_read(self, size: int) -> AbstractAsyncContextManager[object]:
-        """Held from before a body of up to `size` bytes is read, until its request ends."""
-        if size <= _HUGE_BODY_BYTES:
-            return nullcontext()
-        return self._reading.setdefault(asyncio.get_running_loop(), asyncio.Semaphore(_HUGE_IN_MEMORY))
+    @asynccontextmanager
+    async def reading(self, route: str, body: Body, limit: int) -> AsyncIterator[None]:
+        """Read a large body, to its end or past `limit`. It counts as held until the block ends."""
+        self._bodies.add(body)
+        try:
+            while body.is_wanted(limit) and sum(held.size for held in list(self._bodies)) < _READ_FREELY_BYTES:
+                await body.read(body.size)
+            turns = self._reading.setdefault((asyncio.get_running_loop(), route), asyncio.Semaphore(_READ_AT_ONCE))
+            async with turns if body.is_wanted(limit) else nullcontext():
+                await body.read(limit)
+                yield
+        finally:
+            self._bodies.discard(body)
 
     @asynccontextmanager
     async def turn_for_large(self, route: str) -> AsyncIterator[None]:

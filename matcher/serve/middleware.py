@@ -31,9 +31,12 @@ class _Exchange:
         self.has_arrived = False
         self.status = 0
 
+    def is_wanted(self, limit: int) -> bool:
+        return self.size <= limit and not self.has_arrived
+
     async def read(self, limit: int) -> bool:
         """Read on until the body ends or passes `limit`, and say whether it is within it."""
-        while self.size <= limit and not self.has_arrived:
+        while self.is_wanted(limit):
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise ConnectionAbortedError
@@ -138,8 +141,8 @@ class RequestMiddleware:
             return problem(429, "too many requests are in progress; try again shortly")
         watcher = None
         try:
-            async with nullcontext() if exchange.has_arrived else self._admission.room_to_read(size):
-                if not await exchange.read(limit):
+            async with self._admission.reading(route, exchange, limit) if lane.large else nullcontext():
+                if exchange.size > limit:
                     return self._too_large()
                 watcher = asyncio.create_task(exchange.abandon_on_hang_up(deadline))
                 async with self._admission.turn_for_large(route) if lane.large else nullcontext():

@@ -39,7 +39,10 @@ class Reloader:
     def _work(self, service: Service) -> None:
         # Signals that came during a reload ask for one more, however many they are.
         while all([self._wanted.get(), *(self._wanted.get() for _ in range(self._wanted.qsize()))]):
-            reload(service, self._load)
+            try:
+                reload(service, self._load)
+            except Exception:  # the next signal must still be heard
+                logger.exception("the old model was not closed cleanly")
 
 
 def reload(service: Service, load: Callable[[], Served]) -> None:

@@ -50,7 +50,7 @@ class EitherRequest(CohereRequest):
 def read_query(query: object, max_turns: int) -> str | list[dict[str, str]]:
     """A line that starts with `user:` or `assistant:` starts a turn. Text before any such line is the user's.
 
-    Only the last `max_turns` turns are returned, since the model reads no more.
+    The model reads `max_turns`, so no more are returned than it takes to show that some are left unread.
     """
     if not isinstance(query, str):
         raise InputError(f"query must be a string, not {describe(query)}")
@@ -58,7 +58,7 @@ def read_query(query: object, max_turns: int) -> str | list[dict[str, str]]:
     if not rest:
         return query
     turns = zip(["user", *rest[::2]], map(str.strip, [opening, *rest[1::2]]), strict=True)
-    return [{"role": role, "content": text} for role, text in deque(filter(itemgetter(1), turns), max_turns)]
+    return [{"role": role, "content": text} for role, text in deque(filter(itemgetter(1), turns), max_turns + 1)]
 
 
 def read_documents(documents: Sequence[Any], rank_fields: object) -> list[str]:

@@ -26,6 +26,7 @@ class Progress:
     setbacks: int = 0  # validations since the best one
     slowdown: float = 1.0
     validated: int | None = None  # how many validation groups are behind `best_loss`; None means all
+    is_published: bool = False  # whether the run has ended, and written its model
 
 
 @dataclass(frozen=True)
@@ -84,6 +85,12 @@ def load_checkpoint(path: Path) -> Checkpoint:
             progress=Progress(**state["progress"]),
             tensors=safetensors.torch.load_file(path),
         )
+
+
+def mark_published(path: Path) -> None:
+    checkpoint = load_checkpoint(path)
+    checkpoint.progress.is_published = True
+    save_checkpoint(path, checkpoint)
 
 
 def read_progress(path: Path) -> Progress:

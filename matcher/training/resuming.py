@@ -82,7 +82,9 @@ def _described(name: str, value: object) -> str:
 
 def _is_published(path: Path, out: Path) -> bool:
     try:
-        progress, facts = read_progress(path), read_manifest(out).training
+        if (progress := read_progress(path)).is_published:
+            return True
+        facts = read_manifest(out).training  # formats 1 and 2 have no mark
     except ModelError:
         return False
     return (facts.get("steps"), facts.get("seconds")) == (progress.step, round(progress.seconds, 1))

@@ -15,7 +15,7 @@ from matcher.export.publishing import check_destination
 from matcher.runtime.errors import InputError
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.allocator import keep_freed_memory
-from matcher.training.checkpoint import checkpoint_path, load_checkpoint
+from matcher.training.checkpoint import checkpoint_path, load_checkpoint, mark_published
 from matcher.training.faq import TrainingSource, ValidationSource
 from matcher.training.finish import finish
 from matcher.training.preparation import prepare
@@ -192,4 +192,5 @@ def _train(
     if processes.leads:
         logger.info("exporting to %s", out)
         metrics = finish(best, run, out)
+        mark_published(path)
     return TrainingResult(out, metrics, state.step, state.seconds)

@@ -41,6 +41,7 @@ class Trainer:
         self.network = network.to(processes.device)
         self.valid, self.settings, self.processes = run.validation, settings, processes
         self.start, self.progress, self.path = start, start.progress, path
+        self.progress.is_published = False
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
         self.optimizer = Optimizer(self.network, settings.pretrained_embeddings, processes.size == 1)

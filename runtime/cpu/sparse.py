@@ -76,7 +76,8 @@ class SparsePlan:
         }
         shares = min(threads, len(job.candidates) // _CANDIDATES_TO_SHARE)
         logits = self._shared_logits(inputs, shares) if shares > 1 else self._sessions.run("logits", inputs)[0]
-        return Scored(logits, index.truncated | any(turn.truncated for turn in turns))
+        is_cut = any(turn.truncated for turn in turns)
+        return Scored(logits, np.ones_like(index.truncated) if is_cut else index.truncated)
 
     def _shared_logits(self, inputs: dict[str, np.ndarray], shares: int) -> np.ndarray:
         """Each thread takes a share of the candidates."""

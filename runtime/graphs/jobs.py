@@ -13,6 +13,7 @@ class Job(NamedTuple):
     candidates: tuple[str, ...]
     # If they are a prepared list: for the engine, its `Prepared`; for a plan, what its `prepare` gave for this block.
     prepared: Any = None
+    has_all_turns: bool = True  # of its conversation
 
 
 class Prepared(NamedTuple):

@@ -33,13 +33,15 @@ batch_observer: ContextVar[Callable[[int], None] | None] = ContextVar("batch_obs
 @dataclass
 class _Request(Generic[Part, Result]):
     parts: Sequence[Part]
+    take: Callable[[Result], None] | None
+    done: int = 0
     observer: Callable[[int], None] | None = field(default_factory=batch_observer.get)
     results: list[Result] = field(default_factory=list)
     future: Future[list[Result]] = field(default_factory=Future)
 
     @property
     def next_part(self) -> Part:
-        return self.parts[len(self.results)]
+        return self.parts[self.done]
 
 
 class Batcher(Generic[Part, Result]):
@@ -78,12 +80,14 @@ class Batcher(Generic[Part, Result]):
     def depth(self) -> int:
         return len(self._waiting)
 
-    def submit(self, parts: Sequence[Part]) -> Future[list[Result]]:
+    def submit(self, parts: Sequence[Part], take: Callable[[Result], None] | None = None) -> Future[list[Result]]:
         """The future of the parts' results. Cancelling it drops the parts that have not started.
+
+        With `take`, that gets each result in order, on the worker's thread, and the future's list is empty.
 
         Raises `OverloadedError` if the queue is full, and `MatcherError` once it is closed.
         """
-        request: _Request[Part, Result] = _Request(parts)
+        request: _Request[Part, Result] = _Request(parts, take)
         if not parts:
             request.future.set_result([])
             return request.future
@@ -101,8 +105,8 @@ class Batcher(Generic[Part, Result]):
             self._changed.notify()
         return request.future
 
-    async def ask(self, parts: Sequence[Part]) -> list[Result]:
-        return await asyncio.wrap_future(self.submit(parts))
+    async def ask(self, parts: Sequence[Part], take: Callable[[Result], None] | None = None) -> list[Result]:
+        return await asyncio.wrap_future(self.submit(parts, take))
 
     def close(self) -> None:
         """Finish what was accepted, and take no more."""
@@ -153,8 +157,9 @@ class Batcher(Generic[Part, Result]):
                     batch[0].future.set_exception(error)
             return
         for request, result in served:
-            request.results.append(result)
-            if len(request.results) < len(request.parts):
+            (request.take or request.results.append)(result)
+            request.done += 1
+            if request.done < len(request.parts):
                 with self._changed:
                     self._enqueue(request)
             else:

@@ -56,9 +56,13 @@ class Workers:
         self._helpers.shutdown()
 
 
-def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> int:
+def usable_cpus() -> int:
+    return math.ceil(cpu_share())
+
+
+def cpu_share(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("/proc/self/cgroup")) -> float:
     """The CPUs that this process may use: its affinity, capped by a container's quota."""
-    limits = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
+    limits: list[float] = [len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1]
     groups = [cgroup]
     with suppress(OSError):
         ours = Path(membership.read_text().rpartition("::/")[2].strip())
@@ -69,5 +73,5 @@ def usable_cpus(cgroup: Path = Path("/sys/fs/cgroup"), membership: Path = Path("
         with suppress(OSError, ValueError):  # absent, or "max"
             quota, period = map(int, " ".join(file.read_text() for file in files).split())
             if quota > 0:
-                limits.append(math.ceil(quota / period))
+                limits.append(quota / period)
     return min(limits)

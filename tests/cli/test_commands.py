@@ -108,7 +108,8 @@ def test_doctor_reports_and_fails_on_a_device_that_does_not_load(cli, model):
     assert "Problem: cannot run on cuda:99" in cli("doctor", "--model", model, "--device", "cuda:99", status=1).out
 
 
-def test_bench_saves_and_compares(cli, model, tmp_path):
+def test_bench_saves_and_compares(cli, model, tmp_path, monkeypatch):
+    monkeypatch.setattr("matcher.evaluation.gate._SECONDS_APART", 0)
     data, file = write_lines(tmp_path / "a.jsonl", make_chats(30)), tmp_path / "saved.json"
     command = ["bench", data, "--model", model, "--candidates", 10, "--rounds", 1, "--tolerance", 1000]
     cli(*command, "--save", file)

@@ -40,6 +40,13 @@ def test_a_shared_opening_links_nothing():
     assert count([chat(said(n)) for n in range(20)] + [chat(said(0)[:2]), chat(said(0)[:4])]) == 22
 
 
+@pytest.mark.parametrize("others", [1, 2, 5])
+def test_two_exports_of_a_long_chat_do_not_draw_in_others_that_share_its_greeting(others):
+    long = ["hi", "Hello!", *(f"line {line}" for line in range(28))]
+    short = [chat([*long[:2], f"question {n}", f"answer {n}"]) for n in range(others)]
+    assert count([chat(long), chat(long[:28]), *short]) == count([*short, chat(long[:28]), chat(long)]) == 1 + others
+
+
 def test_groups_that_are_cut_from_a_chat_are_one_conversation():
     texts = [(said(n), end) for n in range(20) for end in (5, 7, 9)]
     assert count([Group(alternate(own[end - 5 : end]), ("no", own[end]), (0, 1)) for own, end in texts]) == 20

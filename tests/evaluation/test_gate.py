@@ -90,8 +90,8 @@ def test_a_run_of_format_1_still_judges_its_cases(tmp_path):
     (file := tmp_path / "saved.json").write_text(json.dumps({"format_version": 1, "cases": {"warm": figures}}))
     saved = gate.load(file, ["warm"]).cases["warm"]
     assert gate.exit_code([verdict({}, saved=saved)]) == 0
-    found = verdict({"graph_runs": 6, "cache_misses": 9, "tail_ratio": 1000}, saved=saved)
-    assert (found.more_work, found.slower) == (["graph runs"], ["tail"])
+    assert verdict({"graph_runs": 6, "cache_misses": 9}, saved=saved).more_work == ["graph runs"]
+    assert verdict({"tail_ratio": 1000}, saved=saved).slower == ["tail"]
     with pytest.raises(InputError, match="no case 'cold'"):
         gate.load(file, ["cold"])
 

@@ -23,6 +23,7 @@ def blocks(page):
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name)
 def test_examples_run(page, model, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("matcher.evaluation.gate._SECONDS_APART", 0)
     shutil.copytree(model, "model")
     shutil.copy(ROOT / "examples" / "helpdesk.csv", "replies.csv")
     write_lines(Path("chats.jsonl"), make_chats(120))

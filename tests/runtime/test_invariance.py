@@ -19,7 +19,6 @@ from matcher.runtime.engine import Engine
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.matcher import engine_of
-from matcher.runtime.readings import readings_of
 from matcher.runtime.text.tokens import TextTokenizer
 from tests.chats import sentences
 
@@ -35,10 +34,11 @@ def pair(request, trained):
 @given(messages=st.lists(TEXTS, min_size=1, max_size=6), candidates=st.lists(TEXTS, min_size=1, max_size=12))
 def test_buckets_and_caches_give_what_full_padding_gives(pair, messages, candidates):
     loaded, network = pair
-    tokenizer, request = engine_of(loaded).tokenizer, engine_of(loaded).read_job(messages, candidates)
-    expected = np.max([torch_scores(network, tokenizer, job) for job in readings_of(request, tokenizer).jobs], axis=0)
+    engine = engine_of(loaded)
+    job = engine.read_job(messages, candidates)
+    expected = torch_scores(network, engine.tokenizer, job)
     for _ in ("perhaps cached", "cached"):
-        np.testing.assert_allclose(loaded.score(messages, candidates), expected, atol=1e-4)
+        np.testing.assert_allclose(engine.score([job])[0].scores, expected, atol=1e-4)
 
 
 @given(text=st.text(st.characters(codec="ascii") | st.sampled_from(" e.'"), max_size=40) | TEXTS)

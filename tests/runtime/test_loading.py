@@ -7,7 +7,7 @@ import pytest
 
 from matcher import Matcher, ModelError
 from matcher.runtime.folder import STARTER
-from matcher.runtime.threads.workers import usable_cpus
+from matcher.runtime.threads.workers import cpu_share
 
 
 @pytest.fixture
@@ -53,7 +53,7 @@ def test_the_starter_is_sensible(starter):
     ("files", "expected"),
     [
         ({"cpu.max": "200000 100000"}, 2),
-        ({"cpu.max": "max 100000", "pod/cpu.max": "150000 100000", "pod/app/cpu.max": "max 100000"}, 2),
+        ({"cpu.max": "max 100000", "pod/cpu.max": "150000 100000", "pod/app/cpu.max": "max 100000"}, 1.5),
         ({"cpu/cpu.cfs_quota_us": "200000", "cpu/cpu.cfs_period_us": "100000"}, 2),
         ({"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, 64),
         ({}, 64),
@@ -64,7 +64,7 @@ def test_threads_follow_a_containers_quota(tmp_path, monkeypatch, files, expecte
     for name, content in (files | {"membership": "0::/pod/app\n"}).items():
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(content)
-    assert usable_cpus(tmp_path, tmp_path / "membership") == expected
+    assert cpu_share(tmp_path, tmp_path / "membership") == expected
 
 
 @pytest.mark.parametrize("release", ["this", "format-1", "format-2"])

@@ -54,6 +54,26 @@ def test_every_way_of_asking_reads_a_mail_whole(starter):
         assert [result.score for result in ranked] == pytest.approx(sorted(expected, reverse=True), abs=1e-4)
 
 
+def test_a_mail_against_several_blocks_of_candidates_keeps_each_ones_best(starter):
+    mail, candidates = ["hi", "What is your name?", f"{BEFORE} {QUESTIONS[0]} {AFTER}"], sentences(1100, longest=6)
+    ranked = sorted(asyncio.run(starter.arank(mail, candidates)), key=lambda result: result.index)
+    assert [result.score for result in ranked] == pytest.approx(starter.score(mail, candidates).tolist(), abs=1e-4)
+
+
+def test_a_passage_that_follows_less_well_is_marked_down_and_explain_says_so(starter):
+    before, aside = ["I have lost my password", "What is your email address?"], "It rained all day at the beach."
+    messages, reply = (
+        [*before, f"{BEFORE} {aside} My email address is mo@example.com. {AFTER}"],
+        "Did it rain at the beach?",
+    )
+    explanation = starter.explain(messages, reply)
+    assert explanation.passage == aside and explanation.parts["passage"] < 0
+    assert explanation.score == pytest.approx(starter.score(messages, [reply])[0], abs=1e-4)
+    assert explanation.score == pytest.approx(sum(explanation.parts.values()), abs=1e-4)
+    alone = starter.score([*before, aside], [reply])[0]
+    assert explanation.score - explanation.parts["passage"] == pytest.approx(alone, abs=1e-4)
+
+
 def test_a_message_that_fits_is_read_once(starter):
     message = "Hello. I ordered a lamp from you last week. It has not come yet. Where is my parcel? Thank you."
     engine = engine_of(starter)
@@ -74,6 +94,7 @@ def test_a_result_says_when_anything_was_left_unread(trained, arch, tiled):
 
     assert flags(["hi"]) == flags([long]) == [False, False]
     assert flags([long, "ok", "hi"]) == flags([("assistant", long)]) == flags([endless]) == [True, True]
+    assert (flags(["hi"] * 4), flags(["hi"] * 5)) == ([False, False], [True, True])
     assert flags([long], ["ok", long]) == [False, True]
 
 

@@ -153,3 +153,37 @@ async def test_deadlines_cover_the_model_and_a_body_that_never_ends(model):
 
 async def test_a_chunked_body_is_cut_off_at_the_limit(model):
     assert await Stuck(model, max_body_bytes=100).post("", chunks=[b" " * 60] * 2) == (413, None)
+
+
+def test_large_bodies_are_read_only_up_to_a_budget_and_stalled_ones_hold_up_no_other():
+    class Body:
+        def __init__(self, stalls=False):
+            self.size, self.stalls = 2**16, stalls
+
+        def is_wanted(self, limit):
+            return self.size < 2**21 and self.size <= limit
+
+        async def read(self, limit):
+            while self.is_wanted(limit):
+                await asyncio.sleep(60 if self.stalls else 0)
+                self.size += 2**16
+
+    async def arrived(bodies):
+        gate, whole = admission.Admission(1000, ()), []
+
+        async def hold(route, body):
+            async with gate.reading(route, body, 2**21):
+                whole.append(route)
+                await asyncio.sleep(60)
+
+        tasks = [asyncio.create_task(hold(*pair)) for pair in bodies]
+        for _ in range(200):
+            await asyncio.sleep(0)
+        for task in tasks:
+            task.cancel()
+        return whole
+
+    assert asyncio.run(arrived([*(("/a", Body(stalls=True)) for _ in range(100)), ("/a", Body())])) == ["/a"]
+    flood = [*(("/a", Body()) for _ in range(128)), ("/b", Body())]
+    assert sorted(asyncio.run(arrived(flood))) == ["/a"] * 4 + ["/b"]
+    assert sum(body.size for _, body in flood) < 70 * 2**20

@@ -157,5 +157,6 @@ def test_resume_names_an_option_that_has_changed(interrupted, model):
 def test_a_finished_run_may_be_trained_over_and_keeps_its_checkpoint(model, tmp_path, monkeypatch):
     out = shutil.copytree(model.parent, tmp_path / "copy") / "model"
     monkeypatch.setattr(run, "finish", lambda *arguments: {})
-    assert train(make_chats(20), out, epochs=1, **TINY, **QUICK).steps < read_manifest(out).training["steps"]
+    moved = out.rename(tmp_path / "in-service")
+    assert train(make_chats(20), out, epochs=1, **TINY, **QUICK).steps < read_manifest(moved).training["steps"]
     assert out.with_suffix(".checkpoint.previous").read_bytes() == model.with_suffix(".checkpoint").read_bytes()

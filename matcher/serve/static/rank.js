@@ -55,7 +55,7 @@ function rank(delay) {
 }
 
 function resultRow(messages, result) {
-  const cut = result.truncated && element("span.badge.warn", {}, "Part of it, or of a message, was not read");
+  const cut = result.truncated && element("span.badge.warn", {}, "Part of it, or of the conversation, was not read");
   const why = button("Why", () => showWhy({ messages, text: result.text }), "plain");
   return scoredReply(result, 0, element("div.row.spread", {}, quiet(`Score ${result.score.toFixed(2)}`), cut, why));
 }
