@@ -8,7 +8,7 @@ import typer
 
 from benchmarks.baselines import load
 from matcher.cli.bench import conclude, print_verdicts
-from matcher.evaluation import gate, speed
+from matcher.evaluation import gate, machine, speed
 from matcher.evaluation.workloads import ALL_CASES, CASES, generated_samples
 
 BASELINE = Path(__file__).with_name("baseline.json")
@@ -31,10 +31,12 @@ def main(save: bool = False, counts_only: bool = False) -> None:
             matcher = stack.enter_context(load(arch, threads=1))
             samples = generated_samples(turns, candidates)[:requests]
             runs[f"{arch}, {case}, {turns}x{candidates}"] = partial(speed.measure, matcher, samples, case, rounds)
-        saved = {} if save else gate.load(BASELINE, list(runs)).cases
-        verdicts = gate.judge(runs, saved, tolerance, to_save=save)
+        setup = gate.Setup("several", "generated", 1, "cpu", machine.processor())
+        saved = gate.Baseline({}) if save else gate.load(BASELINE, list(runs))
+        gate.check_setup(saved.setup or setup, setup)
+        verdicts = gate.judge(runs, saved.cases, tolerance, to_save=save)
     print_verdicts(verdicts)
-    raise typer.Exit(conclude(verdicts, BASELINE if save else None, None))
+    raise typer.Exit(conclude(verdicts, BASELINE if save else None, setup))
 
 
 if __name__ == "__main__":

@@ -83,7 +83,7 @@ def bench(
     raise Exit(code if save or compare else gate.PASSED)
 
 
-def conclude(verdicts: Sequence[gate.Verdict], save: Path | None, setup: gate.Setup | None) -> int:
+def conclude(verdicts: Sequence[gate.Verdict], save: Path | None, setup: gate.Setup) -> int:
     """Save a run that has passed, say why another has not, and return the exit code."""
     code = gate.exit_code(verdicts)
     if code != gate.PASSED:

@@ -160,9 +160,9 @@ def check_setup(saved: Setup, now: Setup) -> None:
         logger.warning("the baseline was saved with %s; that alone can move a ratio by half", differences["processor"])
 
 
-def save(path: Path, verdicts: Sequence[Verdict], setup: Setup | None) -> None:
+def save(path: Path, verdicts: Sequence[Verdict], setup: Setup) -> None:
     cases = {v.name: {key: round(value, 3) for key, value in asdict(v.figures).items()} for v in verdicts}
-    write_saved(path, FORMAT_VERSION, {"setup": setup and setup._asdict(), "cases": cases})
+    write_saved(path, FORMAT_VERSION, {"setup": setup._asdict(), "cases": cases})
 
 
 def load(path: Path, needed: Sequence[str]) -> Baseline:
