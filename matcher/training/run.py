@@ -192,5 +192,6 @@ def _train(
     if processes.leads:
         logger.info("exporting to %s", out)
         metrics = finish(best, run, out)
-        mark_published(path)
+        if path.exists():
+            mark_published(path)
     return TrainingResult(out, metrics, state.step, state.seconds)

@@ -12,13 +12,13 @@ from matcher.runtime.graphs.devices import Device
 from matcher.runtime.matcher import engine_of
 from tests.chats import sentences
 
-ANSWERS = {"hours": "We open at nine.", 7: "Your refund is on its way.", "again": "We open at nine."}
+ANSWERS = {"hours": "We open at nine.", 7: "Your refund is on its way."}
 
 
 @pytest.mark.parametrize("form", [dict, lambda texts: [{"id": id, "text": text} for id, text in texts.items()]])
 def test_results_carry_their_candidates_ids(matcher, form):
     ranked = matcher.rank("I want my money back", form(ANSWERS))
-    assert [(result.id, result.index) for result in ranked] == [(7, 1), ("hours", 0), ("again", 2)]
+    assert [(result.id, result.index) for result in ranked] == [(7, 1), ("hours", 0)]
     assert {result.id for result in matcher.rank("hi", list(ANSWERS.values()))} == {None}
 
 

@@ -64,7 +64,7 @@ def test_a_passage_that_follows_less_well_is_marked_down_and_explain_says_so(sta
     before, aside = ["I have lost my password", "What is your email address?"], "It rained all day at the beach."
     messages, reply = (
         [*before, f"{BEFORE} {aside} My email address is mo@example.com. {AFTER}"],
-        "Did it rain at the beach?",
+        "The forecast has more rain and wind for the coast.",
     )
     explanation = starter.explain(messages, reply)
     assert explanation.passage == aside and explanation.parts["passage"] < 0
