@@ -146,7 +146,9 @@ def test_many_threads_and_two_models_share_the_device(on_gpu, model, matcher, de
 
 
 def test_arank_puts_waiting_requests_in_one_tile(on_gpu, matcher):
-    requests, counts = requests_with_candidates(2, 8), engine_of(on_gpu).counts
+    # A long last message would be read in passages, one after another.
+    requests = [([*messages[:-1], "my order"], candidates) for messages, candidates in requests_with_candidates(2, 8)]
+    counts = engine_of(on_gpu).counts
 
     async def ask():
         return await asyncio.gather(*(on_gpu.arank(*request) for request in requests))

@@ -7,6 +7,7 @@ one conversation if they then nearly agree. So a greeting links nothing, since t
 from array import array
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence, Set
+from itertools import accumulate, islice
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from matcher.runtime.text.chats import Chat
 
 # A message may have been edited between two exports, or have grown. So many that agree outweigh one that does not.
 _AGREEING_PER_DIFFERENCE = 3
+_GREETING_BYTES = 32  # strangers' chats may well open with the same so few
 _REACH = 32  # turns on each side of that place that are compared
 
 # Gives the same number for all records of one conversation.
@@ -53,9 +55,11 @@ def trained_conversations(records: Iterable[Record], key: Key, trained: Set[int]
         digests = Chat(record.turns).digests()
         if digests[-1] in trained:
             found.add(key(record))
-        for earlier in (earlier for earlier in digests[2:-1] if earlier in trained):
-            grown[earlier].add(key(record))
-    # A trained chat that several conversations open with was no more than a greeting.
+        sizes = accumulate(len(turn.text.encode(errors="replace")) for turn in record.turns)
+        for earlier, size in zip(digests[2:-1], islice(sizes, 1, None), strict=False):
+            if earlier in trained and size > _GREETING_BYTES:
+                grown[earlier].add(key(record))
+    # A trained chat that several conversations open with was no more than a greeting too.
     return found.union(*(keys for keys in grown.values() if len(keys) == 1))
 
 

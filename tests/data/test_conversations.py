@@ -65,3 +65,4 @@ def test_a_trained_chat_is_known_when_it_has_grown_and_a_trained_greeting_is_not
     records = [chat(said(n)) for n in range(5)]
     key = conversation_keys(records)
     assert trained_conversations(records, key, trained) == {key(records[0]), key(records[1])}
+    assert not trained_conversations(records[2:3], key, trained)
