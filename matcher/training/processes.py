@@ -1,9 +1,11 @@
 """The processes that train together under `torchrun`. A lone process is a team of one."""
 
+import gc
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib import import_module
 
 import torch
 from torch import distributed, nn
@@ -52,10 +54,16 @@ def join_processes(device: str) -> Iterator[Processes]:
         return
     if chosen.type == "cuda":
         torch.cuda.set_device(chosen)
+    # Imported later, as DDP would, it would keep the group in its default arguments, and so alive.
+    import_module("torch.distributed.nn")
     distributed.init_process_group("nccl" if chosen.type == "cuda" else "gloo")
     try:
         yield Processes(chosen, distributed.get_rank(), size)
+        distributed.barrier()
     finally:
+        # The group's threads must end with it. One that is still at work when Python exits aborts the process, and
+        # torchrun then stops the one that is exporting.
+        gc.collect()
         distributed.destroy_process_group()
 
 

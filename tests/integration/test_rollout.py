@@ -138,16 +138,30 @@ def test_bench_holds_a_server_to_its_budget(cli, monkeypatch):
 def test_each_of_gunicorns_workers_reports_the_requests_of_all(preload, tmp_path):
     port = free_port()
     command = [sys.executable, "-m", "gunicorn", "matcher.serve:create_app()", "-b", f"127.0.0.1:{port}", *preload]
-    command += ["--workers", 2, "--worker-class", "uvicorn.workers.UvicornWorker", "--max-requests", 15]
+    command += [
+        "--workers",
+        2,
+        "--worker-class",
+        "uvicorn.workers.UvicornWorker",
+        "--log-file",
+        log := tmp_path / "log",
+    ]
 
     def counted():
         text = httpx.get(f"http://127.0.0.1:{port}/metrics", timeout=60).text
         return re.findall(r'matcher_request_seconds_count\{route="/v1/rank",status="200"\} (\d+)', text)
 
-    with running(command, env=os.environ | {"TMPDIR": str(tmp_path), "HOME": str(tmp_path)}):
-        wait_for_port(port)
-        for _ in range(40):
+    def ask_twenty_times():
+        for _ in range(20):
             body = {"messages": "hi", "candidates": ["ho"]}
             httpx.post(f"http://127.0.0.1:{port}/v1/rank", json=body, timeout=60).raise_for_status()
+
+    with running(command, env=os.environ | {"TMPDIR": str(tmp_path), "HOME": str(tmp_path)}) as gunicorn:
+        wait_for_port(port)
+        wait_until(lambda: log.read_text().count("Application startup complete") == 2)
+        ask_twenty_times()
+        gunicorn.send_signal(signal.SIGHUP)  # two new workers take over
+        wait_until(lambda: log.read_text().count("Finished server process") == 2)
+        ask_twenty_times()
         wait_until(lambda: counted() == ["40"])
         assert [counted() for _ in range(8)] == [["40"]] * 8
