@@ -24,10 +24,10 @@ from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.gpu.sessions import DeviceSessions
 from matcher.runtime.graphs.cache import Cache, Counts, SizedCache
 from matcher.runtime.graphs.devices import Device
-from matcher.runtime.graphs.jobs import Job, Plan, Prepared, Scored, context_inputs
+from matcher.runtime.graphs.jobs import Job, Plan, Prepared, Scored, context_inputs, flagged
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.plans import load_cpu_plan, load_gpu_plan
-from matcher.runtime.readings import Readings, flagged, readings_of, with_passage
+from matcher.runtime.readings import Readings, readings_of, with_passage
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation
 from matcher.runtime.text.tokens import WORD_BYTES, TextTokenizer
 from matcher.runtime.threads.batcher import MAX_QUEUE, Batcher
@@ -133,13 +133,14 @@ class Engine:
     def answer(self, requests: Sequence[Job]) -> list[Scored]:
         """Each request's logits, with a long message read whole."""
         readings = [readings_of(request, self.tokenizer) for request in requests]
+        self.traffic.add(requests=len(requests), batches=1)
+        if readings == [None]:
+            return [flagged(self.score(requests)[0], requests[0].has_all_turns)]
         short = iter(self.score([request for request, long in zip(requests, readings, strict=True) if not long]))
-        results = [
+        return [
             flagged(self._read_passages(long) if long else next(short), request.has_all_turns)
             for request, long in zip(requests, readings, strict=True)
         ]
-        self.traffic.add(requests=len(requests), batches=1)
-        return results
 
     async def answer_in_batch(self, request: Job) -> Scored:
         """The same off the event loop, in a batch with other callers' requests."""

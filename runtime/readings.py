@@ -54,8 +54,3 @@ def with_passage(best: Scored | None, scored: Scored, discount: float) -> Scored
     if best is None:
         return Scored(scores, scored.truncated)
     return Scored(np.maximum(best.scores, scores), best.truncated | scored.truncated)
-
-
-def flagged(scored: Scored, is_whole: bool) -> Scored:
-    """If part of the conversation was left unread, every result says so."""
-    return scored if is_whole else Scored(scored.scores, np.ones_like(scored.truncated))

@@ -14,7 +14,7 @@ import numpy as np
 from matcher.runtime.cpu.terms import CandidateIndex, TermEncoder, Terms
 from matcher.runtime.folder import Manifest
 from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.jobs import Job, Scored
+from matcher.runtime.graphs.jobs import Job, Scored, flagged
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.runtime.threads.workers import Workers
@@ -76,8 +76,7 @@ class SparsePlan:
         }
         shares = min(threads, len(job.candidates) // _CANDIDATES_TO_SHARE)
         logits = self._shared_logits(inputs, shares) if shares > 1 else self._sessions.run("logits", inputs)[0]
-        is_cut = any(turn.truncated for turn in turns)
-        return Scored(logits, np.ones_like(index.truncated) if is_cut else index.truncated)
+        return flagged(Scored(logits, index.truncated), is_whole=not any(turn.truncated for turn in turns))
 
     def _shared_logits(self, inputs: dict[str, np.ndarray], shares: int) -> np.ndarray:
         """Each thread takes a share of the candidates."""

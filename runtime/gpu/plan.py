@@ -21,7 +21,7 @@ from matcher.runtime.gpu.sessions import DeviceSessions
 from matcher.runtime.gpu.table import Pin
 from matcher.runtime.gpu.tiles import Room, Store, Tile, Tiles
 from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.jobs import Job, Scored, speaker_array
+from matcher.runtime.graphs.jobs import Job, Scored, flagged, speaker_array
 from matcher.runtime.text.messages import USER, Turn
 from matcher.runtime.text.tokens import TextTokenizer
 
@@ -124,8 +124,9 @@ class GpuPlan:
                 members = parts[start : start + size]
                 tile = self._tiles.tile(size if len(members) > 1 else 1, room, members[-1].length)
                 for part, logits in zip(members, self._run(members, tile), strict=False):
-                    truncated = part.candidates.truncated | part.is_cut
-                    results[part.position] = Scored(logits[: len(truncated)].astype(np.float32), truncated)
+                    truncated = part.candidates.truncated
+                    scored = Scored(logits[: len(truncated)].astype(np.float32, copy=False), truncated)
+                    results[part.position] = flagged(scored, is_whole=not part.is_cut)
         return [results[position] for position in range(len(jobs))]
 
     def _tokenize(self, texts: list[str]) -> Iterator[tuple[tuple[np.ndarray, bool], int]]:

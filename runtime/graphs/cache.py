@@ -57,7 +57,7 @@ class Cache:
         with self._lock:
             for key in keys:
                 if entry := self._entries.get(key):
-                    self._entries.move_to_end(key)
+                    self._entries.move_to_end(entry[2])  # the stored key is found without comparing its texts
                     values.append(entry[0])
                 else:
                     misses += 1
@@ -85,9 +85,9 @@ class Cache:
                 if replaced := self._entries.pop(key, None):
                     self._size -= replaced[1]
                 while self._size + size > self._budget:
-                    _, (_, evicted) = self._entries.popitem(last=False)
+                    _, (_, evicted, _) = self._entries.popitem(last=False)
                     self._size -= evicted
-                self._entries[key] = value, size
+                self._entries[key] = value, size, key
                 self._size += size
 
     def clear(self) -> None:
@@ -101,5 +101,5 @@ class Cache:
 
     def _start(self) -> None:
         self._lock = threading.Lock()
-        self._entries: OrderedDict[Hashable, tuple[Any, int]] = OrderedDict()  # the longest unused first
+        self._entries: OrderedDict[Hashable, tuple[Any, int, Hashable]] = OrderedDict()  # the longest unused first
         self._size = 0

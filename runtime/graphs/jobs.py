@@ -28,6 +28,11 @@ class Scored(NamedTuple):
     truncated: np.ndarray  # for each candidate: whether it, or a turn, was cut
 
 
+def flagged(scored: Scored, is_whole: bool) -> Scored:
+    """If part of the conversation was left unread, every result says so."""
+    return scored if is_whole else Scored(scored.scores, np.ones_like(scored.truncated))
+
+
 class Plan(Protocol):
     block_size: int  # the most candidates in one job
     prepared_block_size: int  # the same, if they need no encoding
