@@ -13,6 +13,7 @@ import numpy as np
 from matcher.data.conversations import conversation_keys
 from matcher.data.records import Group
 from matcher.evaluation.metrics import METRICS
+from matcher.evaluation.ranking import means
 from matcher.evaluation.saved_files import read_saved, write_saved
 
 FORMAT_VERSION = 1
@@ -55,8 +56,7 @@ def compare_results(groups: Sequence[Group], own: np.ndarray, other: Results) ->
     differences = {name: mean_difference(gain, chats) for name, gain in zip(METRICS, gains, strict=True)}
     first = differences["recall@1"]
     verdict = "better" if first.low > 0 else "worse" if first.high < 0 else "within chance"
-    metrics = dict(zip(METRICS, other.table.mean(axis=0).tolist(), strict=True))
-    return Comparison(other.fingerprint, metrics, differences, verdict)
+    return Comparison(other.fingerprint, means(other.table), differences, verdict)
 
 
 def conversations_of(groups: Sequence[Group]) -> np.ndarray:

@@ -1,6 +1,5 @@
 """The latency gate: measured figures against saved ones, and the file that keeps those."""
 
-import hashlib
 import json
 import logging
 import time
@@ -16,6 +15,7 @@ from matcher.evaluation.saved_files import read_saved, write_saved
 from matcher.evaluation.speed import Figures
 from matcher.evaluation.workloads import Sample
 from matcher.runtime.errors import InputError
+from matcher.runtime.folder import checksum
 
 logger = logging.getLogger(__name__)
 
@@ -53,9 +53,8 @@ class Verdict:
     name: str
     figures: Figures
     is_noisy: bool = False  # whether its times are still unsettled
-    changes: dict[str, float] = field(
-        default_factory=dict
-    )  # of the median, the tail and the throughput: time over saved
+    # Of the median, the tail and the throughput: the time over the saved one.
+    changes: dict[str, float] = field(default_factory=dict)
     slower: list[str] = field(default_factory=list)  # those of them that are past the tolerance
     more_work: list[str] = field(default_factory=list)  # the counts that got worse
     slowdown: float | None = None  # the median's change
@@ -122,8 +121,13 @@ def judge(
         next_pass = time.monotonic() + _SECONDS_APART
         for case in (case for case in cases if not case.is_settled):
             figures, is_busy = runs[case.name](), machine.is_busy(tolerance)
-            (case.busy if was_busy or is_busy else case.quiet).append(figures)
-            busy_in_a_row, was_busy = busy_in_a_row + 1 if was_busy or is_busy else 0, is_busy
+            if was_busy or is_busy:
+                case.busy.append(figures)
+                busy_in_a_row += 1
+            else:
+                case.quiet.append(figures)
+                busy_in_a_row = 0
+            was_busy = is_busy
         verdicts = [case.verdict(judges_counts) for case in cases]
         if exit_code(verdicts) != TOO_NOISY or busy_in_a_row >= _BUSY_RUNS_TO_GIVE_UP:
             break
@@ -139,7 +143,7 @@ def exit_code(verdicts: Sequence[Verdict]) -> int:
 
 def corpus_digest(samples: Sequence[Sample]) -> str:
     texts = [samples[0].background, *((sample.history, sample.candidates) for sample in samples)]
-    return hashlib.sha256(json.dumps(texts).encode()).hexdigest()[:16]
+    return checksum(json.dumps(texts).encode())[:16]
 
 
 def check_setup(saved: Setup, now: Setup) -> None:

@@ -117,16 +117,13 @@ def evaluate(  # type: ignore[misc]
         check_target(Path(save), "by_group")
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("evaluating", progress))
-        matchers = (
-            [backend_of(pool).matcher]
-            if isinstance(pool, Pool)
-            else [
-                one
-                if isinstance(one, Matcher)
-                else stack.enter_context(Matcher.load(model_for(pool, one), device=device))
-                for one in models
-            ]
-        )
+        if isinstance(pool, Pool):
+            models = [backend_of(pool).matcher]
+        matchers, location = [], None if isinstance(pool, Pool) else pool
+        for one in models:
+            if not isinstance(one, Matcher):
+                one = stack.enter_context(Matcher.load(model_for(location, one), device=device))
+            matchers.append(one)
         if pool is None:
             if source is None:
                 raise InputError("name the data to evaluate on; only a pool can be evaluated without any")

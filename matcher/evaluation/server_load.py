@@ -72,15 +72,13 @@ class RankClient:
                 for _ in self._samples:
                     status, answer, _ = self.ask(connection)
                     if status != 200:
-                        remedy = "; set MATCHER_API_KEY" if status == 401 else ""
-                        raise InputError(
-                            f"{where} answered {status}: {answer[:300].decode(errors='replace')!r}{remedy}"
-                        )
-            return str(json.loads(answer)["fingerprint"])
+                        break
+            if status == 200:
+                return str(json.loads(answer)["fingerprint"])
         except (OSError, http.client.HTTPException, ValueError, KeyError, TypeError) as error:
-            if isinstance(error, InputError):
-                raise
             raise InputError(f"no matcher server answers at {where} ({error}); check --url") from None
+        remedy = "; set MATCHER_API_KEY" if status == 401 else ""
+        raise InputError(f"{where} answered {status}: {answer[:300].decode(errors='replace')!r}{remedy}")
 
 
 def measure_server(client: RankClient, clients: int, seconds: float) -> ServerFigures:

@@ -15,7 +15,7 @@ from matcher.runtime.cpu.blocks import Block
 from matcher.runtime.cpu.encodings import Encoder, Encoding, Key, by_length, stack
 from matcher.runtime.folder import Manifest
 from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.jobs import Job, Scored, context_inputs
+from matcher.runtime.graphs.jobs import Job, Scored, context_inputs, flagged
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.runtime.threads.workers import Workers
@@ -49,10 +49,11 @@ class DensePlan:
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]:
         blocks, encodings = self._encode(jobs)
-        logits = self._logits(jobs, blocks, encodings)
-        cut_turns = [any(encodings["turn", turn.text].truncated for turn in job.turns) for job in jobs]
-        truncated = (block.truncated | is_cut for block, is_cut in zip(blocks, cut_turns, strict=True))
-        return list(map(Scored, logits, truncated))
+        results = []
+        for job, block, logits in zip(jobs, blocks, self._logits(jobs, blocks, encodings), strict=True):
+            is_cut = any(encodings["turn", turn.text].truncated for turn in job.turns)
+            results.append(flagged(Scored(logits, block.truncated), is_whole=not is_cut))
+        return results
 
     def prepare(self, texts: tuple[str, ...]) -> Block:
         return self._encode([Job((), texts)])[0][0]
