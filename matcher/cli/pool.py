@@ -29,8 +29,9 @@ from matcher.cli.options import (
     layout,
 )
 from matcher.cli.output import print_json, print_table
-from matcher.data.replies import read_contents, write_csv
+from matcher.data.replies import read_contents
 from matcher.data.sources import Source
+from matcher.data.tables.csv_export import write_csv
 from matcher.evaluation.pools import warn_of_seen_chats
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher

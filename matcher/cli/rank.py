@@ -11,10 +11,11 @@ from typer import Argument, Option
 
 from matcher.cli.options import AsJson, DeviceName, Encoding, MessageTexts, Model, SkipBadRows
 from matcher.cli.output import plain, print_json, print_table
+from matcher.data.files.streams import STANDARD_INPUT
 from matcher.data.layout import Layout
 from matcher.data.records import Conversation, Group
 from matcher.data.replies import read_list
-from matcher.data.sources import STANDARD_INPUT, Source
+from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.text.messages import read_conversation

@@ -4,8 +4,8 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from matcher.data.columns import COLUMN_NAMES
-from matcher.data.times import DATE_ORDERS
+from matcher.data.fields.columns import COLUMN_NAMES
+from matcher.data.fields.times import DATE_ORDERS
 from matcher.runtime.checks import describe
 from matcher.runtime.errors import InputError
 

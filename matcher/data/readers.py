@@ -5,21 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple, Protocol
 
-from matcher.data import (
-    benchmark_files,
-    chat_tables,
-    csv_files,
-    excel_files,
-    json_files,
-    parquet_files,
-    reply_tables,
-    text_files,
-)
-from matcher.data.chat_signs import is_chat_log
-from matcher.data.files import DataFile, OpenFile
+from matcher.data.files.streams import DataFile, OpenFile
+from matcher.data.files.tally import Tally, counted
+from matcher.data.formats import benchmark_files, csv_files, excel_files, json_files, parquet_files, text_files
 from matcher.data.records import Conversation, ExportRecord, Group, Item, Labelled, is_for_pool
-from matcher.data.tables import Table
-from matcher.data.tally import Tally, counted
+from matcher.data.tables import canned_replies, chat_logs
+from matcher.data.tables.chat_detection import is_chat_log
+from matcher.data.tables.table import Table
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, digest
 from matcher.runtime.text.chats import Chat
@@ -48,9 +40,9 @@ class TableKind(NamedTuple):
 FORMATS: tuple[Format, ...] = (excel_files, parquet_files, json_files, benchmark_files, csv_files, text_files)
 TABLE_KINDS = (
     TableKind(Group, benchmark_files.is_ubuntu_v2, benchmark_files.read_ubuntu_v2),
-    TableKind(Chat, is_chat_log, chat_tables.read),
-    TableKind(Labelled, reply_tables.has_labels, reply_tables.read_labelled),
-    TableKind(NewReply, reply_tables.has_replies, reply_tables.read_replies),
+    TableKind(Chat, is_chat_log, chat_logs.read),
+    TableKind(Labelled, canned_replies.has_labels, canned_replies.read_labelled),
+    TableKind(NewReply, canned_replies.has_replies, canned_replies.read_replies),
 )
 _NOUNS = {
     Chat: "chat",
@@ -130,12 +122,12 @@ def _read_table(table: Table) -> Iterator[Item]:
             raise _unwanted(table.file.tally, Group, wanted)
     if table.file.form in ("CSV", "TSV") and (error := _misplaced_start(table.file)):
         raise error
-    if NewReply not in wanted and reply_tables.has_replies(table) and reply_tables.question_columns(table):
+    if NewReply not in wanted and canned_replies.has_replies(table) and canned_replies.question_columns(table):
         raise _unwanted(table.file.tally, NewReply, wanted)
     # The likeliest reader says which column it lacks.
     if is_for_pool(wanted) or Chat not in wanted:
-        return reply_tables.read_replies(table)
-    return (reply_tables.read_labelled if Labelled in wanted else chat_tables.read)(table)
+        return canned_replies.read_replies(table)
+    return (canned_replies.read_labelled if Labelled in wanted else chat_logs.read)(table)
 
 
 def _report(data: DataFile, file: OpenFile, found: Counter[str]) -> None:

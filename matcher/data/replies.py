@@ -9,7 +9,6 @@ from typing import Any
 
 from matcher.data.layout import Layout
 from matcher.data.records import ExportRecord
-from matcher.data.reply_tables import write_csv as write_csv
 from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, digest, read_metadata

@@ -7,12 +7,12 @@ from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from matcher.data.files import STANDARD_INPUT as STANDARD_INPUT
-from matcher.data.files import DataFile
+from matcher.data.files.streams import DataFile
+from matcher.data.files.tally import Tally
+from matcher.data.formats.json_records import read_items
 from matcher.data.layout import Layout
 from matcher.data.readers import checked, read_file
-from matcher.data.records import Group, Labelled, Record, read_items
-from matcher.data.tally import Tally
+from matcher.data.records import Group, Labelled, Record
 from matcher.runtime.checks import as_list
 from matcher.runtime.text.chats import Chat
 

@@ -9,7 +9,7 @@ from fastapi import FastAPI, HTTPException, Path, Query, Response
 from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
-from matcher.data.replies import write_csv
+from matcher.data.tables.csv_export import write_csv
 from matcher.runtime.checks import as_list
 from matcher.runtime.pool import erasing, exporting, listing
 from matcher.runtime.pool.entries import read_id

@@ -7,7 +7,8 @@ import pytest
 
 from matcher import InputError, PoolEntry
 from matcher.data.layout import Layout
-from matcher.data.replies import read_contents, write_csv
+from matcher.data.replies import read_contents
+from matcher.data.tables.csv_export import write_csv
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from matcher import Pool
-from matcher.data.records import read_record
+from matcher.data.formats.json_records import read_record
 from matcher.evaluation import evaluate
 from matcher.evaluation.ranking import measure, metric_table
 from matcher.reports.evaluation import write_report

@@ -3,9 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from matcher.data.files import OpenFile
+from matcher.data.fields.transcripts import ADVICE, is_transcript
+from matcher.data.files.streams import OpenFile
 from matcher.data.records import is_for_pool
-from matcher.data.transcripts import ADVICE, is_transcript
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, read_reply
 

@@ -6,9 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from matcher.data.files import Line, OpenFile
+from matcher.data.files.streams import Line, OpenFile
 from matcher.data.records import is_for_pool
-from matcher.data.tables import Fit, Row, Table, find_header
+from matcher.data.tables.table import Fit, Row, Table, find_header
 from matcher.runtime.errors import InputError
 
 _LONGEST_CELL = 1 << 30

@@ -7,9 +7,9 @@ from itertools import chain, groupby, islice, tee
 from operator import ne
 from unicodedata import normalize
 
-from matcher.data.files import Line, OpenFile
+from matcher.data.files.streams import Line, OpenFile
 from matcher.data.records import Group, is_label, read_label
-from matcher.data.tables import Table, find_header
+from matcher.data.tables.table import Table, find_header
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn, alternate, read_texts
 

@@ -1,6 +1,6 @@
 """Who a file's speakers are."""
 
-from matcher.data.columns import FROM_ASSISTANT, FROM_USER, column_name
+from matcher.data.fields.columns import FROM_ASSISTANT, FROM_USER, column_name
 from matcher.data.layout import Layout
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, SKIPPED_ROLES, SPEAKERS, USER

@@ -8,9 +8,9 @@ from itertools import chain, islice
 from statistics import mode
 from typing import Any, NamedTuple, NoReturn
 
-from matcher.data.cells import cell_text, exact_id
-from matcher.data.columns import COLUMN_NAMES, column_name
-from matcher.data.files import HEAD_LINES, OpenFile
+from matcher.data.fields.cells import cell_text, exact_id
+from matcher.data.fields.columns import COLUMN_NAMES, column_name
+from matcher.data.files.streams import HEAD_LINES, OpenFile
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.notes import can_mark_private, marks_private
 

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from typing import Any
 
-from matcher.data.files import OpenFile
-from matcher.data.records import MESSAGE_KEYS, Item, read_items
-from matcher.data.tables import Table, table_of_records
+from matcher.data.files.streams import OpenFile
+from matcher.data.formats.json_records import MESSAGE_KEYS, read_items
+from matcher.data.records import Item
+from matcher.data.tables.table import Table, table_of_records
 from matcher.runtime.errors import InputError
 
 

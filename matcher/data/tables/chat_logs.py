@@ -6,12 +6,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from matcher.data.columns import COLUMN_NAMES, column_name
+from matcher.data.fields.columns import COLUMN_NAMES, column_name
+from matcher.data.fields.speakers import NOTE, SKIP, Speakers
+from matcher.data.fields.times import DATE_ORDERS, Time, is_date, is_time_of_day, join_times, read_time, sort_keys
+from matcher.data.files.tally import Tally
 from matcher.data.records import is_for_pool
-from matcher.data.speakers import NOTE, SKIP, Speakers
-from matcher.data.tables import Row, Table
-from matcher.data.tally import Tally
-from matcher.data.times import DATE_ORDERS, Time, is_date, is_time_of_day, join_times, read_time, sort_keys
+from matcher.data.tables.table import Row, Table
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT, MAX_CHARACTERS, USER, Turn, check_length

@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from matcher.data.columns import COLUMN_NAMES, column_name
-from matcher.data.files import Line, OpenFile
-from matcher.data.records import MESSAGE_KEYS, Item, is_for_pool, is_message, is_record, read_items
-from matcher.data.tables import Table, table_of_records
+from matcher.data.fields.columns import COLUMN_NAMES, column_name
+from matcher.data.files.streams import Line, OpenFile
+from matcher.data.formats.json_records import MESSAGE_KEYS, is_message, is_record, read_items
+from matcher.data.records import Item, is_for_pool
+from matcher.data.tables.table import Table, table_of_records
 from matcher.runtime.errors import InputError
 
 # A canned reply may start with [Name] or {name}, but not like this.

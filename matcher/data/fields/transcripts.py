@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
-from matcher.data.columns import column_name
-from matcher.data.speakers import USUAL_SPEAKERS
+from matcher.data.fields.columns import column_name
+from matcher.data.fields.speakers import USUAL_SPEAKERS
 from matcher.runtime.text.messages import ASSISTANT, USER
 
 ADVICE = (

@@ -5,12 +5,12 @@ from collections import defaultdict
 from collections.abc import Iterable
 from itertools import pairwise
 
-from matcher.data import chat_tables, reply_tables
-from matcher.data.columns import column_name
-from matcher.data.speakers import USUAL_SPEAKERS
-from matcher.data.tables import Table
-from matcher.data.times import is_date
-from matcher.data.transcripts import is_transcript, speaks_again
+from matcher.data.fields.columns import column_name
+from matcher.data.fields.speakers import USUAL_SPEAKERS
+from matcher.data.fields.times import is_date
+from matcher.data.fields.transcripts import is_transcript, speaks_again
+from matcher.data.tables import canned_replies, chat_logs
+from matcher.data.tables.table import Table
 from matcher.runtime.text.messages import USER
 
 _SPEAKER_TITLE = re.compile(
@@ -36,8 +36,8 @@ def is_chat_log(table: Table) -> bool:
     """Whether a table holds chats' messages, even if a column that is needed to read them has an unknown name."""
     if table.is_given("reply"):
         return False
-    columns = chat_tables.find_columns(table)
-    has_questions = bool(reply_tables.question_columns(table))
+    columns = chat_logs.find_columns(table)
+    has_questions = bool(canned_replies.question_columns(table))
     has_chats = table.find("conversation") is not None or columns.parent is not None
     if None not in (columns.chat, columns.speaker, columns.text) and (has_chats or not has_questions):
         return True

@@ -1,18 +1,17 @@
 """Tables of canned replies, and of questions that are labelled with a reply's id."""
 
-import csv
 import json
 import re
 import unicodedata
-from collections.abc import Iterable, Iterator
-from typing import Any, TextIO
+from collections.abc import Iterator
+from typing import Any
 
-from matcher.data.columns import COLUMN_NAMES
+from matcher.data.fields.columns import COLUMN_NAMES
 from matcher.data.records import Labelled
-from matcher.data.tables import Row, Table
+from matcher.data.tables.csv_export import EXPORT_COLUMNS, FORMULA
+from matcher.data.tables.table import Row, Table
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, read_id, read_reply
-from matcher.runtime.results import PoolEntry
 from matcher.runtime.text.messages import read_conversation
 
 _REPLIES = (*COLUMN_NAMES["reply"][:5], "text", *COLUMN_NAMES["reply"][5:], "content", "body", "answertext", "output")
@@ -24,10 +23,6 @@ _OTHER_QUESTIONS = (
 _COUNTEREXAMPLES = re.compile(r"(counter|negative)(examples?|questions?)\d*")
 _LABELS = ("replyid", "answerid", "reply", "label", "intent", "expected", "answer", "response", "category", "id")
 _NO_REPLY = ("", "null", "NULL", "None")
-# An export starts with these columns, and its cells are read just as they stand.
-_EXPORTED = ("id", "text", "questions", "metadata", "count")
-# A spreadsheet runs a cell that starts like this. An apostrophe before it keeps it text.
-_FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def question_columns(table: Table) -> list[int]:
@@ -102,21 +97,6 @@ def read_labelled(table: Table) -> Iterator[Labelled]:
             yield Labelled(read_conversation(row.cells[question]), None if reply in _NO_REPLY else read_id(reply))
 
 
-def write_csv(entries: Iterable[PoolEntry], file: TextIO) -> None:
-    """Write replies as a table that `read_replies` reads back, and in which a spreadsheet runs nothing."""
-    entries, writer = list(entries), csv.writer(file)
-    extras = [name for name in ("counterexamples", "blanks") if any(getattr(entry, name) for entry in entries)]
-    writer.writerow([*_EXPORTED, *extras])
-    for entry in entries:
-        cells = [entry.id, entry.text, _lines(entry.questions), json.dumps(entry.metadata, ensure_ascii=False)]
-        cells += [str(entry.count), *(_lines(getattr(entry, name)) for name in extras)]
-        writer.writerow(f"'{cell}" if _FORMULA.match(cell) else cell for cell in cells)
-
-
-def _lines(texts: Iterable[str]) -> str:
-    return "\n".join(" ".join(text.split()) for text in texts)
-
-
 def _reply_column(table: Table) -> int | None:
     if table.is_given("text") and not table.is_given("reply"):
         return table.find("text")
@@ -151,12 +131,12 @@ def _fields(table: Table) -> list[str]:
 
 
 def _read_row(table: Table, row: Row, fields: list[str]) -> dict[str, Any]:
-    exported = tuple(table.names[: len(_EXPORTED)]) == _EXPORTED
+    exported = tuple(table.names[: len(EXPORT_COLUMNS)]) == EXPORT_COLUMNS
     reply: dict[str, Any] = {"text": "", "metadata": {}}
     for column, (field, cell) in enumerate(zip(fields, row.cells, strict=True)):
         if not cell or field == "count":  # an export's count comes from chats
             continue
-        cell = cell[1:] if cell[:1] == "'" and _FORMULA.match(cell) else cell
+        cell = cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
         value = row.values[column] if row.values and isinstance(row.values[column], list | int | float) else cell
         if field == "text":
             reply["text"] = value if isinstance(value, list) else cell

@@ -6,9 +6,9 @@ from contextlib import closing, contextmanager
 from itertools import chain, islice
 from typing import Any
 
-from matcher.data.cells import cell_text
-from matcher.data.files import HEAD_LINES, OpenFile
-from matcher.data.tables import Row, Table, find_header
+from matcher.data.fields.cells import cell_text
+from matcher.data.files.streams import HEAD_LINES, OpenFile
+from matcher.data.tables.table import Row, Table, find_header
 from matcher.runtime.errors import InputError
 
 _ZIP, _OLD_WORKBOOK = b"PK\x03\x04", b"\xd0\xcf\x11\xe0"

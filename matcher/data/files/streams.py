@@ -15,8 +15,8 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
+from matcher.data.files.tally import Tally
 from matcher.data.layout import Layout
-from matcher.data.tally import Tally
 from matcher.runtime.errors import InputError
 
 STANDARD_INPUT = Path("-")

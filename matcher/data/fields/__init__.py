@@ -1,0 +1,1 @@
+"""Parsing single values: cells, column titles, speakers, times and transcript lines."""
