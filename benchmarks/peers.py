@@ -22,7 +22,7 @@ from matcher.data.records import Group
 from matcher.data.sources import Source
 from matcher.evaluation import ranking
 from matcher.evaluation.workloads import Sample, corpus_samples
-from matcher.training.allocator import keep_freed_memory
+from matcher.training.hardware.allocator import keep_freed_memory
 
 app = typer.Typer()
 Peer = BiEncoder | CrossEncoder

@@ -16,9 +16,9 @@ from matcher.evaluation.ranking import metric_table
 from matcher.export.weights import load_network
 from matcher.runtime.folder import STARTER, TOKENIZER, ModelFolder
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.corpus import validation_corpus
-from matcher.training.near_misses import NearMisses
-from matcher.training.validation import part_scores
+from matcher.training.dataset.corpus import validation_corpus
+from matcher.training.dataset.hard_negatives import NearMisses
+from matcher.training.loop.validation import part_scores
 
 
 def groups_by_kind(chats: Source, count: int) -> dict[str, list[Group]]:

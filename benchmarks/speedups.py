@@ -14,7 +14,7 @@ from matcher.cli.output import print_table
 from matcher.data.sources import Source
 from matcher.evaluation.speed import timed
 from matcher.evaluation.workloads import CASES, Sample, corpus_samples, generated_samples
-from matcher.training.allocator import keep_freed_memory
+from matcher.training.hardware.allocator import keep_freed_memory
 
 Timer = Callable[[], float]
 

@@ -11,16 +11,16 @@ import typer
 from matcher.data.sources import Source
 from matcher.evaluation.ranking import metric_table, read_groups
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.allocator import keep_freed_memory
-from matcher.training.corpus import validation_corpus
-from matcher.training.faq import TrainingSource
-from matcher.training.frozen_start import encode_messages
+from matcher.training.dataset.corpus import validation_corpus
+from matcher.training.dataset.sources import TrainingSource
+from matcher.training.encoders.frozen import encode_messages
+from matcher.training.hardware.allocator import keep_freed_memory
+from matcher.training.hardware.processes import join_processes
+from matcher.training.initialization.initial_model import StartOptions
+from matcher.training.loop.trainer import Trainer
+from matcher.training.loop.validation import judge, part_scores
+from matcher.training.options import Settings
 from matcher.training.preparation import prepare
-from matcher.training.processes import join_processes
-from matcher.training.settings import Settings
-from matcher.training.start import StartOptions
-from matcher.training.trainer import Trainer
-from matcher.training.validation import judge, part_scores
 
 _FEW_CHATS = 200
 

@@ -57,7 +57,7 @@ class Network(nn.Module, ABC):
     defaults: ClassVar[Mapping[str, Any]] = {}
     # Examples in a training step. Where an example costs much, a small batch leaves time for enough steps.
     batch_size = 64
-    # Its loss, by its name in `matcher.training.objectives`.
+    # Its loss, by its name in `matcher.training.losses.objectives`.
     objective = "pairs"
     # Whether it can start from `--encoder` and `--teacher`.
     takes_pretrained = False

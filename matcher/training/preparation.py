@@ -17,19 +17,19 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.folder import TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.messages import well_formed
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.checkpoint import Checkpoint
-from matcher.training.corpus import Corpus, training_corpus, validation_corpus
-from matcher.training.embeddings import start_embeddings
-from matcher.training.faq import TrainingSource
-from matcher.training.frozen_start import encode_messages
-from matcher.training.meanings import MeaningTargets, own_targets, pretrain, teacher_targets
-from matcher.training.objectives import OBJECTIVES
-from matcher.training.resuming import check_same_options, key_until_format_2, lasting_options
-from matcher.training.same_questions import SameQuestions
-from matcher.training.settings import Settings
-from matcher.training.split import Split, split_data
-from matcher.training.start import Start, StartOptions, choose_start, from_checkpoint
-from matcher.training.teacher import Teacher
+from matcher.training.checkpoints.checkpoint import Checkpoint
+from matcher.training.checkpoints.resuming import check_same_options, key_until_format_2, lasting_options
+from matcher.training.dataset.corpus import Corpus, training_corpus, validation_corpus
+from matcher.training.dataset.sources import TrainingSource
+from matcher.training.dataset.split import Split, split_data
+from matcher.training.distillation.targets import MeaningTargets, own_targets, pretrain, teacher_targets
+from matcher.training.distillation.teacher import Teacher
+from matcher.training.encoders.frozen import encode_messages
+from matcher.training.initialization.initial_model import Start, StartOptions, choose_start, from_checkpoint
+from matcher.training.initialization.word_embeddings import start_embeddings
+from matcher.training.losses.objectives import OBJECTIVES
+from matcher.training.losses.paraphrases import SameQuestions
+from matcher.training.options import Settings
 
 logger = logging.getLogger(__name__)
 

@@ -14,16 +14,16 @@ from matcher.evaluation.progress import progress_bar
 from matcher.export.publishing import check_destination
 from matcher.runtime.errors import InputError
 from matcher.runtime.threads.workers import usable_cpus
-from matcher.training.allocator import keep_freed_memory
-from matcher.training.checkpoint import checkpoint_path, load_checkpoint, mark_published
-from matcher.training.faq import TrainingSource, ValidationSource
-from matcher.training.finish import finish
+from matcher.training.checkpoints.checkpoint import checkpoint_path, load_checkpoint, mark_published
+from matcher.training.checkpoints.resuming import check_replaceable, how_to_resume, set_aside
+from matcher.training.dataset.sources import TrainingSource, ValidationSource
+from matcher.training.hardware.allocator import keep_freed_memory
+from matcher.training.hardware.processes import join_processes
+from matcher.training.initialization.initial_model import StartOptions
+from matcher.training.loop.trainer import Trainer
+from matcher.training.options import Settings
+from matcher.training.output.model_folder import finish
 from matcher.training.preparation import prepare
-from matcher.training.processes import join_processes
-from matcher.training.resuming import check_replaceable, how_to_resume, set_aside
-from matcher.training.settings import Settings
-from matcher.training.start import StartOptions
-from matcher.training.trainer import Trainer
 
 logger = logging.getLogger(__name__)
 

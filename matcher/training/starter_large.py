@@ -33,9 +33,9 @@ from matcher.runtime.folder import (
     read_manifest,
 )
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.corpus import validation_corpus
-from matcher.training.frozen_start import Frozen, encode_messages, with_encoder
-from matcher.training.validation import fit_calibration, judge, part_scores
+from matcher.training.dataset.corpus import validation_corpus
+from matcher.training.encoders.frozen import Frozen, encode_messages, with_encoder
+from matcher.training.loop.validation import fit_calibration, judge, part_scores
 
 # Chosen on a new subject. One that is fitted to the training corpora trusts the frozen layers too much.
 _BLEND = [0.5, 0.65, 0.5, 0.4, 0.4]

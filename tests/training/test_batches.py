@@ -12,12 +12,12 @@ from matcher.export.weights import load_network
 from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.batch_loss import BatchLoss
-from matcher.training.batches import make_batch, stage_inputs
-from matcher.training.corpus import training_corpus
-from matcher.training.epochs import Epochs
-from matcher.training.frozen_loss import FrozenLoss
-from matcher.training.near_misses import NearMisses
+from matcher.training.dataset.batches import make_batch, stage_inputs
+from matcher.training.dataset.corpus import training_corpus
+from matcher.training.dataset.hard_negatives import NearMisses
+from matcher.training.dataset.sampler import Epochs
+from matcher.training.losses.frozen import FrozenLoss
+from matcher.training.losses.in_batch import BatchLoss
 from tests.chats import make_chats, sentences
 
 

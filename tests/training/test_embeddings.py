@@ -5,7 +5,7 @@ import pytest
 
 from matcher import InputError
 from matcher.training import train
-from matcher.training.embeddings import read_word_vectors
+from matcher.training.initialization.word_embeddings import read_word_vectors
 from tests.chats import QUICK, TINY, make_chats
 
 VECTORS = {"Refund": [0.5, -1, 2], "退款": [1, 0.25, 0], "order": [3, 2, 1]}

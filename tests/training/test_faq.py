@@ -7,9 +7,9 @@ from matcher import InputError, Matcher, Pool
 from matcher.evaluation import evaluate
 from matcher.runtime.matcher import engine_of
 from matcher.training import train
-from matcher.training.faq import TrainingSource, ValidationSource
-from matcher.training.meanings import meanings_of
-from matcher.training.split import split_data
+from matcher.training.dataset.sources import TrainingSource, ValidationSource
+from matcher.training.dataset.split import split_data
+from matcher.training.distillation.targets import meanings_of
 from tests.chats import QUICK, TINY, TOPICS, make_chats, write_lines
 
 FORMS = ("{}", "hi, {}", "{}?", "so {}", "{}!")  # a word needs five questions to become a token

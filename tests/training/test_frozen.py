@@ -17,8 +17,8 @@ from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.pairs import ENCODER_UNIT, TokenizerPair
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training import run, train
-from matcher.training.checkpoint import checkpoint_path, load_checkpoint
-from matcher.training.pretrained import load_pretrained
+from matcher.training.checkpoints.checkpoint import checkpoint_path, load_checkpoint
+from matcher.training.encoders.pretrained import load_pretrained
 from tests.chats import QUICK, TINY, TOPICS, make_chats, sentences
 from tests.encoders import write_encoder
 

@@ -14,9 +14,12 @@ from matcher.export.parity import torch_scores
 from matcher.runtime.folder import STARTER, TOKENIZER, ModelFolder, read_manifest
 from matcher.runtime.matcher import engine_of
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training import contest, run, train, trainer, vocabulary
-from matcher.training.resizing import load_at_shape
-from matcher.training.split import split_data
+from matcher.training import run, train
+from matcher.training.dataset import vocabulary
+from matcher.training.dataset.split import split_data
+from matcher.training.initialization.resizing import load_at_shape
+from matcher.training.loop import trainer
+from matcher.training.output import baselines
 from tests.chats import QUICK, TINY, make_chats, sentences
 
 SECRETS = ["4929173355018842", "hunter2zebra", "okonkwo"]
@@ -100,7 +103,7 @@ def test_a_run_that_makes_its_start_worse_publishes_the_start(model, matcher, tm
 def test_a_model_that_is_no_better_than_tfidf_is_named(gain, warns, caplog):
     groups = split_data(Source(make_chats(50)), None, 0).groups
     tfidf = np.full((len(groups), 7), 0.4)
-    contest.warn_unless_better_than_tfidf(tfidf + gain, tfidf, groups)
+    baselines.warn_unless_better_than_tfidf(tfidf + gain, tfidf, groups)
     assert ("no better than TF-IDF" in caplog.text) == warns
 
 

@@ -15,10 +15,10 @@ from matcher.export.weights import load_network
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.matcher import engine_of
 from matcher.training import train
-from matcher.training.meanings import MeaningTargets
-from matcher.training.split import split_data
-from matcher.training.start import StartOptions, choose_start
-from matcher.training.variations import on_other_subjects
+from matcher.training.dataset.augmentation import on_other_subjects
+from matcher.training.dataset.split import split_data
+from matcher.training.distillation.targets import MeaningTargets
+from matcher.training.initialization.initial_model import StartOptions, choose_start
 from tests.chats import QUICK, TINY, make_chats, sentences
 
 ENGLISH = ["Where is my order?", "I am sorry to hear that. Could you give me your account number?"] * 10

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from matcher.training.threads import ThreadGovernor
+from matcher.training.hardware.threads import ThreadGovernor
 
 
 @pytest.fixture

@@ -15,9 +15,10 @@ from matcher.evaluation import evaluate
 from matcher.export.weights import load_network
 from matcher.models import encoders
 from matcher.runtime.folder import ModelFolder, read_manifest
-from matcher.training import train, trainer
-from matcher.training.pretrained import load_pretrained
-from matcher.training.split import split_data
+from matcher.training import train
+from matcher.training.dataset.split import split_data
+from matcher.training.encoders.pretrained import load_pretrained
+from matcher.training.loop import trainer
 from tests.chats import QUICK, TINY, TOPICS, make_chats, write_lines
 
 SMALL = TINY | QUICK | {"max_tokens": 14}
@@ -116,7 +117,8 @@ def test_killed_runs_leave_the_old_model_and_resume_to_the_same_weights(model, t
     code = """
 import json, os, sys
 from matcher.export import publishing
-from matcher.training import train, trainer
+from matcher.training import train
+from matcher.training.loop import trainer
 def die(*arguments): os.kill(os.getpid(), 9)
 step = trainer.Trainer._step
 if sys.argv[1] == "training":

@@ -15,7 +15,7 @@ from matcher.evaluation.progress import Report
 from matcher.models.encoders import TransformerEncoder
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.pairs import ENCODER_UNIT
-from matcher.training.corpus import Corpus
+from matcher.training.dataset.corpus import Corpus
 
 logger = logging.getLogger(__name__)
 

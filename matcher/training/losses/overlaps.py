@@ -4,7 +4,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from matcher.training.batches import Batch
+from matcher.training.dataset.batches import Batch
 
 
 def overlap_matrices(batch: Batch, in_turns: Tensor, in_replies: Tensor) -> Tensor:

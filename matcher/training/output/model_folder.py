@@ -24,13 +24,13 @@ from matcher.runtime.pool import fitting
 from matcher.runtime.pool.pool import Pool
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
-from matcher.training.card import model_card
-from matcher.training.contest import Entrant, enter, training_wins, warn_unless_better_than_tfidf
-from matcher.training.frozen_start import with_encoder
+from matcher.training.dataset.split import Split
+from matcher.training.encoders.frozen import with_encoder
+from matcher.training.initialization.resizing import load_at_shape
+from matcher.training.loop.validation import fit_calibration, judge, part_scores
+from matcher.training.output.baselines import Entrant, enter, training_wins, warn_unless_better_than_tfidf
+from matcher.training.output.model_card import model_card
 from matcher.training.preparation import Origin, Run
-from matcher.training.resizing import load_at_shape
-from matcher.training.split import Split
-from matcher.training.validation import fit_calibration, judge, part_scores
 
 logger = logging.getLogger(__name__)
 

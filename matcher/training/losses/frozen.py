@@ -9,10 +9,10 @@ from torch.nn import functional as F
 
 from matcher.models.combined import Combined
 from matcher.models.frozen import likeness_steps
-from matcher.training.batch_loss import BatchLoss, log_weights
-from matcher.training.batches import Batch
-from matcher.training.corpus import Corpus
-from matcher.training.settings import Settings
+from matcher.training.dataset.batches import Batch
+from matcher.training.dataset.corpus import Corpus
+from matcher.training.losses.in_batch import BatchLoss, log_weights
+from matcher.training.options import Settings
 
 _ALONE = 0.3  # the vector also retrieves by itself
 

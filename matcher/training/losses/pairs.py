@@ -6,9 +6,9 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from matcher.models.network import Network
-from matcher.training.batches import make_batch, stage_inputs
-from matcher.training.corpus import Corpus
-from matcher.training.settings import Settings
+from matcher.training.dataset.batches import make_batch, stage_inputs
+from matcher.training.dataset.corpus import Corpus
+from matcher.training.options import Settings
 
 _LISTWISE_NEGATIVES = 4
 

@@ -16,10 +16,10 @@ from matcher.models.hybrid import Hybrid
 from matcher.models.masking import unit
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from matcher.training.dataset.augmentation import mistype, on_other_subjects, sample_messages
+from matcher.training.dataset.vocabulary import EMOJI
+from matcher.training.distillation.teacher import Teacher
 from matcher.training.optimizer import Optimizer
-from matcher.training.teacher import Teacher
-from matcher.training.variations import mistype, on_other_subjects, sample_messages
-from matcher.training.vocabulary import EMOJI
 
 logger = logging.getLogger(__name__)
 

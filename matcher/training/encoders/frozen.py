@@ -19,9 +19,9 @@ from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.pairs import ENCODER_UNIT, TokenizerPair
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.corpus import Corpus
-from matcher.training.pretrained import load_pretrained
-from matcher.training.stored_vectors import StoredVectors
+from matcher.training.dataset.corpus import Corpus
+from matcher.training.encoders.pretrained import load_pretrained
+from matcher.training.encoders.vector_cache import StoredVectors
 
 
 @dataclass(frozen=True)

@@ -16,14 +16,14 @@ from torch import Tensor
 from matcher.evaluation.progress import Report
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
-from matcher.training.checkpoint import Checkpoint, save_checkpoint
-from matcher.training.epochs import Epochs
-from matcher.training.objectives import OBJECTIVES, StepLoss
+from matcher.training.checkpoints.checkpoint import Checkpoint, save_checkpoint
+from matcher.training.dataset.sampler import Epochs
+from matcher.training.hardware.processes import Processes
+from matcher.training.hardware.threads import ThreadGovernor
+from matcher.training.loop.validation import judge, part_scores
+from matcher.training.losses.objectives import OBJECTIVES, StepLoss
 from matcher.training.optimizer import Optimizer
 from matcher.training.preparation import Run
-from matcher.training.processes import Processes
-from matcher.training.threads import ThreadGovernor
-from matcher.training.validation import judge, part_scores
 
 logger = logging.getLogger(__name__)
 

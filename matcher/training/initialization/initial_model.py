@@ -17,18 +17,18 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.folder import STARTER, TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.pairs import own_definition
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.checkpoint import Checkpoint
-from matcher.training.frozen_start import Frozen
-from matcher.training.pretrained import load_pretrained
-from matcher.training.resizing import AXES, load_at_shape
-from matcher.training.teacher import Teacher
-from matcher.training.vocabulary import (
+from matcher.training.checkpoints.checkpoint import Checkpoint
+from matcher.training.dataset.vocabulary import (
     Chats,
     add_frequent_words,
     learn_tokenizer,
     learn_word_tokenizer,
     share_of_known_words,
 )
+from matcher.training.distillation.teacher import Teacher
+from matcher.training.encoders.frozen import Frozen
+from matcher.training.encoders.pretrained import load_pretrained
+from matcher.training.initialization.resizing import AXES, load_at_shape
 
 logger = logging.getLogger(__name__)
 

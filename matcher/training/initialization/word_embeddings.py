@@ -13,8 +13,8 @@ from matcher.models.encoders import EMBEDDING_STD, GruEncoder
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.corpus import Corpus
-from matcher.training.pretrained import load_pretrained
+from matcher.training.dataset.corpus import Corpus
+from matcher.training.encoders.pretrained import load_pretrained
 
 logger = logging.getLogger(__name__)
 

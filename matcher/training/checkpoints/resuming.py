@@ -11,9 +11,9 @@ from matcher.data.records import Record
 from matcher.runtime.errors import InputError, ModelError
 from matcher.runtime.folder import ModelFolder, read_manifest
 from matcher.runtime.text.chats import Chat
-from matcher.training.checkpoint import Checkpoint, read_progress
-from matcher.training.settings import Settings
-from matcher.training.start import StartOptions
+from matcher.training.checkpoints.checkpoint import Checkpoint, read_progress
+from matcher.training.initialization.initial_model import StartOptions
+from matcher.training.options import Settings
 
 logger = logging.getLogger(__name__)
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from matcher.models.network import Encoded, Network
-from matcher.training.corpus import Corpus
+from matcher.training.dataset.corpus import Corpus
 
 # Finer than the exported buckets, since here a bucket costs no graph.
 _BUCKETS = (8, 14, 20, 32, 50, 98, 194)

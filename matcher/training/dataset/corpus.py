@@ -13,7 +13,7 @@ from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 from matcher.runtime.text.pairs import ENCODER_UNIT
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.near_misses import NearMisses
+from matcher.training.dataset.hard_negatives import NearMisses
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,7 @@ from torch import Tensor
 from matcher.models.encoders import TransformerEncoder
 from matcher.runtime.errors import ModelError
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
-from matcher.training.encoder_files import read_usage
+from matcher.training.encoders.pooling_config import read_usage
 
 
 @dataclass(frozen=True)

@@ -13,10 +13,10 @@ from torch.nn import functional as F
 from matcher.models.hybrid import Hybrid
 from matcher.models.likeness import sequential_score
 from matcher.models.masking import NEVER
-from matcher.training.batches import Batch, make_batch
-from matcher.training.corpus import Corpus
-from matcher.training.overlaps import overlap_matrices
-from matcher.training.settings import Settings
+from matcher.training.dataset.batches import Batch, make_batch
+from matcher.training.dataset.corpus import Corpus
+from matcher.training.losses.overlaps import overlap_matrices
+from matcher.training.options import Settings
 
 # How many replies from other chats one wrong reply of each kind counts for.
 _ECHO, _SAME_CHAT, _NEAR_MISS, _BLANK = 20.0, 0.5, 4.0, 4.0

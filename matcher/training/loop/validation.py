@@ -12,8 +12,8 @@ from matcher.data.sampling import GROUP_SIZE
 from matcher.evaluation.metrics import group_metrics
 from matcher.models.network import Network
 from matcher.runtime.calibration import fit_logistic
-from matcher.training.batches import make_batch, stage_inputs
-from matcher.training.corpus import Corpus
+from matcher.training.dataset.batches import make_batch, stage_inputs
+from matcher.training.dataset.corpus import Corpus
 
 
 @dataclass(frozen=True)

@@ -7,13 +7,13 @@ import numpy as np
 from torch import Tensor, nn
 
 from matcher.models.combined import small_model
-from matcher.training.batch_loss import BatchLoss
-from matcher.training.corpus import Corpus
-from matcher.training.frozen_loss import EachSideLoss
-from matcher.training.meanings import MeaningTargets
-from matcher.training.pair_loss import PairLoss
-from matcher.training.same_questions import SameQuestions
-from matcher.training.settings import Settings
+from matcher.training.dataset.corpus import Corpus
+from matcher.training.distillation.targets import MeaningTargets
+from matcher.training.losses.frozen import EachSideLoss
+from matcher.training.losses.in_batch import BatchLoss
+from matcher.training.losses.pairs import PairLoss
+from matcher.training.losses.paraphrases import SameQuestions
+from matcher.training.options import Settings
 
 _MEANINGS_WEIGHT = 5.0
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from matcher.training.corpus import Corpus
+from matcher.training.dataset.corpus import Corpus
 
 _MOST_PASSES = 3
 

@@ -16,8 +16,8 @@ from matcher.data.records import Group, Record
 from matcher.models.hybrid import Hybrid
 from matcher.models.masking import NEVER
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.meanings import MISTYPED, meanings_of
-from matcher.training.variations import mistype
+from matcher.training.dataset.augmentation import mistype
+from matcher.training.distillation.targets import MISTYPED, meanings_of
 
 _REPLIES_IN_A_STEP, _QUESTIONS_OF_EACH = 40, 5
 _SHARPNESS = 10.0

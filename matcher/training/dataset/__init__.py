@@ -1,0 +1,1 @@
+"""From records to batches: the split, the tokenizer, token arrays, sampling and augmentation."""

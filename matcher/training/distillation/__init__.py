@@ -1,0 +1,1 @@
+"""Learning sentence embeddings from a teacher, and keeping them during fine-tuning."""

@@ -1,0 +1,1 @@
+"""Pretrained transformers: loading one, and keeping it frozen beside the hybrid."""

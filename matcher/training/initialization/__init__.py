@@ -1,0 +1,1 @@
+"""The network and the tokenizer that training starts from."""

@@ -1,0 +1,1 @@
+"""The loss functions. `objectives` adds them up for one step."""
