@@ -20,6 +20,7 @@ from matcher.evaluation.speed import measure, timed
 from matcher.evaluation.workloads import CASES, corpus_samples, generated_samples
 from matcher.export.stages import split_stages
 from matcher.export.weights import load_network
+from matcher.models.sparse import sparse_form
 from matcher.runtime.graphs.sessions import Sessions
 from matcher.runtime.matcher import engine_of
 
@@ -40,7 +41,7 @@ def flop_counter(matcher: Matcher) -> Callable[[Callable[[], object]], int]:
     """Counts a call's products and convolutions, padding included, by repeating its graph runs in PyTorch."""
     network = load_network(engine_of(matcher).folder)
     functions = {stage.name: stage.function for stage in split_stages(network)}
-    if form := network.sparse_form():
+    if form := sparse_form(network):
         functions |= {f"encode-{side}": partial(form.encode, side=side) for side in ("turn", "reply")}
         functions["logits"] = form.logits
     orders = {stage.name: list(stage.inputs) for stage in split_stages(network)}

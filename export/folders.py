@@ -15,6 +15,7 @@ from matcher.export.stages import split_stages
 from matcher.export.tracing import trace
 from matcher.export.weights import StoredWeights, serialize
 from matcher.models.network import Network
+from matcher.models.sparse import sparse_form
 from matcher.runtime.folder import (
     TOKENIZER,
     TRAINED_CHATS,
@@ -47,13 +48,14 @@ def build_folder(
     widths, weights = Widths.of(traced), StoredWeights(files[WEIGHTS])
     stages = {stage.name: stage for stage in (*split_stages(traced), *gpu_stages(traced, widths))}
     graphs = {name: trace(traced, stage, weights.link) for name, stage in stages.items()}
-    if form := traced.sparse_form():
+    form = sparse_form(traced)
+    if form:
         graphs |= {stage.name: trace(traced, stage, weights.link) for stage in sparse_stages(form)}
 
-    graphs |= memory_graphs(graphs[f"encode-{config.length}"], stages[f"tile-{config.length}"].inputs)
-    gpu_inputs = {name: stages[name].inputs for name in (f"encode-{config.length}", "score")}
+    graphs |= memory_graphs(graphs[f"encode-{network.length}"], stages[f"tile-{network.length}"].inputs)
+    gpu_inputs = {name: stages[name].inputs for name in (f"encode-{network.length}", "score")}
     gpu_bytes = {}
-    for length in gpu_lengths(config.buckets()):
+    for length in gpu_lengths(network.buckets()):
         store, tile = f"store-{length}", f"tile-{length}"
         graphs[store] = store_graph(graphs[f"encode-{length}"], widths, length)
         gpu_inputs |= {store: store_inputs(widths, length), tile: stages[tile].inputs}
@@ -64,8 +66,8 @@ def build_folder(
         architecture=config.arch,
         max_turns=config.max_turns,
         max_tokens=config.max_tokens,
-        lengths=list(config.buckets()),
-        margin=config.margin,
+        lengths=list(network.buckets()),
+        margin=network.margin,
         fuses=network.fuses,
         vector_size=network.vector_size,
         vector_weight=network.vector_weight,

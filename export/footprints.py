@@ -48,7 +48,7 @@ def tile_footprint(network: Network, graph: onnx.ModelProto, widths: Widths, sta
     few, many = FEWEST, 2 * FEWEST
     scoring = {}
     for candidates in (few, many):
-        pieces = usual_pieces(candidates, network.reply_piece, network.config.length)
+        pieces = usual_pieces(candidates, network.reply_piece, network.length)
         sizes = {"table_rows": 2, "conversations": 1, "candidates": candidates, "pieces": pieces}
         ids, *inputs = stage.examples(next(network.parameters()).dtype, sizes)
         with torch.no_grad():

@@ -55,7 +55,7 @@ def export_single(source: ModelFolder, out: Path, precision: str) -> None:
     options = ort.SessionOptions()
     options.log_severity_level = 3
     session = ort.InferenceSession(content, options, ["CPUExecutionProvider"])
-    turns, length = network.config.max_turns, network.config.length
+    turns, length = network.config.max_turns, network.length
     # In this format an empty turn is an absent one.
     for job in (job for job in probes(network, tokenizer) if all(turn.text for turn in job.turns)):
         context = pad_ids([tokenizer.ids(turn.text)[0] for turn in job.turns] + [[]] * (turns - len(job.turns)), length)

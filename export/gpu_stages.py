@@ -38,7 +38,7 @@ class Widths:
     @classmethod
     def of(cls, network: Network) -> "Widths":
         with torch.no_grad():
-            encoded = network.encode(torch.ones(1, network.config.length, dtype=torch.long))
+            encoded = network.encode(torch.ones(1, network.length, dtype=torch.long))
         channels, _, _, channel = encoded.turn_tokens.shape
         return cls(channels, channel, encoded.turn_summary.shape[1], encoded.reply_summary.shape[1])
 
@@ -53,7 +53,7 @@ class Widths:
 
 def gpu_stages(network: Network, widths: Widths) -> Iterator[Stage]:
     yield _score_stage(network, widths)
-    for length in gpu_lengths(network.config.buckets()):
+    for length in gpu_lengths(network.buckets()):
         yield _tile_stage(network, widths, length)
 
 
@@ -142,7 +142,7 @@ def score_from_table(network: Network, widths: Widths, turns: Encoded, speakers:
 
 def tile_inputs(network: Network, widths: Widths, length: int) -> InputShapes:
     """The rows of a list do not depend on `length`, so they stay good as a conversation's turns grow longer."""
-    turns, longest, piece = network.config.max_turns, network.config.length, network.reply_piece
+    turns, longest, piece = network.config.max_turns, network.length, network.reply_piece
     inputs: InputShapes = {
         "ids": ["conversations", turns, length],
         "speakers": ["conversations", turns],
@@ -163,7 +163,7 @@ def _tile_stage(network: Network, widths: Widths, length: int) -> Stage:
 
 
 def _score_stage(network: Network, widths: Widths) -> Stage:
-    length, turns = network.config.length, network.config.max_turns
+    length, turns = network.length, network.config.max_turns
 
     def score(*inputs: Tensor) -> list[Tensor]:
         turn_tokens, turn_summaries, turn_picks, speakers, reply_tokens, reply_summaries, reply_picks = inputs

@@ -27,7 +27,11 @@ _REPLIES = ("Thanks. Order 4821 is on its way to 12 Elm Road.", "We open at nine
 def probes(network: Network, tokenizer: TextTokenizer) -> list[Job]:
     """Plain sentences, odd ones, and texts that fill each bucket to its edge and just past it."""
     config, words = network.config, _random_words(network, tokenizer)
-    counts = {1, config.max_tokens, *(length - config.margin + past for length in config.buckets() for past in (0, 1))}
+    counts = {
+        1,
+        config.max_tokens,
+        *(length - network.margin + past for length in network.buckets() for past in (0, 1)),
+    }
     texts = [" ".join(words), *(_text_of(tokenizer, words, count) for count in sorted(counts))]
     turns = [texts[at % len(texts)] for at in range(config.max_turns)]
     return [
@@ -42,7 +46,7 @@ def torch_scores(network: Network, tokenizer: TextTokenizer, job: Job) -> np.nda
     """At the full length, with no bucket and no cache."""
     config, device = network.config, next(network.parameters()).device
     texts = [turn.text for turn in job.turns] + [""] + list(job.candidates)
-    ids = torch.from_numpy(pad_ids([tokenizer.ids(text)[0] for text in texts], config.length)).to(device)
+    ids = torch.from_numpy(pad_ids([tokenizer.ids(text)[0] for text in texts], network.length)).to(device)
     speakers = torch.from_numpy(speaker_array([job.turns], config.max_turns)).to(device)
     turns = torch.arange(config.max_turns, device=device).clamp(max=len(job.turns))[None]
     replies = torch.arange(len(job.turns) + 1, len(texts), device=device)[None]
@@ -84,8 +88,8 @@ def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
 
 
 def _tile_probes(network: Network, tokenizer: TextTokenizer) -> list[Job]:
-    config, words = network.config, _random_words(network, tokenizer)
-    texts = (_text_of(tokenizer, words, length - config.margin) for length in gpu_lengths(config.buckets()))
+    words = _random_words(network, tokenizer)
+    texts = (_text_of(tokenizer, words, length - network.margin) for length in gpu_lengths(network.buckets()))
     return [Job(alternate([text]), (text, _REPLIES[1])) for text in texts]
 
 
@@ -104,7 +108,7 @@ def _engine_scores(folder: ModelFolder, tokenizer: TextTokenizer, job: Job) -> n
 
 
 def _random_words(network: Network, tokenizer: TextTokenizer) -> list[str]:
-    rng, count = random.Random(0), 3 * network.config.length
+    rng, count = random.Random(0), 3 * network.length
     return [tokenizer.spell(rng.randrange(1, tokenizer.vocabulary_size)).strip() for _ in range(count)]
 
 

@@ -10,11 +10,11 @@ from functools import partial
 import torch
 
 from matcher.export.stages import Stage
-from matcher.models.network import SparseEncoded, SparseForm
+from matcher.models.sparse import SparseEncoded, SparseHybrid
 from matcher.runtime.folder import InputShapes
 
 
-def sparse_stages(form: SparseForm) -> Iterator[Stage]:
+def sparse_stages(form: SparseHybrid) -> Iterator[Stage]:
     # One pass on a dummy message shows each stage's widths.
     with torch.no_grad():
         turn, reply = (form.encode(torch.ones(1, 2, dtype=torch.long), side) for side in ("turn", "reply"))

@@ -8,6 +8,7 @@ from torch import Tensor
 
 from matcher.export.unrolling import unrolled
 from matcher.models.network import Network
+from matcher.models.sparse import sparse_form
 from matcher.runtime.folder import gpu_lengths, match_shapes
 
 _ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
@@ -38,7 +39,7 @@ class Stage:
 
 
 def split_stages(network: Network) -> Iterator[Stage]:
-    lengths, turns = network.config.buckets(), network.config.max_turns
+    lengths, turns = network.buckets(), network.config.max_turns
     longest, dtype = lengths[-1], next(network.parameters()).dtype
     # One pass on a dummy message shows each stage's widths.
     with torch.no_grad():
@@ -48,7 +49,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
         context_width = network.context(ready.turn_summary[None], torch.ones(1, turns, dtype=torch.long)).shape[1]
     channels, _, _, width = encoded.turn_tokens.shape
     ready_width, reply_width = ready.turn_tokens.shape[3], encoded.reply_summary.shape[1]
-    is_dense = network.sparse_form() is None  # if not, only a GPU reads its encodings, and a CPU has `sparse_stages`
+    is_dense = sparse_form(network) is None  # if not, only a GPU reads its encodings, and a CPU has `sparse_stages`
 
     for length in lengths if is_dense else gpu_lengths(lengths):
         yield Stage(f"encode-{length}", network.encode, {"ids": ["texts", length]}, _ENCODED)
@@ -94,7 +95,7 @@ def split_stages(network: Network) -> Iterator[Stage]:
 
 def single_stage(network: Network) -> Stage:
     """The whole model as one graph. Turns of all zeros are absent; the rest alternate, ending with the user."""
-    turns, length = network.config.max_turns, network.config.length
+    turns, length = network.config.max_turns, network.length
 
     def whole(context: Tensor, reply: Tensor) -> list[Tensor]:
         real, slots = (context[:, :, 0] > 0).float(), torch.arange(turns, dtype=torch.float)

@@ -5,9 +5,14 @@ from matcher.models.combined import Combined
 from matcher.models.config import NetworkConfig
 from matcher.models.first_hybrid import FirstHybrid
 from matcher.models.network import Network
+from matcher.models.registry import find_architecture
 
 
 def build_network(config: NetworkConfig, dropout: float = 0.0) -> Network:
-    if config.architecture is hybrid.Hybrid and config.revision == 1:
+    """A network with random weights. Raises `InputError` for an unknown architecture or ablation."""
+    architecture = find_architecture(config.arch, config.ablation)
+    if architecture is hybrid.Hybrid and config.revision == 1:
         return FirstHybrid(config, dropout)
-    return Combined(config, dropout) if config.frozen else config.architecture(config, dropout)
+    if config.frozen:
+        return Combined(config, dropout)
+    return architecture(config, dropout)

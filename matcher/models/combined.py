@@ -14,8 +14,7 @@ from matcher.models.config import NetworkConfig
 from matcher.models.encoders import TransformerEncoder
 from matcher.models.frozen import FrozenLayers, encoder_ids, own_ids
 from matcher.models.hybrid import Hybrid
-from matcher.models.network import Encoded, Network, SparseForm
-from matcher.models.sparse_combined import SparseCombined
+from matcher.models.network import Encoded, Network
 
 _ENCODER_SHARE = 0.85  # of the cosine of two messages' topics
 
@@ -51,9 +50,6 @@ class Combined(Network):
     @property
     def penalises_repeats(self) -> bool:
         return True
-
-    def sparse_form(self) -> SparseForm | None:
-        return SparseCombined(self)
 
     def set_blend(self, weights: list[float]) -> None:
         self.small.set_blend(weights[:3])

@@ -1,14 +1,11 @@
 """What defines a network's shape."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
-from matcher.models.registry import DEFAULT_ARCHITECTURE, find_architecture
 from matcher.runtime.checks import check_count
-from matcher.runtime.errors import InputError
 
-if TYPE_CHECKING:
-    from matcher.models.network import Network
+DEFAULT_ARCHITECTURE = "hybrid"
 
 
 @dataclass(frozen=True)
@@ -30,30 +27,6 @@ class NetworkConfig:
     distilled: bool = False  # whether the encoder has layers that learn a teacher's vectors
 
     def __post_init__(self) -> None:
-        ablations = self.architecture.ablations
-        if self.ablation is not None and self.ablation not in ablations:
-            raise InputError(f"{self.arch} has no ablation {self.ablation!r}; choose one of {', '.join(ablations)}")
         for name in ("vocabulary_size", "max_turns", "embedding_size", "hidden_size", "match_size", "maps"):
             check_count(getattr(self, name), name)
         check_count(self.max_tokens, "max_tokens", minimum=4)
-
-    @classmethod
-    def new(cls, arch: str = DEFAULT_ARCHITECTURE, **fields: Any) -> "NetworkConfig":
-        """For a network that is yet to be trained: the architecture's defaults, except for `fields`."""
-        return cls(arch, **{**find_architecture(arch).defaults, **fields})
-
-    @property
-    def architecture(self) -> "type[Network]":
-        return find_architecture(self.arch)
-
-    @property
-    def margin(self) -> int:
-        return self.architecture.margin
-
-    @property
-    def length(self) -> int:
-        """The longest bucket. Convolution and pooling use every position only at lengths of 3k+2."""
-        return self.max_tokens + ((2 - self.max_tokens) % 3 if self.margin else 0)
-
-    def buckets(self, shorter: tuple[int, ...] = (14, 20, 32, 50, 98, 194)) -> tuple[int, ...]:
-        return (*(length for length in shorter if length < self.length), self.length)

@@ -45,7 +45,7 @@ class Dua(PaperNetwork):
         width = config.hidden_size if self.flow else width
         self.A = nn.Linear(width, width, bias=False)
         self.W = nn.Linear(width, config.match_size, bias=False)
-        self.distillation = Distillation(config, 2, separate=True)
+        self.distillation = Distillation(config, self.length, 2, separate=True)
 
     def encode(self, ids: Tensor) -> Encoded:
         embedded, states, mask, _ = self.encoder(ids)

@@ -14,7 +14,6 @@ from matcher.models.encoders import Tokens
 from matcher.models.hybrid import Conversation, Hybrid, ReplySummary, zero
 from matcher.models.masking import unit
 from matcher.models.matching import similarity_matrices
-from matcher.models.network import SparseForm
 
 _CHANNELS, _WIDTH, _WEIGHTS = 4, 32, 6
 
@@ -36,9 +35,6 @@ class FirstHybrid(Hybrid):
     @property
     def penalises_repeats(self) -> bool:
         return False
-
-    def sparse_form(self) -> SparseForm | None:
-        return None
 
     def summarize(self, ids: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
         pooled = tokens.pooled()

@@ -16,9 +16,8 @@ from matcher.models.encoders import GruEncoder, Tokens, TransformerEncoder
 from matcher.models.gru import Gru
 from matcher.models.likeness import MOST, Likeness, sequential_score
 from matcher.models.masking import ages, last_state, places_of, unflatten, unit, weighted_sum
-from matcher.models.network import Encoded, Network, SparseForm
+from matcher.models.network import Encoded, Network
 from matcher.models.registry import register
-from matcher.models.sparse_hybrid import SparseHybrid
 
 # Adam moves every weight at one pace. The few that scale whole scores must move faster than the rest.
 _PACE = 5.0
@@ -101,9 +100,6 @@ class Hybrid(Network):
     @property
     def penalises_repeats(self) -> bool:
         return True
-
-    def sparse_form(self) -> SparseForm | None:
-        return SparseHybrid(self)
 
     def set_blend(self, weights: list[float]) -> None:
         self.blend.copy_(torch.tensor(weights))

@@ -36,10 +36,10 @@ class Distillation(nn.Module):
     equal ReLU(bias), so those cells' share of the layer is a constant.
     """
 
-    def __init__(self, config: NetworkConfig, inputs: int, separate: bool) -> None:
+    def __init__(self, config: NetworkConfig, length: int, inputs: int, separate: bool) -> None:
         super().__init__()
         groups = inputs if separate else 1
-        self.maps, self.side = config.maps * groups, (config.length - 2) // 3
+        self.maps, self.side = config.maps * groups, (length - 2) // 3
         self.convolution = nn.Conv2d(inputs, self.maps, 3, groups=groups)
         # Every padded cell hands the bias to the dense layer, so a random one can saturate it before it has learned.
         nn.init.zeros_(self.convolution.get_parameter("bias"))

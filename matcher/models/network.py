@@ -5,7 +5,7 @@ Axes: G conversations, T turns, B replies, N (conversation, reply) rows, L token
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
-from typing import Any, ClassVar, NamedTuple, Protocol
+from typing import Any, ClassVar, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -21,31 +21,6 @@ class Encoded(NamedTuple):
     turn_summary: Tensor  # [batch, width]
     reply_tokens: Tensor  # [C, batch, L, D]
     reply_summary: Tensor  # [batch, width]
-
-
-class SparseEncoded(NamedTuple):
-    """Messages as one side of a match that counts only equal terms."""
-
-    terms: Tensor  # [batch, L, C]: whole numbers, in float32
-    weights: Tensor  # [batch, L, C]: never negative; those past a message's end are not read
-    summary: Tensor  # [batch, width]: as in `Encoded`
-
-
-class SparseForm(Protocol):
-    """A network's scores without similarity matrices.
-
-    In each channel, a turn's overlap with a reply is a sum over the reply's terms: the term's weight, times the largest
-    weight that it has in the turn. The runtime computes that. No two channels may give weight to the same term.
-    """
-
-    def encode(self, ids: Tensor, side: str) -> SparseEncoded:
-        """Ids [batch, L] of any length L, read as a "turn" or as a "reply"."""
-
-    def logits(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Tensor:
-        """One conversation's T real turns against N candidates: [T, width], [T], [T, C, N] and [N, width] to [N].
-
-        A place is speaker × max_turns + how many turns follow.
-        """
 
 
 class Network(nn.Module, ABC):
@@ -75,6 +50,16 @@ class Network(nn.Module, ABC):
     def __init__(self, config: NetworkConfig, dropout: float = 0.0) -> None:
         super().__init__()
         self.config = config
+
+    @property
+    def length(self) -> int:
+        """The longest bucket. Convolution and pooling use every position only at lengths of 3k+2."""
+        max_tokens = self.config.max_tokens
+        return max_tokens + ((2 - max_tokens) % 3 if self.margin else 0)
+
+    def buckets(self, shorter: tuple[int, ...] = (14, 20, 32, 50, 98, 194)) -> tuple[int, ...]:
+        """The lengths that texts are padded to, shortest first."""
+        return (*(length for length in shorter if length < self.length), self.length)
 
     @property
     def vector_weight(self) -> float:
@@ -118,10 +103,6 @@ class Network(nn.Module, ABC):
     def weighted_parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         """The same, blended, so that they add up to the logit."""
         return self.parts(matches, reply_summaries, contexts, owners)
-
-    def sparse_form(self) -> SparseForm | None:
-        """A quicker way for a CPU to reach the same scores, if the network matches only equal terms."""
-        return None
 
     def set_blend(self, weights: list[float]) -> None:
         """Takes the weight that validation has found for each part. A single part needs none."""

@@ -1,21 +1,26 @@
-"""The architectures by name. Each puts itself here with `register`."""
+"""The architectures by name. Each adds itself with `register`."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
+from matcher.models.config import DEFAULT_ARCHITECTURE, NetworkConfig
+from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 
-if TYPE_CHECKING:
-    from matcher.models.network import Network
+Architecture = TypeVar("Architecture", bound=type[Network])
 
-Architecture = TypeVar("Architecture", bound="type[Network]")
-
-ARCHITECTURES: dict[str, "type[Network]"] = {}
-DEFAULT_ARCHITECTURE = "hybrid"
+ARCHITECTURES: dict[str, type[Network]] = {}
 
 
 def register(*names: str) -> Callable[[Architecture], Architecture]:
-    """Makes a `Network` class available as `--arch NAME`, under each of the names."""
+    """Make a `Network` class available as `--arch NAME`.
+
+    Args:
+        names: The names that select the class.
+
+    Returns:
+        A decorator that registers the class and returns it unchanged.
+    """
 
     def add(architecture: Architecture) -> Architecture:
         ARCHITECTURES.update(dict.fromkeys(names, architecture))
@@ -24,8 +29,18 @@ def register(*names: str) -> Callable[[Architecture], Architecture]:
     return add
 
 
-def find_architecture(name: str) -> "type[Network]":
+def find_architecture(name: str, ablation: str | None = None) -> type[Network]:
+    """The class of this name. Raises `InputError` if there is none, or if it lacks the ablation."""
     if name not in ARCHITECTURES:
         others = sorted(ARCHITECTURES.keys() - {DEFAULT_ARCHITECTURE})
         raise InputError(f"unknown architecture {name!r}; choose one of {DEFAULT_ARCHITECTURE}, {', '.join(others)}")
-    return ARCHITECTURES[name]
+    architecture = ARCHITECTURES[name]
+    if ablation is not None and ablation not in architecture.ablations:
+        raise InputError(f"{name} has no ablation {ablation!r}; choose one of {', '.join(architecture.ablations)}")
+    return architecture
+
+
+def new_config(arch: str = DEFAULT_ARCHITECTURE, **fields: Any) -> NetworkConfig:
+    """The config of an untrained network: the architecture's defaults, overridden by `fields`."""
+    architecture = find_architecture(arch, fields.get("ablation"))
+    return NetworkConfig(arch, **{**architecture.defaults, **fields})

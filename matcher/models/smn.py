@@ -26,7 +26,7 @@ class Smn(PaperNetwork):
         if "M2" in self.matrices:
             self.A = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
         if self.matrices:
-            self.distillation = Distillation(config, len(self.matrices), separate=False)
+            self.distillation = Distillation(config, self.length, len(self.matrices), separate=False)
         else:
             self.tensor_network = TensorNetwork(config.hidden_size, config.match_size)
         attends = config.arch == "smn-dynamic" and config.ablation != "replace-a"

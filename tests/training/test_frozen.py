@@ -10,6 +10,7 @@ from matcher import InputError, Matcher, ModelError, Pool
 from matcher.export.parity import torch_scores
 from matcher.export.weights import load_network
 from matcher.models.encoders import TransformerEncoder
+from matcher.models.sparse import sparse_form
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import engine_of
@@ -85,7 +86,7 @@ def test_a_pair_of_tokenizers_keeps_the_tokens_of_each(frozen_model):
 
 
 def test_a_position_where_only_the_encoder_has_a_token_matches_nothing(frozen_model):
-    form = load_network(ModelFolder.read(frozen_model)).sparse_form()
+    form = sparse_form(load_network(ModelFolder.read(frozen_model)))
     for side in ("turn", "reply"):
         weights = form.encode(torch.tensor([[300 + 7 * ENCODER_UNIT, 8 * ENCODER_UNIT]]), side).weights
         assert weights[0, 0].any() and not weights[0, 1].any()

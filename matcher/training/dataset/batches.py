@@ -37,8 +37,8 @@ def make_batch(
 ) -> Batch:
     contexts = corpus.contexts[examples]
     texts, numbers = np.unique(np.concatenate([contexts.ravel(), candidates]), return_inverse=True)
-    lengths = np.array(network.config.buckets(_BUCKETS))
-    buckets = np.minimum(np.searchsorted(lengths, corpus.lengths[texts] + network.config.margin), len(lengths) - 1)
+    lengths = np.array(network.buckets(_BUCKETS))
+    buckets = np.minimum(np.searchsorted(lengths, corpus.lengths[texts] + network.margin), len(lengths) - 1)
     numbers = _lay_out(buckets)[numbers]
     device = next(network.parameters()).device
     ids = [

@@ -13,6 +13,7 @@ from matcher.models.combined import small_model
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import TransformerEncoder
 from matcher.models.network import Network
+from matcher.models.registry import find_architecture, new_config
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import STARTER, TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.pairs import own_definition
@@ -65,7 +66,7 @@ class StartOptions:
             raise InputError("--tune-encoder needs --encoder, which names the transformer to tune")
         if self.encoder or self.teacher:
             config = self.config()
-            if not config.architecture.takes_pretrained:
+            if not find_architecture(config.arch).takes_pretrained:
                 raise InputError(
                     f"--{chosen[0]} is for the hybrid architecture, not for {config.arch}; drop one of the two"
                 )
@@ -79,7 +80,7 @@ class StartOptions:
         return {option: value for option, value in options.items() if value}
 
     def config(self) -> NetworkConfig:
-        return NetworkConfig.new(**(_WITH_TEACHER if self.teacher else {}) | self.shape)
+        return new_config(**(_WITH_TEACHER if self.teacher else {}) | self.shape)
 
     def folder(self) -> ModelFolder | None:
         """The model that training may go on from."""
@@ -188,7 +189,7 @@ def _from_folder(folder: ModelFolder, shape: dict[str, Any], chats: Chats, dropo
     config = replace(
         stored.config,
         vocabulary_size=stored.config.vocabulary_size + len(spellings),
-        revision=NetworkConfig.new(stored.config.arch).revision,
+        revision=new_config(stored.config.arch).revision,
     )
     network = build_network(config, dropout)
     with torch.no_grad():

@@ -8,6 +8,7 @@ import torch
 from matcher.export.weights import load_network
 from matcher.models import build_network
 from matcher.models.network import Network
+from matcher.models.registry import find_architecture
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.text.pairs import TokenizerPair
@@ -21,7 +22,7 @@ def load_at_shape(folder: ModelFolder, shape: dict[str, Any]) -> tuple[Network, 
     stored, definition = load_network(folder), folder.files[TOKENIZER].decode()
     changed = {name: wanted for name, wanted in shape.items() if getattr(stored.config, name) != wanted}
     for name, wanted in changed.items():
-        if name not in AXES or not stored.config.architecture.takes_pretrained:
+        if name not in AXES or not find_architecture(stored.config.arch).takes_pretrained:
             raise InputError(
                 f"--init keeps the model's shape, whose {name} is {getattr(stored.config, name)}, not {wanted}; "
                 "drop one of the two"

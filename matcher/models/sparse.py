@@ -1,29 +1,42 @@
-"""The hybrid as a CPU runs it. It gives the scores of `Hybrid` from the same weights, and every export checks that.
+"""The hybrid's scores without similarity matrices, for a CPU. Every export checks that they equal `Hybrid`'s.
 
-A request spends more on starting operators than on their arithmetic, so this is written for few of them. It reads one
-conversation and only its real turns, which needs no masks. Whatever depends on the weights alone is worked out once,
+In each channel, a turn's overlap with a reply is a sum over the reply's terms: the term's weight, times the largest
+weight that it has in the turn. The runtime computes that sum, and no two channels give weight to the same term.
+
+A request spends more on launching operators than on their arithmetic, so this is written for few of them. It reads one
+conversation and only its real turns, which needs no masks. Whatever depends on the weights alone is computed once,
 when the graph is loaded.
 """
 
-from typing import TYPE_CHECKING
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from matcher.models.combined import Combined
+from matcher.models.first_hybrid import FirstHybrid
+from matcher.models.frozen import likeness_steps, own_ids
+from matcher.models.hybrid import Hybrid
 from matcher.models.likeness import BIAS, MOST
 from matcher.models.masking import UNIT_EPSILON
-from matcher.models.network import SparseEncoded
+from matcher.models.network import Network
 
-if TYPE_CHECKING:
-    from matcher.models.hybrid import Hybrid
+
+class SparseEncoded(NamedTuple):
+    """Messages as one side of a match that counts only equal terms."""
+
+    terms: Tensor  # [batch, L, C]: whole numbers, in float32
+    weights: Tensor  # [batch, L, C]: never negative; those past a message's end are not read
+    summary: Tensor  # [batch, width]: as in `Encoded`
 
 
 class SparseHybrid:
-    def __init__(self, network: "Hybrid") -> None:
+    def __init__(self, network: Hybrid) -> None:
         self.network = network
 
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
+        """Ids [batch, L] of any length L, read as a "turn" or as a "reply"."""
         network, as_reply = self.network, side == "reply"
         tokens = network.encoder(ids)
         turn_summary, reply_summary = network.summarize(ids, tokens)
@@ -32,6 +45,10 @@ class SparseHybrid:
         )
 
     def logits(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Tensor:
+        """One conversation's T real turns against N candidates: [T, width], [T], [T, C, N] and [N, width] to [N].
+
+        A place is speaker × max_turns + how many turns follow.
+        """
         network, likeness = self.network, self.network.likeness
         size, hidden, channels = network.vector_size, network.config.hidden_size, network.alignment.features
 
@@ -71,6 +88,45 @@ class SparseHybrid:
         likeness = network.blend[2] * speakers.new_tensor([4 * MOST[0], 25 * MOST[1], network.gain_share * MOST[2]])
         in_overlap = network.blend[1] * weights[:, 1:].repeat(1, network.alignment.features)
         return torch.cat([speakers, weights[:, :1], in_overlap, likeness.repeat(len(places), 1)], dim=1)
+
+
+class SparseCombined(SparseHybrid):
+    """The hybrid's sparse form, plus the scores of the frozen encoder's layers."""
+
+    def __init__(self, combined: Combined) -> None:
+        super().__init__(combined.small)
+        self.combined = combined
+
+    def encode(self, ids: Tensor, side: str) -> SparseEncoded:
+        own = own_ids(ids)
+        small = super().encode(own, side)
+        # Where the encoder has more tokens than the hybrid, the runtime takes the hybrid's padding for text.
+        weights = small.weights * (own > 0).to(small.weights.dtype).unsqueeze(2)
+        frozen = self.combined.summarize(ids)[("turn", "reply").index(side)]
+        return small._replace(weights=weights, summary=self.combined.summary(small.summary, frozen, side))
+
+    def logits(self, turn_summaries: Tensor, places: Tensor, overlaps: Tensor, reply_summaries: Tensor) -> Tensor:
+        combined, layers = self.combined, self.combined.layers
+        small_turns, frozen_turns = combined.sides(turn_summaries, layers.width + layers.hidden)
+        small_replies, frozen_replies = combined.sides(reply_summaries, 2 * layers.width)
+        small = super().logits(small_turns, places, overlaps, small_replies)
+
+        speakers = torch.div(places, layers.max_turns, rounding_mode="trunc")
+        reading = layers.read(frozen_turns.unsqueeze(0), speakers.unsqueeze(0))
+        vectors, meanings = frozen_replies.split([layers.width, layers.width], dim=1)
+        steps = likeness_steps(meanings @ reading.meanings[0].T).flatten(1)  # [N, T × steps]
+        likeness = steps @ reading.likeness_weights.reshape(-1, 1)
+        frozen = layers.blend[0] * (vectors @ reading.vector.T) + layers.blend[1] * likeness
+        return small + frozen.reshape(-1)
+
+
+def sparse_form(network: Network) -> SparseHybrid | None:
+    """None for a network that compares every token with every other, and so needs its similarity matrices."""
+    if isinstance(network, Combined):
+        return SparseCombined(network)
+    if isinstance(network, Hybrid) and not isinstance(network, FirstHybrid):
+        return SparseHybrid(network)
+    return None
 
 
 def _unit(vectors: Tensor, length: Tensor | float = 1.0) -> Tensor:
