@@ -17,12 +17,12 @@ from matcher.export.weights import load_network
 from matcher.runtime.folder import STARTER, TOKENIZER, ModelFolder
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.dataset.corpus import validation_corpus
-from matcher.training.dataset.hard_negatives import NearMisses
+from matcher.training.dataset.hard_negatives import HardNegatives
 from matcher.training.loop.validation import part_scores
 
 
 def groups_by_kind(chats: Source, count: int) -> dict[str, list[Group]]:
-    examples, misses, rng = list(right_replies(chats)), NearMisses(), random.Random(0)
+    examples, misses, rng = list(right_replies(chats)), HardNegatives(), random.Random(0)
     replies = defaultdict(list)
     for chat, _, reply in examples:
         replies[chat].append(reply)

@@ -18,7 +18,7 @@ from matcher.training.hardware.allocator import keep_freed_memory
 from matcher.training.hardware.processes import join_processes
 from matcher.training.initialization.initial_model import StartOptions
 from matcher.training.loop.trainer import Trainer
-from matcher.training.loop.validation import judge, part_scores
+from matcher.training.loop.validation import part_scores, validate
 from matcher.training.options import Settings
 from matcher.training.preparation import prepare
 
@@ -43,7 +43,7 @@ def trial(
     with join_processes("auto") as processes:
         run = prepare(data, None, options, settings, None, checkpoint, processes.device, quiet)
         network = Trainer(run, processes, checkpoint).run(quiet)
-    blend = judge(part_scores(network, run.validation), run.validation).blend
+    blend = validate(part_scores(network, run.validation), run.validation).blend
     groups, config = read_groups(Source(test)), network.config
     corpus = validation_corpus(groups, TextTokenizer(run.checkpoint.tokenizer, config.max_tokens), config.max_turns)
     if config.frozen:

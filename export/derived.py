@@ -15,8 +15,8 @@ ENGINE_FACTS = "engines.json"
 _ENGINE_FILES = (ENGINE_FACTS, "encode.engine", "score.engine")
 
 
-def write_whole(files: Mapping[Path, bytes]) -> None:
-    """Replace the files only once all are written. Raises InputError, and leaves no partial file, if that fails."""
+def write_atomically(files: Mapping[Path, bytes]) -> None:
+    """Replace the files only once all are written. Raises `InputError`, and leaves no partial file, if that fails."""
     partials = {path: path.with_name(f".{path.name}.partial") for path in files}
     try:
         for path, content in files.items():
@@ -41,10 +41,10 @@ def stale_exports(folder: Path, fingerprint: str) -> dict[Path, str]:
     if manifest.weights_fingerprint != fingerprint:
         others = (path for path in folder.glob("*.onnx") if path.name not in manifest.files)
         stale |= dict.fromkeys(filter(_is_our_graph, others), "single")
-    for facts in folder.glob(f"*/{ENGINE_FACTS}"):
+    for metadata in folder.glob(f"*/{ENGINE_FACTS}"):
         # Beside a config of their own, engines belong to a copy of an older model.
-        if _built_for(facts) not in (None, fingerprint) and not facts.with_name(CONFIG).exists():
-            stale[facts.parent] = "tensorrt"
+        if _built_for(metadata) not in (None, fingerprint) and not metadata.with_name(CONFIG).exists():
+            stale[metadata.parent] = "tensorrt"
     return stale
 
 
@@ -60,7 +60,7 @@ def removable_files(folder: Path, export: Path) -> list[Path]:
 
 
 def partial_files(folder: Path) -> list[Path]:
-    """What a killed export has left."""
+    """The partial files that a killed export may have left."""
     return [folder / f".{SINGLE_GRAPH}.partial", *(folder / ENGINES / f".{name}.partial" for name in _ENGINE_FILES)]
 
 
@@ -72,8 +72,8 @@ def _is_our_graph(path: Path) -> bool:
         return False
 
 
-def _built_for(facts: Path) -> str | None:
+def _built_for(metadata: Path) -> str | None:
     try:
-        return json.loads(facts.read_bytes())["fingerprint"]
+        return json.loads(metadata.read_bytes())["fingerprint"]
     except (OSError, ValueError, KeyError, TypeError):
         return None

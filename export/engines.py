@@ -9,7 +9,7 @@ from typing import Any
 
 import onnx
 
-from matcher.export.derived import ENGINE_FACTS, write_whole
+from matcher.export.derived import ENGINE_FACTS, write_atomically
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import WEIGHTS, Manifest, ModelFolder, engine_graphs
 from matcher.runtime.graphs.facts import check_facts
@@ -34,7 +34,7 @@ def export_engines(folder: ModelFolder, out: Path) -> None:
         },
     }
     files = {out / f"{name}.engine": engine for name, engine in engines.items()}
-    write_whole(files | {out / ENGINE_FACTS: (json.dumps(facts, indent=1) + "\n").encode()})
+    write_atomically(files | {out / ENGINE_FACTS: (json.dumps(facts, indent=1) + "\n").encode()})
 
 
 def engine_profile(manifest: Manifest, graph: str) -> Profile:
@@ -42,11 +42,11 @@ def engine_profile(manifest: Manifest, graph: str) -> Profile:
     # DUA's attention takes 4 MB a text, several times over.
     conversations, few, block = (4, 4, 16) if manifest.fuses else (8, 16, 128)
     turns = manifest.max_turns
-    least = {"texts": min(turns, block), "turns": turns, "replies": block, "conversations": 1, "candidates": few}
-    usual = least | {"texts": block, "candidates": block}
+    minimum = {"texts": min(turns, block), "turns": turns, "replies": block, "conversations": 1, "candidates": few}
+    optimum = minimum | {"texts": block, "candidates": block}
     all_turns = turns * conversations
-    greatest = usual | {"texts": max(all_turns, block), "turns": all_turns, "conversations": conversations}
-    return shape_profile(manifest, graph, [least, usual, greatest])
+    maximum = optimum | {"texts": max(all_turns, block), "turns": all_turns, "conversations": conversations}
+    return shape_profile(manifest, graph, [minimum, optimum, maximum])
 
 
 def load_tensorrt() -> ModuleType:
@@ -67,9 +67,10 @@ def self_contained(folder: ModelFolder, graph: str) -> bytes:
     """A graph with its weights inside."""
     model = onnx.load_from_string(folder.files[f"{graph}.onnx"])
     for tensor in model.graph.initializer:
-        if place := {entry.key: entry.value for entry in tensor.external_data}:
-            start = int(place["offset"])
-            tensor.raw_data = folder.files[WEIGHTS][start : start + int(place["length"])]
+        location = {entry.key: entry.value for entry in tensor.external_data}
+        if location:
+            start = int(location["offset"])
+            tensor.raw_data = folder.files[WEIGHTS][start : start + int(location["length"])]
             tensor.ClearField("external_data")
             tensor.ClearField("data_location")
     return model.SerializeToString()

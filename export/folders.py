@@ -78,7 +78,7 @@ def build_folder(
         gpu_bytes=gpu_bytes,
         reply_piece=network.reply_piece,
         sparse=form is not None,
-        meanings=network.has_meanings,
+        meanings=network.has_sentence_embeddings,
         variant=variant,
         files={},
     )

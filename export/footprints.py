@@ -1,4 +1,4 @@
-"""How much of a GPU's memory a graph takes. A plan sizes its tiles by these figures, which the folder keeps."""
+"""How much of a GPU's memory a graph takes. The runtime sizes its tiles by these figures."""
 
 import math
 import weakref

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
-from matcher.export.derived import SINGLE_GRAPH, write_whole
+from matcher.export.derived import SINGLE_GRAPH, write_atomically
 from matcher.export.folders import build_folder
 from matcher.export.parity import TOLERANCE, check, probes, torch_scores
 from matcher.export.precision import try_fp16
@@ -25,12 +25,14 @@ logger = logging.getLogger(__name__)
 
 
 def export_folder(source: ModelFolder, out: Path, precision: str) -> None:
+    """Write the model to `out` with newly traced graphs."""
     check_destination(out)
     card = source.path / CARD
     publish(rebuild(source, precision), card.read_text(encoding="utf-8") if card.exists() else "", out)
 
 
 def rebuild(source: ModelFolder, precision: str) -> ModelFolder:
+    """The same model in memory, with newly traced graphs at this precision."""
     network, tokenizer = _load(source, precision)
     old = source.manifest
     variant = old.variant
@@ -57,12 +59,13 @@ def export_single(source: ModelFolder, out: Path, precision: str) -> None:
     session = ort.InferenceSession(content, options, ["CPUExecutionProvider"])
     turns, length = network.config.max_turns, network.length
     # In this format an empty turn is an absent one.
-    for job in (job for job in probes(network, tokenizer) if all(turn.text for turn in job.turns)):
+    jobs = [job for job in probes(network, tokenizer) if all(turn.text for turn in job.turns)]
+    for job in jobs:
         context = pad_ids([tokenizer.ids(turn.text)[0] for turn in job.turns] + [[]] * (turns - len(job.turns)), length)
         replies = pad_ids([tokenizer.ids(text)[0] for text in job.candidates], length)
         (logits,) = session.run(None, {"context": np.repeat(context[None], len(replies), axis=0), "reply": replies})
         check(logits, torch_scores(network, tokenizer, job), precision)
-    write_whole({out: content})
+    write_atomically({out: content})
 
 
 def _load(source: ModelFolder, precision: str) -> tuple[Network, TextTokenizer]:

@@ -21,8 +21,8 @@ from torch import Tensor
 
 from matcher.export.stages import Stage
 from matcher.export.tracing import OPSET
-from matcher.models.masking import unflatten
 from matcher.models.network import Encoded, Network
+from matcher.models.padding import unflatten
 from matcher.runtime.folder import InputShapes, gpu_lengths
 
 

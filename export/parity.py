@@ -27,11 +27,8 @@ _REPLIES = ("Thanks. Order 4821 is on its way to 12 Elm Road.", "We open at nine
 def probes(network: Network, tokenizer: TextTokenizer) -> list[Job]:
     """Plain sentences, odd ones, and texts that fill each bucket to its edge and just past it."""
     config, words = network.config, _random_words(network, tokenizer)
-    counts = {
-        1,
-        config.max_tokens,
-        *(length - network.margin + past for length in network.buckets() for past in (0, 1)),
-    }
+    edges = [length - network.margin for length in network.buckets()]
+    counts = {1, config.max_tokens, *edges, *(edge + 1 for edge in edges)}
     texts = [" ".join(words), *(_text_of(tokenizer, words, count) for count in sorted(counts))]
     turns = [texts[at % len(texts)] for at in range(config.max_turns)]
     return [
@@ -77,7 +74,7 @@ def check_folder(network: Network, folder: ModelFolder, samples: Sequence[Job]) 
 
 def check(found: np.ndarray, expected: np.ndarray, precision: str) -> float:
     error = float(np.abs(found - expected).max())
-    # Rounding grows with a logit's parts, which can be large and cancel. The largest logit stands for their size.
+    # Rounding grows with a logit's parts, which can be large and cancel. The largest logit estimates their size.
     limit = TOLERANCE[precision] * (max(np.abs(expected).max() / 10, 1) if precision == "fp32" else 1)
     if not error <= limit:
         raise ModelError(
@@ -115,6 +112,7 @@ def _random_words(network: Network, tokenizer: TextTokenizer) -> list[str]:
 def _text_of(tokenizer: TextTokenizer, words: list[str], count: int) -> str:
     text = ""
     for word in words:
-        if len(tokenizer.ids(longer := f"{text} {word}")[0]) <= count:
+        longer = f"{text} {word}"
+        if len(tokenizer.ids(longer)[0]) <= count:
             text = longer
     return text

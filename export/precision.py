@@ -9,13 +9,13 @@ import torch
 from torch.overrides import TorchFunctionMode
 
 from matcher.export.parity import torch_scores
-from matcher.models.masking import NEVER
 from matcher.models.network import Network
+from matcher.models.padding import MASKED_LOGIT
 from matcher.runtime.errors import ModelError
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.text.tokens import TextTokenizer
 
-_LEAST_HEADROOM = 4
+_MIN_HEADROOM = 4
 
 
 class _LargestValue(TorchFunctionMode):
@@ -26,7 +26,7 @@ class _LargestValue(TorchFunctionMode):
     ) -> Any:
         result = func(*args, **(kwargs or {}))
         if isinstance(result, torch.Tensor) and result.is_floating_point() and result.numel():
-            masked = (result - NEVER).abs() < 1000  # a constant, which no input moves
+            masked = (result - MASKED_LOGIT).abs() < 1000  # a constant, which no input moves
             self.largest = max(self.largest, float(result.detach().abs().masked_fill(masked, 0).max()))
         return result
 
@@ -45,7 +45,7 @@ def try_fp16(network: Network, tokenizer: TextTokenizer, jobs: Sequence[Job]) ->
     with _LargestValue() as values:
         exact = [torch_scores(network, tokenizer, job) for job in jobs]
     headroom = torch.finfo(torch.half).max / values.largest
-    if headroom < _LEAST_HEADROOM:
+    if headroom < _MIN_HEADROOM:
         raise ModelError(f"this model's values reach {values.largest:,.0f}, too near fp16's limit; export it as fp32")
     half = copy.deepcopy(network).half()
     return Fp16Trial(exact, [torch_scores(half, tokenizer, job) for job in jobs], headroom)

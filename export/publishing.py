@@ -1,4 +1,4 @@
-"""A model folder appears whole or not at all."""
+"""Replacing a model folder atomically."""
 
 import ctypes
 import logging
@@ -66,31 +66,32 @@ def publish(folder: ModelFolder, card: str, out: Path) -> None:
                 dirs_exist_ok=True,
             )
             _swap(draft, out)
-            _return_folder(draft, out, [draft / path.relative_to(out) for path in replaced], written_names)
+            _restore_folder(draft, out, [draft / path.relative_to(out) for path in replaced], written_names)
         else:
             draft.rename(out)
     finally:
         shutil.rmtree(draft, ignore_errors=True)
     for export, format in stale.items():
+        outcome, command = "so it was removed", f"matcher export {out} --format {format}"
+        if not removed[export]:
+            outcome, command = "and does not fit the new one", f"{command} --out {export}"
         logger.warning(
-            "%s was exported from the previous model, %s; to build it again, run: matcher export %s --format %s%s",
-            export,
-            "so it was removed" if removed[export] else "and does not fit the new one",
-            *(out, format, "" if removed[export] else f" --out {export}"),
+            "%s was exported from the previous model, %s; to build it again, run: %s", export, outcome, command
         )
 
 
 def _keep_access(file: Path, out: Path) -> None:
     """Give a new file the mode and the owner of the one that it replaces, or else those of the old weights."""
-    if before := next((path for path in (out / file.name, out / WEIGHTS) if path.exists()), None):
+    before = next((path for path in (out / file.name, out / WEIGHTS) if path.exists()), None)
+    if before:
         shutil.copymode(before, file)
         if hasattr(os, "chown"):
             with suppress(PermissionError):
                 os.chown(file, before.stat().st_uid, before.stat().st_gid)
 
 
-def _return_folder(original: Path, out: Path, replaced: Iterable[Path], written: Iterable[str]) -> None:
-    """Bring the original folder up to date while it is aside, and put it back, since a shell may stand in it."""
+def _restore_folder(original: Path, out: Path, replaced: Iterable[Path], written: Iterable[str]) -> None:
+    """Bring the original folder up to date and swap it back in, since it may be a shell's working directory."""
     for path in replaced:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)

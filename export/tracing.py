@@ -86,7 +86,7 @@ def trace(
 
 
 def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
-    """With what is known of shapes worked out beforehand, since each node costs a run a microsecond or two."""
+    """With constants and fixed shapes folded, since each node costs a run a microsecond or two."""
 
     def should_fold(node: ir.Node) -> bool | None:
         constants = (value.const_value for value in node.inputs if value is not None)
@@ -105,19 +105,20 @@ def _simplified(model: onnx.ModelProto) -> onnx.ModelProto:
 def _fold_fixed_sizes(graph: onnx.GraphProto) -> None:
     """Reading the size of a fixed axis becomes a constant, also where the tensor has a dynamic axis beside it."""
     shapes = {value.name: value.type.tensor_type.shape.dim for value in (*graph.input, *graph.value_info)}
-    makers = {node.output[0]: node for node in graph.node}
+    producers = {node.output[0]: node for node in graph.node}
     for node in graph.node:
-        sources = [makers.get(name, node) for name in node.input]
+        sources = [producers.get(name, node) for name in node.input]
         if node.op_type != "Gather" or [source.op_type for source in sources] != ["Shape", "Constant"]:
             continue
         axis, shape = onnx.numpy_helper.to_array(sources[1].attribute[0].t), shapes.get(sources[0].input[0])
-        if shape and axis.ndim == 0 and (size := shape[int(axis)].dim_value):
+        size = shape[int(axis)].dim_value if shape and axis.ndim == 0 else 0
+        if size:
             value = onnx.helper.make_tensor("", onnx.TensorProto.INT64, [], [size])
             node.CopyFrom(onnx.helper.make_node("Constant", [], node.output, node.name, value=value))
 
 
 def _drop_zero_states(graph: onnx.GraphProto) -> None:
-    """Every GRU here starts from zeros. That is ONNX's default, which spares the five nodes that make them."""
+    """Every GRU here starts from zeros. That is ONNX's default, which saves the five nodes that make them."""
     for node in graph.node:
         if node.op_type == "GRU":
             del node.input[4:]

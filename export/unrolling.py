@@ -27,25 +27,25 @@ class _UnrolledGru(nn.Module):
         b_new = b_hidden[2 * size :]
         bias = b_input + nn.functional.pad(b_hidden[: 2 * size], (0, size))
         from_input = torch.addmm(bias, inputs.reshape(-1, self.cell.input_size), w_input.T)
-        shares = from_input.reshape(-1, steps * 3 * size).split([size] * steps * 3, dim=1)
+        terms = from_input.reshape(-1, steps * 3 * size).split([size] * steps * 3, dim=1)
         # The first step starts from zeros, so it needs no product.
-        states = [torch.tanh(shares[2] + torch.sigmoid(shares[0]) * b_new) * torch.sigmoid(-shares[1])]
+        states = [torch.tanh(terms[2] + torch.sigmoid(terms[0]) * b_new) * torch.sigmoid(-terms[1])]
         for at in range(3, 3 * steps, 3):
             state = states[-1]
-            reset = torch.sigmoid(torch.addmm(shares[at], state, w_reset))
-            keep = torch.sigmoid(torch.addmm(shares[at + 1], state, w_keep))
-            new = torch.tanh(shares[at + 2] + reset * torch.addmm(b_new, state, w_new))
+            reset = torch.sigmoid(torch.addmm(terms[at], state, w_reset))
+            keep = torch.sigmoid(torch.addmm(terms[at + 1], state, w_keep))
+            new = torch.tanh(terms[at + 2] + reset * torch.addmm(b_new, state, w_new))
             states.append(new + keep * (state - new))
         return torch.cat(states, dim=1).reshape(-1, steps, size)
 
 
 @contextmanager
 def unrolled(network: Network) -> Iterator[None]:
-    usual = {module: module.gru for module in network.modules() if isinstance(module, Accumulation)}
-    for module, gru in usual.items():
+    original = {module: module.gru for module in network.modules() if isinstance(module, Accumulation)}
+    for module, gru in original.items():
         module.add_module("gru", _UnrolledGru(gru.cell))
     try:
         yield
     finally:
-        for module, gru in usual.items():
+        for module, gru in original.items():
             module.gru = gru

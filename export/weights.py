@@ -19,7 +19,7 @@ Module = TypeVar("Module", bound=torch.nn.Module)
 
 
 def round_to_stored(network: Module) -> Module:
-    """The network as its folder will hold it."""
+    """The network with its weights rounded to fp16, as its folder will store them."""
     return network.cpu().half().float().eval()
 
 
@@ -27,16 +27,17 @@ def serialize(network: Network) -> bytes:
     return safetensors.torch.save({name: tensor.half().contiguous() for name, tensor in network.state_dict().items()})
 
 
-def load_network(folder: ModelFolder, dropout: float = 0.0) -> Network:
+def load_network(folder: ModelFolder) -> Network:
+    """The folder's network in PyTorch, in evaluation mode."""
     check_facts(folder)
     with torch.random.fork_rng(devices=[]):
-        network = build_network(NetworkConfig(**folder.manifest.network), dropout)
+        network = build_network(NetworkConfig(**folder.manifest.network))
     network.load_state_dict(safetensors.torch.load(folder.files[WEIGHTS]))
     return network.eval()
 
 
 class StoredWeights:
-    """Where each tensor lies in the file."""
+    """The offset of each tensor in the file."""
 
     def __init__(self, content: bytes) -> None:
         header = read_header(content)
@@ -50,10 +51,10 @@ class StoredWeights:
         for key, value in (("location", WEIGHTS), ("offset", self._start + begin), ("length", end - begin)):
             tensor.external_data.add(key=key, value=str(value))
         if weight.dtype == torch.float32:
-            _widen_on_use(graph, tensor)
+            _cast_on_use(graph, tensor)
 
 
-def _widen_on_use(graph: onnx.GraphProto, tensor: TensorProto) -> None:
+def _cast_on_use(graph: onnx.GraphProto, tensor: TensorProto) -> None:
     """Cast to fp32 in the graph. A table stays small: only the rows that are looked up are cast."""
     name, nodes = tensor.name, list(graph.node)
     if all(node.op_type == "Gather" for node in nodes if name in node.input):

@@ -1,7 +1,7 @@
 """Which records belong to one conversation: copies of a chat, exports of it as it grew, and groups cut from it.
 
-Records that share two turns in a row, an opening, or an id and a turn are laid over each other at that place. They are
-one conversation if they then nearly agree. So a greeting links nothing, since those that share it go on differently.
+Records that share two turns in a row, an opening, or an id and a turn are aligned at that turn. They are one
+conversation if they then nearly agree. So a greeting links nothing, since the chats that share it continue differently.
 """
 
 from array import array
@@ -14,17 +14,17 @@ import numpy as np
 from matcher.data.records import Group, Record
 from matcher.runtime.text.chats import Chat
 
-# A message may have been edited between two exports, or have grown. So many that agree outweigh one that does not.
+# A message may be edited between two exports, so this many equal turns outweigh one that differs.
 _AGREEING_PER_DIFFERENCE = 3
-_GREETING_BYTES = 32  # strangers' chats may well open with the same so few
-_REACH = 32  # turns on each side of that place that are compared
+_GREETING_BYTES = 32  # unrelated chats may share an opening of up to this size
+_WINDOW = 32  # the turns that are compared on each side of the aligned one
 
 # Gives the same number for all records of one conversation.
 Key = Callable[[Record], int]
 
 
 def digest(record: Record) -> int:
-    """Stands for what was said in a chat, or before a group's candidates."""
+    """A hash of a chat's turns, or of a group's context."""
     return Chat(record.turns).digest()
 
 
@@ -35,7 +35,7 @@ def conversation_keys(*files: Iterable[Record]) -> Key:
         linker.add_file(records)
     linker.link_by_turns()
     linker.link_by_ids()
-    keys = {own: root for own in linker.parents if (root := linker.root(own)) != own}
+    keys = {own: linker.root(own) for own, parent in linker.parents.items() if parent != own}
 
     def key(record: Record) -> int:
         own = digest(record)
@@ -59,12 +59,12 @@ def trained_conversations(records: Iterable[Record], key: Key, trained: Set[int]
         for earlier, size in zip(digests[2:-1], islice(sizes, 1, None), strict=False):
             if earlier in trained and size > _GREETING_BYTES:
                 grown[earlier].add(key(record))
-    # A trained chat that several conversations open with was no more than a greeting too.
+    # A trained chat that several conversations open with was only a greeting.
     return found.union(*(keys for keys in grown.values() if len(keys) == 1))
 
 
 class _Linker:
-    """Disjoint sets of digests. Turns are kept only as hashes, so that millions fit."""
+    """A union-find over digests. Turns are kept only as hashes, so that millions fit."""
 
     def __init__(self) -> None:
         self.parents: dict[int, int] = {}
@@ -110,7 +110,8 @@ class _Linker:
             self._join(set(map(self.root, digests)))
 
     def root(self, own: int) -> int:
-        while (parent := self.parents[own]) != own:
+        while self.parents[own] != own:
+            parent = self.parents[own]
             self.parents[own] = self.parents[parent]
             own = parent
         return own
@@ -130,16 +131,16 @@ class _Linker:
         self._starts.append(len(self._turns))
 
     def _agree(self, holders: Sequence[int], places: Sequence[int]) -> bool:
-        """Whether the records nearly agree, all together and each with the rest, when laid over each other there."""
-        said: dict[int, Counter[int]] = defaultdict(Counter)  # by the distance from that place
+        """Whether the records nearly agree, all together and each with the rest, when aligned at these places."""
+        said: dict[int, Counter[int]] = defaultdict(Counter)  # by the distance from the aligned turn
         spans, differences = [], 0
         for holder, place in zip(holders, places, strict=True):
-            start, end = max(self._starts[holder], place - _REACH), min(self._starts[holder + 1], place + _REACH)
+            start, end = max(self._starts[holder], place - _WINDOW), min(self._starts[holder + 1], place + _WINDOW)
             spans.append(range(start - place, end - place))
             for distance, turn in zip(spans[-1], self._turns[start:end], strict=True):
                 differences += bool(said[distance]) and turn not in said[distance]
                 said[distance][turn] += 1
-            if _AGREEING_PER_DIFFERENCE * differences > 2 * _REACH:
+            if _AGREEING_PER_DIFFERENCE * differences > 2 * _WINDOW:
                 return False
         agreed = {distance for distance, turns in said.items() if len(turns) == 1 and turns.total() > 1}
         disputed = {distance for distance, turns in said.items() if len(turns) > 1}
@@ -153,7 +154,7 @@ class _Linker:
 
 
 def _texts(record: Record) -> list[str]:
-    """All that was said. A group's right reply was."""
+    """The texts of the turns and, for a group, of its right reply."""
     texts = [turn.text for turn in record.turns]
     if isinstance(record, Group) and record.labels and 1 in record.labels:
         texts.append(record.candidates[record.labels.index(1)])

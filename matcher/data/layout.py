@@ -1,4 +1,4 @@
-"""What the user says about their files."""
+"""The user's options for reading files: column titles, speaker roles, date order and encoding."""
 
 import io
 from collections.abc import Mapping
@@ -35,9 +35,11 @@ class Layout:
         for name, pairs in (("columns", self.columns), ("roles", self.roles)):
             if not isinstance(pairs, Mapping) or not all(isinstance(text, str) for text in (*pairs, *pairs.values())):
                 raise InputError(f"{name} must be a dict of strings, not {describe(pairs)}")
-        if unknown := self.columns.keys() - COLUMN_NAMES.keys():
+        unknown = self.columns.keys() - COLUMN_NAMES.keys()
+        if unknown:
             raise InputError(f"there is no column kind {min(unknown)!r}; choose one of {', '.join(COLUMN_NAMES)}")
-        if unknown := set(self.roles.values()) - {"user", "assistant", "skip"}:
+        unknown = set(self.roles.values()) - {"user", "assistant", "skip"}
+        if unknown:
             raise InputError(f"a speaker cannot stand for {min(unknown)!r}; choose user, assistant or skip")
         if self.date_order not in (None, *DATE_ORDERS):
             raise InputError(f"the date order must be dmy or mdy, not {self.date_order!r}")

@@ -55,7 +55,7 @@ _NOUNS = {
 
 
 def read_file(data: DataFile, wanted: tuple[type, ...]) -> Iterator[Item]:
-    """A file's items. The first pass that ends logs what the file was taken for, and what became of its rows.
+    """A file's items. The first pass that ends logs the detected format and the row counts.
 
     Args:
         data: The file.
@@ -73,8 +73,8 @@ def read_file(data: DataFile, wanted: tuple[type, ...]) -> Iterator[Item]:
                 file.tally.notes.append("no more was needed")
                 _report(data, file, found)
             raise
-        if file.tally.faults and not file.tally.used:
-            raise InputError(f"every row is bad, such as {file.tally.first_fault}")
+        if file.tally.errors and not file.tally.used:
+            raise InputError(f"every row is bad, such as {file.tally.first_error}")
         if not found and not is_for_pool(wanted):
             raise InputError(f"{data.name} holds no messages; {file.tally.summary()}")
         _report(data, file, found)
@@ -92,7 +92,8 @@ def checked(items: Iterable[Item], wanted: tuple[type, ...], tally: Tally, found
         elif isinstance(item, NewReply):
             with tally.checking(tally.place):
                 found["mined reply" if item.min_chats else "canned reply"] += item.id not in texts
-                if texts.setdefault(item.id, text := digest(item.text)) != text:
+                text = digest(item.text)
+                if texts.setdefault(item.id, text) != text:
                     raise InputError(f"the reply {item.id!r} came before with another text; give each its own id")
                 found["question"] += len(item.questions)
                 found.update(["counterexample"] * len(item.counterexamples))
@@ -120,7 +121,8 @@ def _read_table(table: Table) -> Iterator[Item]:
             return kind.read(table)
         if kind.holds is Group and kind.fits(table):
             raise _unwanted(table.file.tally, Group, wanted)
-    if table.file.form in ("CSV", "TSV") and (error := _misplaced_start(table.file)):
+    error = _misplaced_start(table.file) if table.file.form in ("CSV", "TSV") else None
+    if error:
         raise error
     if NewReply not in wanted and canned_replies.has_replies(table) and canned_replies.question_columns(table):
         raise _unwanted(table.file.tally, NewReply, wanted)

@@ -1,4 +1,4 @@
-"""All that files hold for a pool: canned replies, chat logs, and a pool's own export."""
+"""Reading files into a pool: canned replies, chat logs, and a pool's own export."""
 
 import json
 from collections import defaultdict

@@ -23,12 +23,12 @@ Data = str | os.PathLike[str] | Iterable[Any]
 class Source:
     """Records that can be read again and again, one pass after another, without holding a file in memory.
 
-    Each file is told by what it holds. What it was taken for and what became of its rows is logged once. Reading raises
+    Each file's format is detected from its content, and logged once with its row counts. Reading raises
     `InputError` for a file that cannot be used.
 
     Args:
         data: Paths, of which "-" is standard input, and records.
-        layout: What the user says about the files.
+        layout: The user's options for reading the files.
         once: Whether there is only one pass, which may stop early. A pipe is then read as it comes.
     """
 
@@ -46,7 +46,7 @@ class Source:
 
     @property
     def bad_rows(self) -> int:
-        """How many reading has skipped in the files."""
+        """The number of bad rows that were skipped in the files."""
         return sum(item.bad_rows for item in self.items if isinstance(item, DataFile))
 
     def parts(self) -> list["Source"]:

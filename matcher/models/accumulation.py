@@ -5,8 +5,8 @@ from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
 from matcher.models.gru import Gru
-from matcher.models.masking import ages, last_position, masked_softmax, unflatten
 from matcher.models.network import Network
+from matcher.models.padding import ages, last_position, masked_softmax, unflatten
 
 
 class Last(nn.Module):

@@ -1,4 +1,4 @@
-"""The hybrid's word-by-word matching: which of a reply's tokens, and of its pairs of tokens, a turn holds too.
+"""The hybrid's word-by-word matching: which of a reply's tokens, and of its bigrams, occur in a turn too.
 
 Both channels are dot products, so one matrix product computes them. A token carries a code of ±1 bits. Equal codes give
 BITS / 2, and unequal ones at least 1 less. The next two slots take BITS / 2 away and add the turn token's weight, which
@@ -11,14 +11,14 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from matcher.models.encoders import Tokens
-from matcher.models.masking import unit
 from matcher.models.matching import similarity_matrices, token_products
+from matcher.models.padding import unit
 
 BITS = 24
 
 
 class Alignment(nn.Module):
-    features = 2  # the width of a matching vector: the overlap of tokens, and that of pairs
+    features = 2  # the width of a matching vector: the overlap of tokens, and that of bigrams
     idf: Tensor
     codes: Tensor
 
@@ -44,7 +44,7 @@ class Alignment(nn.Module):
         return self.idf[ids] * mask
 
     def weights(self, ids: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
-        """How much each token, and the pair that it ends, counts in a turn and in a reply: each [batch, L, 2].
+        """The weight of each token, and of the bigram that it ends, in a turn and in a reply: each [batch, L, 2].
 
         Training starts from tf-idf's weights, and learns from the token's state when to depart from them.
         """
@@ -69,7 +69,7 @@ class Alignment(nn.Module):
     def terms(self, ids: Tensor, tokens: Tokens, as_reply: bool) -> tuple[Tensor, Tensor]:
         """The codes of `encode` as numbers, and one side of `weights`, in few operators: each [batch, L, 2].
 
-        A token's number is odd, and that of the pair that it ends is even. Padding may have any weight.
+        A token's number is odd, and that of the bigram that it ends is even. Padding may have any weight.
         """
         codes, values = self.codes[ids].float(), 2.0 ** torch.arange(BITS).unsqueeze(1)
         pairs = codes * _previous(codes).index_select(2, torch.arange(1, BITS + 1) % BITS)
@@ -93,7 +93,7 @@ class Alignment(nn.Module):
             return torch.relu(by_turn.amax(dim=1)).reshape(channels, groups, count, -1, int(replies.shape[3]))
 
     def overlap(self, matches: Tensor) -> Tensor:
-        """The weighted overlap of tokens and pairs that a matching vector holds."""
+        """The weighted overlap of tokens and bigrams that a matching vector holds."""
         return matches.sum(dim=-1)
 
     def similarities(self, turns: Tensor, replies: Tensor) -> dict[str, Tensor]:

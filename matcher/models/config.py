@@ -22,7 +22,7 @@ class NetworkConfig:
     match_size: int = 50
     maps: int = 8
     transformer: dict[str, Any] | None = None  # a pretrained encoder's own config
-    frozen: dict[str, Any] | None = None  # the same, for one that stands beside the network and is not trained
+    frozen: dict[str, Any] | None = None  # the same, for a frozen encoder that runs beside the network
     revision: int = 1  # of the architecture's layers
     distilled: bool = False  # whether the encoder has layers that learn a teacher's vectors
 

@@ -7,9 +7,9 @@ from matcher.models.accumulation import Accumulation, Dynamic, PaperNetwork
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import GruEncoder
 from matcher.models.gru import Gru
-from matcher.models.masking import last_state, masked_softmax
-from matcher.models.matching import Distillation, channels, similarity_matrices
+from matcher.models.matching import MatchingCnn, channels, similarity_matrices
 from matcher.models.network import Encoded
+from matcher.models.padding import last_state, masked_softmax
 from matcher.models.registry import register
 
 
@@ -45,7 +45,7 @@ class Dua(PaperNetwork):
         width = config.hidden_size if self.flow else width
         self.A = nn.Linear(width, width, bias=False)
         self.W = nn.Linear(width, config.match_size, bias=False)
-        self.distillation = Distillation(config, self.length, 2, separate=True)
+        self.distillation = MatchingCnn(config, self.length, 2, separate=True)
 
     def encode(self, ids: Tensor) -> Encoded:
         embedded, states, mask, _ = self.encoder(ids)

@@ -7,11 +7,11 @@ from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
 from matcher.models.gru import Gru
-from matcher.models.masking import NEVER, unit
+from matcher.models.padding import MASKED_LOGIT, unit
 
 EMBEDDING_STD = 0.15
 # A multilingual table is most of its model's weights, and one language's chats touch few of its rows.
-_MOST_TUNED_WORDS = 100_000
+_MAX_TUNED_WORDS = 100_000
 POOLINGS = ("mean", "cls", "max")
 
 
@@ -22,11 +22,11 @@ class Tokens(NamedTuple):
     sentence: Tensor | None = None  # [batch, hidden]: a pretrained encoder's own vector for the message
 
     def pooled(self) -> Tensor:
-        """The states' mean and their peak, [batch, 2 × hidden]."""
+        """Mean and max pooling of the states, [batch, 2 × hidden]."""
         mean = self.states.sum(dim=1) / self.mask.sum(dim=1, keepdim=True).clamp(min=1)
         # max() has the cheaper gradient, and amax() the cheaper graph.
         peak = self.states.max(dim=1).values if self.states.requires_grad else self.states.amax(dim=1)
-        # ReLU makes the peak the same with and without padding, whose states are zero.
+        # ReLU makes the maximum the same with and without padding, whose states are zero.
         return torch.cat([mean, torch.relu(peak).to(mean.dtype)], dim=1)
 
 
@@ -67,7 +67,7 @@ class TransformerEncoder(nn.Module):
         if hasattr(self.model, "pooler"):
             self.model.pooler = None
         words = self.model.get_input_embeddings()
-        words.requires_grad_(words.num_embeddings <= _MOST_TUNED_WORDS)
+        words.requires_grad_(words.num_embeddings <= _MAX_TUNED_WORDS)
         self.embedding_size = words.embedding_dim
         self.hidden_size = model.config.hidden_size
 
@@ -76,13 +76,13 @@ class TransformerEncoder(nn.Module):
         real = (ids > 0).long()
         one, zero = torch.ones_like(real[:, :1]), torch.zeros_like(real[:, :1])
         before = [one] * len(self.opening)
-        # Each is [batch, opening + L + 1]: the text between its marks.
+        # Each is [batch, opening + L + 1]: the text between its special tokens.
         attended = torch.cat([*before, one, real], dim=1)
         closing = attended - torch.cat([*before, real, zero], dim=1)
         marked = torch.cat([*(one * token for token in self.opening), ids, zero], dim=1) + closing * self.closing
         marked = marked + (1 - attended) * self.padding
         weights = attended.to(embedded.dtype)
-        bias = ((1 - weights) * NEVER)[:, None, None, :]
+        bias = ((1 - weights) * MASKED_LOGIT)[:, None, None, :]
         states = self.model(input_ids=marked, attention_mask=bias).last_hidden_state * weights.unsqueeze(-1)
         mask = real.to(embedded.dtype)
         sentence = self._pool(states[:, self.first_pooled :], weights[:, self.first_pooled :].unsqueeze(-1))
@@ -91,12 +91,12 @@ class TransformerEncoder(nn.Module):
         )
 
     def vectors(self, ids: Tensor) -> Tensor:
-        """Each message's unit vector. They are compared by cosine, whether or not the model's makers normalise them."""
+        """Each message's unit vector. They are compared by cosine, whether or not the model normalises them."""
         return unit(self(ids).sentence)
 
     def _pool(self, states: Tensor, weights: Tensor) -> Tensor:
         if self.pooling == "cls":
             return states[:, 0]
         if self.pooling == "max":
-            return (states + (1 - weights) * NEVER).amax(dim=1)
+            return (states + (1 - weights) * MASKED_LOGIT).amax(dim=1)
         return states.sum(dim=1) / weights.sum(dim=1)

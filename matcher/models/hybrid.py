@@ -2,7 +2,7 @@
 
 vector      the cosine of one vector for the conversation and one for the reply
 overlap     tokens that the reply shares with each turn, weighted by rarity, role and age
-sequential  what the reply gains by taking up a turn and loses by repeating one, as a GRU over the turns weighs them
+sequential  a gain for being on a turn's topic, less a penalty for repeating a turn; a GRU over the turns weighs both
 """
 
 from typing import ClassVar, NamedTuple
@@ -14,13 +14,13 @@ from matcher.models.alignment import Alignment
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import GruEncoder, Tokens, TransformerEncoder
 from matcher.models.gru import Gru
-from matcher.models.likeness import MOST, Likeness, sequential_score
-from matcher.models.masking import ages, last_state, places_of, unflatten, unit, weighted_sum
 from matcher.models.network import Encoded, Network
+from matcher.models.padding import ages, last_state, places_of, unflatten, unit, weighted_sum
 from matcher.models.registry import register
+from matcher.models.sequential import MAX_TERMS, SequentialTerms, sequential_score
 
-# Adam moves every weight at one pace. The few that scale whole scores must move faster than the rest.
-_PACE = 5.0
+# Adam moves all weights at one rate. The few that scale whole scores are multiplied by this, so they learn faster.
+_RATE_FACTOR = 5.0
 
 
 class Conversation(NamedTuple):
@@ -71,7 +71,7 @@ class Hybrid(Network):
         self.log_weights = nn.Embedding(3 * config.max_turns, 2)
         self.turn_gate = nn.Linear(hidden, 2)
         self.register_buffer("blend", torch.ones(len(self.part_names)))
-        self.meaning: _Meaning | None = None
+        self.meaning: _SentenceEmbedding | None = None
         self._add_sequential_layers()
 
         nn.init.normal_(self.speaker.weight, std=0.3)
@@ -84,17 +84,18 @@ class Hybrid(Network):
 
     def _add_sequential_layers(self) -> None:
         states, hidden = self.encoder.hidden_size, self.config.hidden_size
-        self.key_size, self.turn_terms = self.vector_size, len(MOST)
+        self.key_size, self.turn_terms = self.vector_size, len(MAX_TERMS)
         self.mixer = _Mixer(self.vector_size, 2 * states, hidden)
-        self.likeness = Likeness(2 * states, hidden)
-        self.meaning = _Meaning(states, self.vector_size) if self.config.distilled else None
+        # Stored weights are named after these two attributes.
+        self.likeness = SequentialTerms(2 * states, hidden)
+        self.meaning = _SentenceEmbedding(states, self.vector_size) if self.config.distilled else None
 
     @property
     def vector_weight(self) -> float:
         return float(self.blend[0])
 
     @property
-    def has_meanings(self) -> bool:
+    def has_sentence_embeddings(self) -> bool:
         return self.meaning is not None
 
     @property
@@ -110,7 +111,7 @@ class Hybrid(Network):
     def word_embeddings(self) -> Tensor:
         return self.get_parameter("encoder.embedding.weight")
 
-    def take_weights(self, other: Network, new_words: list[list[int]]) -> None:
+    def init_from(self, other: Network, new_words: list[list[int]]) -> None:
         """From the first revision, the vector score and the overlap carry over, and the sequential score is new."""
         weights = self.state_dict()
         for name, stored in other.state_dict().items():
@@ -128,7 +129,7 @@ class Hybrid(Network):
         return Encoded(as_turn, turn_summary, as_reply, reply_summary)
 
     def topic(self, ids: Tensor, tokens: Tokens, pooled: Tensor) -> Tensor:
-        """What a message is about, as a unit vector. With a teacher, it is the message's meaning."""
+        """What a message is about, as a unit vector. With a teacher, it is the message's sentence embedding."""
         if tokens.sentence is not None:
             return unit(tokens.sentence.to(pooled.dtype))
         rarity = self.alignment.rarity(ids, tokens.mask)
@@ -140,7 +141,7 @@ class Hybrid(Network):
         pooled = tokens.pooled()
         topic, dtype = self.topic(ids, tokens, pooled), pooled.dtype
         if self.meaning:
-            topic = topic.detach()  # only the teacher says what a message means
+            topic = topic.detach()  # the reply loss must not move the sentence embedding
         pooled = self.dropout(self.mixer(topic, pooled))
         reply = [unit(topic + self.as_reply(pooled)), topic, self.likeness.reply_terms(pooled, tokens.mask)]
         return torch.cat([topic, self.as_turn(pooled).to(dtype)], dim=1), torch.cat(reply, dim=1)
@@ -176,11 +177,11 @@ class Hybrid(Network):
         """The most that a turn can weigh in the topic and in the overlap, on one more axis of two."""
         log_weights = self.log_weights(place)
         decay = 0.2 * age.to(log_weights.dtype).unsqueeze(-1)
-        return torch.exp(_PACE * log_weights - decay) * log_weights.new_tensor([2, 16])
+        return torch.exp(_RATE_FACTOR * log_weights - decay) * log_weights.new_tensor([2, 16])
 
     def scale(self) -> Tensor:
         """What the vector score's cosine is multiplied by."""
-        return 12 * torch.exp(_PACE * self.log_scale)
+        return 12 * torch.exp(_RATE_FACTOR * self.log_scale)
 
     def parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         row, reply = self._by_row(contexts, owners), self.unpack_replies(reply_summaries)
@@ -227,10 +228,10 @@ class Hybrid(Network):
         return Conversation(*(part.index_select(0, owners) for part in (*parts[:3], *by_turn)))
 
 
-class _Meaning(nn.Module):
+class _SentenceEmbedding(nn.Module):
     """A sentence encoder's vector, as a gated sum of embeddings that the GRU's states correct.
 
-    A hidden layer lets words change each other's sense, which a sum cannot.
+    A hidden layer lets words interact, which a sum cannot.
     """
 
     def __init__(self, state_size: int, size: int) -> None:

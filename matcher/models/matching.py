@@ -1,11 +1,11 @@
-"""Word-by-word matching and its distillation, as SMN and DUA share them."""
+"""Word-by-word similarity matrices and the CNN over them, as SMN and DUA share them."""
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from matcher.models.config import NetworkConfig
-from matcher.models.masking import unflatten
+from matcher.models.padding import unflatten
 
 
 def channels(*parts: Tensor) -> Tensor:
@@ -29,7 +29,7 @@ def token_products(turns: Tensor, replies: Tensor) -> Tensor:
     return rows @ columns.transpose(2, 3)
 
 
-class Distillation(nn.Module):
+class MatchingCnn(nn.Module):
     """Convolution, max pooling and a dense layer: similarity matrices to one matching vector.
 
     The dense layer is defined on the longest bucket. On a shorter one, every pooled cell outside the crop would

@@ -11,11 +11,11 @@ import torch
 from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
-from matcher.models.masking import last_position, unflatten
+from matcher.models.padding import last_position, unflatten
 
 
 class Encoded(NamedTuple):
-    """Messages, ready to stand on either side of a match. Tokens are zero past a message's end."""
+    """Messages, encoded both as turns and as replies. Tokens are zero past a message's end."""
 
     turn_tokens: Tensor  # [C, batch, L, D]
     turn_summary: Tensor  # [batch, width]
@@ -32,9 +32,9 @@ class Network(nn.Module, ABC):
     defaults: ClassVar[Mapping[str, Any]] = {}
     # Examples in a training step. Where an example costs much, a small batch leaves time for enough steps.
     batch_size = 64
-    # Its loss, by its name in `matcher.training.losses.objectives`.
+    # Its loss, by the name in `matcher.training.losses.objectives`.
     objective = "pairs"
-    # Whether it can start from `--encoder` and `--teacher`.
+    # Whether it can be initialised from `--encoder` and `--teacher`.
     takes_pretrained = False
     # The scores that add up to its logit, in the order of `parts`.
     part_names: ClassVar[tuple[str, ...]] = ("sequential",)
@@ -67,7 +67,7 @@ class Network(nn.Module, ABC):
         return 0.0
 
     @property
-    def has_meanings(self) -> bool:
+    def has_sentence_embeddings(self) -> bool:
         """Whether a turn's vector was distilled from a sentence encoder."""
         return False
 
@@ -105,13 +105,13 @@ class Network(nn.Module, ABC):
         return self.parts(matches, reply_summaries, contexts, owners)
 
     def set_blend(self, weights: list[float]) -> None:
-        """Takes the weight that validation has found for each part. A single part needs none."""
+        """Set each part's weight, as fitted on validation data. A single part needs none."""
 
     def set_idf(self, idf: Tensor) -> None:
-        """Takes each token's rarity in the training data, before training."""
+        """Set each token's inverse document frequency, before training."""
 
-    def take_weights(self, other: "Network", new_words: list[list[int]]) -> None:
-        """Go on from a trained network. `new_words` spells, in its tokens, each token that this one has more."""
+    def init_from(self, other: "Network", new_words: list[list[int]]) -> None:
+        """Copy a trained network's weights. `new_words` gives each added token as ids of that network."""
         self.load_state_dict(other.state_dict())
 
     def similarities(self, turns: Tensor, replies: Tensor) -> dict[str, Tensor]:

@@ -13,7 +13,7 @@ from torch import Tensor
 class Recurrence(torch.autograd.Function):
     @staticmethod
     def forward(ctx: Any, from_input: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        """The inputs' share of the gates [steps, batch, 3 × size] to states [steps, batch, size]."""
+        """The inputs' terms of the gates [steps, batch, 3 × size] to states [steps, batch, size]."""
         steps, batch, size = from_input.shape[0], from_input.shape[1], weight.shape[1]
         states = from_input.new_zeros(steps + 1, batch, size)
         from_state = torch.empty_like(from_input)
@@ -32,7 +32,7 @@ class Recurrence(torch.autograd.Function):
     def backward(ctx: Any, upstream: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         weight, states, gates, candidates, from_state = ctx.saved_tensors
         reset, keep = gates.chunk(2, dim=2)
-        # The slope of each state by what enters its tanh, then by the previous state's share of each gate.
+        # The derivative of each state by the input of its tanh, then by the previous state's term in each gate.
         by_candidate = (1 - keep) * (1 - candidates * candidates)
         by_share = by_candidate * reset
         slopes = torch.stack(

@@ -7,9 +7,9 @@ from torch.nn import functional as F
 from matcher.models.accumulation import Accumulation, Dynamic, Last, PaperNetwork, Perceptron, Static
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import GruEncoder
-from matcher.models.masking import last_state
-from matcher.models.matching import Distillation, TensorNetwork, channels, similarity_matrices
+from matcher.models.matching import MatchingCnn, TensorNetwork, channels, similarity_matrices
 from matcher.models.network import Encoded
+from matcher.models.padding import last_state
 from matcher.models.registry import register
 
 _MATRICES = {"only-m1": ("M1",), "only-m2": ("M2",), "replace-m": ()}
@@ -26,7 +26,7 @@ class Smn(PaperNetwork):
         if "M2" in self.matrices:
             self.A = nn.Linear(config.hidden_size, config.hidden_size, bias=False)
         if self.matrices:
-            self.distillation = Distillation(config, self.length, len(self.matrices), separate=False)
+            self.distillation = MatchingCnn(config, self.length, len(self.matrices), separate=False)
         else:
             self.tensor_network = TensorNetwork(config.hidden_size, config.match_size)
         attends = config.arch == "smn-dynamic" and config.ablation != "replace-a"

@@ -14,13 +14,13 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from matcher.models.combined import Combined
-from matcher.models.first_hybrid import FirstHybrid
-from matcher.models.frozen import likeness_steps, own_ids
+from matcher.models.frozen_hybrid import FrozenHybrid
+from matcher.models.frozen_layers import hybrid_ids, similarity_features
 from matcher.models.hybrid import Hybrid
-from matcher.models.likeness import BIAS, MOST
-from matcher.models.masking import UNIT_EPSILON
+from matcher.models.hybrid_v1 import HybridV1
 from matcher.models.network import Network
+from matcher.models.padding import UNIT_EPSILON
+from matcher.models.sequential import BIAS, MAX_TERMS
 
 
 class SparseEncoded(NamedTuple):
@@ -49,24 +49,24 @@ class SparseHybrid:
 
         A place is speaker × max_turns + how many turns follow.
         """
-        network, likeness = self.network, self.network.likeness
+        network, sequential = self.network, self.network.likeness
         size, hidden, channels = network.vector_size, network.config.hidden_size, network.alignment.features
 
         # The conversation, as in `Hybrid.read`. One product gives each turn all of its weights.
         topics, features = turn_summaries.split([size, hidden], dim=1)
-        speakers, most = self._by_place()[places].split([hidden, 1 + channels + len(MOST)], dim=1)
+        speakers, limits = self._by_place()[places].split([hidden, 1 + channels + len(MAX_TERMS)], dim=1)
         states, last = network.turn_gru.cell((features + speakers).unsqueeze(0))
         states, last = states.reshape(-1, hidden), last.reshape(1, hidden)
         rows, gate = [0, *[1] * channels], network.turn_gate
-        bias = torch.cat([gate.bias[rows], likeness.from_turn.bias + BIAS])
-        from_last = F.linear(last, F.pad(likeness.from_last_turn.weight, (0, 0, len(rows), 0)), bias)
-        gates = torch.addmm(from_last, states, torch.cat([gate.weight[rows], likeness.from_turn.weight]).T)
-        in_topic, in_overlap, alike_costs, same_costs, gains = (most * torch.sigmoid(gates)).split(
+        bias = torch.cat([gate.bias[rows], sequential.from_turn.bias + BIAS])
+        from_last = F.linear(last, F.pad(sequential.from_last_turn.weight, (0, 0, len(rows), 0)), bias)
+        gates = torch.addmm(from_last, states, torch.cat([gate.weight[rows], sequential.from_turn.weight]).T)
+        in_topic, in_overlap, alike_costs, same_costs, gains = (limits * torch.sigmoid(gates)).split(
             [1, channels, 1, 1, 1], dim=1
         )
         vector = _unit(_unit(in_topic.T @ topics) + network.as_context(last), network.blend[0] * network.scale())
 
-        # The replies' summaries are multiplied where they lie, since copying a part out costs more than the zeros do.
+        # Whole reply summaries are multiplied, since slicing out a part costs more than multiplying by zeros.
         blank = F.pad(-network.blend[2:].unsqueeze(0), (size + 1, 0))
         direct = torch.cat([vector, blank], dim=1) @ reply_summaries.T
         direct = torch.addmm(direct, in_overlap.reshape(1, -1), overlaps.flatten(0, 1))
@@ -79,26 +79,28 @@ class SparseHybrid:
         return (direct - costs * reply_summaries[:, 2 * size]).reshape(-1) + gain
 
     def _by_place(self) -> Tensor:
-        """A row for each speaker and age: the speaker's vector, then the most that each weight can be, blended."""
+        """A row for each speaker and age: the speaker's vector, then each weight's upper limit, blended."""
         network, turns = self.network, self.network.config.max_turns
         places = torch.arange(3 * turns)
         weights = network.place_weights(places, places % turns)
         speakers = network.speaker(torch.div(places, turns, rounding_mode="trunc"))
         # The slopes of `sequential_score` move into their costs.
-        likeness = network.blend[2] * speakers.new_tensor([4 * MOST[0], 25 * MOST[1], network.gain_share * MOST[2]])
+        sequential = network.blend[2] * speakers.new_tensor(
+            [4 * MAX_TERMS[0], 25 * MAX_TERMS[1], network.gain_share * MAX_TERMS[2]]
+        )
         in_overlap = network.blend[1] * weights[:, 1:].repeat(1, network.alignment.features)
-        return torch.cat([speakers, weights[:, :1], in_overlap, likeness.repeat(len(places), 1)], dim=1)
+        return torch.cat([speakers, weights[:, :1], in_overlap, sequential.repeat(len(places), 1)], dim=1)
 
 
-class SparseCombined(SparseHybrid):
+class SparseFrozenHybrid(SparseHybrid):
     """The hybrid's sparse form, plus the scores of the frozen encoder's layers."""
 
-    def __init__(self, combined: Combined) -> None:
+    def __init__(self, combined: FrozenHybrid) -> None:
         super().__init__(combined.small)
         self.combined = combined
 
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
-        own = own_ids(ids)
+        own = hybrid_ids(ids)
         small = super().encode(own, side)
         # Where the encoder has more tokens than the hybrid, the runtime takes the hybrid's padding for text.
         weights = small.weights * (own > 0).to(small.weights.dtype).unsqueeze(2)
@@ -112,19 +114,19 @@ class SparseCombined(SparseHybrid):
         small = super().logits(small_turns, places, overlaps, small_replies)
 
         speakers = torch.div(places, layers.max_turns, rounding_mode="trunc")
-        reading = layers.read(frozen_turns.unsqueeze(0), speakers.unsqueeze(0))
-        vectors, meanings = frozen_replies.split([layers.width, layers.width], dim=1)
-        steps = likeness_steps(meanings @ reading.meanings[0].T).flatten(1)  # [N, T × steps]
-        likeness = steps @ reading.likeness_weights.reshape(-1, 1)
-        frozen = layers.blend[0] * (vectors @ reading.vector.T) + layers.blend[1] * likeness
+        context = layers.read(frozen_turns.unsqueeze(0), speakers.unsqueeze(0))
+        vectors, embeddings = frozen_replies.split([layers.width, layers.width], dim=1)
+        features = similarity_features(embeddings @ context.embeddings[0].T).flatten(1)  # [N, T × knots]
+        similarity = features @ context.similarity_weights.reshape(-1, 1)
+        frozen = layers.blend[0] * (vectors @ context.vector.T) + layers.blend[1] * similarity
         return small + frozen.reshape(-1)
 
 
 def sparse_form(network: Network) -> SparseHybrid | None:
     """None for a network that compares every token with every other, and so needs its similarity matrices."""
-    if isinstance(network, Combined):
-        return SparseCombined(network)
-    if isinstance(network, Hybrid) and not isinstance(network, FirstHybrid):
+    if isinstance(network, FrozenHybrid):
+        return SparseFrozenHybrid(network)
+    if isinstance(network, Hybrid) and not isinstance(network, HybridV1):
         return SparseHybrid(network)
     return None
 

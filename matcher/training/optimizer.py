@@ -14,7 +14,7 @@ _PRETRAINED_SHARE = 0.03
 _NEW_WORDS_SHARE, _KNOWN_WORDS_SHARE = 2.0, 0.3
 _WEIGHT_DECAY = 0.05
 _MOMENTUM = 0.9
-_LONGEST_GRADIENT = 2.0
+_MAX_GRADIENT_NORM = 2.0
 
 
 class Optimizer:
@@ -46,7 +46,7 @@ class Optimizer:
         for weight in self._weights:
             if weight.grad is not None and weight.grad.is_sparse:
                 weight.grad = torch.zeros_like(weight).add_(weight.grad)
-        nn.utils.clip_grad_norm_(self._weights, _LONGEST_GRADIENT, foreach=True)
+        nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True)
         for group in self._adam.param_groups:
             group["lr"] = rate * group["share"]
         self._adam.step()

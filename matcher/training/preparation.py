@@ -22,13 +22,14 @@ from matcher.training.checkpoints.resuming import check_same_options, key_until_
 from matcher.training.dataset.corpus import Corpus, training_corpus, validation_corpus
 from matcher.training.dataset.sources import TrainingSource
 from matcher.training.dataset.split import Split, split_data
-from matcher.training.distillation.targets import MeaningTargets, own_targets, pretrain, teacher_targets
+from matcher.training.distillation.pretraining import pretrain
+from matcher.training.distillation.targets import EmbeddingTargets, self_targets, teacher_targets
 from matcher.training.distillation.teacher import Teacher
 from matcher.training.encoders.frozen import encode_messages
-from matcher.training.initialization.initial_model import Start, StartOptions, choose_start, from_checkpoint
-from matcher.training.initialization.word_embeddings import start_embeddings
+from matcher.training.initialization.initial_model import Start, StartOptions, choose_initial_model, from_checkpoint
+from matcher.training.initialization.word_embeddings import initialize_embeddings
 from matcher.training.losses.objectives import OBJECTIVES
-from matcher.training.losses.paraphrases import SameQuestions
+from matcher.training.losses.paraphrases import ParaphraseLoss
 from matcher.training.options import Settings
 
 logger = logging.getLogger(__name__)
@@ -53,8 +54,8 @@ class Run:
     split: Split
     corpus: Corpus
     validation: Corpus
-    meanings: MeaningTargets | None
-    questions: SameQuestions | None
+    distillation: EmbeddingTargets | None
+    paraphrases: ParaphraseLoss | None
     checkpoint: Checkpoint
     started_from: dict[str, str]  # for the model's card
     origin: Origin | None
@@ -91,14 +92,14 @@ def prepare(
         start = from_checkpoint(resumed, options, dropout)
         logger.info("resuming from step %d, after %.0f s", resumed.progress.step, resumed.progress.seconds)
     else:
-        start = choose_start(options, folder, teacher, split.sample, dropout)
+        start = choose_initial_model(options, folder, teacher, split.sample, dropout)
     network, tokenizer = start.network, start.tokenizer
     if start.frozen:
         vectors = checkpoint_path.with_suffix(".vectors")
         network, tokenizer = start.frozen.join(network, tokenizer.definition, vectors, dropout)
     config = network.config
     started_from = {option: Path(value).name for option, value in options.named.items()}
-    if started_from.keys() <= {"encoder"} and start.network.has_meanings:
+    if started_from.keys() <= {"encoder"} and start.network.has_sentence_embeddings:
         started_from["init"] = "starter"
     settings = replace(
         settings,
@@ -119,10 +120,10 @@ def prepare(
         own = corpus.without_encoder() if start.frozen else corpus
         start.network.set_idf(torch.from_numpy(own.idf(config.vocabulary_size)))
         if options.embeddings:
-            start_embeddings(network, options.embeddings, start.tokenizer, corpus, settings.seed)
+            initialize_embeddings(network, options.embeddings, start.tokenizer, corpus, settings.seed)
     meanings = _meanings(start, split, teacher, settings.seed, device, report)
     canned = {reply.text for reply in source.replies.values()} if meanings else set()
-    questions = SameQuestions.of(start.tokenizer, split.training_records(), canned)
+    questions = ParaphraseLoss.of(start.tokenizer, split.training_records(), canned)
     chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.digests, "<u8"))
     fresh = Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen, lasting)
     origin = Origin(started_from["init"], folder, options.shape) if folder and "init" in started_from else None
@@ -139,7 +140,7 @@ def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings:
         (split.training_records(part), whole_batch and size < _SMALL_DATA)
         for part, size in zip(split.source.parts(), split.sizes, strict=True)
     ]
-    corpus = training_corpus(parts, tokenizer, config.max_turns, with_near_misses=whole_batch, key=split.key)
+    corpus = training_corpus(parts, tokenizer, config.max_turns, with_hard_negatives=whole_batch, key=split.key)
     if settings.negatives == "given" and corpus.labels.all():
         raise InputError("--negatives given needs labelled wrong replies, and the data has none")
     return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, network.penalises_repeats)
@@ -147,13 +148,13 @@ def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings:
 
 def _meanings(
     start: Start, split: Split, teacher: Teacher | None, seed: int, device: torch.device, report: Report
-) -> MeaningTargets | None:
+) -> EmbeddingTargets | None:
     """The vectors that the encoder is held to in each step. A new one learns them beforehand too."""
     network: Any = start.network
-    if not network.has_meanings:
+    if not network.has_sentence_embeddings:
         return None
     if teacher is None:
-        return own_targets(network, start.tokenizer, list(chain(*split.sample)))
+        return self_targets(network, start.tokenizer, list(chain(*split.sample)))
 
     def messages(part: Source) -> Iterator[str]:
         return (well_formed(turn.text) for record in split.training_records(part) for turn in record.turns)

@@ -179,17 +179,17 @@ def _train(
     path = checkpoint_path(out)
     keep_freed_memory()
     torch.set_num_threads(min(torch.get_num_threads(), usable_cpus()))
-    with join_processes(device) as processes, progress_bar("training", progress and processes.leads) as bar:
+    with join_processes(device) as processes, progress_bar("training", progress and processes.is_main) as bar:
         resumed = load_checkpoint(path) if resume and path.exists() else None
         if resume and not resumed:
             logger.warning("there is no checkpoint at %s, so training starts from the beginning", path)
         run = prepare(*sources, options, settings, resumed, path, processes.device, bar)
-        if not resume and processes.leads:
+        if not resume and processes.is_main:
             set_aside(path)
         best = Trainer(run, processes, path).run(bar)
 
     state, metrics = run.checkpoint.progress, {}
-    if processes.leads:
+    if processes.is_main:
         logger.info("exporting to %s", out)
         metrics = finish(best, run, out)
         if path.exists():

@@ -21,7 +21,7 @@ from matcher.data.sources import Source
 from matcher.evaluation.metrics import METRICS
 from matcher.export.folders import build_folder
 from matcher.export.weights import load_network, round_to_stored
-from matcher.models.combined import Combined
+from matcher.models.frozen_hybrid import FrozenHybrid
 from matcher.runtime import starter_large as parts
 from matcher.runtime.folder import (
     STARTER,
@@ -34,8 +34,8 @@ from matcher.runtime.folder import (
 )
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.dataset.corpus import validation_corpus
-from matcher.training.encoders.frozen import Frozen, encode_messages, with_encoder
-from matcher.training.loop.validation import fit_calibration, judge, part_scores
+from matcher.training.encoders.frozen import FrozenEncoder, encode_messages, with_encoder
+from matcher.training.loop.validation import fit_calibration, part_scores, validate
 
 # Chosen on a new subject. One that is fitted to the training corpora trusts the frozen layers too much.
 _BLEND = [0.5, 0.65, 0.5, 0.4, 0.4]
@@ -78,7 +78,7 @@ def build(
     logging.basicConfig(format="%(message)s")
     logging.getLogger("matcher").setLevel(logging.INFO)
     starter, old = ModelFolder.read(STARTER), read_manifest(layers or STARTER_LARGE)
-    frozen = Frozen.load(str(ENCODER["repository"]), starter.manifest.max_tokens)
+    frozen = FrozenEncoder.load(str(ENCODER["repository"]), starter.manifest.max_tokens)
     frozen = replace(frozen, tokenizer=parts.fetch(ENCODER, parts.ENCODER_TOKENIZER).decode())
     trained = safetensors.torch.load_file(layers / WEIGHTS if layers else STARTER_LARGE / parts.LAYERS)
     calibration, facts = old.calibration, old.training
@@ -97,12 +97,12 @@ def build(
     print(ModelFolder.named(Path("starter-large")).manifest.fingerprint, facts["validation"])
 
 
-def _fit(network: Combined, tokenizer: TextTokenizer, valid: Source) -> tuple[list[float], dict[str, float]]:
+def _fit(network: FrozenHybrid, tokenizer: TextTokenizer, valid: Source) -> tuple[list[float], dict[str, float]]:
     """The calibration and the metrics."""
     corpus = validation_corpus(valid.read(Group), tokenizer, network.config.max_turns)
     encode_messages(network, [corpus], False, torch.device("cpu"), lambda *progress: None)
     scores = part_scores(network, corpus) @ _BLEND
-    metrics = judge(scores[:, None], corpus).metrics
+    metrics = validate(scores[:, None], corpus).metrics
     return list(fit_calibration(scores, corpus.labels)), dict(zip(METRICS, metrics, strict=True))
 
 

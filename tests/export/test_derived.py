@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from matcher import InputError, Matcher
-from matcher.export.derived import write_whole
+from matcher.export.derived import write_atomically
 from matcher.export.publishing import publish
 from matcher.runtime.folder import ModelFolder, read_manifest
 
@@ -29,7 +29,7 @@ def other(trained):
 
 def add_engines(folder, fingerprint):
     facts = json.dumps({"fingerprint": fingerprint}).encode()
-    write_whole({folder / "encode.engine": b"e", folder / "score.engine": b"s", folder / "engines.json": facts})
+    write_atomically({folder / "encode.engine": b"e", folder / "score.engine": b"s", folder / "engines.json": facts})
 
 
 def extra_files(folder):
@@ -76,7 +76,7 @@ def test_a_full_disk_leaves_the_old_engines_whole(out, monkeypatch):
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)
     with pytest.raises(InputError, match=r"engines\.json: No space left"):
-        write_whole(dict.fromkeys(sorted(before), b"new"))
+        write_atomically(dict.fromkeys(sorted(before), b"new"))
     assert {path: path.read_bytes() for path in (out / "tensorrt").iterdir()} == before
 
 

@@ -6,8 +6,8 @@ from torch import nn
 
 from matcher import Matcher
 from matcher.models import registry
-from matcher.models.masking import unit, weighted_sum
 from matcher.models.network import Encoded, Network
+from matcher.models.padding import unit, weighted_sum
 from matcher.training import train
 from tests.chats import QUICK, TINY, TOPICS, make_chats
 

@@ -14,10 +14,10 @@ from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.dataset.batches import make_batch, stage_inputs
 from matcher.training.dataset.corpus import training_corpus
-from matcher.training.dataset.hard_negatives import NearMisses
-from matcher.training.dataset.sampler import Epochs
+from matcher.training.dataset.hard_negatives import HardNegatives
+from matcher.training.dataset.sampler import BatchSampler
 from matcher.training.losses.frozen import FrozenLoss
-from matcher.training.losses.in_batch import BatchLoss
+from matcher.training.losses.in_batch import InBatchLoss
 from tests.chats import make_chats, sentences
 
 
@@ -41,7 +41,7 @@ def test_a_staged_batch_scores_as_pairs_do(trained, arch):
 def test_bags_of_tokens_give_the_alignments_matching_vectors(model):
     network, corpus, batch = prepare(model)
     batch = make_batch(network, corpus, np.arange(len(corpus)), batch.owners, corpus.contexts[:, 0][::-1])
-    from_bags = BatchLoss(network, corpus, None).encode(batch)[2][batch.contexts, batch.candidates[:, None]]
+    from_bags = InBatchLoss(network, corpus, None).encode(batch)[2][batch.contexts, batch.candidates[:, None]]
     assert (batch.contexts == batch.candidates[:, None]).any()  # a text also meets itself
     assert from_bags[..., 1].max() > 0.001
     torch.testing.assert_close(from_bags, stage_inputs(network, batch)[0], atol=1e-5, rtol=0)
@@ -58,7 +58,7 @@ def test_the_loss_ranks_by_the_networks_own_scores(model, frozen_model, frozen):
     if frozen:
         parts, expected = FrozenLoss(network, corpus, None).parts(batch), expected[:, 3:]
     else:
-        parts = BatchLoss(network, corpus, None).parts(batch)
+        parts = InBatchLoss(network, corpus, None).parts(batch)
     found = torch.stack([part[batch.owners, batch.candidates] for part in parts], dim=1)
     assert (expected.abs().amax(dim=0) > 0.01).all()
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-5)
@@ -68,23 +68,23 @@ def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_n
     network, _, _ = prepare(model)
     tokenizer = TextTokenizer(ModelFolder.read(model).files[TOKENIZER].decode(), 20)
     chats = [["order 12", "Order 12 is here", "ok", "bye"], ["hi", "bye", "what", "bye"], ["yes", "no"]]
-    corpus = training_corpus([(Source(chats), False)], tokenizer, 4, with_near_misses=True)
-    batch, rivals = BatchLoss(network, corpus, SimpleNamespace(negatives="sampled")).prepare(np.arange(5), step=0)
+    corpus = training_corpus([(Source(chats), False)], tokenizer, 4, with_hard_negatives=True)
+    batch, targets = InBatchLoss(network, corpus, SimpleNamespace(negatives="sampled")).prepare(np.arange(5), step=0)
     texts = [[token for token in ids if token] for bucket in batch.ids for ids in bucket.tolist()]
 
     def weight(weights, example, text):
         return weights[example, texts.index(tokenizer.ids(text)[0])]
 
-    assert [weight(rivals.easy, 0, text) for text in ("Order 12 is here", "bye", "no", "order 12")] == [1, 2, 1, 0]
-    assert weight(rivals.weights, 0, "bye") == 2.5  # twice in another chat, and later in its own
-    assert weight(rivals.weights, 0, "order 12") > 1 < weight(rivals.weights, 0, "")
-    assert weight(rivals.weights, 0, "ok") == 0
-    assert rivals.weights[0, batch.candidates[5]] > 1 and texts[batch.candidates[5]]
-    assert weight(rivals.weights, 3, "bye") == 1  # it stands in the context, and is right all the same
+    assert [weight(targets.easy, 0, text) for text in ("Order 12 is here", "bye", "no", "order 12")] == [1, 2, 1, 0]
+    assert weight(targets.weights, 0, "bye") == 2.5  # twice in another chat, and later in its own
+    assert weight(targets.weights, 0, "order 12") > 1 < weight(targets.weights, 0, "")
+    assert weight(targets.weights, 0, "ok") == 0
+    assert targets.weights[0, batch.candidates[5]] > 1 and texts[batch.candidates[5]]
+    assert weight(targets.weights, 3, "bye") == 1  # it stands in the context, and is right all the same
 
 
 def test_only_a_detail_of_the_conversation_is_changed():
-    misses = NearMisses()
+    misses = HardNegatives()
     assert misses.wrong_detail(alternate(["hi"]), "We open at 9 in Leeds") is None
     misses.wrong_detail(alternate(["I am maria"]), "Hello there, Maria")
     changed = {misses.wrong_detail(alternate(["I am Ahmed"]), "Thanks, Ahmed. We open at 9.") for _ in range(40)}
@@ -100,7 +100,7 @@ def test_only_a_detail_of_the_conversation_is_changed():
 def test_balance_passes_over_small_files_more_often(model, balance, passes):
     tokenizer = TextTokenizer(ModelFolder.read(model).files[TOKENIZER].decode(), 20)
     corpus = training_corpus([(Source(make_chats(count, seed=count)), False) for count in (160, 40, 4)], tokenizer, 4)
-    batches = Epochs(corpus, np.arange(len(corpus)), 10, balance, seed=0).batches(epoch=0)
+    batches = BatchSampler(corpus, np.arange(len(corpus)), 10, balance, seed=0).batches(epoch=0)
     counts = Counter(np.concatenate(batches).tolist())
-    assert [counts[example] for example in range(len(corpus))] == [passes[file] for file in corpus.parts]
-    assert sum(len(set(corpus.parts[batch])) > 1 for batch in batches) <= 2
+    assert [counts[example] for example in range(len(corpus))] == [passes[file] for file in corpus.files]
+    assert sum(len(set(corpus.files[batch])) > 1 for batch in batches) <= 2

@@ -9,7 +9,7 @@ from matcher.runtime.matcher import engine_of
 from matcher.training import train
 from matcher.training.dataset.sources import TrainingSource, ValidationSource
 from matcher.training.dataset.split import split_data
-from matcher.training.distillation.targets import meanings_of
+from matcher.training.distillation.targets import sentence_embeddings
 from tests.chats import QUICK, TINY, TOPICS, make_chats, write_lines
 
 FORMS = ("{}", "hi, {}", "{}?", "so {}", "{}!")  # a word needs five questions to become a token
@@ -52,7 +52,7 @@ def test_from_the_starter_it_learns_which_questions_ask_the_same(starter, tmp_pa
     monkeypatch.setattr("matcher.training.run.finish", lambda network, *_: trained.append(network) or {})
     train(faq, tmp_path / "model", valid=make_chats(5), epochs=45, device="cpu", progress=False)
     before = engine_of(starter).vectors(asked, "turn")
-    after = meanings_of(trained[0], engine_of(starter).tokenizer, asked).numpy()
+    after = sentence_embeddings(trained[0], engine_of(starter).tokenizer, asked).numpy()
     assert np.dot(*before) < 0.3 and np.dot(*after) > 0.6
 
 

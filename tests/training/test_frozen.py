@@ -1,4 +1,4 @@
-"""Frozen encoders: their vectors, training beside them, and the model that comes of it."""
+"""FrozenEncoder encoders: their vectors, training beside them, and the model that comes of it."""
 
 import shutil
 
@@ -66,7 +66,7 @@ def test_a_real_encoder_with_a_prompt_gives_the_vectors_of_sentence_transformers
 
 def test_an_encoder_reads_no_more_than_its_files_allow(tmp_path):
     name = write_encoder(tmp_path, pooling={}, files=PROMPTS | {"sentence_bert_config.json": {"max_seq_length": 9}})
-    assert load_pretrained(name, 20).most_tokens == 5  # less the prompt's two tokens, the first and the last
+    assert load_pretrained(name, 20).token_limit == 5  # less the prompt's two tokens, the first and the last
 
 
 def test_an_unknown_pooling_is_refused(tmp_path):

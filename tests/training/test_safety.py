@@ -17,7 +17,7 @@ from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training import run, train
 from matcher.training.dataset import vocabulary
 from matcher.training.dataset.split import split_data
-from matcher.training.initialization.resizing import load_at_shape
+from matcher.training.initialization.resizing import load_resized
 from matcher.training.loop import trainer
 from matcher.training.output import baselines
 from tests.chats import QUICK, TINY, make_chats, sentences
@@ -108,7 +108,7 @@ def test_a_model_that_is_no_better_than_tfidf_is_named(gain, warns, caplog):
 
 
 def test_a_model_keeps_its_scores_at_other_axes(starter, tmp_path, monkeypatch):
-    network, definition = load_at_shape(ModelFolder.read(STARTER), {"max_tokens": 128, "max_turns": 14})
+    network, definition = load_resized(ModelFolder.read(STARTER), {"max_tokens": 128, "max_turns": 14})
     messages, replies = sentences(6, longest=8), sentences(4, seed=1, longest=8)
     found = torch_scores(network, TextTokenizer(definition, 128), engine_of(starter).read_job(messages, replies))
     np.testing.assert_allclose(found, starter.score(messages, replies), atol=1e-3)

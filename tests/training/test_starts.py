@@ -15,10 +15,10 @@ from matcher.export.weights import load_network
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.matcher import engine_of
 from matcher.training import train
-from matcher.training.dataset.augmentation import on_other_subjects
+from matcher.training.dataset.augmentation import swap_content_words
 from matcher.training.dataset.split import split_data
-from matcher.training.distillation.targets import MeaningTargets
-from matcher.training.initialization.initial_model import StartOptions, choose_start
+from matcher.training.distillation.targets import EmbeddingTargets
+from matcher.training.initialization.initial_model import StartOptions, choose_initial_model
 from tests.chats import QUICK, TINY, make_chats, sentences
 
 ENGLISH = ["Where is my order?", "I am sorry to hear that. Could you give me your account number?"] * 10
@@ -33,7 +33,7 @@ FIRST_REVISION = Path(__file__).parents[1] / "fixtures" / "format-1" / "hybrid"
 
 def start_for(texts, shape=None, init=None):
     options = StartOptions(shape or {}, init, None, None, None)
-    return choose_start(options, options.folder(), None, [[text] for text in texts], 0.0)
+    return choose_initial_model(options, options.folder(), None, [[text] for text in texts], 0.0)
 
 
 def test_english_starts_from_the_starter_and_its_own_words_get_tokens(caplog, starter):
@@ -111,11 +111,11 @@ def test_swapped_words_keep_the_grammar_and_mostly_one_subject():
     words = [f"{subject}{'x' * size}" for size in range(400) for subject in ("bank", "food")]
     vectors = np.array([[word.startswith("bank"), word.startswith("food")] for word in words], float)
     messages = [f"Where is the {'y' * size} {'z' * size}?" for size in range(3, 19)]
-    swapped = on_other_subjects(messages, words, vectors)
+    swapped = swap_content_words(messages, words, vectors)
     assert all(text.startswith("Where is the ") and text.endswith("?") for text in swapped)
     fewer, more = sorted(" ".join(swapped).count(subject) for subject in ("bank", "food"))
     assert more > max(12, 3 * fewer)
-    assert swapped == on_other_subjects(messages, words, vectors)
+    assert swapped == swap_content_words(messages, words, vectors)
 
 
 def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch):
@@ -134,8 +134,8 @@ def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch)
     for part in (BertTokenizer(vocabulary), teacher):
         part.save_pretrained(tmp_path / "teacher")
     options = {"teacher": str(tmp_path / "teacher"), "vocabulary_size": 800, "epochs": 2, **TINY, **QUICK}
-    losses, loss = [], MeaningTargets.loss
-    monkeypatch.setattr(MeaningTargets, "loss", lambda *arguments: losses.append(loss(*arguments)) or losses[-1])
+    losses, loss = [], EmbeddingTargets.loss
+    monkeypatch.setattr(EmbeddingTargets, "loss", lambda *arguments: losses.append(loss(*arguments)) or losses[-1])
     train(chats, tmp_path / "model", **options)
     assert len(losses) > 100  # alone, and then beside the reply loss
     assert sum(losses[90:100]) < 0.9 * sum(losses[:10])

@@ -91,9 +91,9 @@ def test_labelled_negatives_are_used_as_given(tmp_path, arch, loss):
 
 def test_slow_validation_keeps_to_its_first_groups_and_the_result_has_all(tmp_path, monkeypatch):
     monkeypatch.setattr(trainer, "_VALIDATION_SHARE", 0)
-    monkeypatch.setattr(trainer, "_LEAST_VALIDATION_SECONDS", 0)
-    scored, judge = [], trainer.judge
-    monkeypatch.setattr(trainer, "judge", lambda parts, corpus: scored.append(len(corpus)) or judge(parts, corpus))
+    monkeypatch.setattr(trainer, "_MIN_VALIDATION_SECONDS", 0)
+    scored, validate = [], trainer.validate
+    monkeypatch.setattr(trainer, "validate", lambda parts, data: scored.append(len(data)) or validate(parts, data))
     data, out = make_chats(40), tmp_path / "model"
     for epochs in (1, 2):
         train(data, out, valid=make_chats(100, seed=1), minutes=60, epochs=epochs, resume=True, **SMALL)
@@ -157,7 +157,7 @@ def test_a_transformer_in_a_folder_is_tuned_and_exported(tmp_path, monkeypatch):
     found = load_pretrained(str(tmp_path / "encoder"), 4).vectors(["when do you open", "a"])[:1]
     torch.testing.assert_close(found, expected.detach(), atol=1e-5, rtol=0)
 
-    monkeypatch.setattr(encoders, "_MOST_TUNED_WORDS", 10)
+    monkeypatch.setattr(encoders, "_MAX_TUNED_WORDS", 10)
     result = train(
         make_chats(50),
         tmp_path / "model",

@@ -36,7 +36,8 @@ def cell_text(value: object) -> str:
 
 def exact_id(text: str, name: str) -> str:
     """An id without a spreadsheet's exponent. Raises `InputError` if it has lost digits to that."""
-    if (number := _SCIENTIFIC.fullmatch(text)) is None:
+    number = _SCIENTIFIC.fullmatch(text)
+    if number is None:
         return text
     first, rest, exponent = number[1], number[2] or "", int(number[3])
     if len(rest) < exponent:

@@ -1,4 +1,4 @@
-"""Who a file's speakers are."""
+"""The role of each speaker in a file."""
 
 from matcher.data.fields.columns import FROM_ASSISTANT, FROM_USER, column_name
 from matcher.data.layout import Layout
@@ -12,7 +12,7 @@ _USERS = (
     *("inbound", "incoming"),
 )
 _ASSISTANTS = ("operator", "support", "supportagent", "rep", "staff", "admin", "chatbot", "outbound", "outgoing")
-USUAL_SPEAKERS = (
+KNOWN_SPEAKERS = (
     SPEAKERS
     | dict.fromkeys(_USERS, USER)
     | dict.fromkeys((*_ASSISTANTS, "gpt", "chatgpt", "bard", "bing"), ASSISTANT)
@@ -25,12 +25,14 @@ class Speakers:
 
     def __init__(self, layout: Layout) -> None:
         self._given = {column_name(name): SPEAKERS.get(role, SKIP) for name, role in layout.roles.items()}
-        self._roles = USUAL_SPEAKERS | self._given
+        self._roles = KNOWN_SPEAKERS | self._given
 
     def find(self, name: str, title: str = "") -> int | None:
         """`USER`, `ASSISTANT`, `SKIP` or `NOTE` for a speaker who is known by name, in the column of this title."""
-        if (key := column_name(name)) not in self._given:
-            if title in (*FROM_USER, *FROM_ASSISTANT) and (flag := read_flag(name)) is not None:
+        key = column_name(name)
+        if key not in self._given:
+            flag = read_flag(name) if title in (*FROM_USER, *FROM_ASSISTANT) else None
+            if flag is not None:
                 return USER if flag == (title in FROM_USER) else ASSISTANT
             if names_note(key):
                 return NOTE
@@ -39,7 +41,9 @@ class Speakers:
     def role(self, name: str, title: str = "") -> int:
         """As `find`, but for any speaker. Raises `InputError` for one who is unknown."""
         role = self.find(name, title)
-        if role is None and (role := self._given.get("*")) is None:
+        if role is None:
+            role = self._given.get("*")
+        if role is None:
             raise InputError(
                 f"unknown speaker {name[:40]!r}; say who that is with --role NAME=user, "
                 "--role NAME=assistant or, for all other names, --role '*=assistant'"

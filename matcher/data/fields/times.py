@@ -59,13 +59,15 @@ def join_times(*cells: str) -> str:
     date, time_of_day = cells
     if _NUMBER.fullmatch(date) and _FRACTION.fullmatch(time_of_day):
         return str(_number(date) + _number(time_of_day))
-    if bare := _BARE_CLOCK.fullmatch(time_of_day):
+    bare = _BARE_CLOCK.fullmatch(time_of_day)
+    if bare:
         time_of_day = ":".join(filter(None, bare.groups()))
     if re.fullmatch(r"\d{5}", date):  # a spreadsheet's count of days
         date = str((_SPREADSHEET_START + timedelta(int(date))).date())
     if not date or not time_of_day:
         return ""  # half a time cannot be placed, so the message stays with the one above it
-    return f"{found[1] if (found := _DATE.fullmatch(date)) else date} {time_of_day}"
+    found = _DATE.fullmatch(date)
+    return f"{found[1] if found else date} {time_of_day}"
 
 
 def read_time(text: str) -> dict[str, Time]:
@@ -81,7 +83,8 @@ def read_time(text: str) -> dict[str, Time]:
             raise ValueError
         if _NUMBER.fullmatch(text):
             return dict.fromkeys(DATE_ORDERS, _read_number(_number(text)))
-        if (date := _DAY_AND_MONTH.search(text)) is None:
+        date = _DAY_AND_MONTH.search(text)
+        if date is None:
             return dict.fromkeys(DATE_ORDERS, _parse(text, day_first=False))
         months = {"dmy": int(date[3]), "mdy": int(date[1])}
         orders = [order for order in DATE_ORDERS if months[order] <= 12] or DATE_ORDERS
@@ -94,12 +97,13 @@ def sort_keys(times: Sequence[Time]) -> list[float]:
     """Numbers that sort as one chat's times do.
 
     Raises:
-        InputError: If the times do not tell their order.
+        InputError: If the times do not determine an order.
     """
     seconds = [time.seconds for time in times]
     as_in_file = all(earlier <= later for earlier, later in pairwise(seconds))
     zones, periods = {time.zone for time in times}, {time.period for time in times}
-    if unknown := zones - {"", "UTC", "#"} if len(zones) > 1 else None:
+    unknown = zones - {"", "UTC", "#"}
+    if unknown and len(zones) > 1:
         raise InputError(
             f"the zone {min(unknown)} is unknown or ambiguous; write an offset such as +01:00, {KEEP_ORDER}"
         )
@@ -107,8 +111,9 @@ def sort_keys(times: Sequence[Time]) -> list[float]:
         raise InputError(
             f"some of this chat's times have a date or a zone that others lack; write them in one form, {KEEP_ORDER}"
         )
-    if period := max(periods, default=0):
-        # On a clock's face, 00:01 comes just after 23:59.
+    period = max(periods, default=0)
+    if period:
+        # Without a date, 00:01 comes just after 23:59.
         near_first = [(value - seconds[0] + period / 2) % period for value in seconds]
         if max(near_first) - min(near_first) <= period / 6:
             return near_first

@@ -1,11 +1,11 @@
-"""Telling a chat that is written out as text, with a speaker at the start of each line."""
+"""Detecting a chat that is written out as text, with a speaker at the start of each line."""
 
 import re
 from collections.abc import Iterable, Sequence
 from itertools import groupby
 
 from matcher.data.fields.columns import column_name
-from matcher.data.fields.speakers import USUAL_SPEAKERS
+from matcher.data.fields.speakers import KNOWN_SPEAKERS
 from matcher.runtime.text.messages import ASSISTANT, USER
 
 ADVICE = (
@@ -21,8 +21,8 @@ _SPOKEN_LINE = re.compile(
 def is_transcript(lines: Iterable[str]) -> bool:
     """Whether lines start with their speakers, as in "Customer: …" or "[09:00] Ana: …"."""
     lines = [part for line in lines for part in line.split("###") if part.strip()]  # as prompts mark a turn
-    found = [match for line in lines if (match := _SPOKEN_LINE.match(line))]
-    if {USER, ASSISTANT} <= {USUAL_SPEAKERS.get(column_name(match["name"])) for match in found}:
+    found = [match for match in map(_SPOKEN_LINE.match, lines) if match]
+    if {USER, ASSISTANT} <= {KNOWN_SPEAKERS.get(column_name(match["name"])) for match in found}:
         return True
     found = [match for match in found if match["colon"]]
     names = [match["name"] for match in found]

@@ -20,7 +20,7 @@ from matcher.data.layout import Layout
 from matcher.runtime.errors import InputError
 
 STANDARD_INPUT = Path("-")
-HEAD_LINES = 100  # a format is told by this many lines or rows
+HEAD_LINES = 100  # a format is detected from this many lines or rows
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
 
 
@@ -39,8 +39,8 @@ class OpenFile:
     Attributes:
         suffix: The ending of the file's name in lower case, without any ".gz".
         magic: The first bytes.
-        wanted: The kinds of item that the caller takes. They settle what a file could be read as in two ways.
-        form: What the file was taken for, which its reader says.
+        wanted: The kinds of item that the caller takes. They decide how an ambiguous file is read.
+        form: The name of the detected format, set by its reader.
     """
 
     def __init__(self, stream: Any, suffix: str, layout: Layout, wanted: tuple[type, ...], tally: Tally) -> None:
@@ -48,13 +48,13 @@ class OpenFile:
         self.magic: bytes = stream.peek(8)[:8]
         self.form = ""
         self._stream = stream
-        self._seen: list[Line] = []
+        self._buffered: list[Line] = []
 
     @cached_property
     def first_line(self) -> str:
         """The first line that is not blank. No more is read, so that a pipe can be answered line by line."""
-        for line in self._unseen:
-            self._seen.append(line)
+        for line in self._unread:
+            self._buffered.append(line)
             if line.text.strip():
                 return line.text
         raise InputError(f"{self.tally.name} is empty")
@@ -63,12 +63,12 @@ class OpenFile:
     def head(self) -> list[Line]:
         """The lines up to the first that is not blank, and `HEAD_LINES` more."""
         if self.first_line:
-            self._seen += islice(self._unseen, HEAD_LINES)
-        return self._seen
+            self._buffered += islice(self._unread, HEAD_LINES)
+        return self._buffered
 
     def lines(self) -> Iterator[Line]:
         """All lines, each ending in at most a line feed."""
-        return chain(self._seen, self._unseen)
+        return chain(self._buffered, self._unread)
 
     def binary(self) -> IO[bytes]:
         """All bytes, in a stream that can seek."""
@@ -80,13 +80,13 @@ class OpenFile:
             raise InputError(_not_text(self.layout))
 
     @cached_property
-    def _unseen(self) -> Iterator[Line]:
+    def _unread(self) -> Iterator[Line]:
         # Escaping bad bytes, not failing on them, lets the error name the line.
         text = io.TextIOWrapper(self._stream, self.layout.encoding or "utf-8", "surrogateescape")
         for number, line in enumerate(text, 1):
             if _NOT_TEXT.search(line) and (number == 1 or not self.layout.skip_bad_rows):
-                self.tally.stop(f"line {number:,}", _not_text(self.layout))
-            yield Line(number, line.removeprefix("\ufeff"))  # files that were joined have a mark each
+                self.tally.fail(f"line {number:,}", _not_text(self.layout))
+            yield Line(number, line.removeprefix("\ufeff"))  # files that were joined each have a byte-order mark
 
 
 class DataFile:
@@ -94,7 +94,7 @@ class DataFile:
 
     Args:
         path: The file, or `STANDARD_INPUT`.
-        layout: What the user says about it.
+        layout: The user's options for reading it.
         once: Whether there is only one pass. A pipe is then read as it comes, and not first saved to a temporary file.
     """
 
@@ -107,7 +107,7 @@ class DataFile:
 
     @contextmanager
     def open(self, wanted: tuple[type, ...]) -> Iterator[OpenFile]:
-        """Start a pass. Gzip is undone. Raises `InputError` if the bytes cannot be read."""
+        """Start a pass. Gzip is decompressed. Raises `InputError` if the bytes cannot be read."""
         suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
         tally = Tally(self.name, self.layout.skip_bad_rows, self.bad_rows)
         try:

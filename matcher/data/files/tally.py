@@ -1,4 +1,4 @@
-"""What became of a file's rows: used, skipped for a reason, or bad."""
+"""Counts of a file's rows: used, skipped for a reason, or bad."""
 
 import logging
 from collections import Counter
@@ -27,8 +27,8 @@ class Tally:
         self.skipped: Counter[str] = Counter()  # rows, by the reason
         self.left_out: Counter[str] = Counter()  # parts of rows that were otherwise used
         self.notes: list[str] = []
-        self.faults = 0
-        self.first_fault = ""
+        self.errors = 0
+        self.first_error = ""
 
     @property
     def used(self) -> int:
@@ -47,12 +47,12 @@ class Tally:
             yield
         except InputError as error:
             if not self.skip_bad_rows:
-                self.stop(place, error)
+                self.fail(place, error)
             self.skipped["bad"] += rows
-            self.faults += 1
-            self.first_fault = self.first_fault or f"{self.name}, {place}: {error}"
-            if self.faults > self.warned:
-                self.warned = self.faults
+            self.errors += 1
+            self.first_error = self.first_error or f"{self.name}, {place}: {error}"
+            if self.errors > self.warned:
+                self.warned = self.errors
                 logger.warning("skipped %s, %s: %s", self.name, place, error)
 
     def reject(self, place: str, cause: str) -> None:
@@ -60,8 +60,8 @@ class Tally:
         with self.row(place):
             raise InputError(cause)
 
-    def stop(self, place: str, cause: object) -> NoReturn:
-        """Raise the `InputError` of a fault that skipping a row would not mend."""
+    def fail(self, place: str, cause: object) -> NoReturn:
+        """Raise the `InputError` of a problem that skipping a row would not fix."""
         raise InputError(f"{self.name}, {place}: {cause}") from None
 
     def summary(self) -> str:

@@ -98,7 +98,7 @@ def _training_pairs(table: Table) -> Iterator[_Pair]:
 
 
 def _marked_turns(context: str) -> tuple[Turn, ...]:
-    """`__eou__` ends a message, and `__eot__` passes the word to the other speaker."""
+    """`__eou__` ends a message, and `__eot__` changes the speaker."""
     blocks = [block for block in context.split("__eot__") if block.strip()]
     turns = tuple(
         Turn(USER if (len(blocks) - index) % 2 else ASSISTANT, message.strip())
@@ -117,7 +117,7 @@ def _unmarked(reply: str) -> str:
 
 def _grouped(pairs: Iterable[_Pair]) -> Iterator[Group]:
     """Lines in a row with one context are one group, unless they are plainly several of the file's usual size."""
-    runs = (list(run) for _, run in groupby(_one_spelling(pairs), key=lambda pair: pair[0]))
+    runs = (list(run) for _, run in groupby(_normalize_contexts(pairs), key=lambda pair: pair[0]))
     head = list(islice(runs, 1000))
     if not head:
         return
@@ -129,7 +129,7 @@ def _grouped(pairs: Iterable[_Pair]) -> Iterator[Group]:
             yield Group(turns[0], candidates, labels, place=places[0])
 
 
-def _one_spelling(pairs: Iterable[_Pair]) -> Iterator[_Pair]:
+def _normalize_contexts(pairs: Iterable[_Pair]) -> Iterator[_Pair]:
     """A context that differs from the one before only in its spaces, quotes, dashes or Unicode form is that context."""
 
     def plain(turn: Turn) -> tuple[int, list[str]]:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from matcher.data.files.streams import Line, OpenFile
 from matcher.data.records import is_for_pool
-from matcher.data.tables.table import Fit, Row, Table, find_header
+from matcher.data.tables.table import HeaderScore, Row, Table, find_header
 from matcher.runtime.errors import InputError
 
 _LONGEST_CELL = 1 << 30
@@ -16,7 +16,7 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 class _Header(NamedTuple):
-    fit: Fit
+    score: HeaderScore
     separator: str
     titles: list[str]
     sample: list[list[str]]
@@ -24,27 +24,27 @@ class _Header(NamedTuple):
 
 
 def fits(file: OpenFile) -> bool:
-    """Whether a text file is a table. Sentences have commas too, so the rows must bear the header out."""
+    """Whether a text file is a table. Sentences have commas too, so the rows must agree with the header."""
     if file.suffix in (".csv", ".tsv"):
         return True
-    fit, separator, titles, sample, last_line = _find_header(file)
+    score, separator, titles, sample, last_line = _find_header(file)
     if not is_for_pool(file.wanted):
-        return fit.known_names > 0 or len(titles) >= 3
+        return score.known_names > 0 or len(titles) >= 3
     if len(titles) == 1:
-        return fit.names_text and fit.row_index == 0 and file.suffix != ".txt"
+        return score.names_text and score.row_index == 0 and file.suffix != ".txt"
     line = file.head[last_line - 1].text.strip()
     rows = [row for row in sample if any(map(str.strip, row))]
     mostly_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
     mostly_as_wide = 2 * sum(len(row) == len(titles) for row in rows) > len(rows)
     is_sentence = line.endswith((".", "!", "?"))
     if separator == "\t" or not re.search(rf"[{separator}]\s", line):  # as a program writes, and a person does not
-        has_header = fit.names_text and mostly_split and (fit.known_names > 1 or not is_sentence)
+        has_header = score.names_text and mostly_split and (score.known_names > 1 or not is_sentence)
         are_names = all(re.fullmatch(r"[A-Za-z_]+", title) for title in titles)
         return has_header or (mostly_as_wide and (len(titles) > 2 or are_names))
-    if fit.known_names > 1:
+    if score.known_names > 1:
         return mostly_split and not is_sentence
     one_word_each = all(len(title.split()) == 1 for title in titles)
-    return fit.names_text and one_word_each and not is_sentence and len(rows) > 1 and mostly_as_wide
+    return score.names_text and one_word_each and not is_sentence and len(rows) > 1 and mostly_as_wide
 
 
 def read(file: OpenFile) -> Iterator[Table]:
@@ -55,7 +55,7 @@ def read(file: OpenFile) -> Iterator[Table]:
     try:
         file.check_text(*header.titles)
     except InputError as error:
-        file.tally.stop(place, error)
+        file.tally.fail(place, error)
     body = (line for line in file.lines() if line.number > header.last_line)
     yield Table(file, place, header.titles, header.sample, _split(file, body, header))
 
@@ -69,10 +69,10 @@ def _find_header(file: OpenFile) -> _Header:
     for separator in ",;\t|":
         reader = csv.reader(lines[blank:], delimiter=separator, skipinitialspace=True)
         rows, ends = zip(*((row, blank + reader.line_num) for row in reader), strict=True)
-        fit = find_header(file, rows)
-        index = fit.row_index
-        headers.append(_Header(fit, separator, rows[index], list(rows[index + 1 :]), ends[index]))
-    return max(headers, key=lambda header: (header.fit, len(header.titles)))
+        score = find_header(file, rows)
+        index = score.row_index
+        headers.append(_Header(score, separator, rows[index], list(rows[index + 1 :]), ends[index]))
+    return max(headers, key=lambda header: (header.score, len(header.titles)))
 
 
 def _split(file: OpenFile, body: Iterable[Line], header: _Header) -> Iterator[Row]:
@@ -86,10 +86,11 @@ def _split(file: OpenFile, body: Iterable[Line], header: _Header) -> Iterator[Ro
 
 def _split_quoted(file: OpenFile, lines: Iterator[Line], separator: str) -> Iterator[Row]:
     taken: list[Line] = []  # for the row that is being read
-    given_back: deque[Line] = deque()
+    pushed_back: deque[Line] = deque()
 
     def take() -> str | None:
-        if line := given_back.popleft() if given_back else next(lines, None):
+        line = pushed_back.popleft() if pushed_back else next(lines, None)
+        if line:
             taken.append(line)
         return line.text if line else None
 
@@ -101,7 +102,7 @@ def _split_quoted(file: OpenFile, lines: Iterator[Line], separator: str) -> Iter
             return
         except csv.Error as error:
             file.tally.reject(taken[0].place, f"broken CSV ({error}); check the quotes in that row")
-            given_back.extendleft(reversed(taken[1:]))  # a quote that is never closed swallows good rows
+            pushed_back.extendleft(reversed(taken[1:]))  # a quote that is never closed swallows good rows
             taken.clear()
 
 

@@ -30,13 +30,14 @@ def read(file: OpenFile) -> Iterator[Table]:
         others: dict[str, Table] = {}
         for sheet in workbook.worksheets:
             rows = _rows(file, sheet)
-            if head := list(islice(rows, HEAD_LINES)):
+            head = list(islice(rows, HEAD_LINES))
+            if head:
                 cells = [row.cells for row in head]
-                fit = find_header(file, cells)
-                header, below = head[fit.row_index], fit.row_index + 1
+                score = find_header(file, cells)
+                header, below = head[score.row_index], score.row_index + 1
                 titles = [*header.cells, *[""] * (max(map(len, cells)) - len(header.cells))]
                 table = Table(file, header.place, titles, cells[below:], chain(head[below:], rows))
-                (tables if fit.names_text and sheet.sheet_state == "visible" else others)[sheet.title] = table
+                (tables if score.names_text and sheet.sheet_state == "visible" else others)[sheet.title] = table
         if not tables:
             visible = [title for title in others if workbook[title].sheet_state == "visible"]
             if not visible:

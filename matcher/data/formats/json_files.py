@@ -14,14 +14,14 @@ from matcher.data.tables.table import Table, table_of_records
 from matcher.runtime.errors import InputError
 
 # A canned reply may start with [Name] or {name}, but not like this.
-_OPENING = re.compile(r'\s*(\[[\[\s]*(["\]]|\Z|\{\s*(["}]|\Z))|\{\s*(["}]|\Z))')
+_JSON_START = re.compile(r'\s*(\[[\[\s]*(["\]]|\Z|\{\s*(["}]|\Z))|\{\s*(["}]|\Z))')
 _TEXT_KEYS = {*COLUMN_NAMES["text"], *COLUMN_NAMES["reply"], *COLUMN_NAMES["question"]}
 
 
 def fits(file: OpenFile) -> bool:
     """Whether the file starts as JSON does. Raises `InputError` if it does not, though its name says so."""
     if file.suffix not in (".json", ".jsonl", ".ndjson"):
-        return bool(_OPENING.match(file.first_line))
+        return bool(_JSON_START.match(file.first_line))
     if is_for_pool(file.wanted) and not file.first_line.lstrip().startswith(("{", "[", '"')):
         raise InputError(f"{file.tally.name} does not start as JSON does; remove what stands before the first {{ or [")
     return file.first_line.lstrip().startswith(("{", "[", '"'))
@@ -31,7 +31,8 @@ def read(file: OpenFile) -> Iterator[Item | Table]:
     """The file's records or, where they are flat rows, the table of them."""
     file.form = "JSON Lines"
     records = _records(file)
-    if (first := next(records, None)) is None:
+    first = next(records, None)
+    if first is None:
         return
     place, value = first
     if _is_row(file, value):
@@ -103,7 +104,7 @@ def _opens_document(file: OpenFile) -> bool:
 
 
 def _documents(file: OpenFile, first: Line, text: str) -> Iterator[tuple[str, Any]]:
-    """One value, or several in a row as `jq` prints them. Past a fault, no next value can be found."""
+    """One value, or several in a row as `jq` prints them. Parsing cannot recover from an error."""
     decoder, end, number = json.JSONDecoder(), 0, first.number
     try:
         file.check_text(text)
@@ -115,7 +116,7 @@ def _documents(file: OpenFile, first: Line, text: str) -> Iterator[tuple[str, An
             value, end = decoder.raw_decode(text, start)
         except (ValueError, RecursionError) as error:
             number = first.number + error.lineno - 1 if isinstance(error, json.JSONDecodeError) else number
-            file.tally.stop(f"line {number:,}", _cause(error))
+            file.tally.fail(f"line {number:,}", _cause(error))
         yield f"line {number:,}", value
         number += text.count("\n", start, end)
 
@@ -124,4 +125,4 @@ def _cause(error: Exception) -> str:
     if isinstance(error, InputError):
         return str(error)
     cause = getattr(error, "msg", "it is nested too deeply, or a number is too long")
-    return f"this is not valid JSON ({cause}); mend or remove the line"
+    return f"this is not valid JSON ({cause}); fix or remove the line"

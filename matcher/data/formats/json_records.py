@@ -20,10 +20,10 @@ from matcher.runtime.text.chats import Chat, read_chat
 from matcher.runtime.text.messages import ASSISTANT, USER, read_conversation, read_texts
 from matcher.runtime.text.notes import is_private, marks_private
 
-# ShareGPT's files and their kin have other names for a chat's messages.
+# ShareGPT's files and similar ones have other names for a chat's messages.
 MESSAGE_KEYS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "transcript")
 _REPLY_KEYS = {"id", "text", "questions", "counterexamples", "blanks", "metadata", "count", "min_chats"}
-_USUAL_KEYS, _USUAL_ROLES = {"role", "content"}, ("user", "assistant")
+_STANDARD_KEYS, _STANDARD_ROLES = {"role", "content"}, ("user", "assistant")
 _ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SKIP: "system"}
 
 
@@ -46,7 +46,7 @@ def read_items(
     Args:
         values: Each value after its place.
         wanted: The kinds of item that the caller takes.
-        layout: What the user says about the data.
+        layout: The user's options for reading the data.
         tally: Counts the values, and takes the errors of bad ones.
     """
     names = _MessageNames(layout)
@@ -57,7 +57,7 @@ def read_items(
             if is_whole and is_private({**value, "type": None, "status": None, "channel": None}):
                 tally.skipped["private"] += 1
                 continue
-            record = _with_usual_names(value, names, tally)
+            record = _normalize_record(value, names, tally)
             item = _read_item(record, wanted)
             if Conversation in wanted and isinstance(item, Conversation):
                 item = replace(item, id=record.get("id") if isinstance(record, Mapping) else None, place=place)
@@ -125,17 +125,19 @@ class _MessageNames:
         self._text_keys = (*given.get("text", ()), *COLUMN_NAMES["text"], "value")
         self._private_keys = given.get("private", ())
 
-    def usual(self, message: dict[Any, Any]) -> dict[Any, Any] | None:
+    def normalize(self, message: dict[Any, Any]) -> dict[Any, Any] | None:
         """The message with a "role" and a "content" as far as it has those, or None for an internal note."""
         fields = {column_name(str(key)): value for key, value in message.items()}
         if is_private(message) or any(marks_private(key, fields.get(key)) for key in self._private_keys):
             return None
-        if (key := next((key for key in self._speaker_keys if fields.get(key) is not None), None)) is None:
+        key = next((key for key in self._speaker_keys if fields.get(key) is not None), None)
+        if key is None:
             return message
         speaker = fields[key]
         if isinstance(speaker, dict):  # {"author": {"type": "admin"}}
             speaker = speaker.get("role") or speaker.get("type") or speaker.get("name")
-        if (role := self._speakers.role(cell_text(speaker), key)) == NOTE:
+        role = self._speakers.role(cell_text(speaker), key)
+        if role == NOTE:
             return None
         texts = [fields[key] for key in self._text_keys if key in fields]
         if texts and "content" not in message and "parts" not in message:
@@ -143,13 +145,14 @@ class _MessageNames:
         return message | {"role": _ROLE_NAMES[role]}
 
 
-def _with_usual_names(value: Any, names: _MessageNames, tally: Tally) -> Any:
+def _normalize_record(value: Any, names: _MessageNames, tally: Tally) -> Any:
     """A record with the keys "messages" and "id", and its messages with "role" and "content"."""
     if isinstance(value, list):
-        return _usual_messages(value, names, tally)
-    if not isinstance(value, Mapping) or (key := _messages_key(value)) is None:
+        return _normalize_messages(value, names, tally)
+    key = _messages_key(value) if isinstance(value, Mapping) else None
+    if key is None:
         return value
-    record = {**value, "messages": _usual_messages(value[key], names, tally)}
+    record = {**value, "messages": _normalize_messages(value[key], names, tally)}
     if record.get("id") is None:
         ids = {column_name(str(name)): inner for name, inner in value.items() if isinstance(inner, str | int | float)}
         record["id"] = next((ids[name] for name in COLUMN_NAMES["conversation"] if name in ids), None)
@@ -158,15 +161,17 @@ def _with_usual_names(value: Any, names: _MessageNames, tally: Tally) -> Any:
     return record
 
 
-def _usual_messages(messages: Any, names: _MessageNames, tally: Tally) -> Any:
+def _normalize_messages(messages: Any, names: _MessageNames, tally: Tally) -> Any:
     if not isinstance(messages, list):
         return messages
-    usual = []
+    normalized = []
     for message in messages:
-        if not isinstance(message, dict) or (message.keys() == _USUAL_KEYS and message["role"] in _USUAL_ROLES):
-            usual.append(message)
-        elif (renamed := names.usual(message)) is None:
+        if not isinstance(message, dict) or (message.keys() == _STANDARD_KEYS and message["role"] in _STANDARD_ROLES):
+            normalized.append(message)
+            continue
+        renamed = names.normalize(message)
+        if renamed is None:
             tally.left_out["private message"] += 1
         else:
-            usual.append(renamed)
-    return usual
+            normalized.append(renamed)
+    return normalized

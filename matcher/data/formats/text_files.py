@@ -23,7 +23,8 @@ def read(file: OpenFile) -> Iterator[NewReply]:
     if is_transcript(line.text for line in file.head):
         raise InputError(f"{file.tally.name} looks like a chat's transcript, and not like replies; {ADVICE}")
     for line in file.lines():
-        if (text := line.text.strip()) and not text.startswith("```"):
+        text = line.text.strip()
+        if text and not text.startswith("```"):
             with file.tally.row(line.place):
                 file.check_text(text)
                 if _OBJECT.match(text):

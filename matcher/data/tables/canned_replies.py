@@ -31,7 +31,8 @@ def question_columns(table: Table) -> list[int]:
         return []
     given, reply = table.find("question", ()), _reply_column(table)
     columns = [column for column, name in enumerate(table.names) if column == given or _QUESTIONS.fullmatch(name)]
-    if not columns and (other := table.find_name(_OTHER_QUESTIONS)) is not None:
+    other = None if columns else table.find_name(_OTHER_QUESTIONS)
+    if other is not None:
         columns = [other]
     if not columns and reply is not None and table.names[reply] in COLUMN_NAMES["reply"]:
         # Beside a reply, a message is its question.
@@ -70,7 +71,8 @@ def read_replies(table: Table) -> Iterator[NewReply]:
                 )
             short_rows += [row.place] if row.missing and is_text else []
             yield read_reply(_read_row(table, row, fields))
-    if kept := [title.strip() for title, field in zip(table.titles, fields, strict=True) if field == "other"]:
+    kept = [title.strip() for title, field in zip(table.titles, fields, strict=True) if field == "other"]
+    if kept:
         advice = "" if "questions" in fields else " (if one holds questions, add --column question=NAME)"
         table.file.tally.notes.append(f"kept {', '.join(filter(None, kept)) or 'a column'} as metadata{advice}")
     if short_rows:
@@ -88,7 +90,7 @@ def read_labelled(table: Table) -> Iterator[Labelled]:
     """A labelled conversation for each row. Raises `InputError` for a missing column or a bad row."""
     question, label = _labelled_columns(table)
     if question is None or label is None:
-        table.lacks("question" if question is None else "reply")
+        table.fail_missing_column("question" if question is None else "reply")
     for row in table.rows():
         with table.file.tally.checking(row.place):
             if not row.cells[question]:
@@ -112,7 +114,7 @@ def _fields(table: Table) -> list[str]:
     """For each column, the field of a reply that it gives; "other" is one key of its metadata."""
     text, reply_id, questions = _reply_column(table), table.find("id"), question_columns(table)
     if text is None:  # asking for a reply column would let a chat log pass
-        table.lacks("text", "found no column called reply, answer or text")
+        table.fail_missing_column("text", "found no column called reply, answer or text")
     table.check_given("question", "counterexample", "id", "private")
     counterexamples = table.find("counterexample")
     fields = []

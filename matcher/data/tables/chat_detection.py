@@ -1,4 +1,4 @@
-"""Telling a chat log from canned replies. A log that is taken for replies offers customers' messages to others."""
+"""Whether a table is a chat log. One that is mistaken for canned replies would leak customers' messages."""
 
 import re
 from collections import defaultdict
@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from itertools import pairwise
 
 from matcher.data.fields.columns import column_name
-from matcher.data.fields.speakers import USUAL_SPEAKERS
+from matcher.data.fields.speakers import KNOWN_SPEAKERS
 from matcher.data.fields.times import is_date
 from matcher.data.fields.transcripts import is_transcript, speaks_again
 from matcher.data.tables import canned_replies, chat_logs
@@ -19,10 +19,10 @@ _SPEAKER_TITLE = re.compile(
     r"|requester|visitor)"
     r"(type|role|name|id|kind|email|handle)?|sentby|postedby"
 )
-_USER_WORDS = {name for name, role in USUAL_SPEAKERS.items() if role == USER} - {"contact"}  # also a topic
+_USER_WORDS = {name for name, role in KNOWN_SPEAKERS.items() if role == USER} - {"contact"}  # also a topic
 _USER_WORDS |= {"in", "received", "buyer", "consumer", "patient", "member", "shopper", "cust", "kunde", "cliente"}
-# Canned replies are sorted by such columns, whose values may go to and fro as speakers do.
-_SORTING_TITLE = re.compile(
+# Canned replies are grouped by such columns, whose values may alternate as speakers do.
+_CATEGORY_TITLE = re.compile(
     r"(?!(group|topic|channel)id)"  # which may be a chat's
     r".*(lang|language|locale|channel|tone|country|region|platform|team|category|topic|tag|group|department|tenant|tier"
     r"|plan|brand|product|shop|store|folder|status|active|enabled|approved|title|intent|priority|version|shortcut)"
@@ -56,8 +56,9 @@ def is_chat_log(table: Table) -> bool:
 
 
 def _names_chats(table: Table) -> bool:
-    """A column called "case" may also name each reply's subject. Then its words do not come again."""
-    if (column := table.find("conversation")) is None:
+    """A column called "case" may also name each reply's subject. Then its values do not repeat."""
+    column = table.find("conversation")
+    if column is None:
         return False
     cells = table.sampled(column)
     return len(set(cells)) < len(cells) or _have_digits(cells)
@@ -70,18 +71,18 @@ def _holds_transcripts(cells: list[str]) -> bool:
 
 def _names_users(cells: list[str]) -> bool:
     names = list(map(column_name, cells))
-    speakers = sum(name in USUAL_SPEAKERS or name in _USER_WORDS for name in names)
+    speakers = sum(name in KNOWN_SPEAKERS or name in _USER_WORDS for name in names)
     return len(set(names)) > 1 and not _USER_WORDS.isdisjoint(names) and 3 * speakers > len(names)
 
 
 def _takes_turns(table: Table) -> bool:
-    """Whether a column goes to and fro as speakers do, among rows that share an id or that are sent one by one."""
+    """Whether a column alternates as speakers do, among rows that share an id or that are sent one by one."""
     rows = [row for row in table.sample if len(row) == len(table.titles) and any(row)]
     text = table.find("text")
     columns = [
         [row[column].strip() for row in rows]
         for column, name in enumerate(table.names[:_COMPARED_COLUMNS])
-        if column != text and not _SORTING_TITLE.fullmatch(name)
+        if column != text and not _CATEGORY_TITLE.fullmatch(name)
     ]
     columns = [cells for cells in columns if len(set(cells)) < len(cells) or len(cells) <= 3]
     columns = [cells for cells in columns if 2 * cells.count("") < len(cells) and not any(map(is_date, cells))]

@@ -18,7 +18,7 @@ from matcher.runtime.text.messages import ASSISTANT, MAX_CHARACTERS, USER, Turn,
 
 _MESSAGE_IDS = ("tweetid", "statusid", "messageid", "msgid", "postid", "commentid", "id")
 # These name the speaker only if they hold the words for both sides. A column such as "to" holds those too.
-_PERHAPS_SPEAKERS = ("messagetype", "type", "party", "side", "who", "user", "participant", "actor", "sentby", "source")
+_MAYBE_SPEAKERS = ("messagetype", "type", "party", "side", "who", "user", "participant", "actor", "sentby", "source")
 _DURATION = re.compile(r"duration|wait|response|handl|length|elapsed|spent")
 
 
@@ -43,7 +43,8 @@ def find_columns(table: Table) -> ChatColumns:
     """The columns that make a table a chat log, as far as it has them."""
     speaker, text = _find_speaker_column(table), table.find("text")
     parent = table.find("parent") if table.find("conversation") is None or table.is_given("parent") else None
-    if parent is not None and (message_id := table.find("id", _MESSAGE_IDS)) is not None:
+    message_id = None if parent is None else table.find("id", _MESSAGE_IDS)
+    if message_id is not None:
         return ChatColumns(message_id, parent, speaker, text)
     return ChatColumns(table.find("conversation", (*COLUMN_NAMES["conversation"], "id")), None, speaker, text)
 
@@ -54,7 +55,7 @@ def read(table: Table) -> Iterator[Chat]:
     if chat is None or speaker is None or text is None:
         kind = "conversation" if chat is None else "speaker" if speaker is None else "text"
         doubt = "this looks like a chat log (for canned replies, add --column reply=NAME), but has"
-        table.lacks(kind, f"{doubt if is_for_pool(table.file.wanted) else 'found'} no {kind} column")
+        table.fail_missing_column(kind, f"{doubt if is_for_pool(table.file.wanted) else 'found'} no {kind} column")
     table.check_given("conversation", "time", "date", "parent", "private")
     tally, speakers, time_columns = table.file.tally, Speakers(table.file.layout), _find_time_columns(table)
     metadata_columns = list(_find_metadata_columns(table))
@@ -63,7 +64,8 @@ def read(table: Table) -> Iterator[Chat]:
         with tally.checking(row.place):
             turn = _read_turn(table, row, speaker, text, speakers)
             if isinstance(turn, Turn) or parent is not None:
-                if not (name := unicodedata.normalize("NFC", table.read_id(row, chat))):
+                name = unicodedata.normalize("NFC", table.read_id(row, chat))
+                if not name:
                     raise InputError(f"{table.titles[chat]!r} is empty; every message needs its conversation")
                 when = join_times(*(row.cells[column] for column in time_columns))
                 time = read_time(when) if when else None
@@ -73,7 +75,7 @@ def read(table: Table) -> Iterator[Chat]:
             if isinstance(turn, str):
                 tally.skipped[turn] += 1
     if len(messages) > 1 and all(len(rows) == 1 and rows[0].parent not in messages for rows in messages.values()):
-        table.stop(
+        table.fail(
             f"no two rows share a value of {table.titles[chat]!r}; "
             "name the column that tells conversations apart with --column conversation=NAME"
         )
@@ -84,7 +86,7 @@ def _find_speaker_column(table: Table) -> int | None:
     """Of several, such as one with names and one with roles, the first that shows both sides."""
     if "speaker" not in table.file.layout.columns:
         speakers = Speakers(table.file.layout)
-        for name in (*COLUMN_NAMES["speaker"], *_PERHAPS_SPEAKERS):
+        for name in (*COLUMN_NAMES["speaker"], *_MAYBE_SPEAKERS):
             cells = table.sampled(table.names.index(name)) if name in table.names else []
             if {USER, ASSISTANT} <= {speakers.find(cell, name) for cell in cells}:
                 return table.find_name([name])
@@ -132,8 +134,9 @@ def _columns_of(table: Table, is_kind: Callable[[str], bool]) -> list[int]:
 
 def _find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:
     for title in filter(None, table.file.layout.columns.get("metadata", "").split(",")):
-        if (column := table.find_name([column_name(title)])) is None:
-            table.lacks("metadata")
+        column = table.find_name([column_name(title)])
+        if column is None:
+            table.fail_missing_column("metadata")
         yield table.titles[column].strip(), column
 
 
@@ -148,17 +151,17 @@ def _metadata(messages: Iterable[_Message]) -> dict[str, str]:
 def _chats(chats: dict[str, list[_Message]], table: Table) -> Iterator[Chat]:
     orders = _date_orders(table, (message for messages in chats.values() for message in messages))
     for name, messages in chats.items():
-        readings = set()
+        orderings = set()
         with table.file.tally.checking(messages[0].place, rows=len(messages)):
             metadata = _metadata(messages)
-            readings = {_in_order(messages, order) for order in orders}
-        if len(readings) > 1:
-            table.file.tally.stop(
+            orderings = {_in_order(messages, order) for order in orders}
+        if len(orderings) > 1:
+            table.file.tally.fail(
                 messages[0].place,
                 "the order of this conversation depends on whether its dates have the day or the month first; "
                 "say which with --date-order dmy or --date-order mdy",
             )
-        yield from (Chat(turns, name, metadata) for turns in readings)
+        yield from (Chat(turns, name, metadata) for turns in orderings)
 
 
 def _date_orders(table: Table, messages: Iterable[_Message]) -> set[str]:
@@ -166,8 +169,10 @@ def _date_orders(table: Table, messages: Iterable[_Message]) -> set[str]:
     given = table.file.layout.date_order
     orders = {given} if given else set(DATE_ORDERS)
     for message in messages:
-        if message.time and not given and not (orders := orders & message.time.keys()):
-            table.file.tally.stop(message.place, "some dates have the day first and some the month; use one order")
+        if message.time and not given:
+            orders &= message.time.keys()
+        if not orders:
+            table.file.tally.fail(message.place, "some dates have the day first and some the month; use one order")
     return orders
 
 
@@ -190,14 +195,14 @@ def _turns(messages: Iterable[_Message]) -> tuple[Turn, ...]:
 def _threads(rows: dict[str, list[_Message]], tally: Tally) -> Iterator[Chat]:
     """Chats from messages that each name the one that they answer. An answer comes right after its parent."""
     messages, answers = {}, defaultdict(list)
-    for name, (message, *twins) in rows.items():
+    for name, (message, *duplicates) in rows.items():
         messages[name] = message
         answers[message.parent if message.parent in rows else None].append(name)
-        for twin in twins:
-            with tally.checking(twin.place, rows=len(_turns([twin]))):
-                if twin.turn != message.turn:
+        for duplicate in duplicates:
+            with tally.checking(duplicate.place, rows=len(_turns([duplicate]))):
+                if duplicate.turn != message.turn:
                     raise InputError(f"the message id {name!r} is also at {message.place}; give each its own")
-                tally.skipped["repeated"] += len(_turns([twin]))
+                tally.skipped["repeated"] += len(_turns([duplicate]))
 
     def rank(name: str) -> tuple[bool, float]:
         # Of an answer in several parts, the one that was answered in turn comes last.
@@ -210,7 +215,8 @@ def _threads(rows: dict[str, list[_Message]], tally: Tally) -> Iterator[Chat]:
             name = waiting.pop()
             thread.append(messages.pop(name))
             waiting += sorted(answers.get(name, ()), key=rank)[::-1]
-        if turns := _turns(thread):
+        turns = _turns(thread)
+        if turns:
             with tally.checking(thread[0].place, rows=len(turns)):
                 yield Chat(turns, root, _metadata(thread))
     for message in messages.values():

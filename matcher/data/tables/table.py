@@ -15,7 +15,7 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.text.notes import can_mark_private, marks_private
 
 _HEADER_ROWS = 30  # a title and notes may stand above the header
-_MOST_COLUMNS = 2000
+_MAX_COLUMNS = 2000
 _SENTENCE = re.compile(r"(\S+\s+){2,}\S+[.!]|.*[。！]", re.DOTALL)
 _NO_ROW = re.compile(r"|```|:?---[-:]*---:?")  # the last two are Markdown's
 _WHOLE = re.compile(r"\d+\.0")
@@ -41,8 +41,8 @@ class Table:
     body: Iterable[Row]
 
     def __post_init__(self) -> None:
-        if len(self.titles) > _MOST_COLUMNS:
-            self.stop(f"there are {len(self.titles):,} columns, over the limit of {_MOST_COLUMNS:,}; remove some")
+        if len(self.titles) > _MAX_COLUMNS:
+            self.fail(f"there are {len(self.titles):,} columns, over the limit of {_MAX_COLUMNS:,}; remove some")
 
     @cached_property
     def names(self) -> list[str]:
@@ -59,7 +59,7 @@ class Table:
         """The column with the earliest of these names."""
         for name in names:
             if self.names.count(name) > 1:
-                self.stop(f"two columns are called {self.titles[self.names.index(name)]!r}; rename one")
+                self.fail(f"two columns are called {self.titles[self.names.index(name)]!r}; rename one")
             if name in self.names:
                 return self.names.index(name)
         return None
@@ -72,16 +72,16 @@ class Table:
         """Raise `InputError` if the user named a column for one of these kinds, and the table lacks it."""
         for kind in kinds:
             if self.file.layout.columns.get(kind) and not self.is_given(kind):
-                self.lacks(kind)
+                self.fail_missing_column(kind)
 
-    def lacks(self, kind: str, cause: str = "") -> NoReturn:
+    def fail_missing_column(self, kind: str, cause: str = "") -> NoReturn:
         """Raise the `InputError` that asks for a column."""
         titles = ", ".join(title.strip()[:30] for title in self.titles[:20])
-        self.stop(f"{cause or f'found no {kind} column'} among {titles}; name it with --column {kind}=NAME")
+        self.fail(f"{cause or f'found no {kind} column'} among {titles}; name it with --column {kind}=NAME")
 
-    def stop(self, cause: str) -> NoReturn:
+    def fail(self, cause: str) -> NoReturn:
         """Raise an `InputError` about the header."""
-        self.file.tally.stop(self.place, cause)
+        self.file.tally.fail(self.place, cause)
 
     def sampled(self, column: int) -> list[str]:
         """A column's first cells that are not empty."""
@@ -132,7 +132,7 @@ class Table:
         return {column for column in columns if all(map(_WHOLE.fullmatch, self.sampled(column) or [""]))}
 
     def _repeats_header(self, cells: list[str]) -> bool:
-        # The lengths spare most rows the work.
+        # Comparing lengths first rules out most rows cheaply.
         if abs(len(cells[0]) - len(self.titles[0])) > 3 or column_name(cells[0]) != self.names[0]:
             return False
         return list(map(column_name, cells)) == self.names
@@ -154,8 +154,8 @@ def table_of_records(file: OpenFile, place: str, keys: Sequence[str], records: I
     return Table(file, place, keys, [row.cells for row in head], chain(head, body))
 
 
-class Fit(NamedTuple):
-    """How much a row looks like a table's header. Of two fits, the greater is the better."""
+class HeaderScore(NamedTuple):
+    """How much a row looks like a table's header. Scores compare as tuples, and the greater wins."""
 
     names_text: bool  # it names the column of the messages or replies
     no_sentence: bool
@@ -169,28 +169,28 @@ class Fit(NamedTuple):
         return -self.height
 
 
-def find_header(file: OpenFile, head: Sequence[Sequence[str]]) -> Fit:
+def find_header(file: OpenFile, head: Sequence[Sequence[str]]) -> HeaderScore:
     """Of a file's first rows, the one that is most like a header."""
     given = {kind: column_name(title) for kind, title in file.layout.columns.items() if title}
     known = {*given.values(), *(name for names in COLUMN_NAMES.values() for name in names)}
     texts = {*COLUMN_NAMES["text"], *COLUMN_NAMES["reply"], *COLUMN_NAMES["question"], "context"}
     texts |= {given[kind] for kind in ("text", "reply", "question") if kind in given}
     widths = [sum(bool(cell.strip()) for cell in row) for row in head]
-    fits = []
+    scores = []
     for index, titles in enumerate(head[:_HEADER_ROWS]):
         names = list(map(column_name, titles))
         known_names = sum(name in known or (name == "a" and "q" in names) for name in names)
         columns = [column for column, name in enumerate(names) if name in texts]
         # A row of data may hold a word such as "text". Then an equally wide row is above it, or the word comes again.
         if 1 < widths[index] <= max(widths[:index], default=0) and (
-            known_names < 2 or _comes_again(titles, columns, head)
+            known_names < 2 or _repeats_below(titles, columns, head)
         ):
             continue
         usual_width = mode([width for width in widths[index + 1 :] if width] or [0])
         no_sentence = not any(_SENTENCE.fullmatch(title.strip()[-200:]) for title in titles)
         several, covers = widths[index] > 1, widths[index] >= max(usual_width, 1)
-        fits.append(Fit(bool(columns), no_sentence, min(known_names, 2), several, covers, -index))
-    return max(fits)
+        scores.append(HeaderScore(bool(columns), no_sentence, min(known_names, 2), several, covers, -index))
+    return max(scores)
 
 
 def _is_total(cells: list[str]) -> bool:
@@ -200,5 +200,5 @@ def _is_total(cells: list[str]) -> bool:
     return bool(re.fullmatch(r"[-\d.,]+", "".join(cells[1:])))
 
 
-def _comes_again(titles: Sequence[str], columns: list[int], rows: Sequence[Sequence[str]]) -> bool:
+def _repeats_below(titles: Sequence[str], columns: list[int], rows: Sequence[Sequence[str]]) -> bool:
     return any(row != titles and titles[column] in row[column : column + 1] for row in rows for column in columns)

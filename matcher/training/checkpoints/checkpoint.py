@@ -24,7 +24,7 @@ class Progress:
     seconds: float = 0.0
     best_loss: float | None = None
     setbacks: int = 0  # validations since the best one
-    slowdown: float = 1.0
+    slowdown: float = 1.0  # caps the learning rate, as a share of its peak; it falls with each of those
     validated: int | None = None  # how many validation groups are behind `best_loss`; None means all
     is_published: bool = False  # whether the run has ended, and written its model
 
@@ -100,7 +100,7 @@ def read_progress(path: Path) -> Progress:
 
 @contextmanager
 def _reading(path: Path) -> Iterator[dict[str, Any]]:
-    """The state in the file's header. What the block finds wrong with the file becomes a `ModelError` too."""
+    """The state in the file's header. An error in the `with` block becomes a `ModelError` too."""
     try:
         with safetensors.safe_open(path, "pt") as file:
             state = json.loads((file.metadata() or {})["matcher"])

@@ -1,4 +1,4 @@
-"""Messages to learn meanings from, and variations of them."""
+"""Sampling messages for distillation, and augmenting them with other words and typos."""
 
 import heapq
 import random
@@ -14,10 +14,10 @@ _LETTERS = "abcdefghijklmnopqrstuvwxyz"
 _WORD = re.compile(r"[^\W\d_]{3,}")
 _LONG_WORD = re.compile(r"[^\W\d_]{4,}")
 _LONGEST_MESSAGE = 160  # characters; what is longer costs the teacher most and is least like a question
-_GRAMMAR_WORDS = 100  # the commonest, which stay
-_FLAT_RANKS = 400  # words are drawn by Zipf's law, but about this many of the commonest are drawn alike
-_ON_A_SUBJECT, _NEAR_WORDS, _FOCUS = 16, 300, 5.0
-_SWAPPED, _ELSEWHERE = 0.75, 0.25  # the share of words that are swapped, and of those, for one on any subject
+_STOP_WORDS = 100  # this many of the commonest words are never swapped
+_FLAT_RANKS = 400  # words are drawn by Zipf's law, but about this many of the commonest are about equally likely
+_MESSAGES_PER_TOPIC, _NEAR_WORDS, _FOCUS = 16, 300, 5.0
+_SWAPPED, _ELSEWHERE = 0.75, 0.25  # the share of words that are swapped, and of those, for one on any topic
 
 
 def sample_messages(messages: Iterable[str], count: int) -> list[str]:
@@ -26,42 +26,42 @@ def sample_messages(messages: Iterable[str], count: int) -> list[str]:
     return heapq.nsmallest(count, distinct, key=lambda message: (_checksum(message), message))
 
 
-def on_other_subjects(messages: Sequence[str], words: Sequence[str], vectors: np.ndarray) -> list[str]:
-    """The messages with most of their words swapped for others, which teaches subjects that the chats lack.
+def swap_content_words(messages: Sequence[str], words: Sequence[str], vectors: np.ndarray) -> list[str]:
+    """The messages with most of their words swapped for others, which teaches topics that the chats lack.
 
-    `words` come commonest first, each with its vector. A run of messages takes its new words from around one of them,
-    since a model must learn to tell apart the texts of one subject.
+    `words` come commonest first, each with its vector. Each block of messages draws its new words near one random word,
+    since a model must learn to tell apart the texts of one topic.
     """
-    rng, grammar = np.random.default_rng(0), set(_commonest_words(messages))
+    rng, stop_words = np.random.default_rng(0), set(_commonest_words(messages))
     vectors = vectors.astype(np.float32) - vectors.mean(axis=0, dtype=np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
     shares = 1 / (np.arange(len(words)) + _FLAT_RANKS)
     shares /= shares.sum()
     swapped = []
-    for first in range(0, len(messages), _ON_A_SUBJECT):
+    for first in range(0, len(messages), _MESSAGES_PER_TOPIC):
         cosines = vectors @ vectors[rng.choice(len(words), p=shares)]
         near = np.argpartition(-cosines, min(_NEAR_WORDS, len(words) - 1))[:_NEAR_WORDS]
         chances = _ELSEWHERE * shares
-        chances[near] += (1 - _ELSEWHERE) * _as_shares(shares[near] * np.exp(_FOCUS * cosines[near]))
-        drawn = cycle(rng.choice(len(words), 8 * _ON_A_SUBJECT, p=_as_shares(chances)).tolist())
+        chances[near] += (1 - _ELSEWHERE) * _normalized(shares[near] * np.exp(_FOCUS * cosines[near]))
+        drawn = cycle(rng.choice(len(words), 8 * _MESSAGES_PER_TOPIC, p=_normalized(chances)).tolist())
 
         def swap(word: re.Match[str], drawn: Iterator[int] = drawn) -> str:
-            return word[0] if word[0].lower() in grammar or rng.random() > _SWAPPED else words[next(drawn)]
+            return word[0] if word[0].lower() in stop_words or rng.random() > _SWAPPED else words[next(drawn)]
 
-        swapped += [_WORD.sub(swap, message) for message in messages[first : first + _ON_A_SUBJECT]]
+        swapped += [_WORD.sub(swap, message) for message in messages[first : first + _MESSAGES_PER_TOPIC]]
     return swapped
 
 
-def mistype(text: str, rng: random.Random) -> str:
-    """The text with one slip in one word, or typed without its punctuation."""
+def add_typo(text: str, rng: random.Random) -> str:
+    """The text with one typo in one word, or typed without its punctuation."""
     words = list(_LONG_WORD.finditer(text))
     if not words or rng.random() < 0.2:
         return re.sub(r"['’,.?!]", "", text) or text
     word = max(rng.choices(words, k=2), key=lambda match: len(match[0]))
     at = rng.randrange(word.start() + 1, word.end() - 1)
     first, second = text[at], text[at + 1]
-    slips = (second + first, second, first, first * 2 + second, rng.choice(_LETTERS) + second)
-    return text[:at] + rng.choice(slips) + text[at + 2 :]
+    typos = (second + first, second, first, first * 2 + second, rng.choice(_LETTERS) + second)
+    return text[:at] + rng.choice(typos) + text[at + 2 :]
 
 
 def _checksum(text: str) -> int:
@@ -70,8 +70,8 @@ def _checksum(text: str) -> int:
 
 def _commonest_words(messages: Sequence[str]) -> list[str]:
     counts = Counter(word for message in messages for word in _WORD.findall(message.lower()))
-    return [word for word, _ in counts.most_common(min(_GRAMMAR_WORDS, len(counts) // 10))]
+    return [word for word, _ in counts.most_common(min(_STOP_WORDS, len(counts) // 10))]
 
 
-def _as_shares(weights: np.ndarray) -> np.ndarray:
+def _normalized(weights: np.ndarray) -> np.ndarray:
     return weights / weights.sum()

@@ -39,10 +39,10 @@ def make_batch(
     texts, numbers = np.unique(np.concatenate([contexts.ravel(), candidates]), return_inverse=True)
     lengths = np.array(network.buckets(_BUCKETS))
     buckets = np.minimum(np.searchsorted(lengths, corpus.lengths[texts] + network.margin), len(lengths) - 1)
-    numbers = _lay_out(buckets)[numbers]
+    numbers = _padded_positions(buckets)[numbers]
     device = next(network.parameters()).device
     ids = [
-        torch.from_numpy(corpus.ids(_filled(texts[buckets == bucket]), lengths[bucket])).to(device)
+        torch.from_numpy(corpus.ids(_pad_rows(texts[buckets == bucket]), lengths[bucket])).to(device)
         for bucket in np.unique(buckets)
     ]
     local_contexts, local_candidates = np.split(numbers, [contexts.size])
@@ -88,8 +88,8 @@ def match_rows(network: Network, encoded: EncodedTexts, batch: Batch) -> Tensor:
     _, starts = np.unique(pairs // count**2, return_index=True)
     vectors = [
         network.match(
-            encoded.tokens(_filled(same_shape // count % count), as_turn=True).unsqueeze(2),
-            encoded.tokens(_filled(same_shape % count), as_turn=False).unsqueeze(2),
+            encoded.tokens(_pad_rows(same_shape // count % count), as_turn=True).unsqueeze(2),
+            encoded.tokens(_pad_rows(same_shape % count), as_turn=False).unsqueeze(2),
         )[: len(same_shape), 0, 0]
         for same_shape in np.split(pairs, starts[1:])
     ]
@@ -99,7 +99,7 @@ def match_rows(network: Network, encoded: EncodedTexts, batch: Batch) -> Tensor:
 
 
 def _fuse(network: Network, encoded: EncodedTexts, batch: Batch) -> tuple[EncodedTexts, Batch]:
-    """A new encoded, whose texts are the (text, last turn) pairs that the batch needs."""
+    """The encodings of each (text, last turn) pair that the batch needs, and the batch renumbered to match."""
     count, real = len(encoded.bucket), batch.speakers > 0
     last = batch.contexts[np.arange(len(real)), real.sum(axis=1) - 1]
     contexts = np.where(real, batch.contexts, last[:, None])
@@ -113,27 +113,27 @@ def _fuse(network: Network, encoded: EncodedTexts, batch: Batch) -> tuple[Encode
     parts = []
     for bucket in np.unique(encoded.bucket[texts]):
         chosen = encoded.bucket[texts] == bucket
-        tokens = encoded.tokens(_filled(texts[chosen]), as_turn=True)
+        tokens = encoded.tokens(_pad_rows(texts[chosen]), as_turn=True)
         resized = torch.cat([F.pad(t, (0, 0, 0, tokens.shape[2] - t.shape[2])) for t in last_tokens], dim=1)
-        places = batch.tensor(np.searchsorted(distinct, _filled(lasts[chosen])))
+        places = batch.tensor(np.searchsorted(distinct, _pad_rows(lasts[chosen])))
         parts.append(network.fuse(tokens, resized.index_select(1, places)))
-    fused_contexts, candidates = np.split(_lay_out(encoded.bucket[texts])[numbers], [contexts.size])
+    fused_contexts, candidates = np.split(_padded_positions(encoded.bucket[texts])[numbers], [contexts.size])
     return EncodedTexts(parts), Batch(
         batch.ids, fused_contexts.reshape(real.shape), batch.speakers, batch.owners, candidates
     )
 
 
-def _filled(rows: np.ndarray) -> np.ndarray:
+def _pad_rows(rows: np.ndarray) -> np.ndarray:
     """Rows repeated up to one of a few sizes. Each new shape costs a kernel compilation, on a CPU as on a GPU."""
     step = 2 ** max(1, len(rows).bit_length() - 3)
     return np.resize(rows, -(-len(rows) // step) * step)
 
 
-def _lay_out(buckets: np.ndarray) -> np.ndarray:
-    """Where each text stands once the buckets are filled and joined."""
+def _padded_positions(buckets: np.ndarray) -> np.ndarray:
+    """Each text's row once the buckets are padded and concatenated."""
     places, first = np.empty(len(buckets), np.int64), 0
     for bucket in np.unique(buckets):
         members = np.flatnonzero(buckets == bucket)
         places[members] = first + np.arange(len(members))
-        first += len(_filled(members))
+        first += len(_pad_rows(members))
     return places

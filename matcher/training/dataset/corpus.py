@@ -13,25 +13,25 @@ from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 from matcher.runtime.text.pairs import ENCODER_UNIT
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.dataset.hard_negatives import NearMisses
+from matcher.training.dataset.hard_negatives import HardNegatives
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Texts that read alike are stored once, and named by their number. Text 0 is empty, and fills absent turns."""
+    """Texts with equal tokens are stored once, and referred to by number. Text 0 is empty, and fills absent turns."""
 
     tokens: np.ndarray  # all texts, end to end
     offsets: np.ndarray  # [texts + 1]
     contexts: np.ndarray  # [examples, turns]
     speakers: np.ndarray  # [examples, turns]
     chats: np.ndarray  # [examples]
-    parts: np.ndarray  # [examples]: the file that each comes from
+    files: np.ndarray  # [examples]: the file that each comes from
     mirrored: np.ndarray  # [examples]: whether the reply is the user's, with the roles swapped
-    near_misses: np.ndarray  # [examples]: the right reply with a detail got wrong, a near copy of a turn, or text 0
+    hard_negatives: np.ndarray  # [examples]: a text from `HardNegatives`, or text 0
     starts: np.ndarray  # [examples + 1], into the next two
     candidates: np.ndarray  # a right reply, if there is one, comes first in training data
     labels: np.ndarray
-    echoes: np.ndarray  # whether a candidate is one of its context's turns, added to a validation group
+    copied_turns: np.ndarray  # whether a candidate is one of its context's turns, added to a validation group
     share_cut: float
 
     def __len__(self) -> int:
@@ -50,9 +50,9 @@ class Corpus:
     def head(self, count: int | None) -> "Corpus":
         """The first examples, or all."""
         starts = self.starts[: count and count + 1]
-        by_example = ("contexts", "speakers", "chats", "parts", "mirrored", "near_misses")
+        by_example = ("contexts", "speakers", "chats", "files", "mirrored", "hard_negatives")
         kept = {name: getattr(self, name)[:count] for name in by_example}
-        kept |= {name: getattr(self, name)[: starts[-1]] for name in ("candidates", "labels", "echoes")}
+        kept |= {name: getattr(self, name)[: starts[-1]] for name in ("candidates", "labels", "copied_turns")}
         return replace(self, starts=starts, **kept)
 
     def without_encoder(self) -> "Corpus":
@@ -82,20 +82,20 @@ class Corpus:
 
 
 class _Builder:
-    def __init__(self, tokenizer: TextTokenizer, max_turns: int, misses: NearMisses | None = None) -> None:
-        self.tokenizer, self.max_turns, self.misses = tokenizer, max_turns, misses
-        self.near_misses, self.echoes = array("i"), array("b")
+    def __init__(self, tokenizer: TextTokenizer, max_turns: int, negatives: HardNegatives | None = None) -> None:
+        self.tokenizer, self.max_turns, self.negatives = tokenizer, max_turns, negatives
+        self.hard_negatives, self.copied_turns = array("i"), array("b")
         paired = tokenizer.for_meanings is not tokenizer
         self.tokens, self.offsets = array("q" if paired else "i"), array("q", [0, 0])
         self.contexts, self.speakers, self.chats, self.mirrored = array("i"), array("b"), array("Q"), array("b")
         self.starts, self.candidates, self.labels = array("q", [0]), array("i"), array("b")
         self.numbers = {hash(b""): 0}
         self.recent: dict[str, int] = {}
-        self.parts, self.part, self.cut = array("i"), 0, 0
+        self.files, self.file, self.cut = array("i"), 0, 0
 
     def number(self, text: str) -> int:
-        if (number := self.recent.get(text)) is not None:
-            return number
+        if text in self.recent:
+            return self.recent[text]
         if len(self.recent) > 50_000:
             self.recent.clear()
         ids, cut = self.tokenizer.ids(text)
@@ -113,56 +113,56 @@ class _Builder:
         self.contexts.extend([self.number(turn.text) for turn in turns] + absent)
         self.speakers.extend([USER + ASSISTANT - t.speaker if mirror else t.speaker for t in turns] + absent)
         self.chats.append(chat)
-        self.parts.append(self.part)
+        self.files.append(self.file)
         self.mirrored.append(mirror)
         self.candidates.extend(map(self.number, texts))
         self.labels.extend(labels)
-        self.echoes.extend([False] * len(labels))
+        self.copied_turns.extend([False] * len(labels))
         self.starts.append(len(self.candidates))
-        missed = self.misses and (self.misses.wrong_detail(turns, texts[0]) or self.misses.near_copy(turns, texts[0]))
-        self.near_misses.append(self.number(missed) if missed else 0)
+        negative = self.negatives.for_reply(turns, texts[0]) if self.negatives else None
+        self.hard_negatives.append(self.number(negative) if negative else 0)
 
-    def add_echoes(self, turns: Sequence[Turn]) -> None:
-        """More wrong candidates for the last example."""
+    def add_copied_turns(self, turns: Sequence[Turn]) -> None:
+        """Add copies of these turns to the last example, as wrong candidates."""
         given = self.candidates[self.starts[-2] :]
         for number in sorted({self.number(turn.text) for turn in turns}.difference(given)):
             self.candidates.append(number)
             self.labels.append(0)
-            self.echoes.append(True)
+            self.copied_turns.append(True)
         self.starts[-1] = len(self.candidates)
 
-    def finish(self) -> Corpus:
+    def build(self) -> Corpus:
         return Corpus(
             np.asarray(self.tokens or [0]),
             np.asarray(self.offsets),
             np.asarray(self.contexts).reshape(-1, self.max_turns),
             np.asarray(self.speakers).reshape(-1, self.max_turns),
             np.unique(np.asarray(self.chats), return_inverse=True)[1],
-            np.asarray(self.parts),
+            np.asarray(self.files),
             np.asarray(self.mirrored).astype(bool),
-            np.asarray(self.near_misses),
+            np.asarray(self.hard_negatives),
             np.asarray(self.starts),
             np.asarray(self.candidates),
             np.asarray(self.labels),
-            np.asarray(self.echoes).astype(bool),
+            np.asarray(self.copied_turns).astype(bool),
             self.cut / max(1, len(self.numbers) - 1),
         )
 
 
 def training_corpus(
-    parts: Iterable[tuple[Iterable[Record], bool]],
+    files: Iterable[tuple[Iterable[Record], bool]],
     tokenizer: TextTokenizer,
     max_turns: int,
-    with_near_misses: bool = False,
+    with_hard_negatives: bool = False,
     key: Key = digest,
 ) -> Corpus:
-    """One example for each right reply. A part is its records, and whether to learn from the user's turns too."""
-    builder = _Builder(tokenizer, max_turns, NearMisses() if with_near_misses else None)
-    for records, mirror in parts:
+    """One example for each right reply. Each file is its records, and whether to predict the user's turns too."""
+    builder = _Builder(tokenizer, max_turns, HardNegatives() if with_hard_negatives else None)
+    for records, mirror in files:
         for record in records:
             _add_examples(builder, record, key(record), mirror)
-        builder.part += 1
-    return builder.finish()
+        builder.file += 1
+    return builder.build()
 
 
 def _add_examples(builder: _Builder, record: Record, chat: int, mirror: bool) -> None:
@@ -180,12 +180,12 @@ def _add_examples(builder: _Builder, record: Record, chat: int, mirror: bool) ->
 
 
 def validation_corpus(
-    groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int, echoes: bool = False
+    groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int, copied_turns: bool = False
 ) -> Corpus:
-    """With `echoes`, each group's last two turns are wrong candidates too, so that the blend cannot favour a copy."""
+    """With `copied_turns`, a group's last two turns are wrong candidates too, so the blend cannot favour a copy."""
     builder = _Builder(tokenizer, max_turns)
     for group in groups:
         builder.add(digest(group), group.turns, group.candidates, group.required_labels(), mirror=False)
-        if echoes:
-            builder.add_echoes(group.turns[-min(2, max_turns) :])
-    return builder.finish()
+        if copied_turns:
+            builder.add_copied_turns(group.turns[-min(2, max_turns) :])
+    return builder.build()

@@ -1,4 +1,4 @@
-"""Wrong replies that are made by a small change: to the right reply, or to a turn."""
+"""Hard negatives: wrong replies that are made by a small change: to the right reply, or to a turn."""
 
 import random
 import re
@@ -12,20 +12,26 @@ _DETAIL = re.compile(r"\b\d+\b|(?<=[a-z,] )[A-Z][a-z]{2,}\b")
 _END_MARKS = " .!?"
 
 
-class NearMisses:
-    """It takes its other names from the replies that it has met."""
+class HardNegatives:
+    """A wrong name is drawn from the replies that it has seen before."""
 
     def __init__(self, seed: int = 0) -> None:
         self._rng = random.Random(seed)
         self._names: deque[str] = deque(maxlen=200)
 
+    def for_reply(self, turns: Sequence[Turn], reply: str) -> str | None:
+        """The reply with a wrong detail or, failing that, a near copy of a turn."""
+        return self.wrong_detail(turns, reply) or self.near_copy(turns, reply)
+
     def wrong_detail(self, turns: Sequence[Turn], reply: str) -> str | None:
-        """The reply with one detail of the conversation got wrong, or None if it holds no such detail."""
-        if not (details := _DETAIL.findall(reply)):
+        """The reply with one name or number of the conversation changed, or None if it has none."""
+        details = _DETAIL.findall(reply)
+        if not details:
             return None
         said = " ".join(turn.text for turn in turns).lower()
         words = set(re.findall(r"\w+", said))
-        if not (details := [detail for detail in details if detail.lower() in words]):
+        details = [detail for detail in details if detail.lower() in words]
+        if not details:
             return None
         detail = self._rng.choice(details)
         if detail.isdigit():

@@ -22,7 +22,7 @@ class TrainingSource(Source):
 
     def __init__(self, data: Data, layout: Layout | None = None) -> None:
         super().__init__(data, layout)
-        self.replies: dict[str, NewReply] = {}  # the canned ones that reading has met
+        self.replies: dict[str, NewReply] = {}  # the canned replies that have been read so far
 
     @cached_property
     def _parts(self) -> list["TrainingSource"]:
@@ -45,7 +45,8 @@ class TrainingSource(Source):
                 found.append(item)
             else:
                 yield item
-        if replies := merge_replies(found):
+        replies = merge_replies(found)
+        if replies:
             if not replies.keys() <= self.replies.keys():
                 _check_questions(replies.values(), self.names[0] if self.names else "the data")
             self.replies.update(replies)
@@ -81,7 +82,8 @@ def _check_questions(replies: Iterable[NewReply], name: str) -> None:
             "questions (--column question=NAME names their column), or give chats with a conversation, a speaker and "
             "a text"
         )
-    if without := have_questions.count(False):
+    without = have_questions.count(False)
+    if without:
         logger.warning("%s: training leaves out %d of its replies, which have no example question", name, without)
 
 

@@ -1,4 +1,4 @@
-"""A first look at the data, and its division into training and validation."""
+"""Splitting the data into training and validation, by conversation."""
 
 import hashlib
 import logging
@@ -20,9 +20,9 @@ from matcher.runtime.text.messages import well_formed
 logger = logging.getLogger(__name__)
 
 MIN_CHATS = 8
-_FEWEST_HELD_OUT = 3
+_MIN_HELD_OUT = 3
 _VALIDATION_GROUPS = 1500
-_MOST_GIVEN_GROUPS = 5000
+_MAX_GIVEN_GROUPS = 5000
 _SAMPLE_TEXTS = 300_000
 
 
@@ -45,7 +45,7 @@ class Split:
         return (record for record in part or self.source if self.key(record) not in self.held_out)
 
     def signature(self, with_validation: bool = True) -> str:
-        """Names the data. Checkpoints of formats 1 and 2 name only that for training."""
+        """A hash of the data. Checkpoints of formats 1 and 2 hashed only the training data."""
         found = hashlib.sha256(repr((self.replies, sorted(self.trained_on))).encode())
         if with_validation:
             found.update(repr(sorted(map(digest, self.groups))).encode())
@@ -55,14 +55,14 @@ class Split:
 def split_data(
     source: Source, valid: Source | None, seed: int, seen: Set[int] = frozenset(), key: Key | None = None
 ) -> Split:
-    """No conversation is on both sides.
+    """Split the data so that no conversation is on both sides.
 
     Args:
         source: The training data.
         valid: The validation data. Without it, some conversations are held out.
-        seed: Decides which.
-        seen: The digests of what the starting model was trained on, which would flatter it in validation.
-        key: What tells conversations apart, if that is not to be found from the data.
+        seed: Decides which are held out.
+        seen: The digests of what the starting model was trained on, which would inflate its validation metrics.
+        key: Identifies a record's conversation. By default it is derived from the data.
     """
     rng = random.Random(seed)
     key = key or conversation_keys(*source.parts(), valid or ())
@@ -79,7 +79,8 @@ def split_data(
     kept, digests = [], set()
     sample: dict[int, list[str]] = defaultdict(list)
     for record in source:
-        if (conversation := key(record)) in held_out:
+        conversation = key(record)
+        if conversation in held_out:
             kept.append(record)
             continue
         digests.add(digest(record))
@@ -96,8 +97,8 @@ def split_data(
 
 def _hold_out(keys: set[int], seen: Set[int], replies: int, rng: random.Random) -> frozenset[int]:
     share = min(0.1, _VALIDATION_GROUPS / replies)
-    unseen = keys - seen if len(keys - seen) >= 2 * _FEWEST_HELD_OUT else keys
-    count = min(max(_FEWEST_HELD_OUT, round(share * len(keys))), len(unseen) // 2)
+    unseen = keys - seen if len(keys - seen) >= 2 * _MIN_HELD_OUT else keys
+    count = min(max(_MIN_HELD_OUT, round(share * len(keys))), len(unseen) // 2)
     return frozenset(rng.sample(sorted(unseen), count))
 
 
@@ -111,7 +112,8 @@ def _own_texts(record: Record) -> list[str]:
 
 def _leave_out_shared(records: list[Record], key: Key, training: set[int]) -> list[Record]:
     keys = list(map(key, records))
-    if shared := training.intersection(keys):
+    shared = training.intersection(keys)
+    if shared:
         if shared == set(keys):
             raise InputError(
                 "every conversation of --valid is in the training data too, so its figures would mean nothing; "
@@ -125,7 +127,7 @@ def _leave_out_shared(records: list[Record], key: Key, training: set[int]) -> li
 
 def _leave_out_seen(records: list[Record], key: Key, seen: Set[int]) -> list[Record]:
     unseen = [record for record in records if key(record) not in seen]
-    enough = len(unseen) >= min(_FEWEST_HELD_OUT, len(records))
+    enough = len(unseen) >= min(_MIN_HELD_OUT, len(records))
     effect = "validation leaves them out" if enough else "too few others are left, so validation's figures are too good"
     logger.warning("the starting model was already trained on %d of these chats; %s", len(seen), effect)
     return unseen if enough else records
@@ -137,14 +139,14 @@ def _validation_groups(records: list[Record], key: Key, seed: int, as_given: boo
     if as_given:
         records = [record for record in records if isinstance(record, Chat) or all(record.required_labels())]
     examples, rng = list(right_replies(records, key)), random.Random(seed)
-    if len(examples) > _MOST_GIVEN_GROUPS:
-        groups = sample_groups(rng.sample(examples, _MOST_GIVEN_GROUPS), examples, seed)
+    if len(examples) > _MAX_GIVEN_GROUPS:
+        groups = sample_groups(rng.sample(examples, _MAX_GIVEN_GROUPS), examples, seed)
     else:
-        # A small set meets several draws of wrong replies, which steadies what is fitted on it.
+        # A small set is repeated with different wrong replies, which lowers the variance of what is fitted on it.
         draws = min(5, max(1, _VALIDATION_GROUPS // max(1, len(examples))))
         groups = sample_groups(examples * draws, examples, seed)
     if as_given:
-        groups += rng.sample(given, _MOST_GIVEN_GROUPS) if len(given) > _MOST_GIVEN_GROUPS else given
+        groups += rng.sample(given, _MAX_GIVEN_GROUPS) if len(given) > _MAX_GIVEN_GROUPS else given
     if not groups:
         raise InputError("the validation data has no chat with a reply, and no group with a right and a wrong reply")
     return groups

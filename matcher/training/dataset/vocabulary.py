@@ -1,6 +1,6 @@
 """Tokenizers that are learned from the training data. Both kinds fall back to bytes, so no text is unknown.
 
-A tokenizer travels with its model, so it may not spell out what only a few chats hold, such as a card's number.
+A tokenizer ships with its model, so no token may reveal what only a few chats contain, such as a card number.
 """
 
 import json
@@ -20,10 +20,10 @@ EMOJI = [
     if unicodedata.category(chr(point)) == "So"
 ]
 _PAD, _CONTINUES = "[PAD]", "##"
-_LEAST_MESSAGES = 8  # that hold a word, for it to become a token
-_LEAST_CHATS = 5  # that hold any token that is learned
+_MIN_MESSAGES = 8  # a whole word becomes a token only if this many messages contain it
+_MIN_CHATS = 5  # every learned token occurs in at least this many chats
 _LONGEST_TOKEN = 32
-_MOST_NEW_WORDS = 2000
+_MAX_NEW_WORDS = 2000
 _WORDS_CHECKED = 20_000
 
 Chats = Sequence[Sequence[str]]  # the texts of each conversation
@@ -100,13 +100,13 @@ def add_frequent_words(definition: str, chats: Chats) -> tuple[str, list[list[in
         return definition, []
     vocabulary = config["model"]["vocab"]
     new_words = [word for word in _frequent_words(tokenizer, chats) if word not in vocabulary and not word.isdigit()]
-    new_words = new_words[:_MOST_NEW_WORDS]
+    new_words = new_words[:_MAX_NEW_WORDS]
     vocabulary |= {word: len(vocabulary) + number for number, word in enumerate(new_words)}
     return json.dumps(config), [[token.id for token in tokenizer.model.tokenize(word)] for word in new_words]
 
 
 def share_of_known_words(tokenizer: TextTokenizer, texts: Sequence[str]) -> float:
-    """The share of the texts' letters that stand in words of a single token."""
+    """The share of the texts' letters that are in words of a single token."""
     spread = texts[:: 1 + len(texts) * 10 // _WORDS_CHECKED]
     words = [word for text in spread for word in re.findall(r"[^\W\d_]+", text[:1000])]
     return sum(len(word) for word in words if len(tokenizer.ids(word)[0]) == 1) / max(1, sum(map(len, words)))
@@ -118,21 +118,22 @@ def _frequent_words(tokenizer: Tokenizer, chats: Chats) -> list[str]:
     }
     in_messages = Counter(chain.from_iterable(words_of.values()))
     in_chats = Counter(word for texts in chats for word in set().union(*map(words_of.__getitem__, texts)))
-    frequent = (word for word, count in in_messages.most_common() if count >= _LEAST_MESSAGES)
-    return [word for word in frequent if in_chats[word] >= _LEAST_CHATS]
+    frequent = (word for word, count in in_messages.most_common() if count >= _MIN_MESSAGES)
+    return [word for word in frequent if in_chats[word] >= _MIN_CHATS]
 
 
 def _without_rare_tokens(tokenizer: Tokenizer, chats: Chats) -> str:
-    """A BPE tokenizer's definition, less the merges that too few chats hold. The parts of any other are held too."""
+    """A BPE tokenizer's definition, without the merges that too few chats contain. No kept merge needs them."""
     definition = json.loads(tokenizer.to_str())
     model = definition["model"]
-    holders: dict[str, set[int]] = {"".join(merge): set() for merge in model["merges"]}
+    containing: dict[str, set[int]] = {"".join(merge): set() for merge in model["merges"]}
     for word, own in _chats_by_word(tokenizer, chats).items():
         for start in range(len(word)):
             for end in range(start + 2, min(start + _LONGEST_TOKEN, len(word)) + 1):
-                if (found := holders.get(word[start:end])) is not None and len(found) < _LEAST_CHATS:
+                found = containing.get(word[start:end])
+                if found is not None and len(found) < _MIN_CHATS:
                     found |= own
-    rare = {token for token, found in holders.items() if len(found) < _LEAST_CHATS}
+    rare = {token for token, found in containing.items() if len(found) < _MIN_CHATS}
     kept = sorted(model["vocab"].keys() - rare, key=model["vocab"].get)
     model["vocab"] = {token: number for number, token in enumerate(kept)}
     model["merges"] = [merge for merge in model["merges"] if "".join(merge) not in rare]
@@ -140,13 +141,13 @@ def _without_rare_tokens(tokenizer: Tokenizer, chats: Chats) -> str:
 
 
 def _chats_by_word(tokenizer: Tokenizer, chats: Chats) -> dict[str, set[int]]:
-    """For each word, the first few chats that hold it."""
-    holders: dict[str, set[int]] = defaultdict(set)
+    """For each word, the first few chats that contain it."""
+    containing: dict[str, set[int]] = defaultdict(set)
     for number, texts in enumerate(chats):
         for word in set(_split(tokenizer, " ".join(texts))):
-            if len(holders[word]) < _LEAST_CHATS:
-                holders[word].add(number)
-    return holders
+            if len(containing[word]) < _MIN_CHATS:
+                containing[word].add(number)
+    return containing
 
 
 def _split(tokenizer: Tokenizer, text: str) -> list[str]:

@@ -1,6 +1,5 @@
-"""Teaching the encoder what messages mean, from a teacher's vectors or, so that it does not forget, from its own."""
+"""Target sentence embeddings: a teacher's or, so that fine-tuning does not forget, the network's own."""
 
-import logging
 import random
 import unicodedata
 from collections.abc import Iterable, Sequence
@@ -10,26 +9,20 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from matcher.evaluation.progress import Report
 from matcher.models.encoders import EMBEDDING_STD
 from matcher.models.hybrid import Hybrid
-from matcher.models.masking import unit
+from matcher.models.padding import unit
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
-from matcher.training.dataset.augmentation import mistype, on_other_subjects, sample_messages
+from matcher.training.dataset.augmentation import add_typo, sample_messages, swap_content_words
 from matcher.training.dataset.vocabulary import EMOJI
 from matcher.training.distillation.teacher import Teacher
-from matcher.training.optimizer import Optimizer
 
-logger = logging.getLogger(__name__)
-
-_MESSAGES_OF_A_FILE, _MESSAGES_TO_REMEMBER = 25_000, 6000
-_LEARNED_IN_A_STEP, _REMEMBERED_IN_A_STEP = 160, 48
-MISTYPED = 0.3
-_BLOCK, _TEXTS_ON_A_SUBJECT = 16, 200
-_DIFFERENCES_WEIGHT, _ORDER_WEIGHT, _SHARPNESS = 2.0, 0.1, 20.0
-_PRETRAINING_BATCH, _PRETRAINING_EPOCHS, _PRETRAINING_RATE = 512, 2, 4e-3
-_LEAST_PRETRAINING_STEPS = 100
+_MESSAGES_PER_FILE, _SELF_MESSAGES = 25_000, 6000
+_TEACHER_TEXTS_PER_STEP, _SELF_TEXTS_PER_STEP = 160, 48
+TYPO_RATE = 0.3
+_BLOCK, _TEXTS_PER_CLUSTER = 16, 200
+_DIFFERENCES_WEIGHT, _ORDER_WEIGHT, _LOGIT_SCALE = 2.0, 0.1, 20.0
 # The letters of Greek, Cyrillic, Hebrew, Arabic, Devanagari, Bengali, Tamil, Thai, kana, Chinese and Korean.
 _SCRIPTS = (
     *((0x3B1, 0x3C9), (0x430, 0x44F), (0x5D0, 0x5EA), (0x627, 0x63A), (0x905, 0x94C), (0x995, 0x9A8), (0xB85, 0xBCC)),
@@ -37,14 +30,14 @@ _SCRIPTS = (
 )
 
 
-class MeaningTargets:
+class EmbeddingTargets:
     """Texts with the vectors that they should get.
 
-    They stand in blocks of texts that are alike, and the blocks in order of length, so a batch needs little padding.
+    Similar texts form blocks, and the blocks are sorted by length, so a batch needs little padding.
     """
 
     def __init__(self, tokenizer: TextTokenizer, texts: Sequence[str], vectors: np.ndarray, per_step: int) -> None:
-        self.per_step = per_step  # how many of them a step of training on replies takes
+        self.per_step = per_step  # how many of them each step of the main loop uses
         order = _blocks(vectors, np.array([len(tokenizer.ids(text)[0]) for text in texts])).ravel()
         self._tokenizer, self._texts, self._vectors = tokenizer, [texts[row] for row in order], vectors[order]
 
@@ -52,35 +45,35 @@ class MeaningTargets:
         return len(self._texts)
 
     def loss(self, network: Hybrid, first: int, count: int, rng: np.random.Generator) -> Tensor:
-        """Over the blocks of about `count` texts. Some are mistyped, and must get the clean text's vector."""
+        """The loss on about `count` texts from `first` on. Some get a typo, and keep the clean text's target."""
         rows = slice(first - first % _BLOCK, (first + count) // _BLOCK * _BLOCK)
-        slips = random.Random(int(rng.integers(2**62)))
-        texts = [mistype(text, slips) if slips.random() < MISTYPED else text for text in self._texts[rows]]
-        found = meanings_of(network, self._tokenizer, texts).float()
+        typo_rng = random.Random(int(rng.integers(2**62)))
+        texts = [add_typo(text, typo_rng) if typo_rng.random() < TYPO_RATE else text for text in self._texts[rows]]
+        found = sentence_embeddings(network, self._tokenizer, texts).float()
         wanted = torch.from_numpy(self._vectors[rows]).to(found)
-        # The cosine alone is content with a text's subject. A pool must tell questions on one subject apart.
+        # The cosine alone rewards getting the topic right, but a pool must tell questions on one topic apart.
         differences = _distance(_from_block_mean(found), _from_block_mean(wanted))
-        order = F.cross_entropy(_SHARPNESS * found @ wanted.T, (_SHARPNESS * wanted @ wanted.T).softmax(dim=1))
+        order = F.cross_entropy(_LOGIT_SCALE * found @ wanted.T, (_LOGIT_SCALE * wanted @ wanted.T).softmax(dim=1))
         return _distance(found, wanted) + _DIFFERENCES_WEIGHT * differences + _ORDER_WEIGHT * order
 
 
 def teacher_targets(
     teacher: Teacher, files: Iterable[Iterable[str]], network: Hybrid, tokenizer: TextTokenizer, is_new: bool
-) -> MeaningTargets:
-    """The teacher's vectors for each file's messages, at the network's width. It also sets new embeddings."""
+) -> EmbeddingTargets:
+    """The teacher's vectors of each file's messages, after PCA. With `is_new`, it also sets the word embeddings."""
     words = [word for word in teacher.words if len(tokenizer.ids(word)[0]) == 1]
     texts = words + [emoji for emoji in EMOJI if len(tokenizer.ids(emoji)[0]) == 1]
     word_vectors = teacher.vectors(words)
     for messages in files:
-        sample = sample_messages(messages, _MESSAGES_OF_A_FILE)
-        texts += sample + on_other_subjects(sample, words, word_vectors)
+        sample = sample_messages(messages, _MESSAGES_PER_FILE)
+        texts += sample + swap_content_words(sample, words, word_vectors)
     readable = dict(zip(texts, map(_name_symbols, texts), strict=True))
     texts = [text for text, legible in zip(readable, teacher.can_read(list(readable.values())), strict=True) if legible]
     vectors = teacher.vectors([readable[text] for text in texts])
     if vectors.shape[1] < network.vector_size:
         raise InputError(f"the teacher's vectors have {vectors.shape[1]} numbers; lower --embedding-size to that")
     spread = torch.from_numpy(vectors[:: 1 + len(vectors) // 100_000]).float()
-    mean, axes = spread.mean(dim=0), _main_axes(spread, network.vector_size)
+    mean, axes = spread.mean(dim=0), _principal_components(spread, network.vector_size)
 
     def project(wide: np.ndarray) -> np.ndarray:
         chunks = (unit((chunk.float() - mean) @ axes).half() for chunk in torch.from_numpy(wide).split(50_000))
@@ -93,42 +86,25 @@ def teacher_targets(
         with torch.no_grad():
             network.word_embeddings()[list(whole)] = table * EMBEDDING_STD * network.vector_size**0.5
     foreign_texts, foreign_vectors = _other_scripts(len(texts) // 50, network.vector_size)
-    return MeaningTargets(
-        tokenizer, texts + foreign_texts, np.concatenate([project(vectors), foreign_vectors]), _LEARNED_IN_A_STEP
+    return EmbeddingTargets(
+        tokenizer, texts + foreign_texts, np.concatenate([project(vectors), foreign_vectors]), _TEACHER_TEXTS_PER_STEP
     )
 
 
-def own_targets(network: Hybrid, tokenizer: TextTokenizer, messages: Iterable[str]) -> MeaningTargets:
+def self_targets(network: Hybrid, tokenizer: TextTokenizer, messages: Iterable[str]) -> EmbeddingTargets:
     """The vectors that the network gives now, to the data's messages and to ones with any other words."""
-    sample = sample_messages(messages, _MESSAGES_TO_REMEMBER) or ["hello"]
+    sample = sample_messages(messages, _SELF_MESSAGES) or ["hello"]
     spellings = enumerate(map(tokenizer.spell, range(tokenizer.vocabulary_size)))
     words = {word: token for token, word in spellings if len(word) > 4 and word.isalpha()} or {"hello": 0}
     embeddings = network.word_embeddings().detach()[list(words.values())].cpu().numpy()
-    texts = sorted(sample + on_other_subjects(sample, list(words), embeddings), key=len)
+    texts = sorted(sample + swap_content_words(sample, list(words), embeddings), key=len)
+    network.eval()
     with torch.no_grad():
-        batches = [meanings_of(network.eval(), tokenizer, texts[row : row + 256]) for row in range(0, len(texts), 256)]
-    return MeaningTargets(tokenizer, texts, torch.cat(batches).cpu().numpy(), _REMEMBERED_IN_A_STEP)
+        batches = [sentence_embeddings(network, tokenizer, texts[row : row + 256]) for row in range(0, len(texts), 256)]
+    return EmbeddingTargets(tokenizer, texts, torch.cat(batches).cpu().numpy(), _SELF_TEXTS_PER_STEP)
 
 
-def pretrain(network: Hybrid, targets: MeaningTargets, seed: int, report: Report) -> None:
-    """Learn the targets alone, before any reply."""
-    rng, optimizer = np.random.default_rng(seed), Optimizer(network, pretrained_embeddings=True)
-    firsts = np.arange(0, len(targets), _PRETRAINING_BATCH)
-    epochs = max(_PRETRAINING_EPOCHS, _LEAST_PRETRAINING_STEPS // len(firsts))
-    order = np.concatenate([rng.permutation(firsts) for _ in range(epochs)])
-    network.train()
-    losses = []
-    for step, first in enumerate(order):
-        network.zero_grad()
-        loss = targets.loss(network, first, _PRETRAINING_BATCH, rng)
-        loss.backward()
-        optimizer.step(_PRETRAINING_RATE * min((step + 1) / 30, 1 - step / len(order)))
-        losses.append(loss.item())
-        report(step / len(order), f"learning the teacher's vectors, loss {losses[-1]:.3f}")
-    logger.info("the encoder has learned the teacher's vectors, to a loss of %.3f", np.mean(losses[-50:]))
-
-
-def meanings_of(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str]) -> Tensor:
+def sentence_embeddings(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str]) -> Tensor:
     rows = [tokenizer.ids(text)[0] for text in texts]
     ids = torch.from_numpy(pad_ids(rows, max(1, *map(len, rows)))).to(network.blend.device)
     tokens = network.encoder(ids)
@@ -136,12 +112,12 @@ def meanings_of(network: Hybrid, tokenizer: TextTokenizer, texts: Sequence[str])
 
 
 def _blocks(vectors: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Rows [blocks, _BLOCK]. Those of a block are near one and the same random text, and of about one length."""
+    """Rows [blocks, _BLOCK]. A block's texts are in one cluster, and of about one length."""
     rng = np.random.default_rng(0)
-    centres = vectors[rng.integers(len(vectors), size=1 + len(vectors) // _TEXTS_ON_A_SUBJECT)].astype(np.float32)
-    subjects = [(chunk @ centres.T).argmax(axis=1) for chunk in np.array_split(vectors, 1 + len(vectors) // 10_000)]
+    centres = vectors[rng.integers(len(vectors), size=1 + len(vectors) // _TEXTS_PER_CLUSTER)].astype(np.float32)
+    clusters = [(chunk @ centres.T).argmax(axis=1) for chunk in np.array_split(vectors, 1 + len(vectors) // 10_000)]
     bands = np.digitize(lengths, (3, 13, 22))
-    order = np.lexsort((rng.random(len(vectors)), np.concatenate(subjects), bands))
+    order = np.lexsort((rng.random(len(vectors)), np.concatenate(clusters), bands))
     blocks = rng.permutation(np.resize(order, (-(-len(order) // _BLOCK), _BLOCK)))
     return blocks[np.argsort(lengths[blocks].max(axis=1) // 4, kind="stable")]
 
@@ -158,13 +134,13 @@ def _distance(found: Tensor, wanted: Tensor) -> Tensor:
 
 
 def _name_symbols(text: str) -> str:
-    """A teacher reads every emoji alike, but knows the words of their names."""
+    """A teacher reads every emoji as the unknown token, but knows the words of their names."""
     if text.isascii():
         return text
     return "".join(f" {unicodedata.name(c).lower()} " if unicodedata.category(c) == "So" else c for c in text)
 
 
-def _main_axes(vectors: Tensor, count: int) -> Tensor:
+def _principal_components(vectors: Tensor, count: int) -> Tensor:
     """Principal components [width, count], with signs that are the same on every machine."""
     axes = torch.linalg.eigh(torch.cov(vectors.T.double())).eigenvectors[:, -count:]
     return (axes * axes.gather(0, axes.abs().argmax(dim=0, keepdim=True)).sign()).float()

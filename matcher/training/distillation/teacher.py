@@ -14,7 +14,7 @@ from matcher.runtime.errors import ModelError
 logger = logging.getLogger(__name__)
 
 _TEXTS_BETWEEN_SAVES = 50_000
-_MOST_TOKENS = 64
+_MAX_TOKENS = 64
 
 
 class Teacher:
@@ -28,7 +28,7 @@ class Teacher:
         except (OSError, ValueError) as error:
             cause = str(error).partition("\n")[0]
             raise ModelError(f"cannot load the teacher {name!r} ({cause}); check its name or folder") from None
-        self._model.max_seq_length = min(self._model.max_seq_length, _MOST_TOKENS)
+        self._model.max_seq_length = min(self._model.max_seq_length, _MAX_TOKENS)
         self._name, self._cache = name, cache
         self._known: dict[int, np.ndarray] = {}
         if cache.exists():

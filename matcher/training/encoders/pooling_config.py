@@ -1,4 +1,4 @@
-"""What an encoder's files say about its use, in the layout of sentence-transformers."""
+"""An encoder's pooling, prompt and token limit, read from its sentence-transformers files."""
 
 import json
 import logging
@@ -19,33 +19,34 @@ _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max"
 
 
 @dataclass(frozen=True)
-class Usage:
+class PoolingConfig:
     pooling: str = "mean"
     prompt: str = ""
     pools_prompt: bool = True
-    most_tokens: int | None = None  # with the prompt and the first and last token
+    token_limit: int | None = None  # with the prompt and the first and last token
     lower_case: bool = False
 
 
-def read_usage(name: str) -> Usage:
+def read_pooling_config(name: str) -> PoolingConfig:
     """A plain transformer has none of these files, and gets the defaults."""
     try:
         modules = {module["type"].rpartition(".")[2]: module["path"] for module in _read(name, "modules.json") or []}
         if not modules:
-            return Usage()
-        if others := sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"}):
+            return PoolingConfig()
+        others = sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"})
+        if others:
             logger.warning("the vectors of %s are taken before its %s layer", name, " and ".join(others))
         pooling = _read(name, f"{modules['Pooling']}/config.json")
-        reading = _read(name, "sentence_bert_config.json") or {}
+        transformer = _read(name, "sentence_bert_config.json") or {}
         general = _read(name, "config_sentence_transformers.json") or {}
-        # A message is encoded once for both roles, and the makers of such models advise the query's prompt for that.
+        # A message is encoded once for both roles, and for symmetric tasks such models recommend the query prompt.
         prompt = (general.get("prompts") or {}).get(general.get("default_prompt_name") or "query") or ""
-        return Usage(
+        return PoolingConfig(
             _pooling_mode(name, pooling),
             prompt,
             pooling.get("include_prompt", True),
-            reading.get("max_seq_length"),
-            bool(reading.get("do_lower_case")),
+            transformer.get("max_seq_length"),
+            bool(transformer.get("do_lower_case")),
         )
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise ModelError(

@@ -10,7 +10,9 @@ from torch import Tensor
 from matcher.models.encoders import TransformerEncoder
 from matcher.runtime.errors import ModelError
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
-from matcher.training.encoders.pooling_config import read_usage
+from matcher.training.encoders.pooling_config import read_pooling_config
+
+_RESERVED_POSITIONS = 4  # for special tokens, and for the offset at which some models start counting
 
 
 @dataclass(frozen=True)
@@ -18,7 +20,7 @@ class Pretrained:
     settings: dict[str, Any]
     tokenizer: str
     encoder: TransformerEncoder
-    most_tokens: int  # of a message
+    token_limit: int  # of a message
 
     def vectors(self, texts: list[str], max_tokens: int = 4) -> Tensor:
         """The model's own vector for each short text."""
@@ -28,7 +30,14 @@ class Pretrained:
             return torch.cat([self.encoder(batch).sentence for batch in ids.split(256)])
 
 
+def position_limit(settings: dict[str, Any]) -> int:
+    """The most tokens of a message that an encoder with these settings has position embeddings for."""
+    positions = settings["config"].get("max_position_embeddings", 10**6)
+    return positions - _RESERVED_POSITIONS - len(settings.get("prompt_ids", []))
+
+
 def load_pretrained(name: str, max_tokens: int) -> Pretrained:
+    """Raises `ModelError` if the model cannot be loaded, is not like BERT, or cannot read `max_tokens` tokens."""
     from transformers import AutoModel, AutoTokenizer
 
     try:
@@ -41,18 +50,19 @@ def load_pretrained(name: str, max_tokens: int) -> Pretrained:
     # Id 0 stands for padding here, so no text may yield it.
     if None in special or 0 not in special or not hasattr(tokenizer, "backend_tokenizer"):
         raise ModelError(f"{name!r} is not a BERT-like encoder; try sentence-transformers/all-MiniLM-L6-v2")
-    usage, backend = read_usage(name), tokenizer.backend_tokenizer
-    if usage.lower_case:
+    pooling_config, backend = read_pooling_config(name), tokenizer.backend_tokenizer
+    if pooling_config.lower_case:
         backend.normalizer = normalizers.Sequence([normalizers.Lowercase(), *filter(None, [backend.normalizer])])
-    prompt = tokenizer.encode(usage.prompt.strip(), add_special_tokens=False)
-    if max_tokens > (most := getattr(model.config, "max_position_embeddings", 10**6) - 4 - len(prompt)):
-        raise ModelError(f"{name!r} reads at most {most} tokens; lower --max-tokens")
+    prompt = tokenizer.encode(pooling_config.prompt.strip(), add_special_tokens=False)
     settings = {
         "config": {key: value for key, value in model.config.to_dict().items() if not key.startswith("_")},
         "special_ids": special,
-        "pooling": usage.pooling,
+        "pooling": pooling_config.pooling,
         "prompt_ids": prompt,
-        "pools_prompt": usage.pools_prompt,
+        "pools_prompt": pooling_config.pools_prompt,
     }
-    most_tokens = min(max_tokens, (usage.most_tokens or tokenizer.model_max_length) - 2 - len(prompt))
-    return Pretrained(settings, backend.to_str(), TransformerEncoder(settings, model).eval(), most_tokens)
+    limit = position_limit(settings)
+    if max_tokens > limit:
+        raise ModelError(f"{name!r} reads at most {limit} tokens; lower --max-tokens")
+    token_limit = min(max_tokens, (pooling_config.token_limit or tokenizer.model_max_length) - 2 - len(prompt))
+    return Pretrained(settings, backend.to_str(), TransformerEncoder(settings, model).eval(), token_limit)

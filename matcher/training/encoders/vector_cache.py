@@ -19,12 +19,12 @@ from matcher.training.dataset.corpus import Corpus
 
 logger = logging.getLogger(__name__)
 
-_TOKENS_IN_A_RUN = 1024
+_TOKENS_PER_BATCH = 1024
 _TEXTS_AT_ONCE = 20_000
 
 
-class StoredVectors(nn.Module):
-    """Stands in for the encoder during training, so that no copy of the network and no checkpoint holds it.
+class VectorCache(nn.Module):
+    """Replaces the encoder during training, so that no copy of the network and no checkpoint holds it.
 
     The file is a header that names the encoder, then a key and a vector for each message. It only grows, so a run that
     is killed loses at most its last batch.
@@ -42,11 +42,11 @@ class StoredVectors(nn.Module):
     def encoder(self) -> TransformerEncoder:
         return self._encoders[0]
 
-    def __deepcopy__(self, memo: dict[int, Any]) -> "StoredVectors":
+    def __deepcopy__(self, memo: dict[int, Any]) -> "VectorCache":
         return self
 
     def vectors(self, ids: Tensor) -> Tensor:
-        """Unit vectors [batch, width] of messages that `fill` has met."""
+        """Unit vectors [batch, width] of messages that `fill` has cached."""
         rows = [self._rows[_key(row)] for row in ids.cpu().numpy()]
         return torch.from_numpy(np.ascontiguousarray(self._records["vector"][rows])).to(ids.device, torch.float32)
 
@@ -79,12 +79,13 @@ class StoredVectors(nn.Module):
         logger.info("%d of them were new", len(self._rows) - known)
 
     def _encode_new(self, ids: np.ndarray, device: torch.device) -> Iterator[tuple[float, np.ndarray]]:
-        """Records for each run of the encoder, after the share of the work that is done. A run needs no padding."""
-        new = {key: row for row in ids if (key := _key(row)) not in self._rows}
+        """The share of the work that is done, and the records of each batch. A batch's texts have one length."""
+        by_key = {_key(row): row for row in ids}
+        new = {key: row for key, row in by_key.items() if key not in self._rows}
         keys, lengths = np.array(list(new), np.uint64), np.array([np.count_nonzero(row) for row in new.values()])
         done = 0
         for length in np.unique(lengths):
-            alike, size = keys[lengths == length], max(1, _TOKENS_IN_A_RUN // (length + 2))
+            alike, size = keys[lengths == length], max(1, _TOKENS_PER_BATCH // (length + 2))
             for start in range(0, len(alike), size):
                 run = alike[start : start + size].tolist()
                 batch = torch.from_numpy(np.array([new[key][: max(1, length)] for key in run]))
@@ -97,7 +98,7 @@ class StoredVectors(nn.Module):
                 yield done / (lengths + 2).sum(), records
 
     def _open(self) -> None:
-        """Map the file's whole records. The file of another encoder is begun again."""
+        """Map the file's whole records. The file of another encoder is emptied."""
         with self._path.open("a+b") as file:
             file.seek(0)
             if file.read(len(self._header)) != self._header:

@@ -1,4 +1,4 @@
-"""The processes that train together under `torchrun`. A lone process is a team of one."""
+"""The processes of a run: several under `torchrun`, and otherwise one."""
 
 import gc
 import os
@@ -20,17 +20,17 @@ class Processes:
     size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         return self.rank == 0
 
-    def share_gradients(self, module: nn.Module) -> nn.Module:
+    def distribute(self, module: nn.Module) -> nn.Module:
         if self.size == 1:
             return module
         # The hybrid's sequential matching takes part in only some steps.
         return nn.parallel.DistributedDataParallel(module, find_unused_parameters=True)
 
-    def agree(self, value: float) -> float:
-        """The leader's value, so that all take the same decision from a clock or a score."""
+    def broadcast(self, value: float) -> float:
+        """The main process's value, so that all take the same decision from a clock or a score."""
         if self.size == 1:
             return value
         shared = torch.tensor(value, dtype=torch.double, device=self.device)

@@ -9,9 +9,9 @@ from typing import Any
 import torch
 
 from matcher.models import build_network
-from matcher.models.combined import small_model
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import TransformerEncoder
+from matcher.models.frozen_hybrid import small_model
 from matcher.models.network import Network
 from matcher.models.registry import find_architecture, new_config
 from matcher.runtime.errors import InputError
@@ -27,14 +27,14 @@ from matcher.training.dataset.vocabulary import (
     share_of_known_words,
 )
 from matcher.training.distillation.teacher import Teacher
-from matcher.training.encoders.frozen import Frozen
+from matcher.training.encoders.frozen import FrozenEncoder
 from matcher.training.encoders.pretrained import load_pretrained
-from matcher.training.initialization.resizing import AXES, load_at_shape
+from matcher.training.initialization.resizing import RESIZABLE, load_resized
 
 logger = logging.getLogger(__name__)
 
 # English chats reach 0.9, technical ones included. Samples of German, Spanish and French gave 0.2 to 0.3.
-_SUITS_STARTER = 0.75
+_MIN_KNOWN_SHARE = 0.75
 _WITH_TEACHER: dict[str, Any] = {"embedding_size": 192, "vocabulary_size": 30_000, "distilled": True}
 
 
@@ -44,7 +44,7 @@ class Start:
     tokenizer: TextTokenizer
     is_new: bool
     trained_chats: bytes = b""
-    frozen: Frozen | None = None  # the network and the tokenizer above are then the small model's
+    frozen: FrozenEncoder | None = None  # the network and the tokenizer above are then the small model's
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,10 @@ class StartOptions:
         if "init" in self.named:
             return ModelFolder.named(Path(self.named["init"]))
         others = self.tune_encoder or self.named.keys() - {"encoder"}
-        return None if self.init or others or self.shape.keys() - AXES else ModelFolder.read(STARTER)
+        return None if self.init or others or self.shape.keys() - RESIZABLE else ModelFolder.read(STARTER)
 
 
-def choose_start(
+def choose_initial_model(
     options: StartOptions, folder: ModelFolder | None, teacher: Teacher | None, chats: Chats, dropout: float
 ) -> Start:
     """The start that the options ask for. If they are silent, it is the starter for text that it can read."""
@@ -98,7 +98,7 @@ def choose_start(
         return _choose_network(options, folder, teacher, chats, dropout)
     logger.info("%s stays frozen, and a small model trains beside it; --tune-encoder would tune it", options.encoder)
     start = _choose_network(replace(options, encoder=None), folder, teacher, chats, dropout)
-    return replace(start, frozen=Frozen.load(options.encoder, start.network.config.max_tokens))
+    return replace(start, frozen=FrozenEncoder.load(options.encoder, start.network.config.max_tokens))
 
 
 def _choose_network(
@@ -109,7 +109,7 @@ def _choose_network(
         return _from_folder(folder, options.shape, chats, dropout)
     if folder:
         known = share_of_known_words(TextTokenizer(folder.files[TOKENIZER].decode(), 2), list(chain(*chats)))
-        if known >= _SUITS_STARTER:
+        if known >= _MIN_KNOWN_SHARE:
             logger.info(
                 "starting from the starter, which knows %.0f%% of this text; --init none would not", 100 * known
             )
@@ -119,7 +119,9 @@ def _choose_network(
         logger.info("starting from %s, as --%s says", *reversed(next(iter(options.named.items()))))
     else:
         asked = (
-            "init none" if options.init else next(name for name in options.shape if name not in AXES).replace("_", "-")
+            "init none"
+            if options.init
+            else next(name for name in options.shape if name not in RESIZABLE).replace("_", "-")
         )
         logger.info("starting from scratch, since --%s is given", asked)
     config = options.config()
@@ -153,13 +155,13 @@ def from_checkpoint(checkpoint: Checkpoint, options: StartOptions, dropout: floa
     return Start(network, tokenizer, False, checkpoint.trained_chats, frozen)
 
 
-def _same_encoder(settings: dict[str, Any], options: StartOptions, max_tokens: int) -> Frozen:
+def _same_encoder(settings: dict[str, Any], options: StartOptions, max_tokens: int) -> FrozenEncoder:
     """A checkpoint does not hold its frozen encoder, so the options must name it again."""
     frozen = None
     if options.encoder:
-        frozen = Frozen.load(options.encoder, max_tokens)
+        frozen = FrozenEncoder.load(options.encoder, max_tokens)
     elif "init" in options.named and (folder := options.folder()):
-        frozen = Frozen.of(*load_at_shape(folder, options.shape))
+        frozen = FrozenEncoder.of(*load_resized(folder, options.shape))
     if frozen is None or frozen.settings["digest"] != settings["digest"]:
         raise InputError(
             "the checkpoint was made with a frozen encoder that these options do not name; "
@@ -179,11 +181,11 @@ def _from_encoder(config: NetworkConfig, name: str, dropout: float) -> Start:
 
 
 def _from_folder(folder: ModelFolder, shape: dict[str, Any], chats: Chats, dropout: float) -> Start:
-    stored, definition = load_at_shape(folder, shape)
-    frozen = Frozen.of(stored, definition)
+    stored, definition = load_resized(folder, shape)
+    frozen = FrozenEncoder.of(stored, definition)
     stored, definition = small_model(stored), own_definition(definition)
     spellings: list[list[int]] = []
-    if stored.has_meanings:
+    if stored.has_sentence_embeddings:
         definition, spellings = add_frequent_words(definition, chats)
         logger.info("%d frequent words of the data get tokens of their own", len(spellings))
     config = replace(
@@ -193,5 +195,5 @@ def _from_folder(folder: ModelFolder, shape: dict[str, Any], chats: Chats, dropo
     )
     network = build_network(config, dropout)
     with torch.no_grad():
-        network.take_weights(stored, spellings)
+        network.init_from(stored, spellings)
     return Start(network, TextTokenizer(definition, config.max_tokens), False, folder.files[TRAINED_CHATS], frozen)

@@ -1,4 +1,4 @@
-"""A trained model at other axes. No weight of the hybrid depends on a text's length, and few on the number of turns."""
+"""A trained hybrid with another `max_turns` or `max_tokens`. No weight depends on the second, and few on the first."""
 
 from dataclasses import replace
 from typing import Any
@@ -12,17 +12,17 @@ from matcher.models.registry import find_architecture
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.text.pairs import TokenizerPair
+from matcher.training.encoders.pretrained import position_limit
 
-AXES = frozenset({"max_turns", "max_tokens"})
-_SPECIAL_POSITIONS = 4  # that a transformer keeps for itself
+RESIZABLE = frozenset({"max_turns", "max_tokens"})
 
 
-def load_at_shape(folder: ModelFolder, shape: dict[str, Any]) -> tuple[Network, str]:
-    """A folder's network and tokenizer, with the axes of `shape`. Raises `InputError` if any other size differs."""
+def load_resized(folder: ModelFolder, shape: dict[str, Any]) -> tuple[Network, str]:
+    """A folder's network and tokenizer, resized to `shape`. Raises `InputError` if a size in it cannot change."""
     stored, definition = load_network(folder), folder.files[TOKENIZER].decode()
     changed = {name: wanted for name, wanted in shape.items() if getattr(stored.config, name) != wanted}
     for name, wanted in changed.items():
-        if name not in AXES or not find_architecture(stored.config.arch).takes_pretrained:
+        if name not in RESIZABLE or not find_architecture(stored.config.arch).takes_pretrained:
             raise InputError(
                 f"--init keeps the model's shape, whose {name} is {getattr(stored.config, name)}, not {wanted}; "
                 "drop one of the two"
@@ -31,15 +31,15 @@ def load_at_shape(folder: ModelFolder, shape: dict[str, Any]) -> tuple[Network, 
         return stored, definition
 
     config = replace(stored.config, **changed)
-    if encoder := config.transformer or config.frozen:
-        positions = encoder["config"].get("max_position_embeddings", 10**6)
-        if config.max_tokens > (most := positions - _SPECIAL_POSITIONS - len(encoder.get("prompt_ids", []))):
-            raise InputError(f"this model's encoder reads at most {most} tokens; lower --max-tokens")
-    if "max_tokens" in changed and (pair := TokenizerPair.read(definition)):
+    encoder = config.transformer or config.frozen
+    if encoder and config.max_tokens > position_limit(encoder):
+        raise InputError(f"this model's encoder reads at most {position_limit(encoder)} tokens; lower --max-tokens")
+    pair = TokenizerPair.read(definition)
+    if pair and "max_tokens" in changed:
         definition = pair._replace(encoder_max_tokens=config.max_tokens).definition
 
     network, weights = build_network(config), stored.state_dict()
-    # The tables that differ have a row for each speaker and age. A turn older than any before counts as the oldest did.
+    # The tables that differ have a row for each speaker and age. New ages copy the row of the oldest.
     ages = torch.arange(config.max_turns).clamp(max=stored.config.max_turns - 1)
     for name, wanted in network.state_dict().items():
         if wanted.shape != weights[name].shape:

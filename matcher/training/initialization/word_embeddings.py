@@ -1,4 +1,4 @@
-"""Starting embeddings: word2vec learned on the data, a file of word vectors, or a pretrained encoder's."""
+"""Initial word embeddings: word2vec learned on the data, a file of word vectors, or a pretrained encoder's."""
 
 import gzip
 import io
@@ -19,10 +19,10 @@ from matcher.training.encoders.pretrained import load_pretrained
 logger = logging.getLogger(__name__)
 
 _FILE_ENDINGS = (".txt", ".vec", ".bin", ".gz")
-_MOST_WORDS = 500_000  # such files list the commonest words first
+_MAX_WORDS = 500_000  # such files list the commonest words first
 
 
-def start_embeddings(network: Network, source: str, tokenizer: TextTokenizer, corpus: Corpus, seed: int) -> None:
+def initialize_embeddings(network: Network, source: str, tokenizer: TextTokenizer, corpus: Corpus, seed: int) -> None:
     encoder = next((module for module in network.modules() if isinstance(module, GruEncoder)), None)
     if encoder is None:
         raise InputError(f"{network.config.arch} has no embeddings to start; drop --embeddings")
@@ -51,10 +51,11 @@ def read_word_vectors(path: Path) -> dict[str, np.ndarray]:
     try:
         with (gzip.open if path.suffix == ".gz" else open)(path, "rb") as file:
             lines = io.BufferedReader(file, 2**16).peek(2**16).split(b"\n", 2)
-        has_header = len(fields := lines[0].split()) == 2 and all(field.isdigit() for field in fields)
+        fields = lines[0].split()
+        has_header = len(fields) == 2 and all(field.isdigit() for field in fields)
         binary = has_header and (len(lines[1].split()) != int(fields[1]) + 1 or not lines[1].split()[-1].isascii())
         vectors = KeyedVectors.load_word2vec_format(
-            str(path.resolve()), binary=binary, no_header=not has_header, limit=_MOST_WORDS, unicode_errors="replace"
+            str(path.resolve()), binary=binary, no_header=not has_header, limit=_MAX_WORDS, unicode_errors="replace"
         )
     except (OSError, ValueError, EOFError, IndexError, TypeError) as error:
         raise InputError(
@@ -78,7 +79,7 @@ def _learn_word2vec(corpus: Corpus, size: int, seed: int) -> dict[int, np.ndarra
 
 
 def _fitted(vectors: torch.Tensor, size: int) -> torch.Tensor:
-    """Centred, cut to their main directions if too wide, and at the scale of fresh embeddings."""
+    """Centred, reduced by PCA if too wide, and scaled like random embeddings."""
     vectors = vectors - vectors.mean(dim=0)
     if vectors.shape[1] > size:
         vectors = vectors @ torch.linalg.eigh(vectors.T @ vectors).eigenvectors[:, -size:]

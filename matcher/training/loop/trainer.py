@@ -17,10 +17,10 @@ from matcher.evaluation.progress import Report
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.training.checkpoints.checkpoint import Checkpoint, save_checkpoint
-from matcher.training.dataset.sampler import Epochs
+from matcher.training.dataset.sampler import BatchSampler
 from matcher.training.hardware.processes import Processes
 from matcher.training.hardware.threads import ThreadGovernor
-from matcher.training.loop.validation import judge, part_scores
+from matcher.training.loop.validation import part_scores, validate
 from matcher.training.losses.objectives import OBJECTIVES, StepLoss
 from matcher.training.optimizer import Optimizer
 from matcher.training.preparation import Run
@@ -29,12 +29,12 @@ logger = logging.getLogger(__name__)
 
 
 _WARMUP_STEPS = 30
-_FAR_TOO_EARLY = 0.5  # of one epoch
-_VALIDATION_SHARE, _LEAST_VALIDATION_SECONDS = 0.03, 5  # of `minutes`, for one validation
+_MIN_DATA_SHARE = 0.5  # a run that sees less of the data gets a warning
+_VALIDATION_SHARE, _MIN_VALIDATION_SECONDS = 0.03, 5  # of `minutes`, for one validation
 
 
 class Trainer:
-    """Validation and the result use a running average of the weights, which is steadier than the weights."""
+    """Validation and the result use a moving average of the weights, which is less noisy than the weights."""
 
     def __init__(self, run: Run, processes: Processes, path: Path) -> None:
         network, corpus, settings, start = run.network, run.corpus, run.settings, run.checkpoint
@@ -45,12 +45,12 @@ class Trainer:
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
         self.optimizer = Optimizer(self.network, settings.pretrained_embeddings, processes.size == 1)
-        self.loss = processes.share_gradients(StepLoss(network, corpus, settings, run.meanings, run.questions))
-        takes_lone_negatives = settings.negatives == "given" and not OBJECTIVES[network.objective].ranks_whole_batch
-        examples = np.flatnonzero(takes_lone_negatives | (corpus.replies >= 0))
+        self.loss = processes.distribute(StepLoss(network, corpus, settings, run.distillation, run.paraphrases))
+        keeps_all_examples = settings.negatives == "given" and not OBJECTIVES[network.objective].ranks_whole_batch
+        examples = np.flatnonzero(keeps_all_examples | (corpus.replies >= 0))
         batch_size = max(settings.batch_size or 0, 2 * processes.size)
-        self.epochs = Epochs(corpus, examples, batch_size, settings.balance, settings.seed)
-        self.batches_per_epoch = self.epochs.batches_in_each
+        self.sampler = BatchSampler(corpus, examples, batch_size, settings.balance, settings.seed)
+        self.batches_per_epoch = self.sampler.batches_per_epoch
         self._validation_seconds = 0.0
         if start.tensors:
             self._restore(start)
@@ -58,7 +58,7 @@ class Trainer:
     def run(self, report: Report) -> Network:
         """Train until time, epochs or patience run out, and return the best network."""
         governor = ThreadGovernor()
-        # The number of threads changes the last digits of a sum, which matters only to a run that is not on the clock.
+        # The number of threads changes the last digits of a sum, which matters only to a run without a time limit.
         adapts = self.settings.minutes is not None and self.processes.device.type == "cpu"
         try:
             self._train(report, governor.watching if adapts else nullcontext)
@@ -79,12 +79,12 @@ class Trainer:
             if state.batch == len(batches):
                 state.epoch, state.batch = state.epoch + 1, 0
                 batches = self._batches()
-            state.seconds = self.processes.agree(time.monotonic() - began)
-            report(self._spent() or None, f"epoch {state.epoch + 1}, loss {loss:.3f}")
+            state.seconds = self.processes.broadcast(time.monotonic() - began)
+            report(self._budget_used() or None, f"epoch {state.epoch + 1}, loss {loss:.3f}")
             finished = self._finished()
             if finished or self._validation_due(state.step - checked_step, state.seconds - checked_at):
                 self._validate()
-                now = self.processes.agree(time.monotonic() - began)
+                now = self.processes.broadcast(time.monotonic() - began)
                 self._validation_seconds, state.seconds = now - state.seconds, now
                 checked_step, checked_at = state.step, now
                 if finished or state.setbacks >= self.settings.patience:
@@ -92,7 +92,8 @@ class Trainer:
 
     def _warn_if_cut_short(self) -> None:
         state = self.progress
-        if state.epoch == 0 and (seen := state.batch / self.batches_per_epoch) < _FAR_TOO_EARLY:
+        seen = state.batch / self.batches_per_epoch
+        if state.epoch == 0 and seen < _MIN_DATA_SHARE:
             logger.warning(
                 "the time ran out after %d steps, which saw only %.0f%% of the data; "
                 "raise --minutes, or train on a machine that is less busy",
@@ -102,14 +103,14 @@ class Trainer:
 
     def _batches(self) -> list[np.ndarray]:
         """This process's share of each batch of the epoch."""
-        batches = self.epochs.batches(self.progress.epoch)
+        batches = self.sampler.batches(self.progress.epoch)
         return [np.array_split(batch, self.processes.size)[self.processes.rank] for batch in batches]
 
     def _step(self, examples: np.ndarray) -> float:
         state = self.progress
         rng = np.random.default_rng([self.settings.seed, state.step, self.processes.rank, 1])
         torch.manual_seed(int(rng.integers(2**62)))
-        rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._spent()))
+        rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._budget_used()))
         self.network.train()
         with self.processes.mixed_precision():
             loss = self.loss(examples, rng, state.step)
@@ -126,7 +127,7 @@ class Trainer:
                     averaged.lerp_(weight, max(0.002, 9 / (state.step + 9)))
         return loss.item()
 
-    def _spent(self) -> float:
+    def _budget_used(self) -> float:
         """The share of the budget that is used; 0 if there is none."""
         state, settings = self.progress, self.settings
         by_time = (state.seconds + self._validation_seconds) / (60 * settings.minutes) if settings.minutes else 0
@@ -134,30 +135,30 @@ class Trainer:
         return min(1.0, max(by_time, by_epochs))
 
     def _finished(self) -> bool:
-        return self._spent() >= 1
+        return self._budget_used() >= 1
 
     def _validation_due(self, steps: int, seconds: float) -> bool:
         if seconds < 6 * self._validation_seconds and self.settings.minutes:
             return False
-        on_the_clock = self.settings.minutes is not None and seconds >= min(300, 60 * self.settings.minutes / 5)
-        return on_the_clock or steps >= min(max(self.batches_per_epoch, 20), 1000)
+        due_by_time = self.settings.minutes is not None and seconds >= min(300, 60 * self.settings.minutes / 5)
+        return due_by_time or steps >= min(max(self.batches_per_epoch, 20), 1000)
 
     def _validate(self) -> None:
         state = self.progress
-        # The first validation finds how many groups the budget has time for, and the later ones keep to those.
+        # The first validation finds how many groups the budget has time for, and the later ones use the same.
         limited = self.settings.minutes if state.best_loss is None else None
         with self.processes.mixed_precision():
-            seconds = max(_LEAST_VALIDATION_SECONDS, 60 * limited * _VALIDATION_SHARE) if limited else math.inf
+            seconds = max(_MIN_VALIDATION_SECONDS, 60 * limited * _VALIDATION_SHARE) if limited else math.inf
             parts = part_scores(self.average, self.valid.head(state.validated), seconds)
         scored = int(np.searchsorted(self.valid.starts, len(parts)))
-        result = judge(parts, self.valid.head(scored))
-        state.validated = int(self.processes.agree(scored))
-        loss = self.processes.agree(result.loss)
+        result = validate(parts, self.valid.head(scored))
+        state.validated = int(self.processes.broadcast(scored))
+        loss = self.processes.broadcast(result.loss)
         if state.best_loss is None or loss < state.best_loss:
             state.best_loss, state.setbacks, self.best = loss, 0, _snapshot(self.average)
         else:
             state.setbacks, state.slowdown = state.setbacks + 1, state.slowdown * 0.6
-        if self.processes.leads:
+        if self.processes.is_main:
             logger.info(
                 "step %d, %.0f s: validation loss %.4f, recall@1 %.3f",
                 state.step,

@@ -1,4 +1,4 @@
-"""Scoring the validation groups, and fitting on them what training data would overstate."""
+"""Scoring the validation groups, and fitting the blend and the calibration on them."""
 
 import math
 import time
@@ -44,10 +44,11 @@ def part_scores(network: Network, corpus: Corpus, seconds: float = math.inf) -> 
     return np.concatenate(scores)
 
 
-def judge(parts: np.ndarray, corpus: Corpus) -> Validation:
+def validate(parts: np.ndarray, corpus: Corpus) -> Validation:
+    """Fit the blend to the result of `part_scores`, and measure the blended scores."""
     blend, loss = _fit_blend(parts, corpus)
     scores = parts @ blend
-    groups = (rows[~corpus.echoes[rows]] for rows in np.split(np.arange(len(scores)), corpus.starts[1:-1]))
+    groups = (rows[~corpus.copied_turns[rows]] for rows in np.split(np.arange(len(scores)), corpus.starts[1:-1]))
     table = np.array([group_metrics(scores[rows], corpus.labels[rows].tolist()) for rows in groups])
     return Validation(loss, table, blend.tolist())
 
@@ -61,7 +62,7 @@ def fit_calibration(scores: np.ndarray, labels: np.ndarray) -> tuple[float, floa
 
 
 def _fit_blend(parts: np.ndarray, corpus: Corpus) -> tuple[np.ndarray, float]:
-    """The positive weights under which right replies are likeliest. A score that memorised its data gets less."""
+    """The positive weights under which right replies are likeliest. A score that has overfitted gets less."""
     scores, labels = torch.from_numpy(parts).double(), torch.from_numpy(corpus.labels).double()
     owners = torch.from_numpy(corpus.rows(np.arange(len(corpus)))[0])
     raw = torch.zeros(parts.shape[1], dtype=torch.double, requires_grad=True)

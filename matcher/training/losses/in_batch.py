@@ -1,6 +1,6 @@
-"""The hybrid's loss: each context against every text of its batch.
+"""The hybrid's loss, with in-batch negatives: each context is ranked against every text of its batch.
 
-Its scores are matrix products, or sums over a few turns, so all pairs get them.
+Its scores are matrix products, or sums over a few turns, so scoring all pairs is cheap.
 """
 
 from typing import NamedTuple
@@ -11,40 +11,40 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from matcher.models.hybrid import Hybrid
-from matcher.models.likeness import sequential_score
-from matcher.models.masking import NEVER
+from matcher.models.padding import MASKED_LOGIT
+from matcher.models.sequential import sequential_score
 from matcher.training.dataset.batches import Batch, make_batch
 from matcher.training.dataset.corpus import Corpus
 from matcher.training.losses.overlaps import overlap_matrices
 from matcher.training.options import Settings
 
 # How many replies from other chats one wrong reply of each kind counts for.
-_ECHO, _SAME_CHAT, _NEAR_MISS, _BLANK = 20.0, 0.5, 4.0, 4.0
-_NEAR_MISS_EVERY = 3  # a near miss is one more text to encode, so only some examples get theirs
-_ALONE = 0.3
+_COPIED_TURN, _SAME_CHAT, _HARD_NEGATIVE, _BLANK = 20.0, 0.5, 4.0, 4.0
+_HARD_NEGATIVE_EVERY = 3  # each is one more text to encode, so only one example in this many gets its own
+_AUXILIARY_WEIGHT = 0.3
 
 
-class Rivals(NamedTuple):
+class BatchTargets(NamedTuple):
     """What each example is ranked against. Both matrices are [examples, texts], and 1 at the right reply."""
 
     right: np.ndarray  # [examples]
     easy: np.ndarray  # how often each text is a reply in another chat, or is labelled wrong
-    weights: np.ndarray  # the same, with the hard wrong replies
+    weights: np.ndarray  # the same, plus the weights of the hard negatives
 
 
-class BatchLoss(nn.Module):
+class InBatchLoss(nn.Module):
     def __init__(self, network: Hybrid, corpus: Corpus, settings: Settings) -> None:
         super().__init__()
         self.network, self.corpus, self.settings = network, corpus, settings
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
-        batch, rivals = self.prepare(examples, step)
+        batch, targets = self.prepare(examples, step)
         vector, overlap, sequential = self.parts(batch)
-        right, easy = batch.tensor(rivals.right), log_weights(rivals.easy, vector)
+        right, easy = batch.tensor(targets.right), log_weights(targets.easy, vector)
         with torch.autocast(right.device.type, enabled=False):
-            # Each score must also stand alone: the vector retrieves by itself, and on little data it soon memorises.
-            loss = _ALONE * (F.cross_entropy(vector + easy, right) + F.cross_entropy(overlap + easy, right))
-            weights = log_weights(rivals.weights, vector) if self.network.penalises_repeats else easy
+            # Each score gets a loss of its own too: pools retrieve by the vector alone, and on little data it overfits.
+            loss = _AUXILIARY_WEIGHT * (F.cross_entropy(vector + easy, right) + F.cross_entropy(overlap + easy, right))
+            weights = log_weights(targets.weights, vector) if self.network.penalises_repeats else easy
             return loss + F.cross_entropy(vector + overlap + sequential + weights, right)
 
     def parts(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -62,16 +62,16 @@ class BatchLoss(nn.Module):
             cosines = batch.gather(replies.key @ replies.key.T, batch.contexts)
             return vector, overlap, sequential_score(cosines, contexts.terms, replies.terms[None], network.gain_share)
 
-    def prepare(self, examples: np.ndarray, step: int) -> tuple[Batch, Rivals]:
+    def prepare(self, examples: np.ndarray, step: int) -> tuple[Batch, BatchTargets]:
         corpus, each = self.corpus, np.arange(len(examples))
         owners, places = (
             corpus.rows(examples) if self.settings.negatives == "given" else (each, corpus.starts[examples])
         )
-        # Text 0 is blank, and stands in where an example has no near miss.
-        missed = np.where((each + step) % _NEAR_MISS_EVERY, 0, corpus.near_misses[examples])
-        candidates = np.concatenate([corpus.candidates[places], missed, [0]])
+        # Text 0 is blank, and is used where an example has no hard negative.
+        hard = np.where((each + step) % _HARD_NEGATIVE_EVERY, 0, corpus.hard_negatives[examples])
+        candidates = np.concatenate([corpus.candidates[places], hard, [0]])
         batch = make_batch(self.network, corpus, examples, owners, candidates)
-        given, missed, blank = np.split(batch.candidates, [len(owners), -1])
+        given, hard, blank = np.split(batch.candidates, [len(owners), -1])
 
         chats, mirrored = corpus.chats[examples], corpus.mirrored[examples]
         same_role, same_chat = mirrored[:, None] == mirrored[owners], chats[:, None] == chats[owners]
@@ -84,12 +84,12 @@ class BatchLoss(nn.Module):
 
         easy = by_text(same_role & ~same_chat | labelled_wrong)
         weights = easy + _SAME_CHAT * by_text(same_role & same_chat)
-        weights[each[:, None], batch.contexts] = _ECHO
-        weights[each, missed] = _NEAR_MISS
+        weights[each[:, None], batch.contexts] = _COPIED_TURN
+        weights[each, hard] = _HARD_NEGATIVE
         weights[:, blank] = _BLANK
         right = given[np.searchsorted(owners, each)]
         easy[each, right] = weights[each, right] = 1  # canned replies recur, and agents repeat themselves
-        return batch, Rivals(right, easy, weights)
+        return batch, BatchTargets(right, easy, weights)
 
     def encode(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Each text's summary as a turn and as a reply, and each pair's matching vector [turns, replies, 2]."""
@@ -104,4 +104,4 @@ class BatchLoss(nn.Module):
 
 def log_weights(weights: np.ndarray, like: Tensor) -> Tensor:
     """What to add to a logit so that a softmax counts it `weights` times."""
-    return torch.from_numpy(weights).to(like).log().clamp(min=NEVER)
+    return torch.from_numpy(weights).to(like).log().clamp(min=MASKED_LOGIT)

@@ -6,28 +6,28 @@ from typing import Any, NamedTuple
 import numpy as np
 from torch import Tensor, nn
 
-from matcher.models.combined import small_model
+from matcher.models.frozen_hybrid import small_model
 from matcher.training.dataset.corpus import Corpus
-from matcher.training.distillation.targets import MeaningTargets
-from matcher.training.losses.frozen import EachSideLoss
-from matcher.training.losses.in_batch import BatchLoss
+from matcher.training.distillation.targets import EmbeddingTargets
+from matcher.training.losses.frozen import FrozenHybridLoss
+from matcher.training.losses.in_batch import InBatchLoss
 from matcher.training.losses.pairs import PairLoss
-from matcher.training.losses.paraphrases import SameQuestions
+from matcher.training.losses.paraphrases import ParaphraseLoss
 from matcher.training.options import Settings
 
-_MEANINGS_WEIGHT = 5.0
+_EMBEDDING_LOSS_WEIGHT = 5.0
 
 
 class Objective(NamedTuple):
     build: Callable[[Any, Corpus, Settings], nn.Module]
-    # Such a loss is listwise, needs a right reply in each example, and can afford to learn the users' turns too.
+    # Such a loss is listwise, needs a right reply in each example, and is cheap enough to train on user turns too.
     ranks_whole_batch: bool
 
 
 OBJECTIVES = {
     "pairs": Objective(PairLoss, False),
-    "in-batch": Objective(BatchLoss, True),
-    "each-side": Objective(EachSideLoss, True),
+    "in-batch": Objective(InBatchLoss, True),
+    "frozen-hybrid": Objective(FrozenHybridLoss, True),
 }
 
 
@@ -37,19 +37,20 @@ class StepLoss(nn.Module):
         network: Any,
         corpus: Corpus,
         settings: Settings,
-        meanings: MeaningTargets | None,
-        questions: SameQuestions | None,
+        distillation: EmbeddingTargets | None,
+        paraphrases: ParaphraseLoss | None,
     ) -> None:
         super().__init__()
         self.network: Any = small_model(network)
-        self.meanings, self.questions = meanings, questions
+        self.distillation, self.paraphrases = distillation, paraphrases
         self.replies = OBJECTIVES[network.objective].build(network, corpus, settings)
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
         loss = self.replies(examples, rng, step)
-        if self.questions:
-            loss = loss + _MEANINGS_WEIGHT * self.questions.loss(self.network, rng)
-        if self.meanings is None:
+        if self.paraphrases:
+            loss = loss + _EMBEDDING_LOSS_WEIGHT * self.paraphrases.loss(self.network, rng)
+        if self.distillation is None:
             return loss
-        first = int(rng.integers(max(1, len(self.meanings) - self.meanings.per_step)))
-        return loss + _MEANINGS_WEIGHT * self.meanings.loss(self.network, first, self.meanings.per_step, rng)
+        count = self.distillation.per_step
+        first = int(rng.integers(max(1, len(self.distillation) - count)))
+        return loss + _EMBEDDING_LOSS_WEIGHT * self.distillation.loss(self.network, first, count, rng)

@@ -33,17 +33,17 @@ def _overlaps(
     real = np.flatnonzero(keys)
     cells, cell_of = np.unique(np.unique(keys[real], return_inverse=True)[1] * count + texts[real], return_inverse=True)
     index, zeros = batch.tensor(cell_of), as_turn.new_zeros(len(cells))
-    peaks = zeros.scatter_reduce(0, index, batch.gather(as_turn, real), "amax")
+    maxima = zeros.scatter_reduce(0, index, batch.gather(as_turn, real), "amax")
     totals = zeros.index_add(0, index, batch.gather(as_reply, real))
     key, text = np.divmod(cells, count)
-    # Most keys stand in one text alone. They count only when it meets itself, and need no column.
+    # Most keys occur in only one text. They count only on the diagonal, and need no column.
     has_column = np.bincount(key) > 1
     shared, alone = np.flatnonzero(has_column[key]), np.flatnonzero(~has_column[key])
     width = (int(has_column.sum()) // 128 + 1) * 128
     places = batch.tensor(text[shared] * width + (np.cumsum(has_column) - 1)[key[shared]])
     turns, replies = (
         zeros.new_zeros(count * width).index_add(0, places, batch.gather(weights, shared)).reshape(count, width)
-        for weights in (peaks, totals)
+        for weights in (maxima, totals)
     )
-    diagonal = zeros.new_zeros(count).index_add(0, batch.tensor(text[alone]), batch.gather(peaks * totals, alone))
+    diagonal = zeros.new_zeros(count).index_add(0, batch.tensor(text[alone]), batch.gather(maxima * totals, alone))
     return turns @ replies.T + torch.diag(diagonal)

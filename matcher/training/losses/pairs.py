@@ -30,7 +30,7 @@ class PairLoss(nn.Module):
         return ranking_loss(logits, batch.tensor(owners), batch.tensor(labels).float(), self.settings.loss)
 
     def _sample(self, examples: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Fresh wrong replies. A chat's examples share theirs, so each is matched with each of its turns only once."""
+        """Sample wrong replies. A chat's examples share theirs, so each is matched with each of its turns only once."""
         count = _LISTWISE_NEGATIVES if self.settings.loss == "listwise" else 1
         chats, which = np.unique(self.corpus.chats[examples], return_inverse=True)
         if self.network.fuses:  # nothing is shared, so every example may as well have its own

@@ -1,12 +1,13 @@
-"""Teaching the encoder which of an FAQ's questions ask the same.
+"""A supervised contrastive loss that pulls together the example questions of one FAQ reply.
 
-A pool compares questions by their meanings, which the reply loss does not move. Without this loss, training on an FAQ
-would leave the pool's answers as they were.
+A pool compares questions by their sentence embeddings, which the reply loss does not move. Without this loss, training
+on an FAQ would not change the pool's answers.
 """
 
 import random
 from collections import defaultdict
 from collections.abc import Collection, Iterable
+from typing import Self
 
 import numpy as np
 import torch
@@ -14,22 +15,22 @@ from torch import Tensor
 
 from matcher.data.records import Group, Record
 from matcher.models.hybrid import Hybrid
-from matcher.models.masking import NEVER
+from matcher.models.padding import MASKED_LOGIT
 from matcher.runtime.text.tokens import TextTokenizer
-from matcher.training.dataset.augmentation import mistype
-from matcher.training.distillation.targets import MISTYPED, meanings_of
+from matcher.training.dataset.augmentation import add_typo
+from matcher.training.distillation.targets import TYPO_RATE, sentence_embeddings
 
-_REPLIES_IN_A_STEP, _QUESTIONS_OF_EACH = 40, 5
-_SHARPNESS = 10.0
+_REPLIES_PER_STEP, _QUESTIONS_PER_REPLY = 40, 5
+_LOGIT_SCALE = 10.0
 
 
-class SameQuestions:
+class ParaphraseLoss:
     def __init__(self, tokenizer: TextTokenizer, by_reply: list[list[str]]) -> None:
         self._tokenizer, self._by_reply = tokenizer, by_reply
 
     @classmethod
-    def of(cls, tokenizer: TextTokenizer, records: Iterable[Record], canned: Collection[str]) -> "SameQuestions | None":
-        """From the lone messages that a canned text is right for. None unless two replies have two questions each."""
+    def of(cls, tokenizer: TextTokenizer, records: Iterable[Record], canned: Collection[str]) -> Self | None:
+        """From the one-turn groups that a canned reply answers. None unless two replies have two questions each."""
         questions: dict[str, dict[str, None]] = defaultdict(dict)
         for record in records if canned else ():
             if isinstance(record, Group) and len(record.turns) == 1:
@@ -40,13 +41,13 @@ class SameQuestions:
         return cls(tokenizer, by_reply) if len(by_reply) > 1 else None
 
     def loss(self, network: Hybrid, rng: np.random.Generator) -> Tensor:
-        """Among some replies' questions, each must find the others of its own reply."""
+        """On a sample of replies: each question must be nearest to the others of its own reply."""
         draws, texts, owners = random.Random(int(rng.integers(2**62))), [], []
-        for owner, questions in enumerate(draws.sample(self._by_reply, min(_REPLIES_IN_A_STEP, len(self._by_reply)))):
-            for text in draws.sample(questions, min(_QUESTIONS_OF_EACH, len(questions))):
-                texts.append(mistype(text, draws) if draws.random() < MISTYPED else text)
+        for owner, questions in enumerate(draws.sample(self._by_reply, min(_REPLIES_PER_STEP, len(self._by_reply)))):
+            for text in draws.sample(questions, min(_QUESTIONS_PER_REPLY, len(questions))):
+                texts.append(add_typo(text, draws) if draws.random() < TYPO_RATE else text)
                 owners.append(owner)
-        vectors = meanings_of(network, self._tokenizer, texts).float()
+        vectors = sentence_embeddings(network, self._tokenizer, texts).float()
         same = torch.from_numpy(np.equal.outer(owners, owners)).to(vectors).fill_diagonal_(0)
-        found = (_SHARPNESS * vectors @ vectors.T).float().fill_diagonal_(NEVER).log_softmax(dim=1)
+        found = (_LOGIT_SCALE * vectors @ vectors.T).float().fill_diagonal_(MASKED_LOGIT).log_softmax(dim=1)
         return -((found * same).sum(dim=1) / same.sum(dim=1)).mean()

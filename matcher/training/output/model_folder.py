@@ -26,8 +26,8 @@ from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.dataset.split import Split
 from matcher.training.encoders.frozen import with_encoder
-from matcher.training.initialization.resizing import load_at_shape
-from matcher.training.loop.validation import fit_calibration, judge, part_scores
+from matcher.training.initialization.resizing import load_resized
+from matcher.training.loop.validation import fit_calibration, part_scores, validate
 from matcher.training.output.baselines import Entrant, enter, training_wins, warn_unless_better_than_tfidf
 from matcher.training.output.model_card import model_card
 from matcher.training.preparation import Origin, Run
@@ -71,11 +71,11 @@ def _trained(network: Network, run: Run) -> Entrant:
     """The network with its blend and its calibration fitted, as a folder."""
     valid, checkpoint, groups = run.validation, run.checkpoint, run.split.groups
     parts = part_scores(network, valid)
-    result = judge(parts, valid)
+    result = validate(parts, valid)
     network.set_blend(result.blend)
     scores = parts @ result.blend if len(network.part_names) > 1 else parts[:, 0]
     samples = [Job(group.turns[-network.config.max_turns :], group.candidates[:10]) for group in groups[:8]]
-    calibration = fit_calibration(scores[~valid.echoes], valid.labels[~valid.echoes])
+    calibration = fit_calibration(scores[~valid.copied_turns], valid.labels[~valid.copied_turns])
     stored = round_to_stored(with_encoder(network))
     folder = build_folder(stored, checkpoint.tokenizer, checkpoint.trained_chats, calibration, samples=samples)
     return Entrant(folder, result.table)
@@ -86,7 +86,7 @@ def _start_folder(origin: Origin) -> ModelFolder:
     old = origin.folder.manifest
     if all(old.network.get(name) == wanted for name, wanted in origin.shape.items()):
         return origin.folder
-    network, tokenizer = load_at_shape(origin.folder, origin.shape)
+    network, tokenizer = load_resized(origin.folder, origin.shape)
     variant = f"{network.config.max_turns}x{network.config.max_tokens}"
     folder = build_folder(network, tokenizer, origin.folder.files[TRAINED_CHATS], old.calibration, variant=variant)
     return replace(folder, manifest=replace(folder.manifest, pool_calibration=old.pool_calibration))

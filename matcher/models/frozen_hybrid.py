@@ -12,21 +12,21 @@ from torch import Tensor, nn
 
 from matcher.models.config import NetworkConfig
 from matcher.models.encoders import TransformerEncoder
-from matcher.models.frozen import FrozenLayers, encoder_ids, own_ids
+from matcher.models.frozen_layers import FrozenLayers, encoder_ids, hybrid_ids
 from matcher.models.hybrid import Hybrid
 from matcher.models.network import Encoded, Network
 
-_ENCODER_SHARE = 0.85  # of the cosine of two messages' topics
+_ENCODER_SHARE = 0.85  # the encoder's weight in the cosine of two turns' joined vectors; the hybrid has the rest
 
 
-class Combined(Network):
+class FrozenHybrid(Network):
     batch_size = Hybrid.batch_size
-    objective = "each-side"
+    objective = "frozen-hybrid"
     part_names = Hybrid.part_names
     reply_piece = Hybrid.reply_piece
 
     def __init__(self, config: NetworkConfig, dropout: float = 0.0, encoder: nn.Module | None = None) -> None:
-        """`encoder` is any module with `TransformerEncoder.vectors`. Training passes one that reads them from disk."""
+        """`encoder` is any module with `TransformerEncoder.vectors`. Training passes a cache of them."""
         super().__init__(config)
         assert config.frozen is not None
         self.small = Hybrid(replace(config, frozen=None), dropout)
@@ -44,7 +44,7 @@ class Combined(Network):
         return 1.0  # the joined vector of a context is blended already
 
     @property
-    def has_meanings(self) -> bool:
+    def has_sentence_embeddings(self) -> bool:
         return True
 
     @property
@@ -56,7 +56,7 @@ class Combined(Network):
         self.layers.blend.copy_(torch.tensor(weights[3:]))
 
     def encode(self, ids: Tensor) -> Encoded:
-        small = self.small.encode(own_ids(ids))
+        small = self.small.encode(hybrid_ids(ids))
         as_turn, as_reply = self.summarize(ids)
         return small._replace(
             turn_summary=self.summary(small.turn_summary, as_turn, "turn"),
@@ -91,10 +91,10 @@ class Combined(Network):
         return torch.cat([small, self.layers.parts(frozen_replies, frozen_contexts, owners)], dim=1)
 
     def weighted_parts(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
-        """Under the hybrid's names. Likeness is found turn by turn, so it counts as sequential."""
+        """Under the hybrid's names. Similarity is computed turn by turn, so it counts as sequential."""
         blended = self.parts(matches, reply_summaries, contexts, owners) * self.blend
-        vector, overlap, sequential, frozen_vector, likeness = blended.unbind(1)
-        return torch.stack([vector + frozen_vector, overlap, sequential + likeness], dim=1)
+        vector, overlap, sequential, frozen_vector, similarity = blended.unbind(1)
+        return torch.stack([vector + frozen_vector, overlap, sequential + similarity], dim=1)
 
     def accumulate(self, matches: Tensor, reply_summaries: Tensor, contexts: Tensor, owners: Tensor) -> Tensor:
         return (self.parts(matches, reply_summaries, contexts, owners) * self.blend).sum(dim=1)
@@ -103,7 +103,7 @@ class Combined(Network):
         return self.small.similarities(turns, replies)
 
     def word_similarities(self, ids: Tensor) -> dict[str, Tensor]:
-        return self.small.word_similarities(own_ids(ids))
+        return self.small.word_similarities(hybrid_ids(ids))
 
     def trace_turns(self, turn_summaries: Tensor, speakers: Tensor) -> dict[str, Tensor]:
         return self.small.trace_turns(self.sides(turn_summaries, self.layers.width + self.layers.hidden)[0], speakers)
@@ -114,11 +114,11 @@ class Combined(Network):
         return torch.cat(vectors, dim=1)
 
     def sides(self, values: Tensor, frozen_size: int) -> tuple[Tensor, Tensor]:
-        """The hybrid's share of a summary or a context, and that of the frozen layers."""
+        """The hybrid's part of a summary or a context, and that of the frozen layers."""
         end = int(values.shape[-1]) - frozen_size
         return values[..., self.vector_size : end], values[..., end:]
 
 
 def small_model(network: Network) -> Network:
-    """The network, less any frozen encoder and its layers."""
-    return network.small if isinstance(network, Combined) else network
+    """The network without any frozen encoder and its layers."""
+    return network.small if isinstance(network, FrozenHybrid) else network

@@ -1,4 +1,4 @@
-"""Reading sequences that are padded on the right. A mask is [batch, steps]: 1 where real, 0 where padded."""
+"""Helpers for sequences that are padded on the right. A mask is [batch, steps]: 1 where real, 0 where padded."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 # Far enough below any logit for a softmax, and still finite in fp16.
-NEVER = -1e4
+MASKED_LOGIT = -1e4
 UNIT_EPSILON = 1e-4
 
 
@@ -25,7 +25,7 @@ def last_state(states: Tensor, mask: Tensor) -> Tensor:
 
 
 def masked_softmax(logits: Tensor, mask: Tensor) -> Tensor:
-    return torch.softmax(logits + (1 - mask) * NEVER, dim=-1)
+    return torch.softmax(logits + (1 - mask) * MASKED_LOGIT, dim=-1)
 
 
 def ages(mask: Tensor) -> Tensor:

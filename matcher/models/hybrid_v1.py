@@ -12,13 +12,13 @@ from matcher.models.accumulation import Accumulation, Dynamic
 from matcher.models.alignment import Alignment
 from matcher.models.encoders import Tokens
 from matcher.models.hybrid import Conversation, Hybrid, ReplySummary, zero
-from matcher.models.masking import unit
 from matcher.models.matching import similarity_matrices
+from matcher.models.padding import unit
 
 _CHANNELS, _WIDTH, _WEIGHTS = 4, 32, 6
 
 
-class FirstHybrid(Hybrid):
+class HybridV1(Hybrid):
     def _alignment(self) -> Alignment:
         return SoftAlignment(self.config.vocabulary_size, self.encoder.embedding_size, self.encoder.hidden_size)
 

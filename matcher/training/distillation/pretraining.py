@@ -1,0 +1,33 @@
+"""Fitting a new encoder to its teacher, before it sees any reply."""
+
+import logging
+
+import numpy as np
+
+from matcher.evaluation.progress import Report
+from matcher.models.hybrid import Hybrid
+from matcher.training.distillation.targets import EmbeddingTargets
+from matcher.training.optimizer import Optimizer
+
+logger = logging.getLogger(__name__)
+
+_BATCH_SIZE, _EPOCHS, _LEARNING_RATE = 512, 2, 4e-3
+_MIN_STEPS = 100
+
+
+def pretrain(network: Hybrid, targets: EmbeddingTargets, seed: int, report: Report) -> None:
+    """Train on the distillation loss alone."""
+    rng, optimizer = np.random.default_rng(seed), Optimizer(network, pretrained_embeddings=True)
+    firsts = np.arange(0, len(targets), _BATCH_SIZE)
+    epochs = max(_EPOCHS, _MIN_STEPS // len(firsts))
+    order = np.concatenate([rng.permutation(firsts) for _ in range(epochs)])
+    network.train()
+    losses = []
+    for step, first in enumerate(order):
+        network.zero_grad()
+        loss = targets.loss(network, first, _BATCH_SIZE, rng)
+        loss.backward()
+        optimizer.step(_LEARNING_RATE * min((step + 1) / 30, 1 - step / len(order)))
+        losses.append(loss.item())
+        report(step / len(order), f"learning the teacher's vectors, loss {losses[-1]:.3f}")
+    logger.info("the encoder has learned the teacher's vectors, to a loss of %.3f", np.mean(losses[-50:]))
