@@ -16,32 +16,28 @@ from matcher.training.dataset.sources import TrainingSource
 from matcher.training.encoders.frozen import encode_messages
 from matcher.training.hardware.allocator import keep_freed_memory
 from matcher.training.hardware.processes import join_processes
-from matcher.training.initialization.initial_model import StartOptions
 from matcher.training.loop.trainer import Trainer
 from matcher.training.loop.validation import part_scores, validate
-from matcher.training.options import Settings
+from matcher.training.options import TrainingOptions
 from matcher.training.preparation import prepare
 
 _FEW_CHATS = 200
 
 
-def start_options(start: str, encoder: str) -> StartOptions:
+def start_options(start: str, encoder: str, minutes: float) -> TrainingOptions:
     if start in ("frozen", "tuned"):
-        return StartOptions({}, None, encoder, None, None, tune_encoder=start == "tuned")
-    return StartOptions({}, start, None, None, None)
+        return TrainingOptions(encoder=encoder, tune_encoder=start == "tuned", minutes=minutes)
+    return TrainingOptions(init=start, minutes=minutes)
 
 
-def trial(
-    data: TrainingSource, test: Path, options: StartOptions, minutes: float, checkpoint: Path
-) -> tuple[int, float]:
+def trial(data: TrainingSource, test: Path, options: TrainingOptions, checkpoint: Path) -> tuple[int, float]:
     """The steps made, and R10@1. Validation is on chats that `train` holds out, as for a team with no other file."""
 
     def quiet(*progress: object) -> None:
         pass
 
-    settings = Settings("listwise", "sampled", None, 3e-3, None, 4, 0, minutes, None, balance=False)
     with join_processes("auto") as processes:
-        run = prepare(data, None, options, settings, None, checkpoint, processes.device, quiet)
+        run = prepare(data, None, options, checkpoint, processes.device, quiet)
         network = Trainer(run, processes, checkpoint).run(quiet)
     blend = validate(part_scores(network, run.validation), run.validation).blend
     groups, config = read_groups(Source(test)), network.config
@@ -67,7 +63,7 @@ def main(
     for start in starts.split(","):
         for count, budget in zip((_FEW_CHATS, len(records)), minutes, strict=True):
             data = TrainingSource([{"messages": messages} for messages in records[:count]])
-            steps, recall = trial(data, test, start_options(start, encoder), budget, scratch / "run.checkpoint")
+            steps, recall = trial(data, test, start_options(start, encoder, budget), scratch / "run.checkpoint")
             print(f"{start}, {count} chats, {budget:g} minutes: R10@1 {recall:.3f} after {steps} steps", flush=True)
 
 

@@ -34,12 +34,12 @@ def train(
     maps: Annotated[int | None, Option(help="Convolution maps of SMN and DUA  [default: 8]")] = None,
     minutes: Annotated[float | None, Option(help="Train for at most this long, export aside")] = None,
     epochs: Annotated[int | None, Option(help="Pass over the data at most this often")] = None,
-    patience: Annotated[int, Option(help="Stop after this many validations without a gain")] = 4,
+    patience: Annotated[int, Option(help="Stop after this many validations without an improvement")] = 4,
     seed: int = 0,
-    resume: Annotated[bool, Option("--resume", help="Go on from DIR.checkpoint")] = False,
+    resume: Annotated[bool, Option("--resume", help="Continue from DIR.checkpoint")] = False,
     force: Annotated[bool, Option("--force", help="Start again, in place of a run that was not finished")] = False,
     loss: Annotated[str, Option(help="listwise, or the papers' cross-entropy")] = "listwise",
-    negatives: Annotated[str, Option(help="sampled afresh, or given by the file's labels")] = "sampled",
+    negatives: Annotated[str, Option(help="sampled, or given by the file's labels")] = "sampled",
     batch_size: Annotated[int | None, Option(help="Examples in a step  [default: by architecture]")] = None,
     learning_rate: float = 3e-3,
     dropout: Annotated[float | None, Option(help="[default: by the data's size]")] = None,
@@ -53,7 +53,7 @@ def train(
     as_json: AsJson = False,
 ) -> None:
     """Train on chat logs or an FAQ, and export a model folder."""
-    # The flags are the function's options, name for name.
+    # The flags have the names of the keywords of `training.train`.
     options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]
     from matcher import training

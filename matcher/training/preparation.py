@@ -1,6 +1,7 @@
-"""All that happens before the first step: the split, the start, the corpus and the teacher's vectors."""
+"""All that happens before the first step: the split, the initial model, the corpus and the teacher's vectors."""
 
 import logging
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -18,7 +19,13 @@ from matcher.runtime.folder import TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.messages import well_formed
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.checkpoints.checkpoint import Checkpoint
-from matcher.training.checkpoints.resuming import check_same_options, key_until_format_2, lasting_options
+from matcher.training.checkpoints.resuming import (
+    check_same_data,
+    check_same_options,
+    checkpoint_to_resume,
+    fixed_options,
+    key_before_format_3,
+)
 from matcher.training.dataset.corpus import Corpus, training_corpus, validation_corpus
 from matcher.training.dataset.sources import TrainingSource
 from matcher.training.dataset.split import Split, split_data
@@ -26,140 +33,176 @@ from matcher.training.distillation.pretraining import pretrain
 from matcher.training.distillation.targets import EmbeddingTargets, self_targets, teacher_targets
 from matcher.training.distillation.teacher import Teacher
 from matcher.training.encoders.frozen import encode_messages
-from matcher.training.initialization.initial_model import Start, StartOptions, choose_initial_model, from_checkpoint
+from matcher.training.initialization.initial_model import (
+    InitialModel,
+    base_folder,
+    choose_initial_model,
+    from_checkpoint,
+)
 from matcher.training.initialization.word_embeddings import initialize_embeddings
 from matcher.training.losses.objectives import OBJECTIVES
 from matcher.training.losses.paraphrases import ParaphraseLoss
-from matcher.training.options import Settings
+from matcher.training.options import TrainingOptions
 
 logger = logging.getLogger(__name__)
 
-# With fewer replies than this, dropout is higher, and the hybrid learns a file's user turns too.
+# With fewer replies than this, dropout is higher, and the hybrid also learns to predict a file's user turns.
 _SMALL_DATA = 30_000
+_SMALL_DATA_DROPOUT, _DROPOUT = 0.2, 0.05
 _TRANSFORMER_BATCH = 128
 
 
-class Origin(NamedTuple):
-    """The trained model that a run goes on from."""
+class BaseModel(NamedTuple):
+    """The trained model that a run fine-tunes."""
 
     name: str
     folder: ModelFolder
-    shape: dict[str, Any]  # what the run was asked for
 
 
 @dataclass(frozen=True)
-class Run:
+class PreparedRun:
+    """All that the training loop and the export need."""
+
     network: Network
-    settings: Settings
+    options: TrainingOptions  # with the batch size and the dropout filled in
     split: Split
     corpus: Corpus
     validation: Corpus
     distillation: EmbeddingTargets | None
     paraphrases: ParaphraseLoss | None
     checkpoint: Checkpoint
-    started_from: dict[str, str]  # for the model's card
-    origin: Origin | None
+    started_from: dict[str, str]  # the name of the initial weights, by option
+    base_model: BaseModel | None
+
+    @property
+    def pretrained_embeddings(self) -> bool:
+        """Whether the word embeddings start from anything but random values."""
+        return bool(self.started_from.keys() - {"encoder"})
 
 
 def prepare(
     source: TrainingSource,
     valid: Source | None,
-    options: StartOptions,
-    settings: Settings,
-    resumed: Checkpoint | None,
+    options: TrainingOptions,
     checkpoint_path: Path,
     device: torch.device,
     report: Report,
-) -> Run:
-    is_older = resumed is not None and resumed.options is None  # of format 1 or 2
-    folder = None if is_older else options.folder()
-    lasting = lasting_options(options, settings, folder, checkpoint_path.with_suffix(""))
+) -> PreparedRun:
+    """Split the data, build or restore the model, and tokenize the data for it."""
+    resumed = checkpoint_to_resume(checkpoint_path, options)
+    is_old = resumed is not None and resumed.is_before_format_3
+    folder = None if is_old else base_folder(options)
+    fixed = fixed_options(options, folder, out=checkpoint_path.with_suffix(""))
+    seen = folder.files[TRAINED_CHATS] if folder else b""
     if resumed:
-        check_same_options(resumed, lasting)
-    seen = resumed.seen_before if resumed else folder.files[TRAINED_CHATS] if folder else b""
-    key = key_until_format_2 if is_older else None
-    split = split_data(source, valid, settings.seed, set(np.frombuffer(seen, "<u8").tolist()), key)
-    dropout = (0.2 if split.replies < _SMALL_DATA else 0.05) if settings.dropout is None else settings.dropout
-    cache = checkpoint_path.with_suffix(".teacher")
-    teacher = Teacher(options.teacher, cache, str(device)) if options.teacher else None
-    torch.manual_seed(settings.seed)
+        check_same_options(resumed, fixed)
+        seen = resumed.seen_before
+
+    seen_digests = set(np.frombuffer(seen, "<u8").tolist())
+    split = split_data(source, valid, options.seed, seen_digests, key_before_format_3 if is_old else None)
+    dropout = options.dropout
+    if dropout is None:
+        dropout = _SMALL_DATA_DROPOUT if split.replies < _SMALL_DATA else _DROPOUT
+
+    teacher_cache = checkpoint_path.with_suffix(".teacher")
+    teacher = Teacher(options.teacher, teacher_cache, str(device)) if options.teacher else None
+    torch.manual_seed(options.seed)
     if resumed:
-        if resumed.data != split.signature(with_validation=not is_older):
-            raise InputError(
-                f"{checkpoint_path} was made from other data, another --valid or another seed; "
-                "give the same as before, or --force in place of --resume to start again"
-            )
-        start = from_checkpoint(resumed, options, dropout)
+        check_same_data(resumed, split, checkpoint_path)
+        initial = from_checkpoint(resumed, options, dropout)
         logger.info("resuming from step %d, after %.0f s", resumed.progress.step, resumed.progress.seconds)
     else:
-        start = choose_initial_model(options, folder, teacher, split.sample, dropout)
-    network, tokenizer = start.network, start.tokenizer
-    if start.frozen:
-        vectors = checkpoint_path.with_suffix(".vectors")
-        network, tokenizer = start.frozen.join(network, tokenizer.definition, vectors, dropout)
-    config = network.config
-    started_from = {option: Path(value).name for option, value in options.named.items()}
-    if started_from.keys() <= {"encoder"} and start.network.has_sentence_embeddings:
-        started_from["init"] = "starter"
-    settings = replace(
-        settings,
-        batch_size=settings.batch_size or (_TRANSFORMER_BATCH if config.transformer else network.batch_size),
-        dropout=dropout,
-        pretrained_embeddings=bool(started_from.keys() - {"encoder"}),
-    )
+        initial = choose_initial_model(options, folder, teacher, split.sample, dropout)
+    network, tokenizer = initial.network, initial.tokenizer
+    if initial.frozen:
+        vector_cache = checkpoint_path.with_suffix(".vectors")
+        network, tokenizer = initial.frozen.join(network, tokenizer.definition, vector_cache, dropout)
+    default_batch_size = _TRANSFORMER_BATCH if network.config.transformer else network.batch_size
+    options = replace(options, batch_size=options.batch_size or default_batch_size, dropout=dropout)
 
-    corpus, validation = _corpora(split, network, tokenizer, settings)
+    corpus, validation = _corpora(split, network, tokenizer, options)
     logger.info(
         "%s on %s: %d chats, %d replies, %d validation groups; %.1f%% of messages are cut to %d tokens",
-        *(config.arch, device, len(split.trained_on), split.replies, len(validation)),
-        *(100 * corpus.share_cut, config.max_tokens),
+        *(network.config.arch, device, len(split.trained_on), split.replies, len(validation)),
+        *(100 * corpus.share_cut, network.config.max_tokens),
     )
-    if start.frozen:
-        encode_messages(network, (corpus, validation), start.frozen.layers is None, device, report)
-    if start.is_new:
-        own = corpus.without_encoder() if start.frozen else corpus
-        start.network.set_idf(torch.from_numpy(own.idf(config.vocabulary_size)))
-        if options.embeddings:
-            initialize_embeddings(network, options.embeddings, start.tokenizer, corpus, settings.seed)
-    meanings = _meanings(start, split, teacher, settings.seed, device, report)
-    canned = {reply.text for reply in source.replies.values()} if meanings else set()
-    questions = ParaphraseLoss.of(start.tokenizer, split.training_records(), canned)
-    chats = np.union1d(np.frombuffer(start.trained_chats, "<u8"), np.fromiter(split.digests, "<u8"))
-    fresh = Checkpoint(config, tokenizer.definition, split.signature(), chats.astype("<u8").tobytes(), seen, lasting)
-    origin = Origin(started_from["init"], folder, options.shape) if folder and "init" in started_from else None
-    return Run(
-        network, settings, split, corpus, validation, meanings, questions, resumed or fresh, started_from, origin
+    if initial.frozen:
+        encode_messages(network, (corpus, validation), initial.frozen.layers is None, device, report)
+    if initial.is_new:
+        _initialize_from_corpus(initial, corpus, options)
+    distillation = _distillation_targets(initial, split, teacher, options.seed, device, report)
+    canned = {reply.text for reply in source.replies.values()} if distillation else set()
+
+    started_from = _started_from(options, initial)
+    chats = _trained_chats(initial, split)
+    return PreparedRun(
+        network=network,
+        options=options,
+        split=split,
+        corpus=corpus,
+        validation=validation,
+        distillation=distillation,
+        paraphrases=ParaphraseLoss.of(initial.tokenizer, split.training_records(), canned),
+        checkpoint=resumed or Checkpoint(network.config, tokenizer.definition, split.signature(), chats, seen, fixed),
+        started_from=started_from,
+        base_model=BaseModel(started_from["init"], folder) if folder and "init" in started_from else None,
     )
 
 
-def _corpora(split: Split, network: Network, tokenizer: TextTokenizer, settings: Settings) -> tuple[Corpus, Corpus]:
+def _initialize_from_corpus(initial: InitialModel, corpus: Corpus, options: TrainingOptions) -> None:
+    """Set a new network's inverse document frequencies and, if the options ask, its word embeddings."""
+    network = initial.network
+    if initial.frozen:
+        corpus = corpus.without_encoder()
+    network.set_idf(torch.from_numpy(corpus.idf(network.config.vocabulary_size)))
+    if options.embeddings:
+        initialize_embeddings(network, os.fspath(options.embeddings), initial.tokenizer, corpus, options.seed)
+
+
+def _started_from(options: TrainingOptions, initial: InitialModel) -> dict[str, str]:
+    names = {option: Path(value).name for option, value in options.weight_sources.items()}
+    # With no `--init` and no `--teacher`, a network has sentence embeddings only if it came from the starter.
+    if names.keys() <= {"encoder"} and initial.network.has_sentence_embeddings:
+        names["init"] = "starter"
+    return names
+
+
+def _trained_chats(initial: InitialModel, split: Split) -> bytes:
+    """The digests of the chats that the initial model was trained on, and of this run's."""
+    digests = np.union1d(np.frombuffer(initial.trained_chats, "<u8"), np.fromiter(split.digests, "<u8"))
+    return digests.astype("<u8").tobytes()
+
+
+def _corpora(
+    split: Split, network: Network, tokenizer: TextTokenizer, options: TrainingOptions
+) -> tuple[Corpus, Corpus]:
     config, whole_batch = network.config, OBJECTIVES[network.objective].ranks_whole_batch
-    if whole_batch and settings.loss != "listwise":
+    if whole_batch and options.loss != "listwise":
         raise InputError(f"the {config.arch} ranks against its whole batch, so its loss is listwise; drop --loss")
-    parts = [
+    files = [
         (split.training_records(part), whole_batch and size < _SMALL_DATA)
         for part, size in zip(split.source.parts(), split.sizes, strict=True)
     ]
-    corpus = training_corpus(parts, tokenizer, config.max_turns, with_hard_negatives=whole_batch, key=split.key)
-    if settings.negatives == "given" and corpus.labels.all():
+    corpus = training_corpus(files, tokenizer, config.max_turns, with_hard_negatives=whole_batch, key=split.key)
+    if options.negatives == "given" and corpus.labels.all():
         raise InputError("--negatives given needs labelled wrong replies, and the data has none")
     return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, network.penalises_repeats)
 
 
-def _meanings(
-    start: Start, split: Split, teacher: Teacher | None, seed: int, device: torch.device, report: Report
+def _distillation_targets(
+    initial: InitialModel, split: Split, teacher: Teacher | None, seed: int, device: torch.device, report: Report
 ) -> EmbeddingTargets | None:
-    """The vectors that the encoder is held to in each step. A new one learns them beforehand too."""
-    network: Any = start.network
+    """The sentence embeddings that each step trains towards. A new encoder is first pretrained on them."""
+    network: Any = initial.network
     if not network.has_sentence_embeddings:
         return None
     if teacher is None:
-        return self_targets(network, start.tokenizer, list(chain(*split.sample)))
+        return self_targets(network, initial.tokenizer, list(chain(*split.sample)))
 
     def messages(part: Source) -> Iterator[str]:
         return (well_formed(turn.text) for record in split.training_records(part) for turn in record.turns)
 
-    targets = teacher_targets(teacher, map(messages, split.source.parts()), network, start.tokenizer, start.is_new)
-    if start.is_new:
+    targets = teacher_targets(teacher, map(messages, split.source.parts()), network, initial.tokenizer, initial.is_new)
+    if initial.is_new:
         pretrain(network.to(device), targets, seed, report)
     return targets

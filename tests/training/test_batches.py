@@ -1,7 +1,6 @@
 """The shortcuts that training takes, against the network run pair by pair."""
 
 from collections import Counter
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,6 +17,7 @@ from matcher.training.dataset.hard_negatives import HardNegatives
 from matcher.training.dataset.sampler import BatchSampler
 from matcher.training.losses.frozen import FrozenLoss
 from matcher.training.losses.in_batch import InBatchLoss
+from matcher.training.options import TrainingOptions
 from tests.chats import make_chats, sentences
 
 
@@ -69,7 +69,7 @@ def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_n
     tokenizer = TextTokenizer(ModelFolder.read(model).files[TOKENIZER].decode(), 20)
     chats = [["order 12", "Order 12 is here", "ok", "bye"], ["hi", "bye", "what", "bye"], ["yes", "no"]]
     corpus = training_corpus([(Source(chats), False)], tokenizer, 4, with_hard_negatives=True)
-    batch, targets = InBatchLoss(network, corpus, SimpleNamespace(negatives="sampled")).prepare(np.arange(5), step=0)
+    batch, targets = InBatchLoss(network, corpus, TrainingOptions(negatives="sampled")).prepare(np.arange(5), step=0)
     texts = [[token for token in ids if token] for bucket in batch.ids for ids in bucket.tolist()]
 
     def weight(weights, example, text):

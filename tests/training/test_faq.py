@@ -49,7 +49,7 @@ def test_from_the_starter_it_learns_which_questions_ask_the_same(starter, tmp_pa
     asked = ["The zorblatt is humming", "I would like a gift voucher"]
     faq = [*FAQ, {"text": "See the manual.", "questions": [form.format(q) for q in asked for form in ("{}", "{}!")]}]
     trained = []
-    monkeypatch.setattr("matcher.training.run.finish", lambda network, *_: trained.append(network) or {})
+    monkeypatch.setattr("matcher.training.run.publish_best", lambda network, *_: trained.append(network) or {})
     train(faq, tmp_path / "model", valid=make_chats(5), epochs=45, device="cpu", progress=False)
     before = engine_of(starter).vectors(asked, "turn")
     after = sentence_embeddings(trained[0], engine_of(starter).tokenizer, asked).numpy()

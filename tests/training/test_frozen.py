@@ -131,7 +131,7 @@ def test_a_resumed_run_encodes_only_what_was_lost(frozen_model, tmp_path, monkey
     whole = vectors.read_bytes()
     vectors.write_bytes(whole[:-5])  # as a kill leaves it
     monkeypatch.setattr(TransformerEncoder, "vectors", lambda self, ids: encoded.append(len(ids)) or encode(self, ids))
-    monkeypatch.setattr(run, "finish", lambda *arguments: {})
+    monkeypatch.setattr(run, "publish_best", lambda *arguments: {})
     options = {"resume": True, "epochs": 7, **TINY, **QUICK}
     result = train(make_chats(100), tmp_path / "model", encoder=write_encoder(tmp_path / "same"), **options)
     assert encoded == [1] and vectors.stat().st_size == len(whole)
@@ -143,7 +143,7 @@ def test_a_resumed_run_encodes_only_what_was_lost(frozen_model, tmp_path, monkey
 
 def test_training_goes_on_from_both_sides_of_a_model(frozen_model, tmp_path, monkeypatch):
     finished = []
-    monkeypatch.setattr(run, "finish", lambda network, *rest: finished.append(network))
+    monkeypatch.setattr(run, "publish_best", lambda network, *rest: finished.append(network))
     train(make_chats(30, seed=3), tmp_path / "model", init=frozen_model, epochs=1, **QUICK | {"learning_rate": 1e-4})
     before, after = load_network(ModelFolder.read(frozen_model)).state_dict(), finished[0].state_dict()
     for name in ("layers.as_reply.weight", "small.as_reply.weight"):

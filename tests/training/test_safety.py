@@ -114,7 +114,11 @@ def test_a_model_keeps_its_scores_at_other_axes(starter, tmp_path, monkeypatch):
     np.testing.assert_allclose(found, starter.score(messages, replies), atol=1e-3)
 
     finished = []
-    monkeypatch.setattr(run, "finish", lambda network, run, out: finished.append((network.config, run.origin.name)))
+
+    def publish(network, run, out):
+        finished.append((network.config, run.base_model.name))
+
+    monkeypatch.setattr(run, "publish_best", publish)
     train(make_chats(12), tmp_path / "model", init="starter", max_tokens=128, epochs=1, **QUICK)
     assert [(config.max_tokens, config.distilled, name) for config, name in finished] == [(128, True, "starter")]
 
@@ -132,11 +136,11 @@ def interrupted(tmp_path, monkeypatch, caplog):
             raise KeyboardInterrupt
         return step(self, batch)
 
-    monkeypatch.setattr(run, "finish", lambda *arguments: {})
+    monkeypatch.setattr(run, "publish_best", lambda *arguments: {})
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(trainer.Trainer, "_step", stop)
         again()
-    assert "to go on from step 20, run the same command with --resume" in caplog.text
+    assert "to continue from step 20, run the same command with --resume" in caplog.text
     return again
 
 
@@ -159,7 +163,7 @@ def test_resume_names_an_option_that_has_changed(interrupted, model):
 
 def test_a_finished_run_may_be_trained_over_and_keeps_its_checkpoint(model, tmp_path, monkeypatch):
     out = shutil.copytree(model.parent, tmp_path / "copy") / "model"
-    monkeypatch.setattr(run, "finish", lambda *arguments: {})
+    monkeypatch.setattr(run, "publish_best", lambda *arguments: {})
     moved = out.rename(tmp_path / "in-service")
     assert train(make_chats(20), out, epochs=1, **TINY, **QUICK).steps < read_manifest(moved).training["steps"]
     assert out.with_suffix(".checkpoint.previous").read_bytes() == model.with_suffix(".checkpoint").read_bytes()

@@ -18,7 +18,8 @@ from matcher.training import train
 from matcher.training.dataset.augmentation import swap_content_words
 from matcher.training.dataset.split import split_data
 from matcher.training.distillation.targets import EmbeddingTargets
-from matcher.training.initialization.initial_model import StartOptions, choose_initial_model
+from matcher.training.initialization.initial_model import base_folder, choose_initial_model
+from matcher.training.options import TrainingOptions
 from tests.chats import QUICK, TINY, make_chats, sentences
 
 ENGLISH = ["Where is my order?", "I am sorry to hear that. Could you give me your account number?"] * 10
@@ -32,8 +33,8 @@ FIRST_REVISION = Path(__file__).parents[1] / "fixtures" / "format-1" / "hybrid"
 
 
 def start_for(texts, shape=None, init=None):
-    options = StartOptions(shape or {}, init, None, None, None)
-    return choose_initial_model(options, options.folder(), None, [[text] for text in texts], 0.0)
+    options = TrainingOptions(init=init, **shape or {})
+    return choose_initial_model(options, base_folder(options), None, [[text] for text in texts], 0.0)
 
 
 def test_english_starts_from_the_starter_and_its_own_words_get_tokens(caplog, starter):
@@ -102,7 +103,7 @@ def test_a_checkpoint_that_cannot_be_written_and_a_budget_that_is_too_short_are_
     (tmp_path / ".model.checkpoint.partial").mkdir()
     with pytest.raises(InputError, match="cannot write the checkpoint"):
         train(make_chats(12), tmp_path / "model", epochs=1, **TINY, **QUICK)
-    monkeypatch.setattr("matcher.training.run.finish", lambda *arguments: {})
+    monkeypatch.setattr("matcher.training.run.publish_best", lambda *arguments: {})
     train(make_chats(600), tmp_path / "other", minutes=0.001, **TINY, **QUICK)
     assert "of the data; raise --minutes" in caplog.text
 
@@ -149,5 +150,5 @@ def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch)
     assert np.corrcoef((taught @ taught.T)[pairs], (learned @ learned.T)[pairs])[0, 1] > 0.6
 
     monkeypatch.setattr(SentenceTransformer, "encode", lambda *_, **__: pytest.fail("the teacher read a text again"))
-    monkeypatch.setattr("matcher.training.run.finish", lambda *arguments: {})
+    monkeypatch.setattr("matcher.training.run.publish_best", lambda *arguments: {})
     assert train(chats, tmp_path / "model", resume=True, **options).steps > 0

@@ -36,9 +36,13 @@ class Checkpoint:
     data: str  # a signature of the training data
     trained_chats: bytes
     seen_before: bytes = b""  # those of them that the starting model had trained on, which validation avoids
-    options: dict[str, Any] | None = None  # those that must stay the same; formats 1 and 2 have none
+    options: dict[str, Any] | None = None  # those that a resumed run must repeat; formats 1 and 2 have none
     progress: Progress = field(default_factory=Progress)
     tensors: dict[str, Tensor] = field(default_factory=dict)
+
+    @property
+    def is_before_format_3(self) -> bool:
+        return self.options is None
 
     def section(self, name: str) -> dict[str, Tensor]:
         return {key.removeprefix(f"{name}/"): t for key, t in self.tensors.items() if key.startswith(f"{name}/")}
@@ -75,13 +79,16 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
 
 def load_checkpoint(path: Path) -> Checkpoint:
     with _reading(path) as state:
+        options = state.get("options")
+        if options:
+            options.pop("pretrained_embeddings", None)  # some checkpoints list it, but it follows from the others
         return Checkpoint(
             config=NetworkConfig(**state["config"]),
             tokenizer=state["tokenizer"],
             data=state["data"],
             trained_chats=bytes.fromhex(state["trained_chats"]),
             seen_before=bytes.fromhex(state.get("seen_before", "")),
-            options=state.get("options"),
+            options=options,
             progress=Progress(**state["progress"]),
             tensors=safetensors.torch.load_file(path),
         )

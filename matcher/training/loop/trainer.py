@@ -23,7 +23,7 @@ from matcher.training.hardware.threads import ThreadGovernor
 from matcher.training.loop.validation import part_scores, validate
 from matcher.training.losses.objectives import OBJECTIVES, StepLoss
 from matcher.training.optimizer import Optimizer
-from matcher.training.preparation import Run
+from matcher.training.preparation import PreparedRun
 
 logger = logging.getLogger(__name__)
 
@@ -36,20 +36,20 @@ _VALIDATION_SHARE, _MIN_VALIDATION_SECONDS = 0.03, 5  # of `minutes`, for one va
 class Trainer:
     """Validation and the result use a moving average of the weights, which is less noisy than the weights."""
 
-    def __init__(self, run: Run, processes: Processes, path: Path) -> None:
-        network, corpus, settings, start = run.network, run.corpus, run.settings, run.checkpoint
+    def __init__(self, run: PreparedRun, processes: Processes, path: Path) -> None:
+        network, corpus, options, start = run.network, run.corpus, run.options, run.checkpoint
         self.network = network.to(processes.device)
-        self.valid, self.settings, self.processes = run.validation, settings, processes
+        self.valid, self.options, self.processes = run.validation, options, processes
         self.start, self.progress, self.path = start, start.progress, path
         self.progress.is_published = False
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
-        self.optimizer = Optimizer(self.network, settings.pretrained_embeddings, processes.size == 1)
-        self.loss = processes.distribute(StepLoss(network, corpus, settings, run.distillation, run.paraphrases))
-        keeps_all_examples = settings.negatives == "given" and not OBJECTIVES[network.objective].ranks_whole_batch
+        self.optimizer = Optimizer(self.network, run.pretrained_embeddings, processes.size == 1)
+        self.loss = processes.distribute(StepLoss(network, corpus, options, run.distillation, run.paraphrases))
+        keeps_all_examples = options.negatives == "given" and not OBJECTIVES[network.objective].ranks_whole_batch
         examples = np.flatnonzero(keeps_all_examples | (corpus.replies >= 0))
-        batch_size = max(settings.batch_size or 0, 2 * processes.size)
-        self.sampler = BatchSampler(corpus, examples, batch_size, settings.balance, settings.seed)
+        batch_size = max(options.batch_size or 0, 2 * processes.size)
+        self.sampler = BatchSampler(corpus, examples, batch_size, options.balance, options.seed)
         self.batches_per_epoch = self.sampler.batches_per_epoch
         self._validation_seconds = 0.0
         if start.tensors:
@@ -59,7 +59,7 @@ class Trainer:
         """Train until time, epochs or patience run out, and return the best network."""
         governor = ThreadGovernor()
         # The number of threads changes the last digits of a sum, which matters only to a run without a time limit.
-        adapts = self.settings.minutes is not None and self.processes.device.type == "cpu"
+        adapts = self.options.minutes is not None and self.processes.device.type == "cpu"
         try:
             self._train(report, governor.watching if adapts else nullcontext)
         finally:
@@ -87,7 +87,7 @@ class Trainer:
                 now = self.processes.broadcast(time.monotonic() - began)
                 self._validation_seconds, state.seconds = now - state.seconds, now
                 checked_step, checked_at = state.step, now
-                if finished or state.setbacks >= self.settings.patience:
+                if finished or state.setbacks >= self.options.patience:
                     return
 
     def _warn_if_cut_short(self) -> None:
@@ -108,7 +108,7 @@ class Trainer:
 
     def _step(self, examples: np.ndarray) -> float:
         state = self.progress
-        rng = np.random.default_rng([self.settings.seed, state.step, self.processes.rank, 1])
+        rng = np.random.default_rng([self.options.seed, state.step, self.processes.rank, 1])
         torch.manual_seed(int(rng.integers(2**62)))
         rate = min(1, (state.step + 1) / _WARMUP_STEPS) * min(state.slowdown, 1.5 * (1 - self._budget_used()))
         self.network.train()
@@ -119,7 +119,7 @@ class Trainer:
         self.network.zero_grad()
         loss.backward()
         with self.processes.mixed_precision():
-            self.optimizer.step(self.settings.learning_rate * rate)
+            self.optimizer.step(self.options.learning_rate * rate)
         state.step, state.batch = state.step + 1, state.batch + 1
         with torch.no_grad():
             for averaged, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
@@ -129,24 +129,24 @@ class Trainer:
 
     def _budget_used(self) -> float:
         """The share of the budget that is used; 0 if there is none."""
-        state, settings = self.progress, self.settings
-        by_time = (state.seconds + self._validation_seconds) / (60 * settings.minutes) if settings.minutes else 0
-        by_epochs = (state.epoch + state.batch / self.batches_per_epoch) / settings.epochs if settings.epochs else 0
+        state, options = self.progress, self.options
+        by_time = (state.seconds + self._validation_seconds) / (60 * options.minutes) if options.minutes else 0
+        by_epochs = (state.epoch + state.batch / self.batches_per_epoch) / options.epochs if options.epochs else 0
         return min(1.0, max(by_time, by_epochs))
 
     def _finished(self) -> bool:
         return self._budget_used() >= 1
 
     def _validation_due(self, steps: int, seconds: float) -> bool:
-        if seconds < 6 * self._validation_seconds and self.settings.minutes:
+        if seconds < 6 * self._validation_seconds and self.options.minutes:
             return False
-        due_by_time = self.settings.minutes is not None and seconds >= min(300, 60 * self.settings.minutes / 5)
+        due_by_time = self.options.minutes is not None and seconds >= min(300, 60 * self.options.minutes / 5)
         return due_by_time or steps >= min(max(self.batches_per_epoch, 20), 1000)
 
     def _validate(self) -> None:
         state = self.progress
         # The first validation finds how many groups the budget has time for, and the later ones use the same.
-        limited = self.settings.minutes if state.best_loss is None else None
+        limited = self.options.minutes if state.best_loss is None else None
         with self.processes.mixed_precision():
             seconds = max(_MIN_VALIDATION_SECONDS, 60 * limited * _VALIDATION_SHARE) if limited else math.inf
             parts = part_scores(self.average, self.valid.head(state.validated), seconds)

@@ -12,16 +12,16 @@ from matcher.models.frozen_layers import similarity_features
 from matcher.training.dataset.batches import Batch
 from matcher.training.dataset.corpus import Corpus
 from matcher.training.losses.in_batch import InBatchLoss, log_weights
-from matcher.training.options import Settings
+from matcher.training.options import TrainingOptions
 
 _AUXILIARY_WEIGHT = 0.3  # the vector also retrieves by itself
 
 
 class FrozenHybridLoss(nn.Module):
-    def __init__(self, network: FrozenHybrid, corpus: Corpus, settings: Settings) -> None:
+    def __init__(self, network: FrozenHybrid, corpus: Corpus, options: TrainingOptions) -> None:
         super().__init__()
-        self.small = InBatchLoss(network.small, corpus.without_encoder(), settings)
-        self.frozen = FrozenLoss(network, corpus, settings)
+        self.small = InBatchLoss(network.small, corpus.without_encoder(), options)
+        self.frozen = FrozenLoss(network, corpus, options)
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
         return self.small(examples, rng, step) + self.frozen(examples, step)
@@ -30,12 +30,12 @@ class FrozenHybridLoss(nn.Module):
 class FrozenLoss(nn.Module):
     """Each context against every text of its batch, as for the hybrid."""
 
-    def __init__(self, network: FrozenHybrid, corpus: Corpus, settings: Settings) -> None:
+    def __init__(self, network: FrozenHybrid, corpus: Corpus, options: TrainingOptions) -> None:
         super().__init__()
         self.network = network
         # One vector cannot tell a wrong name or number, so hard negatives are left out.
         unchanged = replace(corpus, hard_negatives=np.zeros_like(corpus.hard_negatives))
-        self._prepare = InBatchLoss(network.small, unchanged, settings).prepare
+        self._prepare = InBatchLoss(network.small, unchanged, options).prepare
 
     def forward(self, examples: np.ndarray, step: int) -> Tensor:
         batch, targets = self._prepare(examples, step)

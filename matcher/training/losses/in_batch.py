@@ -16,7 +16,7 @@ from matcher.models.sequential import sequential_score
 from matcher.training.dataset.batches import Batch, make_batch
 from matcher.training.dataset.corpus import Corpus
 from matcher.training.losses.overlaps import overlap_matrices
-from matcher.training.options import Settings
+from matcher.training.options import TrainingOptions
 
 # How many replies from other chats one wrong reply of each kind counts for.
 _COPIED_TURN, _SAME_CHAT, _HARD_NEGATIVE, _BLANK = 20.0, 0.5, 4.0, 4.0
@@ -33,9 +33,9 @@ class BatchTargets(NamedTuple):
 
 
 class InBatchLoss(nn.Module):
-    def __init__(self, network: Hybrid, corpus: Corpus, settings: Settings) -> None:
+    def __init__(self, network: Hybrid, corpus: Corpus, options: TrainingOptions) -> None:
         super().__init__()
-        self.network, self.corpus, self.settings = network, corpus, settings
+        self.network, self.corpus, self.options = network, corpus, options
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
         batch, targets = self.prepare(examples, step)
@@ -64,9 +64,7 @@ class InBatchLoss(nn.Module):
 
     def prepare(self, examples: np.ndarray, step: int) -> tuple[Batch, BatchTargets]:
         corpus, each = self.corpus, np.arange(len(examples))
-        owners, places = (
-            corpus.rows(examples) if self.settings.negatives == "given" else (each, corpus.starts[examples])
-        )
+        owners, places = corpus.rows(examples) if self.options.negatives == "given" else (each, corpus.starts[examples])
         # Text 0 is blank, and is used where an example has no hard negative.
         hard = np.where((each + step) % _HARD_NEGATIVE_EVERY, 0, corpus.hard_negatives[examples])
         candidates = np.concatenate([corpus.candidates[places], hard, [0]])

@@ -13,13 +13,13 @@ from matcher.training.losses.frozen import FrozenHybridLoss
 from matcher.training.losses.in_batch import InBatchLoss
 from matcher.training.losses.pairs import PairLoss
 from matcher.training.losses.paraphrases import ParaphraseLoss
-from matcher.training.options import Settings
+from matcher.training.options import TrainingOptions
 
 _EMBEDDING_LOSS_WEIGHT = 5.0
 
 
 class Objective(NamedTuple):
-    build: Callable[[Any, Corpus, Settings], nn.Module]
+    build: Callable[[Any, Corpus, TrainingOptions], nn.Module]
     # Such a loss is listwise, needs a right reply in each example, and is cheap enough to train on user turns too.
     ranks_whole_batch: bool
 
@@ -36,14 +36,14 @@ class StepLoss(nn.Module):
         self,
         network: Any,
         corpus: Corpus,
-        settings: Settings,
+        options: TrainingOptions,
         distillation: EmbeddingTargets | None,
         paraphrases: ParaphraseLoss | None,
     ) -> None:
         super().__init__()
         self.network: Any = small_model(network)
         self.distillation, self.paraphrases = distillation, paraphrases
-        self.replies = OBJECTIVES[network.objective].build(network, corpus, settings)
+        self.replies = OBJECTIVES[network.objective].build(network, corpus, options)
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
         loss = self.replies(examples, rng, step)

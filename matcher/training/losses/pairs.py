@@ -8,30 +8,30 @@ from torch.nn import functional as F
 from matcher.models.network import Network
 from matcher.training.dataset.batches import make_batch, stage_inputs
 from matcher.training.dataset.corpus import Corpus
-from matcher.training.options import Settings
+from matcher.training.options import TrainingOptions
 
 _LISTWISE_NEGATIVES = 4
 
 
 class PairLoss(nn.Module):
-    def __init__(self, network: Network, corpus: Corpus, settings: Settings) -> None:
+    def __init__(self, network: Network, corpus: Corpus, options: TrainingOptions) -> None:
         super().__init__()
-        self.network, self.corpus, self.settings = network, corpus, settings
+        self.network, self.corpus, self.options = network, corpus, options
         self.replies = corpus.replies[corpus.replies >= 0]
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
-        if self.settings.negatives == "given":
+        if self.options.negatives == "given":
             owners, places = self.corpus.rows(examples)
             texts, labels = self.corpus.candidates[places], self.corpus.labels[places]
         else:
             owners, texts, labels = self._sample(examples, rng)
         batch = make_batch(self.network, self.corpus, examples, owners, texts)
         logits = self.network.accumulate(*stage_inputs(self.network, batch)).float()
-        return ranking_loss(logits, batch.tensor(owners), batch.tensor(labels).float(), self.settings.loss)
+        return ranking_loss(logits, batch.tensor(owners), batch.tensor(labels).float(), self.options.loss)
 
     def _sample(self, examples: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Sample wrong replies. A chat's examples share theirs, so each is matched with each of its turns only once."""
-        count = _LISTWISE_NEGATIVES if self.settings.loss == "listwise" else 1
+        count = _LISTWISE_NEGATIVES if self.options.loss == "listwise" else 1
         chats, which = np.unique(self.corpus.chats[examples], return_inverse=True)
         if self.network.fuses:  # nothing is shared, so every example may as well have its own
             chats, which = examples, np.arange(len(examples))

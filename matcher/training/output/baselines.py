@@ -2,43 +2,42 @@
 
 import logging
 from collections.abc import Sequence
-from typing import NamedTuple
+from contextlib import closing
 
 import numpy as np
 
 from matcher.data.records import Group
 from matcher.evaluation.comparison import conversations_of, mean_difference
 from matcher.evaluation.metrics import METRICS
-from matcher.evaluation.ranking import measure
+from matcher.evaluation.ranking import metric_table
 from matcher.runtime.engine import Engine
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.devices import Device
+from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.threads.workers import usable_cpus
 
 logger = logging.getLogger(__name__)
 
 _RECALL, _MRR = METRICS.index("recall@1"), METRICS.index("mrr")
 _ROUNDING = 1e-9
-_PLAIN_GAIN = 0.1  # over TF-IDF. A few held-out chats give so wide an interval that it would hide any gain
+_BATCH_SIZE = 64
+# A gain over TF-IDF of this size needs no significance test: a few held-out chats would fail it at any gain.
+_CLEAR_GAIN = 0.1
 
 
-class Entrant(NamedTuple):
-    folder: ModelFolder
-    table: np.ndarray  # [groups, METRICS]
+def measure_folder(folder: ModelFolder, groups: Sequence[Group]) -> np.ndarray:
+    """A model's metrics [groups, METRICS], as `matcher evaluate` finds them."""
+    max_turns, scores = folder.manifest.max_turns, []
+    with closing(Engine(folder, Device(), usable_cpus())) as engine:
+        for start in range(0, len(groups), _BATCH_SIZE):
+            jobs = [Job(group.turns[-max_turns:], group.candidates) for group in groups[start : start + _BATCH_SIZE]]
+            scores += [scored.scores for scored in engine.answer(jobs)]
+    return metric_table(groups, scores)
 
 
-def enter(folder: ModelFolder, groups: Sequence[Group]) -> Entrant:
-    """A model's results, as `matcher evaluate` finds them."""
-    engine = Engine(folder, Device(), usable_cpus())
-    try:
-        return Entrant(folder, measure(engine, groups).model)
-    finally:
-        engine.close()
-
-
-def training_wins(trained: Entrant, start: Entrant, name: str) -> bool:
-    """Whether to publish the trained model: unless it is worse by recall@1 or by MRR. It logs which."""
-    after, before = trained.table.mean(axis=0), start.table.mean(axis=0)
+def training_wins(trained: np.ndarray, base: np.ndarray, name: str) -> bool:
+    """Whether the trained model is no worse than the base model `name`, by recall@1 and by MRR. It logs the result."""
+    after, before = trained.mean(axis=0), base.mean(axis=0)
     gains = (after - before)[[_RECALL, _MRR]]
     wins = bool(gains.min() > -_ROUNDING)
     figures = (
@@ -55,7 +54,7 @@ def training_wins(trained: Entrant, start: Entrant, name: str) -> bool:
 def warn_unless_better_than_tfidf(table: np.ndarray, tfidf: np.ndarray, groups: Sequence[Group]) -> None:
     own, theirs = table[:, _RECALL], tfidf[:, _RECALL]
     gain = mean_difference(own - theirs, conversations_of(groups))
-    if gain.low <= 0 and gain.mean < _PLAIN_GAIN:
+    if gain.low <= 0 and gain.mean < _CLEAR_GAIN:
         logger.warning(
             "on validation, the model is no better than TF-IDF%s: recall@1 is %.3f against %.3f; "
             "give it more chats or more minutes before you rely on it",

@@ -3,9 +3,12 @@
 import logging
 import tempfile
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from matcher.data.sampling import right_replies
 from matcher.evaluation.ranking import means, metric_table, tfidf_scores
@@ -28,25 +31,29 @@ from matcher.training.dataset.split import Split
 from matcher.training.encoders.frozen import with_encoder
 from matcher.training.initialization.resizing import load_resized
 from matcher.training.loop.validation import fit_calibration, part_scores, validate
-from matcher.training.output.baselines import Entrant, enter, training_wins, warn_unless_better_than_tfidf
+from matcher.training.output.baselines import measure_folder, training_wins, warn_unless_better_than_tfidf
 from matcher.training.output.model_card import model_card
-from matcher.training.preparation import Origin, Run
+from matcher.training.preparation import PreparedRun
 
 logger = logging.getLogger(__name__)
 
 _POOL_CHATS, _POOL_TURNS = 3000, 1000
 
 
-def finish(network: Network, run: Run, out: Path) -> dict[str, float]:
+def publish_best(network: Network, run: PreparedRun, out: Path) -> dict[str, float]:
     """Publish the trained model or, if that is worse, the one that it started from. Returns its metrics."""
     split, progress = run.split, run.checkpoint.progress
-    chosen, kept = _trained(network, run), None
-    if run.origin:
-        chosen, start = enter(chosen.folder, split.groups), enter(_start_folder(run.origin), split.groups)
-        if not training_wins(chosen, start, run.origin.name):
-            chosen, kept = start._replace(folder=_renewed(start.folder)), run.origin.name
+    folder, table = _export_trained(network, run)
+    kept = None  # the base model's name, if it is published
+    if run.base_model:
+        base = _resized(run.base_model.folder, run.options.shape)
+        table, base_table = measure_folder(folder, split.groups), measure_folder(base, split.groups)
+        if not training_wins(table, base_table, run.base_model.name):
+            folder, table, kept = _with_gpu_graphs(base), base_table, run.base_model.name
     tfidf = metric_table(split.groups, tfidf_scores(split.groups))
-    warn_unless_better_than_tfidf(chosen.table, tfidf, split.groups)
+    warn_unless_better_than_tfidf(table, tfidf, split.groups)
+
+    settings = run.options.hyperparameters | {"pretrained_embeddings": run.pretrained_embeddings} | run.started_from
     facts = {
         "data": split.source.names,
         "chats": len(split.trained_on),
@@ -54,55 +61,56 @@ def finish(network: Network, run: Run, out: Path) -> dict[str, float]:
         "share_cut": run.corpus.share_cut,
         "steps": progress.step,
         "seconds": round(progress.seconds, 1),
-        "settings": asdict(run.settings) | run.started_from,
+        "settings": settings,
         "groups": len(run.validation),
-        "validation": means(chosen.table),
+        "validation": means(table),
         "tfidf": means(tfidf),
         "kept": kept,
     }
-    folder = chosen.folder
     pool_calibration = folder.manifest.pool_calibration if kept else _pool_calibration(folder, split)
     manifest = replace(folder.manifest, training=facts, pool_calibration=pool_calibration)
     publish(replace(folder, manifest=manifest), model_card(manifest), out)
-    return means(chosen.table)
+    return means(table)
 
 
-def _trained(network: Network, run: Run) -> Entrant:
-    """The network with its blend and its calibration fitted, as a folder."""
+def _export_trained(network: Network, run: PreparedRun) -> tuple[ModelFolder, np.ndarray]:
+    """The network as a folder, with its blend and its calibration fitted; and its metrics [groups, METRICS]."""
     valid, checkpoint, groups = run.validation, run.checkpoint, run.split.groups
     parts = part_scores(network, valid)
     result = validate(parts, valid)
     network.set_blend(result.blend)
     scores = parts @ result.blend if len(network.part_names) > 1 else parts[:, 0]
-    samples = [Job(group.turns[-network.config.max_turns :], group.candidates[:10]) for group in groups[:8]]
     calibration = fit_calibration(scores[~valid.copied_turns], valid.labels[~valid.copied_turns])
+    samples = [Job(group.turns[-network.config.max_turns :], group.candidates[:10]) for group in groups[:8]]
     stored = round_to_stored(with_encoder(network))
     folder = build_folder(stored, checkpoint.tokenizer, checkpoint.trained_chats, calibration, samples=samples)
-    return Entrant(folder, result.table)
+    return folder, result.table
 
 
-def _start_folder(origin: Origin) -> ModelFolder:
-    """The model that training started from, at the axes that were asked for."""
-    old = origin.folder.manifest
-    if all(old.network.get(name) == wanted for name, wanted in origin.shape.items()):
-        return origin.folder
-    network, tokenizer = load_resized(origin.folder, origin.shape)
+def _resized(base: ModelFolder, shape: dict[str, Any]) -> ModelFolder:
+    """The base model, with the `max_turns` and `max_tokens` that the run was given."""
+    old = base.manifest
+    if all(old.network.get(name) == wanted for name, wanted in shape.items()):
+        return base
+    network, tokenizer = load_resized(base, shape)
     variant = f"{network.config.max_turns}x{network.config.max_tokens}"
-    folder = build_folder(network, tokenizer, origin.folder.files[TRAINED_CHATS], old.calibration, variant=variant)
+    folder = build_folder(network, tokenizer, base.files[TRAINED_CHATS], old.calibration, variant=variant)
     return replace(folder, manifest=replace(folder.manifest, pool_calibration=old.pool_calibration))
 
 
-def _renewed(folder: ModelFolder) -> ModelFolder:
+def _with_gpu_graphs(folder: ModelFolder) -> ModelFolder:
+    """A folder of format 1 or 2 lacks them, and is exported again."""
     return folder if folder.manifest.gpu_bytes else rebuild(folder, folder.manifest.precision)
 
 
 def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | None:
     """What `matcher pool calibrate` finds for a pool of training chats. Pools use it until they have their own."""
     logger.info("calibrating for pools")
-    chats = list(islice((record for record in split.training_records() if isinstance(record, Chat)), 10 * _POOL_CHATS))
-    # The papers' models and transformers are slow on text that they have not seen, so they get a smaller trial.
-    share = 1 if folder.manifest.vector_size and not folder.manifest.has_transformer else 8
-    chats = [Chat(chat.turns) for chat in chats[:: 1 + len(chats) * share // _POOL_CHATS]]
+    all_chats = (record for record in split.training_records() if isinstance(record, Chat))
+    chats = list(islice(all_chats, 10 * _POOL_CHATS))
+    # The papers' models and transformers are slow on text that they have not seen, so they get a smaller sample.
+    divisor = 1 if folder.manifest.vector_size and not folder.manifest.has_transformer else 8
+    chats = [Chat(chat.turns) for chat in chats[:: 1 + len(chats) * divisor // _POOL_CHATS]]
     held_out = list(dict.fromkeys((example.turns, example.reply) for example in right_replies(split.groups)))
     with (
         tempfile.TemporaryDirectory() as scratch,
@@ -111,5 +119,5 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | N
         suppress(InputError),  # too few replies recur
     ):
         pool.add_chats(chats)
-        return fitting.calibrate(pool, held_out, _POOL_TURNS // share)
+        return fitting.calibrate(pool, held_out, _POOL_TURNS // divisor)
     return None
