@@ -1,82 +1,97 @@
-"""AdamW for tables, scalars and pretrained layers; orthogonalised momentum (Muon) for the new weight matrices.
+"""AdamW for embeddings, small weights and pretrained layers; Muon for the new weight matrices.
 
 In a run of minutes the number of steps is the limit, and Adam spends them on a matrix's few strongest directions.
 """
 
+from collections import defaultdict
+from contextlib import nullcontext
 from typing import Any
 
 import torch
 from torch import Tensor, nn
 
-# A pretrained transformer forgets at the rate that suits new layers.
-_PRETRAINED_SHARE = 0.03
-# A word's row moves only in the batches that hold the word: new rows must move fast, and good ones must not.
-_NEW_WORDS_SHARE, _KNOWN_WORDS_SHARE = 2.0, 0.3
+from matcher.training.hardware.bfloat16 import AvoidBfloat16, has_native_bfloat16
+
+# The learning rate is multiplied by these. A pretrained transformer forgets at the rate that suits new layers.
+_PRETRAINED_FACTOR = 0.03
+# A word's row moves only in the batches that contain the word: new rows must move fast, and pretrained ones must not.
+_NEW_WORDS_FACTOR, _PRETRAINED_WORDS_FACTOR = 2.0, 0.3
 _WEIGHT_DECAY = 0.05
-_MOMENTUM = 0.9
 _MAX_GRADIENT_NORM = 2.0
+_MIN_MUON_SIDE = 16  # a narrower matrix goes to AdamW
 
 
 class Optimizer:
     def __init__(self, network: nn.Module, pretrained_embeddings: bool, one_process: bool = True) -> None:
         named = dict(network.named_parameters())
-        tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
         self._weights = list(named.values())
-        # Each length bucket looks words up, and a dense gradient would fill and add the whole table for each.
+        tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
         word_tables = [name for name in tables if name.endswith("encoder.embedding.weight")]
-        for name in word_tables if one_process else ():
-            network.get_submodule(name.removesuffix(".weight")).sparse = True  # type: ignore[assignment]
-        pretrained = [named.pop(name) for name in list(named) if name.startswith("encoder.model.")]
-        words = [named.pop(name) for name in word_tables]
-        wide = [name for name, w in named.items() if name not in tables and w.ndim == 2 and min(w.shape) >= 16]
-        self._matrices = [named.pop(name) for name in wide]
-        self._momenta = [torch.zeros_like(weight) for weight in self._matrices]
-        groups: list[dict[str, Any]] = [
-            {"params": list(named.values()), "share": 1.0},
-            # Decay would wear away the words that the data lacks.
-            {"params": words, "share": _KNOWN_WORDS_SHARE, "weight_decay": 0.0}
-            if pretrained_embeddings
-            else {"params": words, "share": _NEW_WORDS_SHARE},
-            {"params": pretrained, "share": _PRETRAINED_SHARE},
-        ]
-        self._adam = torch.optim.AdamW(groups, weight_decay=_WEIGHT_DECAY, fused=True)
+        if one_process:
+            # Each length bucket looks words up, and a dense gradient would fill and add the whole table for each.
+            for name in word_tables:
+                network.get_submodule(name.removesuffix(".weight")).sparse = True  # type: ignore[assignment]
+
+        # Checkpoints number the weights in the order of these lists.
+        pretrained, words, matrices, others = [], [], [], []
+        for name, weight in named.items():
+            if name.startswith("encoder.model."):
+                pretrained.append(weight)
+            elif name in word_tables:
+                words.append(weight)
+            elif name not in tables and weight.ndim == 2 and min(weight.shape) >= _MIN_MUON_SIDE:
+                matrices.append(weight)
+            else:
+                others.append(weight)
+
+        word_group: dict[str, Any] = {"params": words, "factor": _NEW_WORDS_FACTOR}
+        if pretrained_embeddings:  # decay would erase the words that the data lacks
+            word_group |= {"factor": _PRETRAINED_WORDS_FACTOR, "weight_decay": 0.0}
+        self._adam = torch.optim.AdamW(
+            [{"params": others, "factor": 1.0}, word_group, {"params": pretrained, "factor": _PRETRAINED_FACTOR}],
+            weight_decay=_WEIGHT_DECAY,
+            fused=True,
+        )
+        self._muon = torch.optim.Muon(
+            [{"params": matrices, "factor": 1.0}],
+            weight_decay=_WEIGHT_DECAY,
+            momentum=0.9,
+            ns_steps=4,
+            adjust_lr_fn="match_rms_adamw",  # so that both optimizers share one learning rate
+        )
+        # Muon always orthogonalises in bfloat16.
+        self._muon_precision = nullcontext if has_native_bfloat16(self._weights[0].device) else AvoidBfloat16
 
     @torch.no_grad()
-    def step(self, rate: float) -> None:
+    def step(self, learning_rate: float) -> None:
         for weight in self._weights:
             if weight.grad is not None and weight.grad.is_sparse:
                 weight.grad = torch.zeros_like(weight).add_(weight.grad)
         nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True)
-        for group in self._adam.param_groups:
-            group["lr"] = rate * group["share"]
+        for group in (*self._adam.param_groups, *self._muon.param_groups):
+            group["lr"] = learning_rate * group["factor"]
         self._adam.step()
-        for weight, momentum in zip(self._matrices, self._momenta, strict=True):
-            if weight.grad is not None:
-                direction = _orthogonalised(weight.grad.lerp(momentum.lerp_(weight.grad, 1 - _MOMENTUM), _MOMENTUM))
-                # This scale gives the update the size that Adam's would have, so that both share one rate.
-                weight.mul_(1 - rate * _WEIGHT_DECAY).sub_(direction, alpha=rate * 0.2 * max(weight.shape) ** 0.5)
+        with self._muon_precision():
+            self._muon.step()
 
     def state(self) -> dict[str, Tensor]:
-        adam = self._adam.state_dict()["state"]
-        tensors = {f"{number}/{key}": tensor for number, own in adam.items() for key, tensor in own.items()}
-        return tensors | {f"{number}/momentum": momentum for number, momentum in enumerate(self._momenta)}
+        """As checkpoints of every format store it: `N/KEY` for AdamW's weight N, and `N/momentum` for Muon's."""
+        tensors: dict[str, Tensor] = {}
+        for number, own in self._adam.state_dict()["state"].items():
+            tensors |= {f"{number}/{key}": tensor for key, tensor in own.items()}
+        for number, own in self._muon.state_dict()["state"].items():
+            tensors[f"{number}/momentum"] = own["momentum_buffer"]
+        return tensors
 
     def restore(self, tensors: dict[str, Tensor]) -> None:
-        adam: dict[int, dict[str, Tensor]] = {}
+        """Load what `state` returned."""
+        adam: dict[int, dict[str, Tensor]] = defaultdict(dict)
+        muon: dict[int, dict[str, Tensor]] = {}
         for name, tensor in tensors.items():
             number, key = name.split("/")
             if key == "momentum":
-                self._momenta[int(number)].copy_(tensor)
+                muon[int(number)] = {"momentum_buffer": tensor}
             else:
-                adam.setdefault(int(number), {})[key] = tensor
-        self._adam.load_state_dict(self._adam.state_dict() | {"state": adam})
-
-
-def _orthogonalised(matrix: Tensor) -> Tensor:
-    """All singular values brought near 1, by the quintic Newton–Schulz iteration of Jordan et al., 2024."""
-    tall = matrix.shape[0] > matrix.shape[1]
-    wide = (matrix.T if tall else matrix) / (matrix.norm() + 1e-7)
-    for _ in range(4):
-        gram = wide @ wide.T
-        wide = torch.addmm(wide, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), wide, beta=3.4445)
-    return wide.T if tall else wide
+                adam[int(number)][key] = tensor
+        self._adam.load_state_dict(self._adam.state_dict() | {"state": dict(adam)})
+        self._muon.load_state_dict(self._muon.state_dict() | {"state": muon})

@@ -11,6 +11,7 @@ import torch
 from torch import distributed, nn
 
 from matcher.runtime.errors import DeviceError
+from matcher.training.hardware.bfloat16 import has_native_bfloat16
 
 
 @dataclass(frozen=True)
@@ -39,11 +40,7 @@ class Processes:
 
     def mixed_precision(self) -> torch.autocast:
         """bf16 where the hardware multiplies it natively. It has fp32's range, so it needs no loss scaling."""
-        if self.device.type == "cuda":
-            native = torch.cuda.is_bf16_supported(including_emulation=False)
-        else:
-            native = getattr(torch.cpu, "_is_avx512_bf16_supported", bool)()
-        return torch.autocast(self.device.type, torch.bfloat16, enabled=native)
+        return torch.autocast(self.device.type, torch.bfloat16, enabled=has_native_bfloat16(self.device))
 
 
 @contextmanager

@@ -126,7 +126,7 @@ def from_checkpoint(checkpoint: Checkpoint, options: TrainingOptions, dropout: f
         if not frozen or name.startswith("small.")
     }
     network.load_state_dict(weights)
-    return InitialModel(network, tokenizer, False, checkpoint.trained_chats, frozen)
+    return InitialModel(network, tokenizer, is_new=False, trained_chats=checkpoint.trained_chats, frozen=frozen)
 
 
 def _same_encoder(settings: dict[str, Any], options: TrainingOptions, max_tokens: int) -> FrozenEncoder:
@@ -171,6 +171,5 @@ def _from_folder(folder: ModelFolder, shape: dict[str, Any], chats: Chats, dropo
     network = build_network(config, dropout)
     with torch.no_grad():
         network.init_from(stored, spellings)
-    return InitialModel(
-        network, TextTokenizer(definition, config.max_tokens), False, folder.files[TRAINED_CHATS], frozen
-    )
+    tokenizer = TextTokenizer(definition, config.max_tokens)
+    return InitialModel(network, tokenizer, is_new=False, trained_chats=folder.files[TRAINED_CHATS], frozen=frozen)

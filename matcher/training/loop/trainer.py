@@ -118,8 +118,7 @@ class Trainer:
             raise InputError(f"training diverged at step {state.step}; lower the learning rate")
         self.network.zero_grad()
         loss.backward()
-        with self.processes.mixed_precision():
-            self.optimizer.step(self.options.learning_rate * rate)
+        self.optimizer.step(self.options.learning_rate * rate)
         state.step, state.batch = state.step + 1, state.batch + 1
         with torch.no_grad():
             for averaged, weight in zip(self.average.parameters(), self.network.parameters(), strict=True):
