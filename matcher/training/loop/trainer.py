@@ -37,10 +37,10 @@ class Trainer:
     """Validation and the result use a moving average of the weights, which is less noisy than the weights."""
 
     def __init__(self, run: PreparedRun, processes: Processes, path: Path) -> None:
-        network, corpus, options, start = run.network, run.corpus, run.options, run.checkpoint
+        network, corpus, options, checkpoint = run.network, run.corpus, run.options, run.checkpoint
         self.network = network.to(processes.device)
         self.valid, self.options, self.processes = run.validation, options, processes
-        self.start, self.progress, self.path = start, start.progress, path
+        self.checkpoint, self.progress, self.path = checkpoint, checkpoint.progress, path
         self.progress.is_published = False
         self.average = copy.deepcopy(self.network).requires_grad_(False)
         self.best = _snapshot(self.average)
@@ -52,8 +52,8 @@ class Trainer:
         self.sampler = BatchSampler(corpus, examples, batch_size, options.balance, options.seed)
         self.batches_per_epoch = self.sampler.batches_per_epoch
         self._validation_seconds = 0.0
-        if start.tensors:
-            self._restore(start)
+        if checkpoint.tensors:
+            self._restore(checkpoint)
 
     def run(self, report: Report) -> Network:
         """Train until time, epochs or patience run out, and return the best network."""
@@ -171,7 +171,7 @@ class Trainer:
         sections = {"weights": self.network.state_dict(), "average": self.average.state_dict(), "best": self.best}
         sections["optimizer"] = self.optimizer.state()
         tensors = {f"{name}/{key}": tensor for name, section in sections.items() for key, tensor in section.items()}
-        save_checkpoint(self.path, replace(self.start, progress=self.progress, tensors=tensors))
+        save_checkpoint(self.path, replace(self.checkpoint, progress=self.progress, tensors=tensors))
 
     def _restore(self, checkpoint: Checkpoint) -> None:
         self.network.load_state_dict(checkpoint.section("weights"))
