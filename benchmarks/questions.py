@@ -20,14 +20,15 @@ import typer
 
 from matcher import Matcher, Pool
 from matcher.runtime.matcher import engine_of
-from matcher.runtime.pool import question_weights
-from matcher.runtime.pool.answering import QUESTION_SIGNALS
-from matcher.runtime.pool.choice import fit_weights
-from matcher.runtime.pool.fitting import question_case
+from matcher.runtime.pool.calibration import question_case
+from matcher.runtime.pool.faq import Question
+from matcher.runtime.pool.faq import weights as question_weights
+from matcher.runtime.pool.faq.ridge import Search, find_matches
+from matcher.runtime.pool.faq.scorer import QUESTION_SIGNALS
 from matcher.runtime.pool.pool import backend_of
-from matcher.runtime.pool.question import Question
 from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.ridge import find_neighbourhood
+from matcher.runtime.pool.softmax import fit_weights
+from matcher.runtime.pool.store import EVERY_REPLY
 
 app = typer.Typer(add_completion=False, help=__doc__)
 
@@ -143,10 +144,11 @@ def fit(sets: list[Path], model: str | None = None, spelling: bool = False) -> N
                     line for key, share in shares.items() for line in rng.choices(groups[key], k=int(share * _ASKED))
                 ]
                 fewer = [reply | {"questions": rng.sample(reply["questions"], questions)} for reply in chosen]
-                with _pool(matcher, fewer) as pool, backend_of(pool).retriever.searching(Request(())) as search:
-                    search = replace(search, index=None) if spelling else search
+                with _pool(matcher, fewer) as pool, backend_of(pool).viewing() as view:
+                    view = replace(view, revision=replace(view.revision, index=None)) if spelling else view
+                    search = Search(view, Request(()), EVERY_REPLY)
                     for line in asked:
-                        found = find_neighbourhood(search, Question.read(search, line["messages"][-1]))
+                        found = find_matches(search, Question.read(view, line["messages"][-1]))
                         cases[found.question.compared].append(question_case(found, line["reply"]))
     compared = max(cases, key=lambda name: len(cases[name]))
     fitted = fit_weights(

@@ -10,8 +10,8 @@ from matcher.cli.opening import open_pool
 from matcher.data.sources import Source
 from matcher.evaluation.judges import FITS, TWINS, Judge, judge_lists, load_judge
 from matcher.runtime.calibration import fit_logistic
-from matcher.runtime.pool.cover import Cosines
 from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.runtime.pool.suggest.look_alikes import Cosines
 from matcher.runtime.text.messages import USER
 
 app = typer.Typer(add_completion=False, help=__doc__)
@@ -73,7 +73,7 @@ def quality(pool: str, chats: Path, judge: str = _JUDGE, turns: int = 600) -> No
 
 @app.command()
 def likeness(pool: str, chats: Path, judge: str = _JUDGE, turns: int = 1000) -> None:
-    """The `Cosines` in `cover.py` that suit the pool's model. Run it on validation chats."""
+    """The `Cosines` in `look_alikes.py` that suit the pool's model. Run it on validation chats."""
     with open_pool(pool, None, "auto") as opened:
         print(fit_cosines(opened, sample_turns(chats, turns), load_judge(judge)))
 

@@ -5,10 +5,10 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from matcher.runtime.checks import as_list, describe
-from matcher.runtime.errors import InputError
-from matcher.runtime.graphs.jobs import Prepared
-from matcher.runtime.text.messages import read_texts
+from .checks import as_list, describe
+from .errors import InputError
+from .graphs.jobs import Prepared
+from .text.messages import read_texts
 
 
 @dataclass(frozen=True, eq=False, repr=False)

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence, Set
 from numbers import Integral, Real
 from typing import Any
 
-from matcher.runtime.errors import InputError
+from .errors import InputError
 
 
 def as_list(values: object, name: str, of: str) -> Sequence[Any]:

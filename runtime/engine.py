@@ -17,22 +17,22 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from matcher.runtime.calibration import sigmoid
-from matcher.runtime.candidates import CandidateList, read_candidates
-from matcher.runtime.errors import ModelError, OverloadedError
-from matcher.runtime.folder import TOKENIZER, ModelFolder
-from matcher.runtime.gpu.sessions import DeviceSessions
-from matcher.runtime.graphs.cache import Cache, Counts, SizedCache
-from matcher.runtime.graphs.devices import Device
-from matcher.runtime.graphs.jobs import Job, Plan, Prepared, Scored, context_inputs, flagged
-from matcher.runtime.graphs.sessions import Sessions
-from matcher.runtime.plans import load_cpu_plan, load_gpu_plan
-from matcher.runtime.readings import Readings, readings_of, with_passage
-from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation
-from matcher.runtime.text.tokens import WORD_BYTES, TextTokenizer
-from matcher.runtime.threads.batcher import MAX_QUEUE, Batcher
-from matcher.runtime.threads.forks import reset_after_fork
-from matcher.runtime.threads.workers import Workers
+from .calibration import sigmoid
+from .candidates import CandidateList, read_candidates
+from .errors import ModelError, OverloadedError
+from .folder import TOKENIZER, ModelFolder
+from .gpu.sessions import DeviceSessions
+from .graphs.cache import Cache, Counts, SizedCache
+from .graphs.devices import Device
+from .graphs.jobs import Job, Plan, Prepared, Scored, context_inputs, flagged
+from .graphs.sessions import Sessions
+from .plans import load_cpu_plan, load_gpu_plan
+from .readings import Readings, readings_of, with_passage
+from .text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation
+from .text.tokens import WORD_BYTES, TextTokenizer
+from .threads.batcher import MAX_QUEUE, Batcher
+from .threads.forks import reset_after_fork
+from .threads.workers import Workers
 
 T = TypeVar("T")
 

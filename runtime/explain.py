@@ -2,12 +2,12 @@
 
 import numpy as np
 
-from matcher.runtime.engine import Engine
-from matcher.runtime.errors import ModelError
-from matcher.runtime.graphs.jobs import Job, Scored, speaker_array
-from matcher.runtime.readings import readings_of
-from matcher.runtime.results import Explanation, TurnExplanation
-from matcher.runtime.text.tokens import pad_ids
+from .engine import Engine
+from .errors import ModelError
+from .graphs.jobs import Job, Scored, speaker_array
+from .readings import readings_of
+from .results import Explanation, TurnExplanation
+from .text.tokens import pad_ids
 
 _PER_TURN = ("update_gates", "reset_gates", "turn_weights")
 _PART = "part/"

@@ -8,8 +8,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
-from matcher.runtime.errors import ModelError
-from matcher.runtime.starter_large import assemble
+from .errors import ModelError
+from .starter_large import assemble
 
 FORMAT_VERSION = 3
 _GPU_GRAPHS_SINCE = 3

@@ -8,20 +8,20 @@ from typing import Self
 
 import numpy as np
 
-from matcher.runtime.candidates import CandidateList, Candidates
-from matcher.runtime.checks import as_list, check_count, check_range, describe
-from matcher.runtime.engine import CACHE_MB, MAX_BATCH, Engine, Limits
-from matcher.runtime.errors import InputError
-from matcher.runtime.explain import explain
-from matcher.runtime.folder import STARTER, ModelFolder
-from matcher.runtime.graphs.devices import GPU_MEMORY_MB, Device
-from matcher.runtime.graphs.facts import check_facts
-from matcher.runtime.graphs.jobs import Job, Scored
-from matcher.runtime.results import Explanation, Ranked, ranked_from_columns
-from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Messages
-from matcher.runtime.threads.batcher import MAX_QUEUE
-from matcher.runtime.threads.workers import usable_cpus
-from matcher.runtime.trial import quickest
+from .candidates import CandidateList, Candidates
+from .checks import as_list, check_count, check_range, describe
+from .engine import CACHE_MB, MAX_BATCH, Engine, Limits
+from .errors import InputError
+from .explain import explain
+from .folder import STARTER, ModelFolder
+from .graphs.devices import GPU_MEMORY_MB, Device
+from .graphs.facts import check_facts
+from .graphs.jobs import Job, Scored
+from .results import Explanation, Ranked, ranked_from_columns
+from .text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Messages
+from .threads.batcher import MAX_QUEUE
+from .threads.workers import usable_cpus
+from .trial import quickest
 
 _SORTED_WHOLE = 50  # times top_k: for a longer list, it pays to find the best few first
 

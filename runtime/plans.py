@@ -1,17 +1,17 @@
 """Choosing and loading the plan by which a device runs a model's graphs."""
 
-from matcher.runtime.cpu.dense import DensePlan
-from matcher.runtime.cpu.sparse import SparsePlan
-from matcher.runtime.errors import DeviceError
-from matcher.runtime.folder import ModelFolder, cpu_graphs
-from matcher.runtime.gpu.plan import GpuPlan
-from matcher.runtime.gpu.sessions import DeviceSessions
-from matcher.runtime.gpu.tiles import Tiles
-from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.devices import Device
-from matcher.runtime.graphs.sessions import Sessions
-from matcher.runtime.text.tokens import TextTokenizer
-from matcher.runtime.threads.workers import Workers
+from .cpu.dense import DensePlan
+from .cpu.sparse import SparsePlan
+from .errors import DeviceError
+from .folder import ModelFolder, cpu_graphs
+from .gpu.plan import GpuPlan
+from .gpu.sessions import DeviceSessions
+from .gpu.tiles import Tiles
+from .graphs.cache import Cache, Counts
+from .graphs.devices import Device
+from .graphs.sessions import Sessions
+from .text.tokens import TextTokenizer
+from .threads.workers import Workers
 
 
 def load_cpu_plan(

@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.graphs.jobs import Job, Scored
-from matcher.runtime.text.messages import ASSISTANT, USER, Turn
-from matcher.runtime.text.passages import split_passages
-from matcher.runtime.text.tokens import TextTokenizer
+from .graphs.jobs import Job, Scored
+from .text.messages import ASSISTANT, USER, Turn
+from .text.passages import split_passages
+from .text.tokens import TextTokenizer
 
 # So short a message is one thought, even where a code in it takes many tokens. Most need no look at their tokens.
 _ONE_LINE_BYTES = 64

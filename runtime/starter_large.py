@@ -11,8 +11,8 @@ from typing import Any
 
 import numpy as np
 
-from matcher.runtime.errors import ModelError
-from matcher.runtime.text.pairs import TokenizerPair
+from .errors import ModelError
+from .text.pairs import TokenizerPair
 
 logger = logging.getLogger(__name__)
 

@@ -6,11 +6,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from statistics import median
 
-from matcher.runtime.engine import Engine
-from matcher.runtime.errors import DeviceError
-from matcher.runtime.graphs.devices import Device, automatic_choices
-from matcher.runtime.graphs.jobs import Job
-from matcher.runtime.text.messages import alternate
+from .engine import Engine
+from .errors import DeviceError
+from .graphs.devices import Device, automatic_choices
+from .graphs.jobs import Job
+from .text.messages import alternate
 
 logger = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ from pathlib import Path
 
 import psycopg
 
-from matcher.runtime.pool import exporting
-from matcher.runtime.pool.pool import open_store
+from matcher.runtime.pool.edit import exports
+from matcher.runtime.pool.store import open_store
 
 FIXTURES = Path(__file__).with_name("fixtures")
 
@@ -27,7 +27,7 @@ def restore(version, location):
 
 def exported(location):
     with closing(open_store(location, create=False)) as store:
-        return json.loads(json.dumps(list(exporting.export_records(store))))
+        return json.loads(json.dumps(list(exports.export_records(store))))
 
 
 def stored_text(location):

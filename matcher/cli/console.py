@@ -17,7 +17,7 @@ from matcher.cli.options import DeviceName, Model
 from matcher.cli.pool import open_pool
 from matcher.data.layout import Layout
 from matcher.data.replies import read_contents
-from matcher.runtime.pool import maintenance
+from matcher.runtime.pool.edit import imports
 from matcher.runtime.pool.pool import backend_of
 
 _EXAMPLE_POOL = "example-pool.db"
@@ -44,7 +44,8 @@ def console(
     logging.getLogger("matcher").setLevel(logging.WARNING)  # or a line for each request would bury the link
     with open_pool(location or _EXAMPLE_POOL, model, device, create=location is None) as pool:
         if location is None and not len(pool):
-            maintenance.load(pool, read_contents(_EXAMPLE_FILES, Layout()), 1)
+            with backend_of(pool).writing() as writer:
+                imports.load(writer, read_contents(_EXAMPLE_FILES, Layout()))
         key = os.environ.get("MATCHER_API_KEY", "").strip() or _users_key()
 
         def announce(url: str) -> None:

@@ -34,8 +34,11 @@ from matcher.data.sources import Source
 from matcher.evaluation.pools import warn_of_seen_chats
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool import exporting, fitting, listing, maintenance
-from matcher.runtime.pool.pool import Pool, model_for, open_store
+from matcher.runtime.pool import calibration
+from matcher.runtime.pool.edit import exports, imports
+from matcher.runtime.pool.pool import Pool, backend_of, model_for
+from matcher.runtime.pool.store import open_store
+from matcher.runtime.pool.store.reader import all_entries
 from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
@@ -59,8 +62,8 @@ def add(
     """Add replies, all or none. The pool is made if it is not there."""
     contents = read_contents(data, layout(columns, roles, date_order, encoding, skip_bad_rows))
     with open_pool(location, model, device, create=True) as pool:
-        with showing_progress(pool, "indexing"):
-            maintenance.load(pool, contents, min_count, keep_details)
+        with showing_progress(pool, "indexing"), backend_of(pool).writing() as writer:
+            imports.load(writer, contents, min_count, keep_details)
         print(
             f"Read {len(contents.replies):,} replies and {len(contents.chats):,} chats; the pool holds {len(pool):,}."
         )
@@ -78,7 +81,7 @@ def list_replies(
 ) -> None:
     """Show the replies."""
     with closing(open_store(location, create=False)) as store:
-        entries = islice(listing.all_entries(store), limit)
+        entries = islice(all_entries(store), limit)
         if as_json:
             for entry in entries:
                 print_json(entry)
@@ -102,9 +105,9 @@ def export(
         raise InputError("--out names the pool itself; choose another file")
     with closing(open_store(location, create=False)) as store, _output(out, format) as file:
         if format == "csv":
-            write_csv(listing.all_entries(store), file)
+            write_csv(all_entries(store), file)
         else:
-            records = exporting.training_records(store) if format == "feedback" else exporting.export_records(store)
+            records = exports.training_records(store) if format == "feedback" else exports.export_records(store)
             file.writelines(json.dumps(record) + "\n" for record in records)
 
 
@@ -120,8 +123,11 @@ def reindex(
         Matcher.load(model_for(location, model), device=device) as matcher,
         Pool(open_store(location, create=False), matcher) as pool,
     ):
-        with showing_progress(pool, "indexing"):
-            maintenance.reindex(pool, drop_others)
+        with showing_progress(pool, "indexing"), backend_of(pool).writing() as writer:
+            writer.reindex()
+            writer.note_model()
+            if drop_others:
+                writer.drop_other_models()
         print(f"{len(pool):,} replies are indexed for the model {matcher.fingerprint}.")
 
 
@@ -144,10 +150,10 @@ def calibrate(
     with open_pool(location, model, device) as pool, showing_progress(pool, "calibrating"):
         if chats or not labelled:
             warn_of_seen_chats(pool, chats)
-            fitting.calibrate(pool, [example for chat in chats for example in chat.examples()])
+            calibration.calibrate(backend_of(pool), [example for chat in chats for example in chat.examples()])
             print(f"Calibrated on {len(chats):,} chats.")
         if labelled:
-            fitting.calibrate_labelled(pool, labelled)
+            calibration.calibrate_labelled(backend_of(pool), labelled)
             print(f"Calibrated on {len(labelled):,} labelled questions.")
 
 

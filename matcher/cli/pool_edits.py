@@ -23,9 +23,10 @@ from matcher.cli.options import (
 from matcher.cli.output import plain, print_json, print_table
 from matcher.data.replies import read_contents
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool import cleaning, erasing, maintenance, syncing
-from matcher.runtime.pool.pool import backend_of, open_store
-from matcher.runtime.pool.store import MissingPoolError
+from matcher.runtime.pool.edit import erasure, remasking
+from matcher.runtime.pool.edit import sync as syncing
+from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.store import MissingPoolError, open_store, reading
 
 logger = logging.getLogger(__name__)
 
@@ -55,13 +56,17 @@ def sync(
         logger.warning("no reply is removed, since a skipped row may hold it")
     if dry_run:
         try:
-            with closing(open_store(location, create=False)) as store, store.transaction() as db:
-                changes = syncing.compare(db, wanted, removes)
+            with closing(open_store(location, create=False)) as store, reading(store) as reader:
+                changes = syncing.compare(reader, wanted, removes)
         except MissingPoolError:
             changes = syncing.Changes(added=list(wanted))
     else:
-        with open_pool(location, model, device, create=True) as pool, showing_progress(pool, "indexing"):
-            changes = maintenance.sync(pool, wanted, removes)
+        with (
+            open_pool(location, model, device, create=True) as pool,
+            showing_progress(pool, "indexing"),
+            backend_of(pool).writing() as writer,
+        ):
+            changes = syncing.sync(writer, wanted, removes)
     if as_json:
         print_json(changes)
     else:
@@ -123,19 +128,19 @@ def remove(
         if chats:
             print(f"Erased {pool.remove_chats(chats)} of {len(chats)} chats.")
         if all_feedback:
-            print(f"Erased {erasing.erase_feedback(backend_of(pool)):,} pieces of feedback.")
+            print(f"Erased {erasure.erase_feedback(backend_of(pool)):,} pieces of feedback.")
 
 
 def mask(location: PoolArgument, dry_run: DryRun = False, model: Model = None, device: DeviceName = "auto") -> None:
     """Turn customers' details into placeholders, in a pool that was mined without masking."""
     if dry_run:
-        with closing(open_store(location, create=False)) as store, store.transaction() as db:
-            done = cleaning.plan(db)
+        with closing(open_store(location, create=False)) as store, reading(store) as reader:
+            done = remasking.plan(reader)
         if done.texts:
             print_table(("reply", "masked"), done.texts.items())
     else:
         with open_pool(location, model, device) as pool, showing_progress(pool, "indexing"):
-            done = maintenance.mask(pool)
+            done = remasking.remask(backend_of(pool))
     print(f"{'Would mask' if dry_run else 'Masked'} {len(done.texts):,} replies and {done.messages:,} messages.")
 
 

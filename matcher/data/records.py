@@ -13,8 +13,8 @@ from matcher.data.tally import Tally
 from matcher.data.transcripts import ADVICE, is_transcript
 from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.edit.imports import Contents
 from matcher.runtime.pool.entries import NewReply, read_id, read_reply
-from matcher.runtime.pool.importing import Contents
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.text.chats import Chat, read_chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn, read_conversation, read_texts

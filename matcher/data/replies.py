@@ -12,8 +12,8 @@ from matcher.data.records import ExportRecord
 from matcher.data.reply_tables import write_csv as write_csv
 from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.edit.imports import Contents
 from matcher.runtime.pool.entries import NewReply, digest, read_metadata
-from matcher.runtime.pool.importing import Contents
 from matcher.runtime.text.chats import Chat
 
 

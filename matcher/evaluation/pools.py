@@ -14,14 +14,14 @@ from matcher.evaluation.judges import Judge, Judged, judge_lists
 from matcher.evaluation.metrics import calibration_error
 from matcher.evaluation.ranking import trained_keys
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool import fitting, listing
-from matcher.runtime.pool.blanks import Filling
+from matcher.runtime.masking import mask_chats
+from matcher.runtime.pool import calibration
+from matcher.runtime.pool.edit import mining
 from matcher.runtime.pool.entries import digest, storable
-from matcher.runtime.pool.masking import mask_chats
+from matcher.runtime.pool.pipeline import run_steps
+from matcher.runtime.pool.placeholders import Filling
 from matcher.runtime.pool.pool import Pool, backend_of
-from matcher.runtime.pool.replying import find_replies
 from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.store import QUESTION
 from matcher.runtime.results import Reply
 from matcher.runtime.text.chats import KEPT_TURNS, Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
@@ -107,8 +107,8 @@ def chat_trials(pool: Pool, chats: Sequence[Chat]) -> list[Trial]:
         if place and turn.speaker == ASSISTANT
     ]
     ids: dict[str, set[str]] = {digest(text): set() for _, sent, masked in turns for text in (sent, masked)}
-    with backend_of(pool).store.transaction() as db:
-        for stored, id in db.run("SELECT digest, id FROM replies WHERE digest IN ?", list(ids)):
+    with backend_of(pool).reading() as reader:
+        for stored, id, _ in reader.with_digests(list(ids)):
             ids[stored].add(id)
     return [Trial(before, frozenset(ids[digest(sent)] | ids[digest(masked)]), masked) for before, sent, masked in turns]
 
@@ -117,8 +117,8 @@ def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") 
     backend, results = backend_of(pool), []
     for trial in trials:
         request = Request(trial.turns, strategy=strategy, filling=Filling(allow_blanks=True))
-        with backend.retriever.searching(request) as search:
-            replies, retrieved = find_replies(replace(search, held_out=trial.held_out), request)
+        with backend.viewing() as view:
+            replies, retrieved = run_steps(replace(view, held_out=trial.held_out), request)
         retrieved_at = _place([reply.id for reply in retrieved], trial.right)
         results.append(Result(replies, retrieved_at, _place([reply.id for reply in replies], trial.right)))
         backend.progress(len(results), len(trials))
@@ -128,7 +128,8 @@ def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") 
 def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
     """How many of the chats the pool was built from, or its model was trained on, under these ids or others."""
     backend = backend_of(pool)
-    stored = np.array(listing.seen_chats(backend.store, chats), bool)
+    with backend.reading() as reader:
+        stored = np.array(mining.are_stored(reader, chats), bool)
     trained = np.array([key is not None for key in trained_keys(backend.engine, chats)], bool)
     if stored.any():
         logger.warning("the pool holds %d of these chats, so it will seem better than it is", stored.sum())
@@ -137,13 +138,11 @@ def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
     return int((stored | trained).sum())
 
 
-def _warn_of_stored_questions(pool: Pool, labelled: Sequence[fitting.Labelled]) -> int:
+def _warn_of_stored_questions(pool: Pool, labelled: Sequence[calibration.Labelled]) -> int:
     """How many of the conversations end in one of the pool's own example questions."""
     asked = [storable(turns[-1].text) for turns, _ in labelled]
-    with backend_of(pool).store.transaction() as db:
-        stored = {
-            text for (text,) in db.run("SELECT text FROM documents WHERE kind = ? AND text IN ?", QUESTION, asked)
-        }
+    with backend_of(pool).reading() as reader:
+        stored = reader.stored_questions(asked)
     if seen := sum(text in stored for text in asked):
         logger.warning("%d of these are the pool's own example questions, so it will seem better than it is", seen)
     return seen
@@ -167,7 +166,7 @@ def measure_pool(
     chats = [item for item in data or () if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
     seen = warn_of_seen_chats(pool, chats) + _warn_of_stored_questions(pool, labelled)
-    texts = fitting.reply_texts(pool, labelled)
+    texts = calibration.reply_texts(backend_of(pool), labelled)
     trials = _held_out_trials(pool) if data is None else chat_trials(pool, chats)
     trials += [Trial(turns, frozenset([id] if id else []), texts[id] if id else None) for turns, id in labelled]
     seen += _warn_of_trained_questions(pool, trials) if data is None else 0
@@ -213,12 +212,8 @@ def measure_pool(
 
 def _held_out_trials(pool: Pool) -> list[Trial]:
     """A reply's only question is not asked: nothing would be left to find the reply by."""
-    with backend_of(pool).store.transaction() as db:
-        rows = db.run(
-            "SELECT documents.key, documents.text, id, replies.text FROM documents JOIN replies ON reply = replies.key "
-            "WHERE kind = ? ORDER BY documents.key",
-            QUESTION,
-        )
+    with backend_of(pool).reading() as reader:
+        rows = reader.questions()
     questions = Counter(id for _, _, id, _ in rows)
     rows = [(key, question, id, text) for key, question, id, text in rows if questions[id] > 1]
     if not rows:
@@ -240,19 +235,15 @@ def _confusions(trials: Sequence[Trial], results: Sequence[Result]) -> list[Conf
 
 def _few_questions(pool: Pool) -> dict[str, int]:
     """Canned replies with too few questions, and no history to make up for them. Empty if no reply has any."""
-    with backend_of(pool).store.transaction() as db:
-        rows = db.run(
-            "SELECT id, (SELECT count(*) FROM documents WHERE reply = replies.key AND kind = ?) FROM replies "
-            "WHERE min_chats = 0 AND count < ? ORDER BY key",
-            *(QUESTION, ENOUGH_QUESTIONS),
-        )
+    with backend_of(pool).reading() as reader:
+        rows = reader.question_counts(fewer_uses_than=ENOUGH_QUESTIONS)
     few = {id: count for id, count in sorted(rows, key=lambda row: row[1]) if count < ENOUGH_QUESTIONS}
     return few if any(count for _, count in rows) else {}
 
 
 def _unnamed(pool: Pool, ids: Sequence[str]) -> dict[str, str]:
-    with backend_of(pool).store.transaction() as db:
-        return dict(db.run("SELECT id, text FROM replies WHERE id IN ? AND id = digest ORDER BY key", ids))
+    with backend_of(pool).reading() as reader:
+        return {id: text for id, text in reader.texts(ids).items() if id == digest(text)}
 
 
 def _place(ids: Sequence[str], right: frozenset[str]) -> float:

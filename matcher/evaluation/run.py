@@ -21,8 +21,9 @@ from matcher.evaluation.saved_files import check_target
 from matcher.runtime.checks import check_range
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher, engine_of
-from matcher.runtime.pool.pool import Location, Pool, backend_of, model_for
+from matcher.runtime.pool.pool import Pool, backend_of, model_for
 from matcher.runtime.pool.request import check_strategy
+from matcher.runtime.pool.store import Location
 
 logger = logging.getLogger(__name__)
 

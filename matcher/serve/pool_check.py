@@ -8,7 +8,6 @@ from concurrent.futures import Future
 
 from matcher.runtime.errors import MatcherError
 from matcher.runtime.pool.pool import Pool, backend_of
-from matcher.runtime.pool.store import settings
 from matcher.runtime.threads.batcher import Batcher, call_queue
 
 logger = logging.getLogger(__name__)
@@ -42,8 +41,8 @@ class PoolCheck:
     def _check(self) -> None:
         fault = _UNREADABLE
         try:
-            with self._backend.store.transaction() as db:
-                settings(db)
+            with self._backend.reading() as reader:
+                reader.last_model()
             fault = _NOT_INDEXED
             self._backend.check()
         except MatcherError as error:

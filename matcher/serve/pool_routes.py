@@ -11,7 +11,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from matcher.data.replies import write_csv
 from matcher.runtime.checks import as_list
-from matcher.runtime.pool import erasing, exporting, listing
+from matcher.runtime.pool.edit import erasure, exports
 from matcher.runtime.pool.entries import read_id
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.results import PoolEntry
@@ -95,7 +95,7 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
     @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])
     async def remove_chat(id: ChatId) -> Response:
         """Erase all that a chat, or a piece of feedback, brought. `kept` names the canned replies that it used."""
-        erased = await service.edits.run(lambda pool: erasing.erase_chats(backend_of(pool), [read_id(id)]))
+        erased = await service.edits.run(lambda pool: erasure.erase_chats(backend_of(pool), [read_id(id)]))
         if not erased.found:
             raise HTTPException(404, "the pool has no chat or feedback with this id")
         return answer({"removed": erased.found, "kept": erased.kept})
@@ -114,8 +114,8 @@ def _entry(pool: Pool, id: str) -> PoolEntry:
 
 
 def _page(pool: Pool, search: str, after: int, limit: int) -> dict[str, Any]:
-    with backend_of(pool).store.transaction() as db:
-        found = listing.page(db, after, limit + 1, search)
+    with backend_of(pool).reading() as reader:
+        found = reader.page(after, limit + 1, search)
     keys = list(found)[:limit]
     following = keys[-1] if len(found) > limit else None
     return {"results": [found[key] for key in keys], "next": following, "total": len(pool)}
@@ -128,7 +128,7 @@ def _as_csv(pool: Pool) -> bytes:
 
 
 def _as_json_lines(pool: Pool) -> bytes:
-    records = _while_wanted(exporting.export_records(backend_of(pool).source))
+    records = _while_wanted(exports.export_records(backend_of(pool).store))
     return b"".join(f"{json.dumps(record)}\n".encode() for record in records)
 
 

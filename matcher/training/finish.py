@@ -20,8 +20,8 @@ from matcher.runtime.folder import TRAINED_CHATS, ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool import fitting
-from matcher.runtime.pool.pool import Pool
+from matcher.runtime.pool import calibration as pool_calibration
+from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.card import model_card
@@ -111,5 +111,5 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | N
         suppress(InputError),  # too few replies recur
     ):
         pool.add_chats(chats)
-        return fitting.calibrate(pool, held_out, _POOL_TURNS // share)
+        return pool_calibration.calibrate(backend_of(pool), held_out, _POOL_TURNS // share)
     return None

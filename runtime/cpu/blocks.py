@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from matcher.runtime.cpu.encodings import Encoding, by_length, stack
+from .encodings import Encoding, by_length, stack
 
 _TOKENS_PER_RUN = 1200  # so that a run's similarity matrices stay in the CPU's cache
 _SLACK = 100

@@ -11,14 +11,14 @@ from itertools import accumulate, pairwise
 
 import numpy as np
 
-from matcher.runtime.cpu.blocks import Block
-from matcher.runtime.cpu.encodings import Encoder, Encoding, Key, by_length, stack
-from matcher.runtime.folder import Manifest
-from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.jobs import Job, Scored, context_inputs, flagged
-from matcher.runtime.graphs.sessions import Sessions
-from matcher.runtime.text.tokens import TextTokenizer
-from matcher.runtime.threads.workers import Workers
+from ..folder import Manifest
+from ..graphs.cache import Cache, Counts
+from ..graphs.jobs import Job, Scored, context_inputs, flagged
+from ..graphs.sessions import Sessions
+from ..text.tokens import TextTokenizer
+from ..threads.workers import Workers
+from .blocks import Block
+from .encodings import Encoder, Encoding, Key, by_length, stack
 
 _CELLS_PER_RUN = 128_000
 _SLACK_CELLS = 12_000  # padding that costs as much as one more run

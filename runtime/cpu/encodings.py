@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.folder import Manifest
-from matcher.runtime.graphs.cache import Cache
-from matcher.runtime.graphs.sessions import Sessions
-from matcher.runtime.text.tokens import TextTokenizer, pad_ids
-from matcher.runtime.threads.workers import Workers
+from ..folder import Manifest
+from ..graphs.cache import Cache
+from ..graphs.sessions import Sessions
+from ..text.tokens import TextTokenizer, pad_ids
+from ..threads.workers import Workers
 
 Key = tuple[str, str]  # "turn" or "reply", and the text
 

@@ -11,13 +11,13 @@ from itertools import islice
 
 import numpy as np
 
-from matcher.runtime.cpu.terms import CandidateIndex, TermEncoder, Terms
-from matcher.runtime.folder import Manifest
-from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.jobs import Job, Scored, flagged
-from matcher.runtime.graphs.sessions import Sessions
-from matcher.runtime.text.tokens import TextTokenizer
-from matcher.runtime.threads.workers import Workers
+from ..folder import Manifest
+from ..graphs.cache import Cache, Counts
+from ..graphs.jobs import Job, Scored, flagged
+from ..graphs.sessions import Sessions
+from ..text.tokens import TextTokenizer
+from ..threads.workers import Workers
+from .terms import CandidateIndex, TermEncoder, Terms
 
 _CANDIDATES_TO_SHARE = 100  # for fewer than this, waking a thread costs more than it saves
 

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.folder import Manifest
-from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.sessions import Sessions
-from matcher.runtime.text.tokens import TextTokenizer, pad_ids
-from matcher.runtime.threads.workers import Workers
+from ..folder import Manifest
+from ..graphs.cache import Cache, Counts
+from ..graphs.sessions import Sessions
+from ..text.tokens import TextTokenizer, pad_ids
+from ..threads.workers import Workers
 
 _TOKENS_PER_RUN = 512  # so that a run's states stay in the CPU's cache
 _SHORTEST_RUN = 2  # the graphs need room for a pair of tokens

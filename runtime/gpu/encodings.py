@@ -5,12 +5,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from matcher.runtime.folder import Manifest
-from matcher.runtime.gpu.sessions import DeviceSessions
-from matcher.runtime.gpu.table import MISSING, SPARE_ROW, ZERO_ROW, TableIndex
-from matcher.runtime.gpu.tiles import Store, Tiles
-from matcher.runtime.graphs.cache import Counts
-from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+from ..folder import Manifest
+from ..graphs.cache import Counts
+from ..text.tokens import TextTokenizer, pad_ids
+from .sessions import DeviceSessions
+from .table import MISSING, SPARE_ROW, ZERO_ROW, TableIndex
+from .tiles import Store, Tiles
 
 _Run = tuple[Store, list[int]]  # a shape, and the positions of the texts that it encodes
 

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from matcher.runtime.gpu.encodings import DeviceEncoder
-from matcher.runtime.gpu.table import ZERO_ROW
-from matcher.runtime.gpu.tiles import Room, Tiles
-from matcher.runtime.graphs.cache import Cache, Counts
+from ..graphs.cache import Cache, Counts
+from .encodings import DeviceEncoder
+from .table import ZERO_ROW
+from .tiles import Room, Tiles
 
 _TEXT_BYTES = 64  # of a key's string, besides its characters
 

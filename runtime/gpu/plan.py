@@ -13,17 +13,17 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from matcher.runtime.errors import InputError
-from matcher.runtime.folder import Manifest
-from matcher.runtime.gpu.encodings import DeviceEncoder
-from matcher.runtime.gpu.lists import KnownList, KnownLists
-from matcher.runtime.gpu.sessions import DeviceSessions
-from matcher.runtime.gpu.table import Pin
-from matcher.runtime.gpu.tiles import Room, Store, Tile, Tiles
-from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.jobs import Job, Scored, flagged, speaker_array
-from matcher.runtime.text.messages import USER, Turn
-from matcher.runtime.text.tokens import TextTokenizer
+from ..errors import InputError
+from ..folder import Manifest
+from ..graphs.cache import Cache, Counts
+from ..graphs.jobs import Job, Scored, flagged, speaker_array
+from ..text.messages import USER, Turn
+from ..text.tokens import TextTokenizer
+from .encodings import DeviceEncoder
+from .lists import KnownList, KnownLists
+from .sessions import DeviceSessions
+from .table import Pin
+from .tiles import Room, Store, Tile, Tiles
 
 # The rows of so few candidates go with each run. Leaving them on the device would cost more, in waits, than it saves.
 _SENT_EACH_TIME = 16

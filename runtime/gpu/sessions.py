@@ -15,14 +15,14 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from matcher.runtime.errors import DeviceError, ModelError
-from matcher.runtime.folder import ModelFolder
-from matcher.runtime.gpu.tiles import Store, Tile, Tiles
-from matcher.runtime.graphs import nvidia, webgpu
-from matcher.runtime.graphs.cache import Cache, Counts
-from matcher.runtime.graphs.devices import PROVIDERS, Device
-from matcher.runtime.graphs.nvidia import FixedGraph
-from matcher.runtime.graphs.sessions import open_on_cpu, session_options
+from ..errors import DeviceError, ModelError
+from ..folder import ModelFolder
+from ..graphs import nvidia, webgpu
+from ..graphs.cache import Cache, Counts
+from ..graphs.devices import PROVIDERS, Device
+from ..graphs.nvidia import FixedGraph
+from ..graphs.sessions import open_on_cpu, session_options
+from .tiles import Store, Tile, Tiles
 
 
 class DeviceSessions:

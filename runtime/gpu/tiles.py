@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from matcher.runtime.folder import Manifest, gpu_lengths
-from matcher.runtime.gpu.table import RESERVED_ROWS
-from matcher.runtime.graphs.devices import Device
-from matcher.runtime.graphs.nvidia import FixedGraph
+from ..folder import Manifest, gpu_lengths
+from ..graphs.devices import Device
+from ..graphs.nvidia import FixedGraph
+from .table import RESERVED_ROWS
 
 FEWEST = 8  # texts or candidates in a run
 _NARROW = (16, 128)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from matcher.runtime.threads.forks import reset_after_fork
+from ..threads.forks import reset_after_fork
 
 Key = TypeVar("Key", bound=Hashable)
 Value = TypeVar("Value")

@@ -6,8 +6,8 @@ from importlib import metadata
 
 import onnxruntime as ort
 
-from matcher.runtime.errors import DeviceError
-from matcher.runtime.graphs import nvidia, webgpu
+from ..errors import DeviceError
+from . import nvidia, webgpu
 
 PROVIDERS = {
     "cpu": "CPUExecutionProvider",

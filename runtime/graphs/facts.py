@@ -3,9 +3,9 @@
 import json
 from typing import Any
 
-from matcher.runtime.errors import ModelError
-from matcher.runtime.folder import CONFIG, Manifest, ModelFolder
-from matcher.runtime.graphs.sessions import open_on_cpu, session_options
+from ..errors import ModelError
+from ..folder import CONFIG, Manifest, ModelFolder
+from .sessions import open_on_cpu, session_options
 
 FACTS_KEY = "matcher"  # in the metadata of the graph `context`
 _FIELDS = (

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
-from matcher.runtime.text.messages import Turn
+from ..text.messages import Turn
 
 
 class Job(NamedTuple):

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 import onnxruntime as ort
 
-from matcher.runtime.folder import Manifest, checksum
+from ..folder import Manifest, checksum
 
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 CUDNN = "cudnn64_9.dll" if sys.platform == "win32" else "libcudnn.so.9"

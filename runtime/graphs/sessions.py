@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import onnxruntime as ort
 
-from matcher.runtime.errors import ModelError
-from matcher.runtime.folder import WEIGHTS, ModelFolder
-from matcher.runtime.graphs.cache import Counts
-from matcher.runtime.graphs.devices import PROVIDERS
+from ..errors import ModelError
+from ..folder import WEIGHTS, ModelFolder
+from .cache import Counts
+from .devices import PROVIDERS
 
 
 class Sessions:

@@ -10,9 +10,9 @@ from typing import Any
 
 import onnxruntime as ort
 
-from matcher.runtime.errors import DeviceError
-from matcher.runtime.graphs import vulkan
-from matcher.runtime.graphs.vulkan import Adapter
+from ..errors import DeviceError
+from . import vulkan
+from .vulkan import Adapter
 
 PROVIDER = "WebGpuExecutionProvider"
 _PLUGIN = "onnxruntime_ep_webgpu"

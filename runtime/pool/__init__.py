@@ -1,1 +1,1 @@
-"""A pool of replies: stored, retrieved and ranked."""
+"""A pool of replies. `pool.py` has the public class, and `pipeline.py` the four steps of a reply."""

@@ -1,19 +1,21 @@
-"""What counterexamples and agents' feedback do to the next answer."""
+"""Step 3: let counterexamples and agents' feedback change the probabilities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
-from matcher.runtime.calibration import sigmoid
-from matcher.runtime.pool import tenants
-from matcher.runtime.pool.cover import LookAlikes
-from matcher.runtime.pool.question import Question
-from matcher.runtime.pool.scope import EVERY_REPLY, Narrowing, StoredReply
-from matcher.runtime.pool.search import Example, Search
-from matcher.runtime.pool.store import ACCEPTED, COUNTEREXAMPLE, QUESTION, REJECTED
-from matcher.runtime.pool.vectors import CORRECTIONS, QUESTIONS
-from matcher.runtime.text.wording import read_wording
+from ..calibration import sigmoid
+from ..text.wording import read_wording
+from .conversation import last_request
+from .faq import Question
+from .records import Scored
+from .request import Request
+from .scoring import with_replies
+from .store import EVERY_REPLY, Example, StoredReply, Subset, View
+from .store.schema import ACCEPTED, COUNTEREXAMPLE, QUESTION, REJECTED
+from .store.vectors import QUESTIONS
+from .suggest.look_alikes import LookAlikes
 
 KINDS = (COUNTEREXAMPLE, ACCEPTED, REJECTED)
 _MOST = 100  # corrections, or questions, that one request reads
@@ -53,14 +55,28 @@ class Corrections:
         return corrected
 
 
-def find_corrections(search: Search, question: Question, shortlisted: Sequence[int]) -> Corrections | None:
+def correct(view: View, request: Request, scored: Scored) -> Scored:
+    matches = scored.retrieved.matches
+    if scored.retrieved.allowed.among == [] or not view.has_examples(*KINDS):
+        return scored
+    question = Question.read(view, last_request(request.turns)) if matches is None else matches.question
+    found = find_corrections(view, question, [reply.key for reply in scored.replies])
+    if found is None:
+        return scored
+    accepted = view.replies(list(found.accepted))
+    scored = with_replies(view, scored, accepted, np.zeros(len(accepted)))
+    exact = np.array([matches is not None and matches.nearest_question(reply.key)[1] for reply in scored.replies])
+    return scored._replace(probabilities=found.apply(scored.replies, scored.probabilities, exact, scored.look_alikes))
+
+
+def find_corrections(view: View, question: Question, shortlisted: Sequence[int]) -> Corrections | None:
     """Those that bear on a question, or None."""
-    examples = _nearest(search, question, shortlisted)
+    examples = _nearest(view, question, shortlisted)
     likeness = question.likeness(examples)
     near = [(example, float(like)) for example, like in zip(examples, likeness, strict=True) if like > _UNRELATED]
     if not near:
         return None
-    own_questions = _question_likeness(search, question, [example.reply for example, _ in near])
+    own_questions = _question_likeness(view, question, [example.reply for example, _ in near])
     nearest = max(*own_questions.values(), *(like for _, like in near), 0)
     found = Corrections({}, {}, {})
     for example, like in sorted(near, key=lambda pair: pair[1]):
@@ -76,28 +92,22 @@ def find_corrections(search: Search, question: Question, shortlisted: Sequence[i
     return found
 
 
-def _nearest(search: Search, question: Question, shortlisted: Sequence[int]) -> list[Example]:
-    db, scope = search.db, search.scope
-    applies, tags = tenants.applies(scope.tags, "documents.chat")
-    if search.index is not None and question.vector is not None:
-        found = search.index.nearest(db, scope, CORRECTIONS, question.vector, EVERY_REPLY, _MOST)
-        return search.examples([found], (applies, tags))
+def _nearest(view: View, question: Question, shortlisted: Sequence[int]) -> list[Example]:
+    if view.index is not None and question.vector is not None:
+        return view.corrections_near(question.vector, _MOST)
     # Keywords have brought the replies that were accepted for a question like this one.
-    sql = f"SELECT reply, kind, text FROM documents WHERE reply IN ? AND kind IN ? AND {applies}"
-    rows = db.run(f"{sql} ORDER BY key DESC LIMIT ?", shortlisted, KINDS, *tags, 3 * _MOST)
-    return [Example(*row) for row in rows]
+    return view.corrections_of(shortlisted, 3 * _MOST)
 
 
-def _question_likeness(search: Search, question: Question, keys: Sequence[int]) -> dict[int, float]:
+def _question_likeness(view: View, question: Question, keys: Sequence[int]) -> dict[int, float]:
     """For the replies that were corrected, and any whose questions are nearer: the likeness of the likest."""
-    db, scope, index, keys = search.db, search.scope, search.index, sorted(set(keys))
-    if not scope.has_documents(db, QUESTION):
+    index, keys = view.index, sorted(set(keys))
+    if not view.has_examples(QUESTION):
         return {}
     if index is not None and question.vector is not None:
-        searches = (Narrowing(keys), _MOST // 4), (EVERY_REPLY, 2)
-        examples = search.examples([index.nearest(db, scope, QUESTIONS, question.vector, *one) for one in searches])
+        searches = (Subset(keys), _MOST // 4), (EVERY_REPLY, 2)
+        examples = view.examples_behind([index.nearest(view, QUESTIONS, question.vector, *one) for one in searches])
     else:
-        sql = "SELECT reply, kind, text FROM documents WHERE reply IN ? AND kind = ? LIMIT ?"
-        examples = [Example(*row) for row in db.run(sql, keys, QUESTION, 3 * _MOST)]
+        examples = view.examples([QUESTION], Subset(keys), 3 * _MOST)
     likeness = question.likeness(examples)
     return {examples[row].reply: float(likeness[row]) for row in np.argsort(likeness)}

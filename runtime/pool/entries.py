@@ -1,4 +1,4 @@
-"""Replies as callers give them, checked and brought into one form."""
+"""What a pool holds: replies, chats and feedback, checked and brought into one form."""
 
 import hashlib
 import json
@@ -7,11 +7,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
-from matcher.runtime.checks import as_list, check_count, check_range, describe
-from matcher.runtime.errors import InputError
-from matcher.runtime.pool.blanks import names_in
-from matcher.runtime.results import PoolEntry
-from matcher.runtime.text.messages import MAX_CHARACTERS, check_length, read_texts, well_formed
+from ..checks import as_list, check_count, check_range, describe
+from ..errors import InputError
+from ..results import PoolEntry
+from ..text.messages import MAX_CHARACTERS, Turn, check_length, read_texts, well_formed
+from .conversation import last_request
+from .placeholders import names_in
 
 MAX_ID = 200
 MAX_DEPTH = 32  # of metadata
@@ -19,6 +20,10 @@ OPENING = 100  # characters of a reply that are indexed for a search by prefix
 FIELDS = ("text", "questions", "counterexamples", "metadata", "blanks")
 _KEYS = {"id", *FIELDS, "count", "min_chats", "history"}
 _MOST_TIMES = 1_000_000  # that one chat can use a reply
+WRITTEN = "written"  # the verdict for a reply that an agent sent instead, beside "accepted" and "rejected"
+KEPT_CHARACTERS = 1000  # of each turn of feedback
+
+Tags = tuple[tuple[str, ...], ...]  # a filter: a reply needs one tag of each group
 
 
 class Use(NamedTuple):
@@ -56,6 +61,28 @@ class ChatRecord(NamedTuple):
     id: str
     digest: str | None
     metadata: dict[str, Any]
+
+
+class Judgement(NamedTuple):
+    """One verdict on one reply, as it is stored and exported."""
+
+    id: str
+    chat: str | None
+    reply: str
+    verdict: str
+    turns: tuple[Turn, ...]
+    metadata: dict[str, Any]
+
+    @property
+    def message(self) -> str:
+        """What later messages are compared with."""
+        return shortened(last_request(self.turns))
+
+
+def shortened(text: str, most: int = KEPT_CHARACTERS) -> str:
+    """The start and the end, which are what a model reads."""
+    half = most // 2
+    return storable(text if len(text) <= most else f"{text[: half - 1]} {text[-half:]}")
 
 
 def storable(text: str) -> str:
@@ -147,12 +174,12 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
 
-def tags_of(metadata: Mapping[str, Any]) -> list[tuple[str, ...]]:
+def tags_of(metadata: Mapping[str, Any]) -> Tags:
     """For each key, the tag of its value, or the tags of a list's items."""
-    return [
+    return tuple(
         tuple({_tag(name, item) for item in (value if isinstance(value, list) else [value])})
         for name, value in metadata.items()
-    ]
+    )
 
 
 def _tag(name: str, value: Any) -> str:

@@ -1,44 +1,28 @@
 """The class that turns stored replies into answers."""
 
-import os
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
-from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any, Self
 
-from matcher.runtime.checks import as_list, check_count, check_range, describe
-from matcher.runtime.errors import InputError, PoolError
-from matcher.runtime.folder import STARTER_LARGE
-from matcher.runtime.matcher import Matcher, engine_of
-from matcher.runtime.pool import erasing, feedback, listing, mining
-from matcher.runtime.pool.backend import PoolBackend
-from matcher.runtime.pool.blanks import Filling, names_in
-from matcher.runtime.pool.entries import FIELDS, NewReply, read_id, read_ids, read_reply
-from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.sqlite import SqliteStore
-from matcher.runtime.pool.store import MissingPoolError, Store
-from matcher.runtime.results import PoolEntry, Reply
-from matcher.runtime.text.messages import Messages
-from matcher.runtime.threads.batcher import Batcher, call_queue
+from ..checks import as_list, check_count, check_range, describe
+from ..errors import InputError, PoolError
+from ..folder import STARTER_LARGE
+from ..matcher import Matcher, engine_of
+from ..results import PoolEntry, Reply
+from ..text.messages import Messages
+from ..threads.batcher import Batcher, call_queue
+from . import pipeline
+from .backend import PoolBackend
+from .edit import erasure, feedback, mining
+from .edit import replies as reply_edits
+from .entries import FIELDS, read_id, read_ids
+from .placeholders import Filling
+from .request import Request
+from .store import Location, MissingPoolError, Store, migrations, open_store, reading
+from .store.reader import all_entries
 
-Location = str | os.PathLike[str]
 _MOST_MIN_COUNT = 1_000_000
-
-
-def open_store(location: Location, create: bool) -> Store:
-    name = os.fspath(location)
-    if "://" not in name:
-        return SqliteStore(Path(name), create)
-    if not name.startswith(("postgresql://", "postgres://")):
-        raise PoolError("a pool is a file, or an address that starts with postgresql://")
-    try:
-        from matcher.runtime.pool.postgres import PostgresStore
-    except ImportError as error:
-        raise PoolError(
-            f"a PostgreSQL pool needs {error.name}; install the `postgres` extra of reply-matcher"
-        ) from None
-    return PostgresStore(name, create)
 
 
 def model_for(location: Location | None, model: Location | None) -> Location | None:
@@ -49,8 +33,8 @@ def model_for(location: Location | None, model: Location | None) -> Location | N
         store = open_store(location, create=False)
     except MissingPoolError:
         return None
-    with closing(store):
-        path = listing.last_model(store)
+    with closing(store), reading(store) as reader:
+        path = reader.last_model()
     if path and path != STARTER_LARGE.name and not Path(path).exists():
         raise PoolError(f"{store.name} was indexed with the model in {path}, which is gone; name it with --model")
     return path
@@ -66,35 +50,47 @@ class Pool:
 
     @classmethod
     def open(cls, location: Location, matcher: Matcher, *, create: bool = True) -> Self:
-        """Open a SQLite file, or a `postgresql://` address, and migrate it if an older release wrote it.
+        """Open a pool, and migrate it if an earlier release wrote it.
 
-        With `create`, a pool that is not there is made. Raises `PoolError` if the pool is missing, unreachable, or
-        not indexed for the matcher's model.
+        Args:
+            location: A SQLite file, or a `postgresql://` address.
+            matcher: The model that indexes and ranks the replies.
+            create: Make the pool if it is not there.
+
+        Returns:
+            The pool. Close it, or use it in a `with` block.
+
+        Raises:
+            InputError: `matcher` is no loaded model.
+            PoolError: The pool is missing, unreachable, not indexed for the model, or old and not writable.
         """
         if not isinstance(matcher, Matcher):
             raise InputError(f"a pool needs a loaded Matcher, not {describe(matcher)}")
         with ExitStack() as on_failure:
             store = on_failure.enter_context(closing(open_store(location, create)))
+            migrations.migrate(store, engine_of(matcher))
             pool = cls(store, matcher)
-            backend_of(pool).migrate()
             backend_of(pool).check()
             on_failure.pop_all()
         return pool
 
     def add(self, replies: Iterable[str | Mapping[str, Any] | PoolEntry]) -> list[str]:
-        """Add replies, all or none, replacing those with the same ids. Returns the ids.
+        """Add replies, all or none, replacing those with the same ids.
 
-        A reply is a text, or an object with a `text` and any of `id`, `questions`, `counterexamples`, `metadata` and
-        `blanks`. Raises `InputError`, which names the reply, if one is malformed.
+        Args:
+            replies: Each is a text, or an object with a `text` and any of `id`, `questions`, `counterexamples`,
+                `metadata` and `blanks`.
+
+        Returns:
+            Their ids. A reply without one is named by a digest of its text.
+
+        Raises:
+            InputError: A reply is malformed. The message names it.
+            PoolError: The pool cannot be written.
         """
-        checked: list[NewReply] = []
-        for position, reply in enumerate(as_list(replies, "replies", "strings or objects")):
-            try:
-                checked.append(read_reply(reply))
-            except InputError as error:
-                raise InputError(f"replies[{position}]: {error}") from None
-        with self._backend.writing() as (_, writer):
-            writer.put(list({reply.id: reply for reply in checked}.values()))
+        checked = reply_edits.read_replies(replies)
+        with self._backend.writing() as writer:
+            reply_edits.add(writer, checked)
         return [reply.id for reply in checked]
 
     def update(
@@ -107,38 +103,49 @@ class Pool:
         metadata: Mapping[str, Any] | None = None,
         blanks: Sequence[str] | None = None,
     ) -> PoolEntry:
-        """Replace the given fields of a reply, and return the reply as it then is. A mined reply stays mined.
+        """Replace the given fields of a reply, and keep the others. A mined reply stays mined.
 
-        Raises `InputError` if there is no reply with this id, or a field is malformed.
+        Args:
+            id: The reply's id.
+            text: What the reply says.
+            questions: Messages that it answers.
+            counterexamples: Messages that must not get it.
+            metadata: What `where` filters by.
+            blanks: The names of the placeholders in its text.
+
+        Returns:
+            The reply as it now is.
+
+        Raises:
+            InputError: There is no reply with this id, or a field is malformed.
+            PoolError: The pool cannot be written.
         """
         id = read_id(id)
         given = zip(FIELDS, (text, questions, counterexamples, metadata, blanks), strict=True)
         changes = {name: value for name, value in given if value is not None}
-        with self._backend.writing() as (db, writer):
-            entry = listing.entry(db, id)
-            if entry is None:
-                raise InputError(f"the pool has no reply with the id {id!r}; add it first")
-            if isinstance(text, str):
-                entry = replace(entry, blanks=tuple(name for name in entry.blanks if name in names_in(text)))
-            reply = read_reply(asdict(entry) | changes)
-            ((min_chats,),) = db.run("SELECT min_chats FROM replies WHERE id = ?", id)
-            writer.put([replace(reply, min_chats=min_chats)])
-        return replace(entry, **{name: getattr(reply, name) for name in FIELDS})
+        with self._backend.writing() as writer:
+            return reply_edits.update(writer, id, changes)
 
     def add_chats(self, chats: Iterable[Any], *, min_count: int = 1, keep_details: bool = False) -> None:
-        """Add every assistant turn that at least `min_count` chats have used, with what it answered.
+        """Add the assistant's turns as replies, with the messages that they answered.
 
-        A chat is its messages, or an object with `messages` and perhaps an `id` and `metadata`, which `where` can
-        filter on. Customers' details become placeholders before anything is stored, unless `keep_details` is set.
-        Raises `InputError`, which names the chat, if one is malformed.
+        Args:
+            chats: Each is its messages, or an object with `messages` and perhaps an `id` and `metadata`. A chat that
+                is added again replaces itself.
+            min_count: Keep out replies that fewer chats have used.
+            keep_details: Store customers' details as they are, and not as placeholders.
+
+        Raises:
+            InputError: A chat or an option is malformed. The message names it.
+            PoolError: The pool cannot be written.
         """
         check_count(min_count, "min_count")
         check_range(min_count, "min_count", 1, _MOST_MIN_COUNT)
         if not isinstance(keep_details, bool):
             raise InputError(f"keep_details must be true or false, not {describe(keep_details)}")
         named = mining.read_chats(as_list(chats, "chats", "chats"))
-        with self._backend.writing() as (db, writer):
-            mining.add_chats(db, writer, named, min_count, keep_details)
+        with self._backend.writing() as writer:
+            mining.add_chats(writer, named, min_count, keep_details)
 
     def feedback(
         self,
@@ -152,33 +159,74 @@ class Pool:
     ) -> str:
         """Record what an agent did with a suggestion for these messages. It bears on the next reply.
 
-        Give `reply_id` and `accepted`, or the `text` that was sent instead, which becomes a reply. `metadata` keeps
-        the feedback to one tenant. Returns an id; `remove_chats` erases the feedback by that id, or by `chat_id`.
-        Raises `InputError` if there is no reply with this id.
+        Args:
+            messages: The conversation that the suggestion was for.
+            reply_id: The reply that was suggested. It needs `accepted` or `text`.
+            accepted: Whether the agent sent it.
+            text: What the agent sent instead, which becomes a reply.
+            chat_id: The chat that this belongs to. Erasing the chat erases the feedback.
+            metadata: Keeps the feedback to one tenant.
+
+        Returns:
+            An id, by which `remove_chats` erases it.
+
+        Raises:
+            InputError: There is no reply with this id, or an argument is missing or malformed.
+            PoolError: The pool cannot be written.
         """
         turns = self._backend.engine.read_turns(messages)
         given = feedback.Feedback.read(turns, reply_id, accepted, text, chat_id, metadata)
-        with self._backend.writing() as (db, writer):
-            return feedback.add(db, writer, given)
+        with self._backend.writing() as writer:
+            return feedback.add(writer, given)
 
     def remove(self, ids: Iterable[str]) -> int:
-        """Remove replies, with their histories and feedback. Returns how many of them were there."""
+        """Remove replies, with their histories and feedback.
+
+        Args:
+            ids: The replies' ids. One that the pool lacks is passed over.
+
+        Returns:
+            How many of them were there.
+
+        Raises:
+            InputError: An id is malformed.
+            PoolError: The pool cannot be written.
+        """
         checked = read_ids(ids, "ids")
-        with self._backend.writing() as (_, writer):
+        with self._backend.writing() as writer:
             return writer.remove(checked)
 
     def remove_chats(self, ids: Iterable[str]) -> int:
-        """Erase all that these chats, or pieces of feedback, brought. Returns how many of them were there.
+        """Erase all that some chats brought. A canned reply that they used stays, and a logged warning names it.
 
-        A canned reply that they used stays, and is named in a logged warning. Raises `PoolError` if a reader keeps
-        the erased text in the files; the chats are then out of the pool, and calling again finishes the job.
+        Args:
+            ids: The ids of chats, or of feedback.
+
+        Returns:
+            How many of them were there.
+
+        Raises:
+            InputError: An id is malformed.
+            PoolError: The pool cannot be written; or a reader keeps the erased text in the files. The chats are then
+                out of the pool, and calling again finishes the job.
         """
-        return erasing.erase_chats(self._backend, read_ids(ids, "ids")).found
+        return erasure.erase_chats(self._backend, read_ids(ids, "ids")).found
 
     def get(self, id: str) -> PoolEntry | None:
-        """The reply with this id, or None."""
-        with self._backend.store.transaction() as db:
-            return listing.entry(db, read_id(id))
+        """Look a reply up.
+
+        Args:
+            id: The reply's id.
+
+        Returns:
+            The stored reply, or None if there is none with this id.
+
+        Raises:
+            InputError: The id is malformed.
+            PoolError: The pool cannot be read.
+        """
+        with self._backend.reading() as reader:
+            return reader.entry(read_id(id))
 
     def reply(
         self,
@@ -194,11 +242,26 @@ class Pool:
         values: Mapping[str, Any] | None = None,
         allow_blanks: bool = False,
     ) -> list[Reply]:
-        """The best `top_k` replies that reach `min_probability`, best first; none if none fits.
+        """Find the best replies to a conversation.
 
-        `where` filters by metadata. `exclude_ids` and `exclude_sent` leave out some replies, and `prefix` all that do
-        not begin with it. `values` fills placeholders, and `allow_blanks` also offers replies with one still open.
-        Raises `InputError` for a malformed argument, and `PoolError` if the pool cannot be read.
+        Args:
+            messages: The conversation, in any form that `Matcher.rank` takes.
+            top_k: The most replies to return.
+            min_probability: Leave out replies that are less likely.
+            where: Keep to replies whose metadata has these values.
+            exclude_ids: Leave out these replies.
+            exclude_sent: Leave out replies that the assistant has sent in this conversation.
+            strategy: "combined", or "keywords" for the SMN paper's retrieval.
+            prefix: Keep to replies that begin with this.
+            values: Texts for placeholders, by name.
+            allow_blanks: Also offer replies with a placeholder still open.
+
+        Returns:
+            The replies, best first. The list is empty if none reaches `min_probability`.
+
+        Raises:
+            InputError: An argument is malformed, or past a limit.
+            PoolError: The pool cannot be read.
         """
         request = Request.read(
             self._backend.engine.read_turns(messages),
@@ -211,7 +274,7 @@ class Pool:
             prefix=prefix,
             filling=Filling.read(values, allow_blanks),
         )
-        return self._backend.retriever.reply(request)
+        return self._reply(request)
 
     async def areply(
         self,
@@ -227,7 +290,13 @@ class Pool:
         values: Mapping[str, Any] | None = None,
         allow_blanks: bool = False,
     ) -> list[Reply]:
-        """`reply` off the event loop. A full queue raises `OverloadedError`."""
+        """`reply`, off the event loop. It takes the same arguments, and returns the same.
+
+        Raises:
+            InputError: An argument is malformed, or past a limit.
+            OverloadedError: Too many requests are waiting.
+            PoolError: The pool cannot be read.
+        """
         request = Request.read(
             self._backend.engine.read_turns(messages),
             top_k=top_k,
@@ -239,18 +308,23 @@ class Pool:
             prefix=prefix,
             filling=Filling.read(values, allow_blanks),
         )
-        return (await self._queue.ask([lambda: self._backend.retriever.reply(request)]))[0]
+        return (await self._queue.ask([lambda: self._reply(request)]))[0]
 
     def close(self) -> None:
-        """The Matcher stays open."""
+        """Close the pool's connections. The Matcher stays open."""
         self._queue.close()
         self._backend.close()
 
+    def _reply(self, request: Request) -> list[Reply]:
+        with self._backend.viewing(request.tags) as view:
+            return pipeline.reply(view, request)
+
     def __len__(self) -> int:
-        return listing.count(self._backend.store)
+        with self._backend.reading() as reader:
+            return reader.count()
 
     def __iter__(self) -> Iterator[PoolEntry]:
-        return listing.all_entries(self._backend.store)
+        return all_entries(self._backend.store)
 
     def __contains__(self, id: str) -> bool:
         return self.get(id) is not None

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
-from matcher.runtime.checks import check_count, check_range, describe
-from matcher.runtime.errors import InputError
-from matcher.runtime.pool.blanks import Filling
-from matcher.runtime.pool.entries import read_ids, read_metadata, storable, tags_of
-from matcher.runtime.pool.prefixes import read_prefix
-from matcher.runtime.pool.tenants import Tags
-from matcher.runtime.text.messages import Turn
+from ..checks import check_count, check_range, describe
+from ..errors import InputError
+from ..text.messages import ASSISTANT, Turn
+from .entries import Tags, digest, folded, read_ids, read_metadata, storable, tags_of
+from .placeholders import Filling
 
 STRATEGIES = ("combined", "keywords")
 MAX_TOP_K = 1000
@@ -31,6 +30,14 @@ class Request:
     typed: str = ""  # the prefix as it was given
     mined_only: bool = False
 
+    @property
+    def keywords_only(self) -> bool:
+        return self.strategy == "keywords"
+
+    @cached_property
+    def excluded_digests(self) -> frozenset[str]:
+        return sent_digests(self.turns) if self.exclude_sent else frozenset()
+
     @classmethod
     def read(
         cls,
@@ -50,7 +57,7 @@ class Request:
         check_range(top_k, "top_k", 1, MAX_TOP_K)
         check_range(min_probability, "min_probability", 0, 1)
         check_strategy(strategy)
-        tags = tuple(tags_of(read_metadata({} if where is None else where, "where")))
+        tags = tags_of(read_metadata({} if where is None else where, "where"))
         if len(tags) > _MOST_FILTER_KEYS:
             raise InputError(f"where has {len(tags):,} keys, over the limit of {_MOST_FILTER_KEYS}")
         if not isinstance(prefix, str | None):
@@ -61,6 +68,16 @@ class Request:
         return cls(
             turns, top_k, min_probability, tags, excluded, exclude_sent, strategy, read_prefix(typed), filling, typed
         )
+
+
+def read_prefix(prefix: str) -> str:
+    """As replies are compared with it. A space at its end counts: "I " does not begin "It"."""
+    typed = folded(prefix)
+    return f"{typed} " if typed and prefix[-1].isspace() else typed
+
+
+def sent_digests(turns: Sequence[Turn]) -> frozenset[str]:
+    return frozenset(digest(turn.text) for turn in turns if turn.speaker == ASSISTANT)
 
 
 def check_strategy(strategy: str) -> None:

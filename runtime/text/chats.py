@@ -6,10 +6,10 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
-from matcher.runtime.checks import as_list, describe
-from matcher.runtime.errors import InputError
-from matcher.runtime.text.messages import ASSISTANT, USER, Turn, read_turns
-from matcher.runtime.text.notes import is_private
+from ..checks import as_list, describe
+from ..errors import InputError
+from .messages import ASSISTANT, USER, Turn, read_turns
+from .notes import is_private
 
 # The turns that led to a reply, and the reply.
 Example = tuple[tuple[Turn, ...], str]

@@ -5,8 +5,8 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
-from matcher.runtime.text.tfidf import clip, fold
-from matcher.runtime.text.wording import KEPT_TEXTS, NEGATIONS, numbers_in, plain_words
+from .tfidf import clip, fold
+from .wording import KEPT_TEXTS, NEGATIONS, numbers_in, plain_words
 
 _READ_CHARACTERS = 600
 _DENIALS = NEGATIONS | {"no", "nothing", "unable"}

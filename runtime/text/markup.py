@@ -2,8 +2,8 @@
 
 import re
 
-from matcher.runtime.text.messages import well_formed
-from matcher.runtime.text.tfidf import READ_CHARACTERS, clip
+from .messages import well_formed
+from .tfidf import READ_CHARACTERS, clip
 
 # A tag alone, as in "what does <div> do?", is something that the sender wrote.
 _HTML = re.compile(r"\A\s*<(?:!doctype|html|body)|\A\s*<[a-z!].*</[a-z]\w*>\s*\Z", re.IGNORECASE | re.DOTALL)

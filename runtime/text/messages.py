@@ -6,8 +6,8 @@ from contextlib import suppress
 from itertools import cycle
 from typing import Any, NamedTuple
 
-from matcher.runtime.checks import as_list, describe
-from matcher.runtime.errors import InputError
+from ..checks import as_list, describe
+from ..errors import InputError
 
 # Speaker 0 marks an absent turn in the arrays that the graphs read.
 USER = 1

@@ -5,8 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import Any
 
-from matcher.runtime.checks import describe
-from matcher.runtime.errors import InputError
+from ..checks import describe
+from ..errors import InputError
 
 _ITEM = "(note|comment|message|msg|reply|post|part|thread|event|entry|activity|article|record)"
 _READER = "((to|for|from|by|in)(the)?(end)?(customer|client|user|requester|portal|public)s?)"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from matcher.runtime.text.tokens import TextTokenizer
+from .tokens import TextTokenizer
 
 MOST_PASSAGES = 32
 _MOST_SENTENCES = 8 * MOST_PASSAGES

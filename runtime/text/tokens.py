@@ -9,8 +9,8 @@ from typing import TypeVar
 import numpy as np
 from tokenizers import Encoding, Tokenizer
 
-from matcher.runtime.text.messages import well_formed
-from matcher.runtime.text.pairs import TokenizerPair, paired_ids
+from .messages import well_formed
+from .pairs import TokenizerPair, paired_ids
 
 T = TypeVar("T")
 

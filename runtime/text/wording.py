@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from matcher.runtime.text.tfidf import clip, fold, words
+from .tfidf import clip, fold, words
 
 KEPT_TEXTS = 8192
 NEGATIONS = frozenset({"not", "never", "nicht", "kein", "keine", "pas", "nao", "niet", "не", "不", "没"})
@@ -78,3 +78,7 @@ def wording_vectors(wordings: Sequence[Wording], *, by_rarity: bool = True) -> n
     np.add.at(vectors.reshape(-1), rows * _COLUMNS + grams % _COLUMNS, np.where(grams & 0x8000, weights, -weights))
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
     return vectors
+
+
+def spelling_vectors(texts: Sequence[str]) -> np.ndarray:
+    return wording_vectors([read_wording(text) for text in texts], by_rarity=False)

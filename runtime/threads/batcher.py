@@ -14,8 +14,8 @@ from dataclasses import dataclass, field
 from itertools import count
 from typing import Generic, TypeVar
 
-from matcher.runtime.errors import MatcherError, OverloadedError
-from matcher.runtime.threads.forks import reset_after_fork
+from ..errors import MatcherError, OverloadedError
+from .forks import reset_after_fork
 
 Part = TypeVar("Part")
 Result = TypeVar("Result")

@@ -10,7 +10,7 @@ from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Literal, TypeVar
 
-from matcher.runtime.errors import MatcherError
+from ..errors import MatcherError
 
 T = TypeVar("T")
 

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
 
-from matcher.runtime.threads.forks import reset_after_fork
+from .forks import reset_after_fork
 
 T = TypeVar("T")
 

@@ -10,7 +10,7 @@ import pytest
 from fastapi.testclient import TestClient
 
 from matcher import Pool, PoolError
-from matcher.runtime.pool.postgres import _WRITER_LOCK
+from matcher.runtime.pool.store.postgres import _WRITER_LOCK
 from matcher.serve import create_app
 from tests.chats import make_chats
 from tests.postgres import PASSWORD

@@ -6,7 +6,7 @@ import sys
 import pytest
 
 from matcher import InputError, Matcher, Pool, PoolEntry, PoolError
-from matcher.runtime.pool import fitting
+from matcher.runtime.pool import calibration
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.chats import read_chat
 from tests.chats import make_chats
@@ -145,7 +145,9 @@ def test_an_export_moves_to_another_store_with_nothing_lost(location, model, mat
     with Pool.open(tmp_path / "first.db", matcher) as first:
         first.add([REFUND, {"id": "=1+1", "text": "=SUM(A1)\n退款"}])
         first.add_chats(make_chats(40), min_count=2)
-        fitting.calibrate(first, [example for chat in make_chats(30, seed=1) for example in read_chat(chat).examples()])
+        calibration.calibrate(
+            backend_of(first), [example for chat in make_chats(30, seed=1) for example in read_chat(chat).examples()]
+        )
         expected = first.reply("can I get a refund")
     exported = cli("pool", "export", tmp_path / "first.db").out
     assert '"waiting"' in exported and '"calibration"' in exported

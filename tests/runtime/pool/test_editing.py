@@ -5,11 +5,11 @@ import json
 import pytest
 
 from matcher import InputError, PoolEntry
-from matcher.runtime.pool import feedback
 from matcher.runtime.pool.entries import tags_of
+from matcher.runtime.pool.pipeline import run_steps
 from matcher.runtime.pool.pool import backend_of
-from matcher.runtime.pool.replying import find_replies
 from matcher.runtime.pool.request import Request
+from matcher.runtime.pool.store import writer
 from tests.chats import write_lines
 from tests.pools import exported, stored_text
 
@@ -125,11 +125,11 @@ def test_a_tenant_gets_only_its_own_wordings_and_messages(pool):
 
 def test_a_request_under_way_does_not_keep_a_retagged_reply_for_its_old_tenant(pool):
     pool.add([REFUND])
-    request = Request(backend_of(pool).engine.read_turns("I want a refund"), tags=tuple(tags_of({"team": "a"})))
-    with backend_of(pool).retriever.searching(request) as search:
+    request = Request(backend_of(pool).engine.read_turns("I want a refund"), tags=(tags_of({"team": "a"})))
+    with backend_of(pool).viewing(request.tags) as view:
         pool.update("refund", metadata={"team": "b"})
         assert texts(pool.reply("I want a refund", where={"team": "b"})) == ["Refunded."]
-        find_replies(search, request)
+        run_steps(view, request)
     assert pool.reply("I want a refund", where={"team": "a"}) == []
 
 
@@ -152,8 +152,8 @@ def test_feedback_is_masked_exported_for_training_and_erased(pool, location, cli
 
 
 def test_only_the_newest_feedback_is_kept(pool, location, monkeypatch):
-    monkeypatch.setattr(feedback, "MOST_FOR_A_REPLY", 2)
-    monkeypatch.setattr(feedback, "MOST_IN_ALL", 3)
+    monkeypatch.setattr(writer, "MOST_FOR_A_REPLY", 2)
+    monkeypatch.setattr(writer, "MOST_IN_ALL", 3)
     pool.add([REFUND])
     accepted = [pool.feedback(["long " * 10_000] * 31, reply_id="refund", accepted=True) for _ in range(3)]
     written = [pool.feedback("hi", text=f"Reply {n}") for n in range(5)]
@@ -164,7 +164,7 @@ def test_only_the_newest_feedback_is_kept(pool, location, monkeypatch):
 
 
 def test_a_rewrite_outlives_its_verdict_on_the_suggestion(pool, monkeypatch):
-    monkeypatch.setattr(feedback, "MOST_FOR_A_REPLY", 1)
+    monkeypatch.setattr(writer, "MOST_FOR_A_REPLY", 1)
     pool.add([REFUND])
     rewrite = pool.feedback("Do you gift-wrap?", reply_id="refund", text="Yes, we do.")
     pool.feedback("hi", reply_id="refund", accepted=False)

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from matcher.runtime.pool.masking import mask_chats
+from matcher.runtime.masking import mask_chats
 from matcher.runtime.text.chats import read_chat
 
 

@@ -5,16 +5,18 @@ import os
 import random
 import signal
 import sys
-from contextlib import closing
+from collections import Counter
+from contextlib import closing, contextmanager
 from itertools import count
 
 import pytest
 
 from matcher import Matcher, Pool, PoolError
-from matcher.runtime.pool.mirror import Mirror
-from matcher.runtime.pool.pool import backend_of, open_store
-from matcher.runtime.pool.sqlite import SqliteStore
-from matcher.runtime.pool.store import settings
+from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.store import open_store
+from matcher.runtime.pool.store.database import settings
+from matcher.runtime.pool.store.sqlite import SqliteStore
+from matcher.runtime.text.terms import terms
 from tests.pools import FIXTURES, exported, restore, stored_text
 
 
@@ -33,7 +35,7 @@ def test_a_pool_of_the_released_starter_opens_whole_and_replies(location, starte
     with Pool.open(location, starter, create=False) as pool:
         assert pool.reply("I want a refund", where={"team": "billing"})[0].id == "refund"
         assert pool.reply("How do I address people in a template?")[0].text == "Write {name} in the template."
-    assert (of_format_1(exported(location)), version(location)) == (records, 2)
+    assert (of_format_1(exported(location)), version(location)) == (records, 3)
     assert "matcher pool mask" in caplog.text
 
 
@@ -91,55 +93,51 @@ def test_a_kill_at_any_point_leaves_the_old_pool_or_the_new(location, starter, r
     calls = open_in_a_child(location, None)
     versions = set()
     for point in (*random.Random(0).sample(range(calls), 7), 2 * calls):
-        if version(location) == 2:
+        if version(location) == 3:
             is_file = not isinstance(location, str)
             location = tmp_path / f"{point}.db" if is_file else request.getfixturevalue("postgres").new_database()
             restore(1, location)
         open_in_a_child(location, point)
         versions.add(version(location))
         assert of_format_1(exported(location)) == records
-    assert versions == {1, 2}
+    assert versions == {1, 3}
     with Pool.open(location, starter) as pool:
         assert pool.reply("I want a refund")[0].id == "refund"
 
 
-def test_a_pool_that_cannot_be_written_replies_and_follows_its_writers(location, starter, monkeypatch):
-    records = restore(1, location)
-    with monkeypatch.context() as patch:
-        read_only = location
-        if isinstance(location, str):
-            read_only = f"{location}?options=-cdefault_transaction_read_only%3Don"
-        else:  # root may write to any file
-            connect = SqliteStore._connect
+@pytest.mark.parametrize("format", [1, 2])
+def test_an_old_pool_that_cannot_be_written_is_exported_and_names_the_remedy(format, location, monkeypatch, cli):
+    records, model = restore(format, location), [] if format == 1 else [FIXTURES / "format-1" / "hybrid"]
+    matcher, read_only = Matcher.load(*model, device="cpu"), location
+    if isinstance(location, str):
+        read_only = f"{location}?options=-cdefault_transaction_read_only%3Don"
+
+    @contextmanager
+    def reading_only():
+        with monkeypatch.context() as patch:
+            connect = SqliteStore._connect  # root may write to any file
             patch.setattr(SqliteStore, "_connect", lambda store, mode: connect(store, "ro"))
-        reader = Pool.open(read_only, starter, create=False)
-    with reader:
-        assert (reader.reply("I want a refund")[0].id, len(reader), exported(location)) == ("refund", 7, records)
-        with pytest.raises(PoolError, match=r"read-?only"):
-            reader.add(["Hello"])
+            yield
 
-        # As the old release removes one reply and changes another.
-        with closing(open_store(location, create=False)) as store, store.transaction(write=True) as db:
-            db.run("DELETE FROM replies WHERE id = 'refund'")
-            db.run("UPDATE replies SET text = 'We open at ten.', revision = 9 WHERE id = 'hours'")
-            db.run("UPDATE settings SET value = 9 WHERE name = 'revision'")
-        assert "refund" not in {reply.id for reply in reader.reply("I want a refund")}
-        assert reader.reply("When do you open?")[0].text == "We open at ten."
-
-        with Pool.open(location, starter) as writer:
-            writer.update("hours", text="We open at eight.")
-        assert reader.reply("When do you open?")[0].text == "We open at eight."
-        assert not isinstance(backend_of(reader).store, Mirror)
+    with reading_only():
+        assert exported(read_only) == records
+        with pytest.raises(PoolError, match=r"matcher pool reindex.*read-?only"):
+            Pool.open(read_only, matcher, create=False)
+    cli("pool", "reindex", location, *(f"--model={path}" for path in model))
+    with reading_only(), Pool.open(read_only, matcher, create=False) as pool:
+        assert pool.reply("I want a refund")[0].id == "refund"
 
 
-def test_the_old_release_cannot_write_to_a_migrated_pool(location, starter):
-    restore(1, location)
+def test_migrating_gives_every_text_the_terms_of_this_release(location):
+    restore(2, location)
     with (
-        Pool.open(location, starter) as pool,
-        pytest.raises(PoolError, match="upgrade this one"),
-        backend_of(pool).source.transaction(write=True) as db,
+        Pool.open(location, Matcher.load(FIXTURES / "format-1" / "hybrid", device="cpu")) as pool,
+        backend_of(pool).store.transaction() as db,
     ):
-        db.run("UPDATE settings SET value = value")
+        documents = db.run("SELECT text, terms FROM documents WHERE kind IN ?", ["own", "question", "answered"])
+        assert all(stored.split() == terms(text) for text, stored in documents)
+        counted = Counter(term for (stored,) in db.run("SELECT terms FROM documents") for term in set(stored.split()))
+        assert dict(db.run("SELECT term, documents FROM terms")) == counted
 
 
 def test_mask_cleans_an_old_pool(location, starter, cli):

@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 import uuid
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import urlsplit
@@ -102,8 +104,24 @@ def test_a_wrong_address_gives_its_own_remedy(location, matcher):
         Pool.open(location.replace(PASSWORD, "wrong"), matcher)
 
 
-def test_a_role_that_only_reads_replies_from_an_old_pool(role, location, starter):
+def test_a_program_that_never_closes_its_pool_ends_without_a_word(location, model):
+    code = "import sys, matcher; pool = matcher.Pool.open(sys.argv[1], matcher.Matcher.load(sys.argv[2])); len(pool)"
+    run = subprocess.run([sys.executable, "-c", code, location, model], capture_output=True, text=True)
+    assert (run.returncode, run.stderr) == (0, "")
+
+
+def test_many_threads_share_eight_connections(pool, location):
+    pool.add([HOURS])
+    with ThreadPoolExecutor(32) as threads:
+        assert set(threads.map(lambda _: pool.reply("when do you open")[0].id, range(200))) == {"hours"}
+    with psycopg.connect(location) as connection:
+        sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
+        assert 1 < connection.execute(f"{sql} AND backend_type = 'client backend'").fetchone()[0] <= 8
+
+
+def test_a_role_that_only_reads_replies(role, location, starter):
     restore(1, location)
+    Pool.open(location, starter).close()
     address = role("GRANT USAGE ON SCHEMA matcher TO {role}; GRANT SELECT ON ALL TABLES IN SCHEMA matcher TO {role}")
     with Pool.open(address, starter) as pool:
         assert pool.reply("I want a refund")[0].id == "refund"

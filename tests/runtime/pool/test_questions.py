@@ -4,13 +4,12 @@ import numpy as np
 import pytest
 
 from matcher import InputError, Matcher, Pool
-from matcher.runtime.pool import fitting, memory_index
-from matcher.runtime.pool.keywords import terms
+from matcher.runtime.pool import calibration
 from matcher.runtime.pool.pool import backend_of
-from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.scope import EVERY_REPLY
-from matcher.runtime.pool.vectors import QUESTIONS
+from matcher.runtime.pool.store import EVERY_REPLY, memory_index
+from matcher.runtime.pool.store.vectors import QUESTIONS
 from matcher.runtime.text.messages import alternate
+from matcher.runtime.text.terms import terms
 from matcher.runtime.text.wording import read_wording
 from tests.chats import TOPICS, make_chats, sentences
 
@@ -86,17 +85,19 @@ def test_labels_calibrate_the_probabilities(faq):
     asked = [(f"{text} {tail}", id) for id, (texts, _) in TOPICS.items() for text in texts for tail in ("now", "sir")]
     before = chance(faq, "reset my password today", "password")
     # Half of the labels say that no reply fits, so the pool should be about half sure.
-    fitting.calibrate_labelled(faq, [(alternate([text]), label) for text, id in asked for label in (id, None)])
+    calibration.calibrate_labelled(
+        backend_of(faq), [(alternate([text]), label) for text, id in asked for label in (id, None)]
+    )
     assert before > 0.75 and 0.3 < chance(faq, "reset my password today", "password") < 0.7
     with pytest.raises(InputError, match="no reply with the id 'refunds'"):
-        fitting.calibrate_labelled(faq, [(alternate(["hi"]), "refunds")])
+        calibration.calibrate_labelled(backend_of(faq), [(alternate(["hi"]), "refunds")])
     with pytest.raises(InputError, match="needs 20 questions"):
-        fitting.calibrate_labelled(faq, [(alternate([text]), id) for text, id in asked[:5]])
+        calibration.calibrate_labelled(backend_of(faq), [(alternate([text]), id) for text, id in asked[:5]])
 
 
 def test_labels_that_all_have_a_reply_do_not_teach_that_one_always_fits(faq, caplog):
     asked = [(f"{text} {tail}", id) for id, (texts, _) in TOPICS.items() for text in texts for tail in ("now", "sir")]
-    fitting.calibrate_labelled(faq, [(alternate([text]), id) for text, id in asked])
+    calibration.calibrate_labelled(backend_of(faq), [(alternate([text]), id) for text, id in asked])
     assert "stays cautious" in caplog.text and chance(faq, "reset my password today", "password") > 0.5
     assert faq.reply("when do you open a window", min_probability=0.9) == []
 
@@ -111,9 +112,9 @@ def test_sign_bits_find_what_an_exact_search_finds_after_edits_too(tmp_path, sta
         for stored, removed in ((200, 0), (210, 5), (len(texts), 20)):
             pool.add([{"id": n, "text": "Yes.", "questions": [texts[n]]} for n in range(len(pool), stored)])
             pool.remove(map(str, range(removed)))
-            with backend.retriever.searching(Request(())) as search:
+            with backend.viewing() as view:
                 for vector in vectors[:20]:
-                    found = search.index.nearest(search.db, search.scope, QUESTIONS, vector, EVERY_REPLY, 1)
+                    found = view.index.nearest(view, QUESTIONS, vector, EVERY_REPLY, 1)
                     assert found.vectors[0] @ vector == pytest.approx(
                         np.max(vectors[removed:stored] @ vector), abs=0.01
                     )

@@ -5,9 +5,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from matcher import InputError, Matcher, Pool
-from matcher.runtime.pool.keywords import Query, terms
+from matcher.runtime.pool.keywords import Query
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.messages import alternate
+from matcher.runtime.text.terms import terms
 from tests.chats import TOPICS, make_chats
 
 
@@ -35,8 +36,8 @@ def test_a_model_without_vectors_replies_too(location, trained, arch, strategy):
 
 def test_the_papers_query_adds_five_rare_words_of_earlier_turns(pool):
     pool.add(["alpha bravo delta golf kilo lima common", "common final", "common lima", "common kilo lima"])
-    with backend_of(pool).store.transaction() as db:
-        query = Query.build(db, alternate(["common lima kilo golf unheard", "delta bravo alpha", "final"]), documents=4)
+    with backend_of(pool).viewing() as view:
+        query = Query.build(view, alternate(["common lima kilo golf unheard", "delta bravo alpha", "final"]))
     assert set(query.holding) == {"final", "alpha", "bravo", "delta", "golf", "kilo"}
 
 

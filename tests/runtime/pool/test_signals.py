@@ -2,13 +2,12 @@ import numpy as np
 import pytest
 
 from matcher import InputError, Pool
-from matcher.runtime.pool import fitting
-from matcher.runtime.pool.choice import Case, Signal, choose, fit_weights, measure
-from matcher.runtime.pool.history import build_shortlist
-from matcher.runtime.pool.keywords import Query
+from matcher.runtime.pool import calibration, suggest
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.signals import SIGNALS, default_weights, read_weights, sent_before, used_once
+from matcher.runtime.pool.softmax import Case, Signal, choose, fit_weights, measure, read_weights
+from matcher.runtime.pool.store import EVERY_REPLY
+from matcher.runtime.pool.suggest.signals import SIGNALS, default_weights, sent_before, used_once
 from matcher.runtime.text.chats import read_chat
 from matcher.runtime.text.messages import alternate
 from tests.chats import make_chats
@@ -18,8 +17,8 @@ def test_a_shortlist_marks_replies_sent_before_and_those_mined_once(pool):
     pool.add_chats([["hi", "Hello."], ["hey", "Hello."], ["yo", "Sup?"]])
     pool.add(["Welcome."])
     turns = alternate(["hi", "Hello.", "hi again"])
-    with backend_of(pool).retriever.searching(Request(turns)) as search:
-        shortlist, _ = build_shortlist(search, turns, Query.build(search.db, turns, search.scope.documents))
+    with backend_of(pool).viewing() as view:
+        shortlist = suggest.retrieve(view, Request(turns), EVERY_REPLY)
     marks = zip(shortlist.replies, sent_before(shortlist), used_once(shortlist), strict=True)
     assert {reply.text: found for reply, *found in marks} == {"Hello.": [1, 0], "Sup?": [0, 1], "Welcome.": [0, 0]}
 
@@ -34,7 +33,7 @@ def test_a_new_signal_is_one_function_and_one_default(tmp_path, matcher):
             pool.add_chats(make_chats(40))
             assert "courier" in pool.reply("when do you open")[0].text
             examples = [example for chat in make_chats(30, seed=5) for example in read_chat(chat).examples()]
-            assert fitting.calibrate(pool, examples)["mentions_courier"] < 100
+            assert calibration.calibrate(backend_of(pool), examples)["mentions_courier"] < 100
     finally:
         SIGNALS.pop()
 

@@ -10,8 +10,9 @@ from contextlib import closing, contextmanager
 import pytest
 
 from matcher import Pool, PoolError
-from matcher.runtime.pool import exporting, fork_gate, sqlite
-from matcher.runtime.pool.pool import backend_of, open_store
+from matcher.runtime.pool.edit import exports
+from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.store import fork_gate, open_store, sqlite
 from matcher.runtime.threads.deadlines import Deadline
 from tests.pools import exported, stored_text
 
@@ -23,7 +24,7 @@ def location(tmp_path):
 
 @contextmanager
 def export_under_way(location):
-    with closing(open_store(location, create=False)) as store, closing(exporting.export_records(store)) as records:
+    with closing(open_store(location, create=False)) as store, closing(exports.export_records(store)) as records:
         next(records)
         yield
 

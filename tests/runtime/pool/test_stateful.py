@@ -4,8 +4,9 @@ import random
 from dataclasses import dataclass, field
 
 from matcher import Pool
-from matcher.runtime.pool import maintenance, syncing
+from matcher.runtime.pool.edit import sync
 from matcher.runtime.pool.entries import digest, read_reply
+from matcher.runtime.pool.pool import backend_of
 from tests.pools import exported, stored_text
 
 STEPS = 80
@@ -47,9 +48,10 @@ class Machine:
 
     def sync(self):
         ids = self.rng.sample("abcdef", 4)
-        wanted = syncing.wanted_replies(read_reply(self.canned(id)) for id in ids)
+        wanted = sync.wanted_replies(read_reply(self.canned(id)) for id in ids)
         self.replies = {id: reply for id, reply in self.replies.items() if id in ids or not reply.canned}
-        maintenance.sync(self.pool, wanted)
+        with backend_of(self.pool).writing() as writer:
+            sync.sync(writer, wanted)
 
     def update(self):
         if self.replies:

@@ -5,13 +5,13 @@ import pytest
 
 from matcher import InputError, Pool
 from matcher.runtime.folder import STARTER, read_manifest
-from matcher.runtime.pool.cover import BY_MEANING, LookAlikes, cover, meaning_cosines
 from matcher.runtime.pool.entries import tags_of
+from matcher.runtime.pool.pipeline import run_steps
 from matcher.runtime.pool.pool import backend_of
-from matcher.runtime.pool.replying import find_replies
 from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.scope import StoredReply
-from matcher.runtime.pool.vectors import Reach
+from matcher.runtime.pool.store import StoredReply
+from matcher.runtime.pool.store.priors import Depth
+from matcher.runtime.pool.suggest.look_alikes import BY_MEANING, LookAlikes, choose_diverse, meaning_cosines
 from matcher.runtime.text.facts import read_facts
 from matcher.runtime.text.messages import alternate
 from tests.chats import make_chats
@@ -36,7 +36,7 @@ def covered(probabilities, canned=False, wordings=("Hello", "Hi", "Bye")):
     """Of three replies, the first two mean the same."""
     replies = [StoredReply(n, str(n), text, "", "{}", "", canned, 1) for n, text in enumerate(wordings)]
     look_alikes = LookAlikes(replies, np.array([[1.0, 0], [1, 0], [0, 1]]), BY_MEANING)
-    chosen = cover(look_alikes, np.array(probabilities), np.argsort(probabilities)[::-1].tolist(), 3)
+    chosen = choose_diverse(look_alikes, np.array(probabilities), np.argsort(probabilities)[::-1].tolist(), 3)
     return [(wordings[place], round(probability, 6)) for place, probability in chosen]
 
 
@@ -120,14 +120,14 @@ def test_a_question_that_was_asked_does_not_stand_for_those_like_it():
     look_alikes = LookAlikes(replies, np.array([[0.96, 0.28], [0.6, 0.8]]), BY_MEANING)
 
     def first(**options):
-        return cover(look_alikes, np.array([0.5, 0.3]), [0, 1], 1, **options)[0].place
+        return choose_diverse(look_alikes, np.array([0.5, 0.3]), [0, 1], 1, **options)[0].place
 
     assert (first(), first(asked=np.array([[1.0, 0]]))) == (0, 1)
 
 
 @pytest.mark.parametrize(("scores", "count"), [([9, 1, 0, 0, 0], 2), ([9, 8, 8, 4, 0], 4), ([], 2)])
 def test_a_search_reaches_as_far_as_the_probability_spreads(scores, count):
-    assert Reach(2, 5).count(np.array(scores, float)) == count
+    assert Depth(2, 5).for_scores(np.array(scores, float)) == count
 
 
 def test_one_mistaken_click_does_not_wreck_a_well_used_reply(pool):
@@ -179,11 +179,11 @@ def test_a_placeholder_that_a_rewrite_leaves_open_stays_one(pool):
 @pytest.mark.parametrize("questions", [[], ["where is my parcel"]])
 def test_a_retagged_reply_never_reaches_its_old_tenant(pool, questions):
     pool.add([{"id": "it", "text": "Your parcel is near.", "questions": questions, "metadata": {"tenant": "a"}}])
-    request = Request(alternate(["where is my parcel"]), tags=tuple(tags_of({"tenant": "a"})))
-    with backend_of(pool).retriever.searching(request) as under_way:
+    request = Request(alternate(["where is my parcel"]), tags=(tags_of({"tenant": "a"})))
+    with backend_of(pool).viewing(request.tags) as under_way:
         pool.update("it", metadata={"tenant": "b"})
         assert texts(pool, "where is my parcel", where={"tenant": "b"}) == ["Your parcel is near."]
-        find_replies(under_way, request)
+        run_steps(under_way, request)
     assert texts(pool, "where is my parcel", where={"tenant": "a"}) == []
 
 

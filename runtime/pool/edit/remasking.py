@@ -1,0 +1,109 @@
+"""Masking a pool that was mined without it.
+
+A pool keeps of each chat only the replies and the messages just before them, in no order. So this finds somewhat less
+than masking the chats themselves would.
+"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from ...masking import MaskedTurn, mask_chats
+from ...text.messages import ASSISTANT, USER, Turn
+from ..backend import PoolBackend
+from ..entries import NewReply, Use, digest, read_reply
+from ..placeholders import names_in
+from ..store import Reader
+from . import mining
+from .exports import reply_records
+
+_AGREEING = 1 / 3  # of a reply's chats must find a detail in it, so that one mistake does not spoil a common reply
+MaskedChats = dict[str, dict[str, MaskedTurn]]  # by chat, then by stored text
+
+
+@dataclass
+class Remasking:
+    """What masking changes."""
+
+    texts: dict[str, str] = field(default_factory=dict)  # replies' texts, before and after
+    messages: int = 0  # that replies answered
+    replies: dict[str, NewReply] = field(default_factory=dict)  # those to store, by id
+    moved: dict[str, str] = field(default_factory=dict)  # old and new ids, since an id was made from the text
+
+
+def plan(reader: Reader) -> Remasking:
+    stored = {record["id"]: read_reply(record) for record in reply_records(reader)}
+    chats, changes = _masked_chats(reader, list(stored.values())), Remasking()
+    by_new_id: dict[str, list[NewReply]] = defaultdict(list)
+    for id, reply in stored.items():
+        masked = _masked_reply(reply, chats)
+        changes.messages += sum(chats[use.chat][text].text != text for use in reply.history for text in use.answered)
+        if masked.text != reply.text:
+            changes.texts[reply.text] = masked.text
+            new_id = digest(masked.text)
+            twin = stored.get(new_id)
+            can_merge = not reply.metadata and (twin is None or (not twin.metadata and twin.text == masked.text))
+            if id == digest(reply.text) and can_merge:
+                changes.moved[id] = new_id
+        by_new_id[changes.moved.get(id, id)].append(masked)
+    merged = (_merged(id, replies) for id, replies in by_new_id.items())
+    changes.replies = {reply.id: reply for reply in merged if reply != stored.get(reply.id)}
+    return changes
+
+
+def remask(backend: PoolBackend) -> Remasking:
+    """Mask what was mined, in one transaction, and then take the old text out of the files."""
+    with backend.writing() as writer:
+        changes = plan(writer.reader)
+        moved = changes.moved
+        judgements = [one._replace(reply=moved[one.reply]) for one in writer.reader.judgements() if one.reply in moved]
+        writer.remove(list(moved))
+        writer.forget_answered(list(changes.replies))
+        writer.put(list(changes.replies.values()))
+        writer.record_feedback(list({(one.id, one.reply): one for one in judgements}.values()))
+    backend.store.scrub()
+    return changes
+
+
+def _masked_chats(reader: Reader, replies: Sequence[NewReply]) -> MaskedChats:
+    speakers: dict[str, dict[str, int]] = defaultdict(dict)
+    for reply in replies:
+        for use in reply.history:
+            for text in use.answered:
+                speakers[use.chat].setdefault(text, USER)  # unless it turns out to be another of the agent's
+            speakers[use.chat][reply.text] = ASSISTANT
+    chats = [[Turn(speaker, text) for text, speaker in said.items()] for said in speakers.values()]
+    masked = mask_chats(chats, partial(mining.is_the_teams, reader, canned_only=True), in_order=False)
+    return {
+        chat: dict(zip(said, turns, strict=True)) for (chat, said), turns in zip(speakers.items(), masked, strict=True)
+    }
+
+
+def _masked_reply(reply: NewReply, chats: MaskedChats) -> NewReply:
+    """A canned reply keeps its text."""
+    history = tuple(
+        use._replace(answered=tuple(dict.fromkeys(chats[use.chat][text].text for text in use.answered)))
+        for use in reply.history
+    )
+    versions = [turn for use in reply.history if (turn := chats[use.chat][reply.text]).blanks]
+    if not reply.min_chats or not versions or len(versions) < _AGREEING * len(reply.history):
+        return replace(reply, history=history)
+    fullest = max(versions, key=lambda turn: turn.text.count("{"))
+    blanks = tuple(name for name in names_in(fullest.text) if name in (*reply.blanks, *fullest.blanks))
+    return replace(reply, text=fullest.text, blanks=blanks, history=history)
+
+
+def _merged(id: str, replies: Sequence[NewReply]) -> NewReply:
+    """One reply for several that masking has made the same."""
+    uses: dict[str, Use] = {}
+    for use in (use for reply in replies for use in reply.history):
+        earlier = uses.get(use.chat, Use(use.chat, 0, ()))
+        uses[use.chat] = Use(use.chat, earlier.times + use.times, tuple(dict.fromkeys(earlier.answered + use.answered)))
+    return replace(
+        min(replies, key=lambda reply: reply.min_chats or 0),
+        id=id,
+        history=tuple(uses.values()),
+        questions=tuple(dict.fromkeys(text for reply in replies for text in reply.questions)),
+        counterexamples=tuple(dict.fromkeys(text for reply in replies for text in reply.counterexamples)),
+    )

@@ -1,0 +1,73 @@
+"""Step 4: choose the replies to give, and fill them in."""
+
+import json
+from itertools import islice
+
+import numpy as np
+
+from ..results import Reply
+from ..text.messages import USER, Turn
+from ..text.sentences import is_question
+from .conversation import last_request
+from .keywords import Query
+from .records import Retrieved, Scored, Selected
+from .request import Request
+from .store import StoredReply, View
+from .suggest.completion import begins_with
+from .suggest.look_alikes import Chosen, choose_diverse
+
+_MATCHED_AMONG = 12  # of a reply's newest messages
+_TINY = 1e-300
+
+
+def select(view: View, request: Request, scored: Scored) -> Selected:
+    replies = []
+    for place, probability in _choose(request, scored):
+        if probability < request.min_probability:
+            continue
+        reply, probability = scored.replies[place], min(1.0, probability)
+        filled = request.filling.fill(reply.text, reply.blanks)
+        assert filled is not None
+        score = scored.offset + float(np.log(max(probability, _TINY)))
+        matched = _matched(view, request, scored.retrieved, reply)
+        metadata = json.loads(reply.metadata)
+        replies.append(Reply(reply.id, filled.text, score, probability, metadata, filled.blanks, matched))
+    return Selected(replies, scored.replies)
+
+
+def _choose(request: Request, scored: Scored) -> list[Chosen]:
+    """The likeliest replies that the request allows. Of mined ones, one wording stands for all that say the same."""
+    replies, probabilities = scored.replies, scored.probabilities
+    excluded = set(scored.retrieved.allowed.excluded)
+
+    def is_allowed(place: int) -> bool:
+        reply = replies[place]
+        if reply.key in excluded or (request.mined_only and reply.canned):
+            return False
+        filled = request.filling.fill(reply.text, reply.blanks)
+        return filled is not None and (not request.prefix or begins_with(filled.text, request.prefix))
+
+    allowed = filter(is_allowed, np.argsort(-probabilities, kind="stable").tolist())
+    shortlist = scored.retrieved.shortlist
+    if scored.look_alikes is None or shortlist is None:
+        return [Chosen(place, float(probabilities[place])) for place in islice(allowed, request.top_k)]
+    said = [place for place, reply in enumerate(replies) if reply.digest in request.excluded_digests]
+    asked = None
+    if shortlist.turn_meanings is not None:
+        asked = shortlist.turn_meanings[[speaker != USER and is_question(text) for speaker, text in shortlist.turns]]
+    return choose_diverse(scored.look_alikes, probabilities, allowed, request.top_k, said, asked)
+
+
+def _matched(view: View, request: Request, retrieved: Retrieved, reply: StoredReply) -> str | None:
+    """Of the reply's nearest question, its keyword hits and its newest messages, the one most like the request."""
+    nearest, is_exact = retrieved.matches.nearest_question(reply.key) if retrieved.matches else (None, False)
+    if nearest and (is_exact or not reply.count):
+        return nearest
+    if retrieved.shortlist is None:
+        query, hits = Query.build(view, [Turn(USER, last_request(request.turns))]), []
+    else:
+        query, hits = retrieved.shortlist.query, retrieved.shortlist.hits
+    messages = view.messages_of(reply.key, _MATCHED_AMONG, [hit.document for hit in hits if hit.reply == reply.key])
+    similarity = {text: query.similarity(terms) for text, terms in messages}
+    best = max(similarity, key=similarity.__getitem__, default=None)
+    return best if best and (similarity[best] or not nearest) else nearest

@@ -1,0 +1,69 @@
+"""Bringing a stored pool up to date: to the current format, and to the current starter model."""
+
+import logging
+
+from ...engine import Engine
+from ...errors import PoolError
+from ..entries import opening
+from .database import CannotWriteError, Store, Transaction, find_model, settings
+from .schema import FORMAT_VERSION
+from .writer import Progress, Writer
+
+logger = logging.getLogger(__name__)
+
+_FIRST_STARTER = "a749934427e0d8a7"
+_PAGE = 5000
+
+
+def migrate(store: Store, engine: Engine) -> None:
+    """Upgrade the tables and index the texts for this model if that is due, in one transaction."""
+    with store.transaction() as db:
+        if not _is_due(db, engine):
+            return
+    try:
+        with store.transaction(write=True) as db:
+            if _is_due(db, engine):  # unless another process was quicker
+                start_writing(db, engine, lambda done, total: None).finish()
+    except CannotWriteError as error:
+        raise PoolError(
+            "this pool is from an earlier release, and cannot be upgraded from here; "
+            f"run `matcher pool reindex` on it where it can be written ({error})"
+        ) from None
+
+
+def start_writing(db: Transaction, engine: Engine, progress: Progress) -> Writer:
+    """A writer for this transaction, which has upgraded the pool and indexed it for the model where needed."""
+    version = settings(db)["format_version"]
+    if version < FORMAT_VERSION:
+        db.upgrade_tables(version)
+    if version == 1:
+        _fill_columns_of_format_2(db)
+    was_indexed = find_model(db, engine.manifest.fingerprint) is not None
+    writer = Writer(db, engine, progress)
+    if version < FORMAT_VERSION:
+        writer.documents.split_again()
+    if not was_indexed:
+        writer.reindex()
+    return writer
+
+
+def _is_due(db: Transaction, engine: Engine) -> bool:
+    """Whether the pool is meant for this model, and must be migrated before the model can use it."""
+    fingerprint, stored = engine.manifest.fingerprint, settings(db)
+    if find_model(db, fingerprint):
+        return False
+    if not stored["documents"]:
+        return stored["format_version"] < FORMAT_VERSION
+    models = db.run("SELECT fingerprint, path FROM models")
+    paths = {"" if name.endswith(_FIRST_STARTER) else path for name, path in models}
+    is_a_newer_starter = engine.folder.is_bundled and engine.folder.location in paths
+    return is_a_newer_starter or any(name.endswith(fingerprint) for name, _ in models)
+
+
+def _fill_columns_of_format_2(db: Transaction) -> None:
+    after = 0
+    while rows := db.run("SELECT key, text FROM replies WHERE key > ? ORDER BY key LIMIT ?", after, _PAGE):
+        db.run_many("UPDATE replies SET opening = ? WHERE key = ?", [(opening(text), key) for key, text in rows])
+        after = rows[-1][0]
+    if db.run("SELECT 1 FROM chats LIMIT 1"):
+        logger.warning("this pool was mined without masking; `matcher pool mask` takes customers' details out of it")

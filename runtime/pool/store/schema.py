@@ -1,0 +1,95 @@
+"""The tables of a pool. A new pool is made as format 1 and upgraded, so that it cannot differ from a migrated one."""
+
+from collections.abc import Mapping
+
+FORMAT_VERSION = 3
+
+# The kinds of document: a reply's own text, a question given with it, and a message that it answered in a chat.
+OWN, QUESTION, ANSWERED = "own", "question", "answered"
+# A message that must not get the reply, and messages for which an agent took it or turned it down.
+COUNTEREXAMPLE, ACCEPTED, REJECTED = "counterexample", "accepted", "rejected"
+
+# Keys come from the `next_key` setting, and are never used twice. A reply's `min_chats` is how many chats must have
+# used it for it to stay; 0 marks a canned one. `uses` also counts replies that are not stored, by their digest.
+_FORMAT_1 = """
+CREATE TABLE settings (name TEXT PRIMARY KEY, value BIGINT NOT NULL);
+CREATE TABLE models (
+    key {key}, fingerprint TEXT NOT NULL UNIQUE, path TEXT NOT NULL, indexed BIGINT NOT NULL, calibration TEXT
+);
+CREATE TABLE replies (
+    key {key}, id TEXT NOT NULL UNIQUE, text TEXT NOT NULL, digest TEXT NOT NULL, metadata TEXT NOT NULL,
+    min_chats INTEGER NOT NULL, count BIGINT NOT NULL, revision BIGINT NOT NULL
+);
+CREATE INDEX replies_digest ON replies (digest);
+CREATE INDEX replies_count ON replies (count, min_chats);
+CREATE INDEX replies_revision ON replies (revision);
+CREATE TABLE removed (key {key}, revision BIGINT NOT NULL);
+CREATE INDEX removed_revision ON removed (revision);
+CREATE TABLE tags (reply BIGINT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (reply, tag));
+CREATE INDEX tags_tag ON tags (tag, reply);
+CREATE TABLE uses (id TEXT NOT NULL, chat TEXT NOT NULL, times BIGINT NOT NULL, PRIMARY KEY (id, chat));
+CREATE INDEX uses_chat ON uses (chat);
+CREATE TABLE documents (
+    key {key}, reply BIGINT NOT NULL, kind TEXT NOT NULL, chat TEXT, text TEXT NOT NULL, terms TEXT NOT NULL
+);
+CREATE INDEX documents_reply ON documents (reply);
+CREATE INDEX documents_chat ON documents (chat);
+CREATE TABLE terms (term TEXT PRIMARY KEY, documents BIGINT NOT NULL);
+CREATE TABLE vectors (
+    reply BIGINT NOT NULL, model BIGINT NOT NULL, question INTEGER NOT NULL, vector {vector} NOT NULL
+);
+CREATE INDEX vectors_reply ON vectors (reply, model);
+INSERT INTO settings VALUES ('format_version', 1), ('revision', 0), ('next_key', 1), ('documents', 0)
+"""
+
+# models.name      The fingerprint again, once the pool has the model's vectors.
+# replies.blanks   The names of its placeholders, with spaces between them.
+# replies.opening  Its first characters, folded, for a search by prefix.
+# vectors.question What the vector stands for; see `vectors.py`.
+# chats.digest     Stands for what was said, whatever the chat's id. It is NULL for a chat that format 1 stored.
+# chat_tags        The tags of a chat's metadata, or of a feedback's.
+# feedback         One row for each document that feedback brought, under the document's key.
+_FORMAT_2 = """
+ALTER TABLE models ADD COLUMN name TEXT;
+ALTER TABLE replies ADD COLUMN blanks TEXT NOT NULL DEFAULT '';
+ALTER TABLE replies ADD COLUMN opening {bytewise_text} NOT NULL DEFAULT '';
+CREATE INDEX replies_opening ON replies (opening);
+ALTER TABLE vectors ADD COLUMN document BIGINT;
+CREATE INDEX vectors_document ON vectors (document);
+DROP INDEX documents_reply;
+CREATE INDEX documents_reply ON documents (reply, kind);
+CREATE INDEX documents_given ON documents (kind, reply) WHERE kind <> 'own' AND kind <> 'answered';
+CREATE TABLE chats (id TEXT PRIMARY KEY, digest TEXT, metadata TEXT NOT NULL);
+CREATE INDEX chats_digest ON chats (digest);
+CREATE TABLE chat_tags (chat TEXT NOT NULL, tag TEXT NOT NULL, PRIMARY KEY (chat, tag));
+CREATE INDEX chat_tags_tag ON chat_tags (tag, chat);
+CREATE TABLE feedback (
+    key {key}, id TEXT NOT NULL, chat TEXT, reply BIGINT NOT NULL, verdict TEXT NOT NULL, messages TEXT NOT NULL,
+    metadata TEXT NOT NULL
+);
+CREATE INDEX feedback_id ON feedback (id);
+CREATE INDEX feedback_chat ON feedback (chat);
+CREATE INDEX feedback_reply ON feedback (reply, verdict, key);
+CREATE INDEX feedback_verdict ON feedback (verdict, key);
+INSERT INTO chats SELECT DISTINCT chat, NULL, '{{}}' FROM uses
+"""
+
+# Format 3 has other terms for the same texts. It drops the vectors of format 1, which do not name their documents,
+# and what kept that format's processes out of the pool.
+_FORMAT_3 = """
+DELETE FROM vectors WHERE document IS NULL;
+UPDATE models SET fingerprint = replace(fingerprint, 'format 2: ', '');
+{drop_trigger}
+"""
+
+
+def creation(dialect: Mapping[str, str]) -> list[str]:
+    """The statements that make a pool of format 1. `dialect` has the words in which databases differ."""
+    return _FORMAT_1.format(**dialect).split(";")
+
+
+def upgrade(version: int, dialect: Mapping[str, str]) -> list[str]:
+    """The statements that take a pool from this format to the current one."""
+    steps = (_FORMAT_2, _FORMAT_3)[version - 1 :]
+    statements = [statement for step in steps for statement in step.format(**dialect).split(";")]
+    return [*statements, f"UPDATE settings SET value = {FORMAT_VERSION} WHERE name = 'format_version'"]

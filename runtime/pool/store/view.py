@@ -1,0 +1,298 @@
+"""All that a reply may read: the pool as one tenant sees it, at one revision."""
+
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple, Protocol, TypeVar
+
+import numpy as np
+
+from ...engine import Engine
+from ..entries import Tags
+from . import filters
+from .database import Condition, Transaction
+from .priors import Depth, Priors
+from .schema import ACCEPTED, ANSWERED, COUNTEREXAMPLE, OWN, QUESTION, REJECTED
+from .vectors import CORRECTIONS, MEANINGS, QUESTIONS, Neighbours, Roles, missing_vectors
+
+T = TypeVar("T")
+
+_CACHED_CHARACTERS = 4_000_000  # of stored replies, for each tenant
+_ROW_CHARACTERS = 300  # what a row costs beside its text
+_LAST_CHARACTER = "\U0010ffff"
+
+
+class StoredReply(NamedTuple):
+    key: int
+    id: str
+    text: str
+    digest: str
+    metadata: str  # as JSON
+    blanks: str
+    canned: bool
+    count: int  # type: ignore[assignment]  # uses in the chats that the tenant may see
+
+
+class Example(NamedTuple):
+    """A stored text that speaks for a reply, or against it."""
+
+    key: int
+    reply: int
+    kind: str
+    text: str
+    vector: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Subset:
+    """The keys of the replies that one search may find. It is false if it leaves none out."""
+
+    among: Sequence[int] | None = None
+    excluded: Sequence[int] = ()
+
+    def __bool__(self) -> bool:
+        return self.among is not None or bool(self.excluded)
+
+
+EVERY_REPLY = Subset()
+
+
+class VectorIndex(Protocol):
+    """The pool's vectors at one revision or later. Threads can share one."""
+
+    def refreshed(self, db: Transaction, revision: int, model: int | None) -> "VectorIndex":
+        """The index of this later revision."""
+
+    def likely_replies(self, view: "View", vector: np.ndarray, subset: Subset, depth: Depth) -> dict[int, float]:
+        """The replies with the highest vector score plus log share, best first, each with its vector score."""
+
+    def nearest(self, view: "View", roles: Roles, vector: np.ndarray, subset: Subset, limit: int) -> Neighbours:
+        """The vectors with the highest cosine, best first. Among very many, it may miss a few."""
+
+    def of_replies(self, view: "View", roles: Roles, keys: Sequence[int]) -> Neighbours:
+        """All vectors of these replies, in no order."""
+
+
+@dataclass(frozen=True)
+class Revision:
+    """What holds for all tenants until the next change."""
+
+    number: int
+    model: int | None  # the key of the engine's model; None in an empty pool
+    documents: int
+    calibration: Any  # as JSON gives it; None if the pool has none for the model
+    index: VectorIndex | None  # None for a model without vectors
+
+
+@dataclass
+class TenantCache:
+    """What one tenant's requests have read or worked out at one revision. Threads can share it."""
+
+    values: dict[Hashable, Any] = field(default_factory=dict)
+    replies: dict[int, StoredReply] = field(default_factory=dict)
+    characters: int = 0
+
+
+@dataclass(frozen=True)
+class View:
+    """A read transaction and the filter of one request. Only the store's own modules use `db`."""
+
+    db: Transaction
+    engine: Engine
+    revision: Revision
+    tags: Tags
+    cache: TenantCache
+    held_out: int | None = None  # the key of a stored question to leave out, when evaluation asks it
+
+    @property
+    def index(self) -> VectorIndex | None:
+        return self.revision.index
+
+    def cached(self, name: Hashable, compute: Callable[[], T]) -> T:
+        """A value that is computed once for this tenant and revision."""
+        values = self.cache.values
+        if name not in values:
+            values[name] = compute()
+        return values[name]
+
+    def condition(self, column: str, subset: Subset = EVERY_REPLY) -> Condition:
+        """For the store's modules: whether the reply in this column is the tenant's, and in the subset."""
+        condition, values = filters.has_tags(self.tags, column, subset.excluded)
+        if subset.among is None:
+            return condition, values
+        return f"{condition} AND {column} IN ?", [*values, subset.among]
+
+    # Replies
+
+    def replies(self, keys: Sequence[int]) -> list[StoredReply]:
+        """Those of the replies that exist and that the tenant may see, in the order given.
+
+        Every reply that a request returns comes through here, so an index that is newer or older leaks nothing.
+        """
+        cache = self.cache
+        if cache.characters > _CACHED_CHARACTERS:
+            cache.replies, cache.characters = {}, 0
+        known = cache.replies
+        missing = [key for key in keys if key not in known]
+        if missing:
+            sql = "SELECT key, id, text, digest, metadata, blanks, min_chats, count FROM replies WHERE key IN ?"
+            counts = filters.use_counts(self.db, self.tags, missing) if self.tags else None
+            for key, id, text, digest, metadata, blanks, min_chats, count in self.db.run(sql, missing):
+                if counts is None or key in counts:
+                    uses = count if counts is None else counts[key]
+                    known[key] = StoredReply(key, id, text, digest, metadata, blanks, not min_chats, uses)
+                    cache.characters += len(text) + len(metadata) + _ROW_CHARACTERS
+        return [known[key] for key in keys if key in known]
+
+    def keys_of(self, ids: Sequence[str], digests: Sequence[str]) -> list[int]:
+        """The replies that have one of the ids, or a text with one of the digests."""
+        sql = "SELECT key FROM replies WHERE id IN ? UNION SELECT key FROM replies WHERE digest IN ?"
+        return [key for (key,) in self.db.run(sql, ids, digests)]
+
+    def keys_opening_with(self, prefixes: Iterable[str]) -> list[int]:
+        """The replies whose `opening` begins with one of the prefixes."""
+        condition, values = self.condition("replies.key")
+        sql = f"SELECT key FROM replies WHERE opening >= ? AND opening < ? AND {condition}"
+        keys: set[int] = set()
+        for prefix in prefixes:
+            keys.update(key for (key,) in self.db.run(sql, prefix.rstrip(), prefix + _LAST_CHARACTER, *values))
+        return sorted(keys)
+
+    # How often chats have used them
+
+    def has_uses(self) -> bool:
+        """Whether any chat has used any of the replies."""
+
+        def look() -> bool:
+            is_any_used = bool(self.db.run("SELECT 1 FROM replies WHERE count > 0 LIMIT 1"))
+            return is_any_used and (not self.tags or any(self.counts().values()))
+
+        return self.cached("has uses", look)
+
+    def counts(self) -> dict[int, int]:
+        """Every reply of the tenant, with its count. A view without tags does not need it."""
+        return self.cached("counts", lambda: filters.use_counts(self.db, self.tags))
+
+    def priors(self) -> Priors:
+        def read() -> Priors:
+            if not self.tags:
+                rows = self.db.run("SELECT count, min_chats, count(*) FROM replies GROUP BY count, min_chats")
+                return Priors.of([(count, not min_chats, replies) for count, min_chats, replies in rows])
+            counts = self.counts()
+            rows = self.db.run("SELECT key, min_chats FROM replies WHERE key IN ?", list(counts))
+            return Priors.of([(counts[key], not min_chats, 1) for key, min_chats in rows])
+
+        return self.cached("priors", read)
+
+    def most_used(self, subset: Subset, limit: int) -> list[int]:
+        if self.tags:
+            counts, excluded = self.counts(), set(subset.excluded)
+            keys = counts if subset.among is None else subset.among
+            allowed = (key for key in keys if key in counts and key not in excluded)
+            return sorted(allowed, key=counts.__getitem__, reverse=True)[:limit]
+        condition, values = self.condition("replies.key", subset)
+        sql = f"SELECT key FROM replies WHERE {condition} ORDER BY count DESC LIMIT ?"
+        return [key for (key,) in self.db.run(sql, *values, limit)]
+
+    # Keywords
+
+    def document_counts(self, terms: Sequence[str]) -> dict[str, int]:
+        """For each term that the whole pool has, how many documents hold it."""
+        return dict(self.db.run("SELECT term, documents FROM terms WHERE term IN ?", terms)) if terms else {}
+
+    def search_terms(self, terms: Sequence[str], subset: Subset, limit: int) -> list[tuple[int, str, int, str]]:
+        """(reply, terms, key, kind) of the documents that best match any of the terms, best first."""
+        if not self.tags and not subset:
+            return self.db.search(terms, "", [], limit)
+        allowed, values = self.condition("documents.reply", subset)
+        visible, tags = filters.is_visible(self.tags, "documents.chat", "documents.reply")
+        return self.db.search(terms, f"{allowed} AND {visible}", [*values, *tags], limit)
+
+    def messages_of(self, reply: int, newest: int, also: Sequence[int]) -> list[tuple[str, str]]:
+        """The text and terms of the newest messages that a reply is for, and of the documents with the keys `also`."""
+        visible, tags = filters.is_visible(self.tags, "documents.chat", "documents.reply")
+        select, kinds = (
+            f"SELECT text, terms FROM documents WHERE kind IN ? AND {visible}",
+            (QUESTION, ANSWERED, ACCEPTED),
+        )
+        rows = self.db.run(f"{select} AND reply = ? ORDER BY key DESC LIMIT ?", kinds, *tags, reply, newest)
+        if len(rows) == newest and also:
+            rows += self.db.run(f"{select} AND key IN ?", kinds, *tags, also)
+        return rows
+
+    # Questions, counterexamples and feedback
+
+    def has_examples(self, *kinds: str) -> bool:
+        """Whether the replies have any questions, counterexamples or feedback of these kinds."""
+
+        def look() -> bool:
+            condition, values = self.condition("documents.reply")
+            indexed = "kind <> 'own' AND kind <> 'answered'"  # spelled as the partial index is, so that it is used
+            sql = f"SELECT 1 FROM documents WHERE kind IN ? AND {indexed} AND {condition} LIMIT 1"
+            return bool(self.db.run(sql, kinds, *values))
+
+        return self.cached(kinds, look)
+
+    def with_questions(self, keys: Sequence[int]) -> set[int]:
+        """Those of the replies that have a question."""
+        sql = "SELECT DISTINCT reply FROM documents WHERE reply IN ? AND kind = ?"
+        return {key for (key,) in self.db.run(sql, keys, QUESTION)}
+
+    def examples(self, kinds: Sequence[str], subset: Subset, limit: int) -> list[Example]:
+        """Some of these replies' own texts, questions or counterexamples, without vectors."""
+        condition, values = (
+            self.condition("documents.reply") if subset.among is None else ("reply IN ?", [subset.among])
+        )
+        sql = f"SELECT key, reply, kind, text FROM documents WHERE kind IN ? AND {condition} LIMIT ?"
+        return [Example(*row) for row in self.db.run(sql, kinds, *values, limit)]
+
+    def examples_by_key(self, keys: Sequence[int]) -> list[Example]:
+        """Those of the documents that are questions or replies' own texts."""
+        sql = "SELECT key, reply, kind, text FROM documents WHERE kind IN ? AND key IN ?"
+        return [Example(*row) for row in self.db.run(sql, [QUESTION, OWN], keys)]
+
+    def examples_behind(self, found: Sequence[Neighbours]) -> list[Example]:
+        """The documents behind some vectors, in the order that they were stored."""
+        return self._behind(found, ("1 = 1", []))
+
+    def corrections_near(self, vector: np.ndarray, limit: int) -> list[Example]:
+        """The nearest counterexamples and feedback that bear on the tenant, in the order that they were stored."""
+        assert self.index is not None
+        found = self.index.nearest(self, CORRECTIONS, vector, EVERY_REPLY, limit)
+        return self._behind([found], filters.feedback_applies(self.tags, "documents.chat"))
+
+    def corrections_of(self, keys: Sequence[int], limit: int) -> list[Example]:
+        """These replies' counterexamples and feedback that bear on the tenant, newest first, without vectors."""
+        applies, tags = filters.feedback_applies(self.tags, "documents.chat")
+        sql = f"SELECT key, reply, kind, text FROM documents WHERE reply IN ? AND kind IN ? AND {applies}"
+        rows = self.db.run(f"{sql} ORDER BY key DESC LIMIT ?", keys, (COUNTEREXAMPLE, ACCEPTED, REJECTED), *tags, limit)
+        return [Example(*row) for row in rows]
+
+    # Vectors
+
+    def meanings(self, keys: Sequence[int]) -> np.ndarray | None:
+        """What each reply means, as a unit vector; zeros for one that is not indexed. None if the model cannot tell."""
+        if self.index is None or not self.engine.manifest.meanings:
+            return None
+        found = self.index.of_replies(self, MEANINGS, keys)
+        if found.replies.tolist() == keys:
+            return found.vectors
+        places = {key: place for place, key in enumerate(keys)}
+        vectors = np.zeros((len(keys), found.vectors.shape[1]), np.float32)
+        vectors[[places[key] for key in found.replies.tolist()]] = found.vectors
+        return vectors
+
+    def encode_unindexed(self, keys: Sequence[int], limit: int) -> Neighbours:
+        """The vectors of the questions and texts of replies that a writer with another model has added."""
+        missing = missing_vectors(self.db, self.engine, self.revision.model, keys)
+        wanted = [one for one in missing if one.role in QUESTIONS + MEANINGS][:limit]
+        replies, documents = np.array([(one.reply, one.document) for one in wanted], np.int64).reshape(-1, 2).T
+        return Neighbours(replies, documents, np.array([one.vector for one in wanted], np.float32))
+
+    def _behind(self, found: Sequence[Neighbours], condition: Condition) -> list[Example]:
+        vectors: dict[int | None, np.ndarray] = {}
+        for part in found:
+            vectors.update(zip(part.documents.tolist(), part.vectors, strict=True))
+        vectors.pop(self.held_out, None)
+        sql = f"SELECT key, reply, kind, text FROM documents WHERE key IN ? AND {condition[0]} ORDER BY key"
+        rows = self.db.run(sql, list(vectors), *condition[1])
+        return [Example(key, reply, kind, text, vectors[key]) for key, reply, kind, text in rows]
