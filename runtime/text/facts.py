@@ -5,12 +5,13 @@ from functools import lru_cache
 from itertools import chain
 from typing import NamedTuple
 
+from .terms import stem
 from .tfidf import clip, fold
 from .wording import KEPT_TEXTS, NEGATIONS, numbers_in, plain_words
 
 _READ_CHARACTERS = 600
 _DENIALS = NEGATIONS | {"no", "nothing", "unable"}
-_STEM = 4  # letters; shorter words are mostly grammar
+_CONTENT_WORD = 4  # letters; shorter words are mostly grammar
 _CLAUSE_END = re.compile(r"[.,;:!?\u3002\uff0c]+| but ")
 _CAPITALISED = r"[A-Z\u00c0-\u00de\u0391-\u03a9\u0410-\u042f]\w+"
 _PRONOUN = (
@@ -56,11 +57,11 @@ def _read_facts(text: str) -> Facts:
     for clause in clauses:
         if (place := next((n for n, word in enumerate(clause) if word in _DENIALS), None)) is None:
             affirmed += clause
-        elif said := [word for word in clause[place + 1 :] if len(word) >= _STEM]:
+        elif said := [word for word in clause[place + 1 :] if len(word) >= _CONTENT_WORD]:
             affirmed, denied = affirmed + clause[:place], denied + said
         else:  # as in "it is not", or a plain "no"
             denied += [word for word in clause if word not in _DENIALS] or ["yes"]
-    names = tuple(fold(name)[:_STEM] for name in _NAME.findall(start))
-    stems = " ".join(word[:_STEM] for word in affirmed)
+    names = tuple(stem(fold(name)) for name in _NAME.findall(start))
+    stems = " ".join(map(stem, affirmed))
     numbers = numbers_in(text, chain.from_iterable(clauses))
-    return Facts(numbers, names, tuple(word[:_STEM] for word in denied[:20]), f" {stems} ")
+    return Facts(numbers, names, tuple(map(stem, denied[:20])), f" {stems} ")

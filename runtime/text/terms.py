@@ -1,10 +1,13 @@
 """The terms by which a pool's keyword index knows a text. Pools store them, so they are part of its format."""
 
-import re
+from functools import lru_cache
+
+from Stemmer import Stemmer
 
 from .tfidf import clip, fold, words
 
-_ENDING = re.compile(r"(?<=[a-z]{3})(?:ing|ed|es|e|(?<!s)s)$")
+_LONGEST_WORD = 40
+_CACHED_WORDS = 32_768
 
 
 def terms(text: str) -> list[str]:
@@ -12,4 +15,10 @@ def terms(text: str) -> list[str]:
 
 
 def stem(word: str) -> str:
-    return _ENDING.sub("", word[:40])
+    """Snowball's English stem of a folded word. Words of other scripts stay as they are."""
+    return _stem(word[:_LONGEST_WORD])
+
+
+@lru_cache(_CACHED_WORDS)
+def _stem(word: str) -> str:
+    return Stemmer("english", 0).stemWord(word)  # threads cannot share one

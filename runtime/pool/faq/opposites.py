@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from ...text.terms import stem
 from ...text.wording import NEGATIONS, Wording, read_wording
 from .refusals import read_refusal
 
@@ -37,5 +38,5 @@ def _without_numbers(wording: Wording) -> str:
 def _same_but_negated(one: Wording, other: Wording) -> bool:
     if one.negated == other.negated or not (one.plain and other.plain):
         return False
-    first, second = ({word.removesuffix("s") for word in set(text.words) - _NEGATING} for text in (one, other))
+    first, second = ({stem(word) for word in set(text.words) - _NEGATING} for text in (one, other))
     return len(first & second) >= _SAME_BUT_NEGATED * len(first | second)

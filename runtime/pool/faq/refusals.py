@@ -6,10 +6,10 @@ To a model, "I don't want to cancel" is about cancelling. A plain "not" proves n
 import re
 from typing import NamedTuple
 
+from ...text.terms import stem
 from ...text.tfidf import clip
 from ...text.wording import plain_words
 
-_STEM = 5  # letters
 _CLAUSE_END = re.compile(r"[.,;:!?]+| [-\u2013\u2014] | but |(?= (?:i )?(?:just|only) )", re.IGNORECASE)
 _REFUSAL = re.compile(
     r"(?:\bnot (?:want|wish|need|mean|intend|like|trying|asking|looking) (?:you )?(?:to|(?:for )?(?:a|an|any))"
@@ -28,8 +28,8 @@ class Refusal(NamedTuple):
         """Whether a text asks for what is refused."""
         if not self.stems:
             return False
-        words, own = f" {' '.join(plain_words(text))}", read_refusal(text).stems
-        return any(f" {stem}" in words and stem not in own for stem in self.stems)
+        words, own = set(map(stem, plain_words(text))), read_refusal(text).stems
+        return any(one in words and one not in own for one in self.stems)
 
 
 def read_refusal(text: str) -> Refusal:
@@ -37,7 +37,7 @@ def read_refusal(text: str) -> Refusal:
     for clause in _CLAUSE_END.split(clip(text)):
         plain = " ".join(plain_words(clause))
         if (found := _REFUSAL.search(plain)) and not _ANY_MORE.search(plain):
-            stems.append(found[1][:_STEM].removesuffix("e"))
+            stems.append(stem(found[1]))
         elif plain:
             rest.append(clause.strip())
     return Refusal(tuple(stems), ", ".join(rest))

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...text.messages import USER, Turn
+from ...text.terms import stem
 from ...text.wording import Wording, read_wording, wording_vectors
 from ..keywords import FEW_POSTINGS, MANY_POSTINGS, Hit, Query
 from ..request import Request
@@ -27,7 +28,7 @@ _BY_KEYWORDS, _BY_TEXT = 2, 2  # more leaders
 _MOST_BY_SPELLING = 160  # questions, where there are no vectors to choose the few that matter
 _SHARPNESS, _SPELLING, _SAME_NEGATION, _SAME_NUMBERS = 1.5, 0.3, 0.1, 0.3  # of the kernel
 _REGULARISATION = 0.1
-_STEM, _MOST_WORDS = 5, 40  # letters of a word, and words of a question, that `shared_words` compares
+_MOST_WORDS = 40  # of a question, that `shared_words` compares
 
 
 class Search(NamedTuple):
@@ -167,12 +168,12 @@ def _regress(question: Question, replies: list[StoredReply], examples: Sequence[
 
 
 def _shared_words(asked: Wording, wordings: Sequence[Wording], owners: np.ndarray, replies: int) -> np.ndarray:
-    texts = [""] * replies
+    held: list[set[str]] = [set() for _ in range(replies)]
     for owner, wording in zip(owners.tolist(), wordings, strict=True):
-        texts[owner] += f" {wording.plain} "
-    starts = [(f" {word} "[: _STEM + 1], len(word)) for word in asked.words[-_MOST_WORDS:]]
-    letters = max(1, sum(length for _, length in starts))
-    return np.array([sum(length for start, length in starts if start in text) / letters for text in texts])
+        held[owner].update(map(stem, wording.words))
+    stems = [(stem(word), len(word)) for word in asked.words[-_MOST_WORDS:]]
+    letters = max(1, sum(length for _, length in stems))
+    return np.array([sum(length for one, length in stems if one in own) / letters for own in held])
 
 
 def _kernel(by_vector: np.ndarray, by_spelling: np.ndarray, wordings: Sequence[Wording]) -> np.ndarray:
