@@ -13,8 +13,8 @@ from matcher.data.layout import Layout
 from matcher.data.records import Conversation, ExportRecord, Group, Item, Labelled, Record, is_for_pool, read_label
 from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.edit.imports import Contents
 from matcher.runtime.pool.entries import NewReply, read_id, read_reply
-from matcher.runtime.pool.importing import Contents
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.text.chats import Chat, read_chat
 from matcher.runtime.text.messages import ASSISTANT, USER, read_conversation, read_texts
