@@ -9,11 +9,12 @@ from typing import Any
 
 import onnx
 
-from matcher.export.derived import ENGINE_FACTS, write_atomically
 from matcher.runtime.errors import DeviceError
 from matcher.runtime.folder import WEIGHTS, Manifest, ModelFolder, engine_graphs
 from matcher.runtime.graphs.facts import check_facts
 from matcher.runtime.graphs.nvidia import Profile, has_driver, shape_profile
+
+from .derived import ENGINE_FACTS, write_atomically
 
 
 def export_engines(folder: ModelFolder, out: Path) -> None:

@@ -7,13 +7,6 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
-from matcher.export.footprints import store_footprint, tile_footprint
-from matcher.export.gpu_stages import Widths, gpu_stages, memory_graphs, store_graph, store_inputs
-from matcher.export.parity import check_folder
-from matcher.export.sparse_stages import sparse_stages
-from matcher.export.stages import split_stages
-from matcher.export.tracing import trace
-from matcher.export.weights import StoredWeights, serialize
 from matcher.models.network import Network
 from matcher.models.sparse import sparse_form
 from matcher.runtime.folder import (
@@ -28,6 +21,14 @@ from matcher.runtime.folder import (
 )
 from matcher.runtime.graphs.facts import FACTS_KEY, scoring_facts
 from matcher.runtime.graphs.jobs import Job
+
+from .footprints import store_footprint, tile_footprint
+from .gpu_stages import Widths, gpu_stages, memory_graphs, store_graph, store_inputs
+from .parity import check_folder
+from .sparse_stages import sparse_stages
+from .stages import split_stages
+from .tracing import trace
+from .weights import StoredWeights, serialize
 
 logger = logging.getLogger(__name__)
 

@@ -10,10 +10,11 @@ import onnx
 import torch
 from torch.overrides import TorchFunctionMode
 
-from matcher.export.gpu_stages import Widths, score_from_table
-from matcher.export.stages import Stage
 from matcher.models.network import Network
 from matcher.runtime.gpu.tiles import FEWEST, usual_pieces
+
+from .gpu_stages import Widths, score_from_table
+from .stages import Stage
 
 
 class _PeakMemory(TorchFunctionMode):

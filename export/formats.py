@@ -8,18 +8,19 @@ from pathlib import Path
 import numpy as np
 import onnxruntime as ort
 
-from matcher.export.derived import SINGLE_GRAPH, write_atomically
-from matcher.export.folders import build_folder
-from matcher.export.parity import TOLERANCE, check, probes, torch_scores
-from matcher.export.precision import try_fp16
-from matcher.export.publishing import check_destination, publish
-from matcher.export.stages import single_stage
-from matcher.export.tracing import trace
-from matcher.export.weights import load_network
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import CARD, CONFIG, FP16_VARIANT, TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
+
+from .derived import SINGLE_GRAPH, write_atomically
+from .folders import build_folder
+from .parity import TOLERANCE, check, probes, torch_scores
+from .precision import try_fp16
+from .publishing import check_destination, publish
+from .stages import single_stage
+from .tracing import trace
+from .weights import load_network
 
 logger = logging.getLogger(__name__)
 

@@ -19,11 +19,12 @@ import onnxscript.optimizer
 import torch
 from torch import Tensor
 
-from matcher.export.stages import Stage
-from matcher.export.tracing import OPSET
 from matcher.models.network import Encoded, Network
 from matcher.models.padding import unflatten
 from matcher.runtime.folder import InputShapes, gpu_lengths
+
+from .stages import Stage
+from .tracing import OPSET
 
 
 @dataclass(frozen=True)

@@ -8,12 +8,13 @@ import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
-from matcher.export.parity import torch_scores
 from matcher.models.network import Network
 from matcher.models.padding import MASKED_LOGIT
 from matcher.runtime.errors import ModelError
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.text.tokens import TextTokenizer
+
+from .parity import torch_scores
 
 _MIN_HEADROOM = 4
 

@@ -9,9 +9,10 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from matcher.export.derived import partial_files, removable_files, stale_exports
 from matcher.runtime.errors import InputError, ModelError
 from matcher.runtime.folder import CARD, CONFIG, WEIGHTS, ModelFolder, read_manifest
+
+from .derived import partial_files, removable_files, stale_exports
 
 logger = logging.getLogger(__name__)
 

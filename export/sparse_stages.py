@@ -9,9 +9,10 @@ from functools import partial
 
 import torch
 
-from matcher.export.stages import Stage
 from matcher.models.sparse import SparseEncoded, SparseHybrid
 from matcher.runtime.folder import InputShapes
+
+from .stages import Stage
 
 
 def sparse_stages(form: SparseHybrid) -> Iterator[Stage]:

@@ -6,10 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from matcher.export.unrolling import unrolled
 from matcher.models.network import Network
 from matcher.models.sparse import sparse_form
 from matcher.runtime.folder import gpu_lengths, match_shapes
+
+from .unrolling import unrolled
 
 _ENCODED = ("turn_tokens", "turn_summaries", "reply_tokens", "reply_summaries")
 _INTEGERS = {

@@ -14,9 +14,10 @@ import torch
 from onnxscript import ir
 from torch import Tensor, nn
 
-from matcher.export.derived import PRODUCER
-from matcher.export.stages import Stage
 from matcher.models.network import Network
+
+from .derived import PRODUCER
+from .stages import Stage
 
 OPSET = 18  # from 22 on, MaxPool has no CUDA kernel
 LARGE = 512  # elements; larger tensors are left for ONNX Runtime to fold at load, so that each is stored once

@@ -44,7 +44,7 @@ def test_imports_point_down(package):
                 assert LEVELS[rest[0]] < LEVELS[package], (file, rest[0])
 
 
-@pytest.mark.parametrize("package", ["runtime"])
+@pytest.mark.parametrize("package", ["runtime", "export"])
 def test_the_top_folders_import_their_own_modules_relatively(package):
     files = (ROOT / package).rglob("*.py")
     assert not [file for file in files if f"from matcher.{package}" in file.read_text(encoding="utf-8")]
