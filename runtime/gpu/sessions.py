@@ -129,7 +129,7 @@ class DeviceSessions:
         content, providers, wanted = folder.files[f"{fixed.graph}.onnx"], None, webgpu.PROVIDER
         if device.kind == "webgpu":
             webgpu.add_provider(options)
-            content = webgpu.widened(content) if folder.manifest.precision == "fp32" else content
+            content = webgpu.widened(content) if folder.manifest.precision == "fp32" else webgpu.with_fp32_grus(content)
         else:
             providers = [(PROVIDERS["cuda"], nvidia.cuda_options(device.index, fixed.memory))]
             if device.kind == "tensorrt" and fixed.sizes:  # the others compute nothing

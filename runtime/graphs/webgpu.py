@@ -16,6 +16,7 @@ from .vulkan import Adapter
 
 PROVIDER = "WebGpuExecutionProvider"
 _PLUGIN = "onnxruntime_ep_webgpu"
+_GRU_LENGTHS = 4  # the one input of a GRU that holds integers
 ALLOW_SOFTWARE = "ORT_WEBGPU_EP_ALLOW_SOFTWARE_ADAPTER"
 
 # All sessions of a process share one WebGPU context, and it crashes if two threads use it at once.
@@ -57,6 +58,28 @@ def widened(graph: bytes) -> bytes:
         if tensor.data_type == onnx.TensorProto.FLOAT16 and tensor.name in looked_up:
             name, tensor.name = tensor.name, f"{tensor.name}/fp16"
             model.graph.node.insert(0, onnx.helper.make_node("Cast", [tensor.name], [name], to=onnx.TensorProto.FLOAT))
+    return model.SerializeToString()
+
+
+def with_fp32_grus(graph: bytes) -> bytes:
+    """An fp16 graph whose GRUs compute in fp32. The plugin has no fp16 GRU, and would hand them to the CPU."""
+    import onnx
+
+    model, nodes = onnx.load_from_string(graph), []
+    for number, node in enumerate(model.graph.node):
+        before, after = [], []
+        if node.op_type == "GRU":
+            for place, name in enumerate(node.input):
+                if name and place != _GRU_LENGTHS:
+                    node.input[place] = wide = f"{name}/fp32/{number}"
+                    before.append(onnx.helper.make_node("Cast", [name], [wide], to=onnx.TensorProto.FLOAT))
+            for place, name in enumerate(node.output):
+                if name:
+                    node.output[place] = wide = f"{name}/fp32"
+                    after.append(onnx.helper.make_node("Cast", [wide], [name], to=onnx.TensorProto.FLOAT16))
+        nodes += [*before, node, *after]
+    model.graph.ClearField("node")
+    model.graph.node.extend(nodes)
     return model.SerializeToString()
 
 
