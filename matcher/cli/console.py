@@ -13,8 +13,8 @@ from urllib.parse import quote
 
 from typer import Argument, Option, get_app_dir
 
+from matcher.cli.opening import open_pool
 from matcher.cli.options import DeviceName, Model
-from matcher.cli.pool import open_pool
 from matcher.data.layout import Layout
 from matcher.data.replies import read_contents
 from matcher.runtime.pool.edit import imports

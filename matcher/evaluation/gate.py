@@ -57,7 +57,6 @@ class Verdict:
     changes: dict[str, float] = field(default_factory=dict)
     slower: list[str] = field(default_factory=list)  # those of them that are past the tolerance
     more_work: list[str] = field(default_factory=list)  # the counts that got worse
-    slowdown: float | None = None  # the median's change
 
 
 @dataclass
@@ -79,7 +78,7 @@ class _Case:
         runs, changes = self.quiet or self.busy, self._best()
         more_work = _more_work(runs[0], self.saved) if self.saved and judges_counts else []
         figures, is_noisy = _second_best(runs), not self.is_settled
-        return Verdict(self.name, figures, is_noisy, changes, self._slower(), more_work, changes.get("median"))
+        return Verdict(self.name, figures, is_noisy, changes, self._slower(), more_work)
 
     def _best(self) -> dict[str, float]:
         changes = [self._changes(run) for run in self.quiet or self.busy]

@@ -4,7 +4,7 @@ import logging
 import random
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
@@ -42,7 +42,7 @@ class Threshold:
     min_probability: float
     answered: float
     precision: float | None
-    strangers: float | None = None
+    strangers: float | None
 
 
 @dataclass(frozen=True)
@@ -71,12 +71,12 @@ class PoolEvaluation:
     thresholds: list[Threshold]
     wanted_precision: float
     suggested: Threshold | None
-    data: str = "chats"
-    seen_chats: int = 0
-    judged: Judged | None = None
-    confusions: list[Confusion] = field(default_factory=list)
-    few_questions: dict[str, int] = field(default_factory=dict)  # canned replies' ids, with how many they have
-    unnamed: dict[str, str] = field(default_factory=dict)  # the texts of those above whose ids are only digests
+    data: str
+    seen_chats: int
+    judged: Judged | None
+    confusions: list[Confusion]
+    few_questions: dict[str, int]  # canned replies' ids, with how many they have
+    unnamed: dict[str, str]  # the texts of those above whose ids are only digests
 
 
 class Trial(NamedTuple):

@@ -1,7 +1,6 @@
 """`evaluate`: the metrics of a model, or of a pool."""
 
 import logging
-import math
 import os
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
@@ -43,8 +42,8 @@ class Evaluation:
     metrics: dict[str, float]
     baseline: dict[str, float]
     calibration_error: float
-    beats_own_turns: float = math.nan
-    comparison: Comparison | None = None
+    beats_own_turns: float
+    comparison: Comparison | None
 
 
 class _Files(NamedTuple):
