@@ -84,12 +84,12 @@ class Matcher:
 
     @property
     def device(self) -> str:
-        """Where the model really runs."""
+        """The device that the model runs on, such as "cpu" or "cuda". It is never "auto"."""
         return str(self._engine.device)
 
     @property
     def fingerprint(self) -> str:
-        """Names the weights, the tokenizer and the precision."""
+        """A digest of the weights, the tokenizer and the precision."""
         return self._engine.manifest.fingerprint
 
     def score(self, messages: Messages, candidates: Candidates) -> np.ndarray:
@@ -200,7 +200,7 @@ class Matcher:
 
         Raises:
             InputError: An argument is malformed, or over a limit given to `load`.
-            ModelError: This matcher is closed.
+            ModelError: This matcher is closed, or its folder is of format 1 and must be exported again.
         """
         if not isinstance(candidate, str):
             raise InputError(f"candidate must be a string, not {describe(candidate)}")
@@ -210,8 +210,8 @@ class Matcher:
         """Counts for a backend's own metrics.
 
         Returns:
-            Totals since loading: `requests`, `batches`, `refused`, `cache_hits` and `cache_misses`. And as they are
-            now: `cache_bytes` and `queue_depth`.
+            The totals since loading (`requests`, `batches`, `refused`, `cache_hits` and `cache_misses`), and the
+            current `cache_bytes` and `queue_depth`.
         """
         engine = self._engine
         return {

@@ -88,19 +88,25 @@ def evaluate(  # type: ignore[misc]
         save: Where to keep the model's results, for `compare`. They are not kept if it is the worse of two.
         compare: A file that `save` wrote from the same data, to compare the model with.
         device: As for `Matcher.load`.
-        seed: For the groups that are made from chats.
+        seed: Seeds the choice of wrong replies, for the groups that are made from chats.
         strategy: As for `Pool.reply`.
         precision: The precision to suggest a pool's `min_probability` for.
         judge: A Sentence Transformers model, or a function from texts to vectors, to judge a pool's replies by meaning.
-        columns, roles, date_order, encoding, skip_bad_rows: How to read files, as on the command line.
-        progress: Whether to show a bar.
+        columns: A table's own name for each kind of column, such as {"text": "Body"}.
+        roles: For each speaker's name, "user", "assistant" or "skip". The name "*" covers all others.
+        date_order: "dmy" or "mdy", for dates such as 01/02/2024.
+        encoding: The encoding of text files. The default is UTF-8.
+        skip_bad_rows: Log the rows that cannot be read, and go on without them.
+        progress: Whether to show a progress bar.
 
     Returns:
         A `PoolEvaluation` if there is a pool, or else an `Evaluation`.
 
     Raises:
-        InputError: For data that cannot be read or measured, or options that do not go together.
-        ModelError, PoolError: If the model, the judge or the pool cannot be opened.
+        InputError: The data cannot be read or measured, or the options do not go together.
+        ModelError: The model or the judge cannot be loaded.
+        DeviceError: The device that was named cannot run the model.
+        PoolError: The pool is missing, unreachable or not indexed for the model.
     """
     layout = Layout(columns or {}, roles or {}, date_order, encoding, skip_bad_rows)
     source = None if data is None else Source(data, layout)

@@ -29,7 +29,7 @@ from matcher.serve.status_routes import add_health_route, add_status_routes
 
 class _App(FastAPI):
     def openapi(self) -> dict[str, Any]:
-        """The schema, which also tells of the key: the middleware checks it, where FastAPI does not see."""
+        """The schema, with the API key added. The middleware checks the key, so FastAPI does not know of it."""
         schema = super().openapi()
         schema["components"]["securitySchemes"] = {"key": {"type": "http", "scheme": "bearer"}}
         schema["security"] = [{"key": []}]
@@ -46,19 +46,23 @@ def create_app(
     max_body_bytes: int = 2 * 2**20,
     timeout: float = 30,
 ) -> FastAPI:
-    """An app that is warm and ready, to run or to mount. The caller keeps the Matcher and the Pool, and closes them.
+    """Build the HTTP server as an app, to run or to mount. The caller keeps the Matcher and the Pool, and closes them.
 
     Args:
         matcher: The model that ranks. By default it is the pool's, or else the starter.
-        pool: The replies to choose from, which it does with its own model.
-        lists: Candidates by a name, which `/v1/rank` takes in their place.
+        pool: The replies that `/v1/reply` chooses from. It uses the model that the pool was opened with.
+        lists: Named lists of candidates. A request to `/v1/rank` may give such a name in place of candidates.
         api_key: The bearer token that requests must carry. Without one, the stored replies cannot be read or edited.
         max_candidates: The most candidates in one request.
-        max_body_bytes: The largest body.
+        max_body_bytes: The largest request body.
         timeout: Seconds that a request may take.
 
+    Returns:
+        A FastAPI app, with its model already warmed up.
+
     Raises:
-        InputError: If a limit is out of range, the key is blank, or a list is malformed.
+        InputError: A limit is out of range, the key is blank, or a list is malformed.
+        ModelError: The matcher is closed, or the starter cannot be loaded.
     """
     settings = Settings(api_key, max_candidates, max_body_bytes, timeout)
     matcher = matcher or (Matcher.load() if pool is None else backend_of(pool).matcher)
