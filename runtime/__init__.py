@@ -1,4 +1,4 @@
-"""All that a backend embeds. Nothing here imports torch."""
+"""The inference runtime, which a backend embeds. Nothing here imports torch."""
 
 import os
 

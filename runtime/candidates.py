@@ -36,26 +36,26 @@ class CandidateList(Sequence[str]):
 Candidates = Sequence[str] | Mapping[Any, str] | Sequence[Mapping[str, Any]]
 
 
-def read_candidates(candidates: object, most: int, max_characters: int) -> CandidateList:
+def read_candidates(candidates: object, limit: int, max_characters: int) -> CandidateList:
     """Raises `InputError` for candidates that are malformed, or over a limit."""
     if type(candidates) is CandidateList:  # a test for an abstract class is slow
-        _check_number(len(candidates.texts), most)
+        _check_number(len(candidates.texts), limit)
         return candidates
     ids = None
     if not isinstance(candidates, list) and isinstance(candidates, Mapping):
         ids, items = tuple(candidates), as_list(candidates.values(), "candidates", "strings")
     else:
         items = as_list(candidates, "candidates", "strings")
-    _check_number(len(items), most)
+    _check_number(len(items), limit)
     if ids is None and items and not isinstance(items[0], str) and isinstance(items[0], Mapping):
         ids, items = _ids_of(items), [item["text"] for item in items]
     return CandidateList(read_texts(items, "candidates", max_characters), ids)
 
 
-def _check_number(count: int, most: int) -> None:
-    if count > most:
+def _check_number(count: int, limit: int) -> None:
+    if count > limit:
         raise InputError(
-            f"there are {count:,} candidates, over the limit of {most:,}; send fewer or raise max_candidates"
+            f"there are {count:,} candidates, over the limit of {limit:,}; send fewer or raise max_candidates"
         )
 
 

@@ -10,7 +10,7 @@ from .errors import InputError
 
 
 def as_list(values: object, name: str, of: str) -> Sequence[Any]:
-    """Any ordered collection, but not a string or a mapping, which only look like one."""
+    """Any ordered collection, as a sequence. Strings, mappings and sets are refused, though they are iterable."""
     if isinstance(values, list | tuple):
         return values
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):

@@ -24,10 +24,10 @@ from .folder import TOKENIZER, ModelFolder
 from .gpu.sessions import DeviceSessions
 from .graphs.cache import Cache, Counts, SizedCache
 from .graphs.devices import Device
-from .graphs.jobs import Job, Plan, Prepared, Scored, context_inputs, flagged
+from .graphs.jobs import Job, Plan, Prepared, Scored, context_inputs, flag_truncated
 from .graphs.sessions import Sessions
+from .long_messages import PassageJobs, keep_best, split_long_message
 from .plans import load_cpu_plan, load_gpu_plan
-from .readings import Readings, readings_of, with_passage
 from .text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation
 from .text.tokens import WORD_BYTES, TextTokenizer
 from .threads.batcher import MAX_QUEUE, Batcher
@@ -51,7 +51,7 @@ class Limits:
 
 
 class Traffic:
-    """What callers have asked so far. Threads can share it."""
+    """Counts of requests, batches and refusals. Threads can share it."""
 
     def __init__(self) -> None:
         self.after_fork()
@@ -106,11 +106,11 @@ class Engine:
 
     @property
     def plan(self) -> Plan:
-        return _unless_closed(self._plan)
+        return _require_open(self._plan)
 
     @property
     def tokenizer(self) -> TextTokenizer:
-        return _unless_closed(self._tokenizer)
+        return _require_open(self._tokenizer)
 
     def read_turns(self, messages: object) -> tuple[Turn, ...]:
         return read_conversation(messages, self.limits.characters)
@@ -125,35 +125,38 @@ class Engine:
         return Job(turns[-most:], checked.texts, checked.prepared if is_own else None, len(turns) <= most)
 
     def prepare(self, candidates: CandidateList) -> CandidateList:
-        """The list with its encodings. To another engine, it is a list like any other."""
+        """The list with its encodings. Another engine ignores those, and encodes the texts itself."""
         blocks = _blocks(candidates.texts, self.plan.prepared_block_size)
         prepared = Prepared(self.counts, [Job((), texts, self.plan.prepare(texts)) for texts in blocks])
         return replace(candidates, prepared=prepared)
 
     def answer(self, requests: Sequence[Job]) -> list[Scored]:
         """Each request's logits, with a long message read whole."""
-        readings = [readings_of(request, self.tokenizer) for request in requests]
+        splits = [split_long_message(request, self.tokenizer) for request in requests]
         self.traffic.add(requests=len(requests), batches=1)
-        if readings == [None]:
-            return [flagged(self.score(requests)[0], requests[0].has_all_turns)]
-        short = iter(self.score([request for request, long in zip(requests, readings, strict=True) if not long]))
-        return [
-            flagged(self._read_passages(long) if long else next(short), request.has_all_turns)
-            for request, long in zip(requests, readings, strict=True)
-        ]
+        if splits == [None]:
+            return [flag_truncated(self.score(requests)[0], requests[0].has_all_turns)]
+        short = [request for request, passages in zip(requests, splits, strict=True) if not passages]
+        short_results = iter(self.score(short))
+        results = []
+        for request, passages in zip(requests, splits, strict=True):
+            scored = self._score_passages(passages) if passages else next(short_results)
+            results.append(flag_truncated(scored, request.has_all_turns))
+        return results
 
     async def answer_in_batch(self, request: Job) -> Scored:
-        """The same off the event loop, in a batch with other callers' requests."""
+        """`answer` for one request, off the event loop, in a batch with other callers' requests."""
         try:
-            if readings := readings_of(request, self.tokenizer):
-                scored = await self._read_passages_in_batch(readings)
+            passages = split_long_message(request, self.tokenizer)
+            if passages:
+                scored = await self._score_passages_in_batch(passages)
             else:
                 scored = join(await self.batcher.ask(self.cut(request)))
         except OverloadedError:
             self.traffic.add(refused=1)
             raise
         self.traffic.add(requests=1)
-        return flagged(scored, request.has_all_turns)
+        return flag_truncated(scored, request.has_all_turns)
 
     def cut(self, job: Job) -> list[Job]:
         """A job as several, each with as many candidates as the plan takes."""
@@ -199,33 +202,34 @@ class Engine:
 
     def on_cpu(self, graph: str) -> Sessions:
         """Sessions that hold a graph which the plan may not need. It is loaded when first asked for."""
-        _unless_closed(self._plan)
+        _require_open(self._plan)
         for sessions in self._cpu_sessions:
             if graph in sessions:
                 return sessions
-        self._cpu_sessions.append(sessions := Sessions(self.folder, [graph], self.counts))
+        sessions = Sessions(self.folder, [graph], self.counts)
+        self._cpu_sessions.append(sessions)
         return sessions
 
-    def _read_passages(self, readings: Readings) -> Scored:
-        fit, *results = self.score([readings.fit, *readings.jobs])
+    def _score_passages(self, passages: PassageJobs) -> Scored:
+        coherence, *results = self.score([passages.coherence, *passages.jobs])
         best: Any = None
-        for scored, discount in zip(results, readings.discounts(fit), strict=True):
-            best = with_passage(best, scored, discount)
-        return flagged(best, readings.is_whole)
+        for scored, penalty in zip(results, passages.penalties(coherence), strict=True):
+            best = keep_best(best, scored, penalty)
+        return flag_truncated(best, passages.is_whole)
 
-    async def _read_passages_in_batch(self, readings: Readings) -> Scored:
+    async def _score_passages_in_batch(self, passages: PassageJobs) -> Scored:
         """Results are merged as they come, so a long message holds no more memory than a short one."""
-        discounts = readings.discounts(join(await self.batcher.ask(self.cut(readings.fit))))
-        blocks = self.cut(readings.jobs[0])
+        penalties = passages.penalties(join(await self.batcher.ask(self.cut(passages.coherence))))
+        blocks = self.cut(passages.jobs[0])
         best: dict[int, Scored] = {}
-        upcoming = product(discounts, range(len(blocks)))
+        upcoming = product(penalties, range(len(blocks)))
 
         def take(scored: Scored) -> None:
-            discount, block = next(upcoming)
-            best[block] = with_passage(best.get(block), scored, discount)
+            penalty, block = next(upcoming)
+            best[block] = keep_best(best.get(block), scored, penalty)
 
-        await self.batcher.ask([block._replace(turns=job.turns) for job in readings.jobs for block in blocks], take)
-        return flagged(join(list(best.values())), readings.is_whole)
+        await self.batcher.ask([block._replace(turns=job.turns) for job in passages.jobs for block in blocks], take)
+        return flag_truncated(join(list(best.values())), passages.is_whole)
 
     def _cost(self, job: Job) -> int:
         """A block's work, in candidates that may need encoding."""
@@ -237,13 +241,13 @@ class Engine:
         self.traffic.add(batches=1)
         return self.score(jobs)
 
-    def forget(self) -> None:
+    def reset(self) -> None:
         """Empty the caches, and start the counts again."""
         self.cache.clear()
         vars(self.counts).update(vars(Counts()))
 
     def close(self) -> None:
-        """Lets go of all that is large, since a caller may keep the closed object for long."""
+        """Free everything large, since a caller may keep the closed object for a long time."""
         self.batcher.close()
         self._workers.close()
         if self.device_sessions:
@@ -265,7 +269,7 @@ def _blocks(texts: tuple[str, ...], size: int) -> list[tuple[str, ...]]:
     return [texts[start : start + size] for start in range(0, len(texts), size)]
 
 
-def _unless_closed(part: T | None) -> T:
+def _require_open(part: T | None) -> T:
     if part is None:
         raise ModelError("this Matcher is closed; load the model again")
     return part

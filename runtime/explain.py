@@ -1,11 +1,11 @@
-"""The inner values behind one score."""
+"""The intermediate values behind one score."""
 
 import numpy as np
 
 from .engine import Engine
 from .errors import ModelError
 from .graphs.jobs import Job, Scored, speaker_array
-from .readings import readings_of
+from .long_messages import split_long_message
 from .results import Explanation, TurnExplanation
 from .text.tokens import pad_ids
 
@@ -15,7 +15,7 @@ _PART = "part/"
 
 def explain(engine: Engine, request: Job) -> Explanation:
     manifest, (candidate,) = engine.manifest, request.candidates
-    job, scored, discount, passage = _best_reading(engine, request)
+    job, scored, penalty, passage = _best_passage(engine, request)
     texts = [turn.text for turn in job.turns] + [""] * (manifest.max_turns - len(job.turns)) + [candidate]
     ids = pad_ids([engine.tokenizer.ids(text)[0] for text in texts], manifest.lengths[-1])
     speakers, sessions = speaker_array([job.turns], manifest.max_turns), engine.on_cpu("explain")
@@ -24,11 +24,11 @@ def explain(engine: Engine, request: Job) -> Explanation:
         raise ModelError(f"this model's graph for `explain` is from an earlier release; {engine.folder.renewal}")
     outputs = dict(zip(names, sessions.run("explain", {"ids": ids, "speakers": speakers}), strict=True))
     parts = {name.removeprefix(_PART): float(outputs.pop(name)[0]) for name in names if name.startswith(_PART)}
-    # The last part takes what rounding, or another device, leaves over.
+    # Rounding, or scoring on another device, leaves a small difference. It goes to the last part, so the parts add up.
     last = next(reversed(parts))
     parts[last] += score - sum(parts.values())
-    if discount:
-        parts["passage"], score = -discount, score - discount
+    if penalty:
+        parts["passage"], score = -penalty, score - penalty
 
     matrices = {name: value.astype(np.float32) for name, value in outputs.items()}
     updates, resets, weights = (matrices.pop(name, [None] * len(job.turns)) for name in _PER_TURN)
@@ -43,13 +43,13 @@ def explain(engine: Engine, request: Job) -> Explanation:
     return Explanation(candidate, reply, score, float(engine.probabilities(np.array(score))), turns, parts, passage)
 
 
-def _best_reading(engine: Engine, request: Job) -> tuple[Job, Scored, float, str | None]:
-    """The job that gives the score, and its result; for a long message, also its discount and its passage."""
-    readings = readings_of(request, engine.tokenizer)
-    if readings is None:
+def _best_passage(engine: Engine, request: Job) -> tuple[Job, Scored, float, str | None]:
+    """The job that gives the score, and its result; for a long message, also its penalty and its passage."""
+    passages = split_long_message(request, engine.tokenizer)
+    if passages is None:
         return request, engine.score([request])[0], 0.0, None
-    fit, *results = engine.score([readings.fit, *readings.jobs])
-    discounts = readings.discounts(fit)
-    best = int(np.argmax([scored.scores[0] for scored in results] - discounts))
-    job = readings.jobs[best]
-    return job, results[best], float(discounts[best]), job.turns[readings.place].text
+    coherence, *results = engine.score([passages.coherence, *passages.jobs])
+    penalties = passages.penalties(coherence)
+    best = int(np.argmax([scored.scores[0] for scored in results] - penalties))
+    job = passages.jobs[best]
+    return job, results[best], float(penalties[best]), job.turns[passages.turn_index].text

@@ -51,11 +51,11 @@ class Manifest:
     # For each `store` and `tile` graph, the bytes of its "weights" and of its work on each "conversation" and "item".
     # It is empty if the folder has no GPU graphs that this release can run.
     gpu_bytes: dict[str, dict[str, int]] = field(default_factory=dict)
-    variant: str = ""  # what makes it score otherwise than its weights first did: other axes, or fp16
+    variant: str = ""  # what changes its scores though the weights are the same: other axes, or fp16
 
     @property
     def fingerprint(self) -> str:
-        """Names all that decides a score."""
+        """A digest of everything that determines a score."""
         return checksum((self.files[WEIGHTS] + self.files[TOKENIZER] + self.variant).encode())[:16]
 
     @property
@@ -83,7 +83,7 @@ class ModelFolder:
 
     @property
     def location(self) -> str:
-        """What finds this model again. The starters move with the package, so they have no path."""
+        """The name or path to load this model by. The starters move with the package, so they have no path."""
         names = {STARTER.resolve(): "", STARTER_LARGE.resolve(): "starter-large"}
         return names.get(self.path, str(self.path))
 
@@ -140,7 +140,8 @@ def read_manifest(path: Path) -> Manifest:
         if version < _GPU_GRAPHS_SINCE:
             config["gpu_bytes"] = {}
         manifest = Manifest(**config)
-        if missing := {WEIGHTS, TOKENIZER, *graph_files(manifest)} - manifest.files.keys():
+        missing = {WEIGHTS, TOKENIZER, *graph_files(manifest)} - manifest.files.keys()
+        if missing:
             raise KeyError(min(missing))
         return manifest
     except (OSError, ValueError, KeyError, TypeError, AttributeError) as error:
@@ -179,7 +180,7 @@ def gpu_lengths(lengths: Sequence[int]) -> list[int]:
 
 
 def engine_graphs(manifest: Manifest) -> list[str]:
-    """The graphs of engine files."""
+    """The graphs that TensorRT engine files are built from."""
     return [f"encode-{manifest.lengths[-1]}", "score"]
 
 

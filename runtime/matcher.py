@@ -257,7 +257,7 @@ class Matcher:
 
 
 def _best_first(scores: np.ndarray, top_k: int | None) -> np.ndarray:
-    """Positions. Those of equal scores keep their order."""
+    """The indexes of the best scores, best first. Ties keep their order."""
     if top_k is None or len(scores) < _SORTED_WHOLE * top_k:
         return (-scores).argsort(kind="stable")[:top_k]
     contenders = np.flatnonzero(~(scores < np.partition(scores, -top_k)[-top_k]))
@@ -265,5 +265,5 @@ def _best_first(scores: np.ndarray, top_k: int | None) -> np.ndarray:
 
 
 def engine_of(matcher: Matcher) -> Engine:
-    """For this package's own modules. It is a function so that `Matcher` shows only what is released."""
+    """For this package's own modules. It is a function so that `Matcher` shows only its public interface."""
     return matcher._engine  # noqa: SLF001

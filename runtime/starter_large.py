@@ -17,7 +17,7 @@ from .text.pairs import TokenizerPair
 logger = logging.getLogger(__name__)
 
 SOURCES = "sources.json"  # the encoder's repository, its files' checksums, and the layout of the weights
-LAYERS = "layers.safetensors"  # and the blend of the starter's scores, which takes the place of its own
+LAYERS = "layers.safetensors"  # its own layers, and the blend of scores that replaces the starter's
 ENCODER_WEIGHTS, ENCODER_TOKENIZER = "model.safetensors", "tokenizer.json"
 SMALL_PREFIX, ENCODER_PREFIX = "small.", "encoder.model."
 
@@ -52,7 +52,8 @@ def fetch(sources: dict[str, Any], name: str) -> bytes:
     revisions = ("main", sources["revision"])
     for revision in revisions:
         cached = try_to_load_from_cache(repository, name, revision=revision)
-        if isinstance(cached, str) and (content := _read_if_intact(cached, expected)):
+        content = _read_if_intact(cached, expected) if isinstance(cached, str) else None
+        if content:
             return content
     logger.info("downloading %s of %s, which starter-large needs once", name, repository)
     for attempt, revision in enumerate(revisions):
@@ -67,7 +68,8 @@ def fetch(sources: dict[str, Any], name: str) -> bytes:
                 "On a machine with a connection, run `matcher export starter-large --out FOLDER`; "
                 "then copy that folder here, and load it in place of starter-large"
             ) from error
-        if content := _read_if_intact(path, expected):
+        content = _read_if_intact(path, expected)
+        if content:
             return content
     raise ModelError(
         f"{name} of {repository} is not the file that starter-large was trained with: its checksum differs. "

@@ -24,39 +24,40 @@ _SENTENCE = "thank you we can book that for two people at six and send the detai
 
 def quickest(load: Callable[[Device], Engine], gpu_memory_mb: int) -> Engine:
     """The first GPU that loads and wins its trial, or else the CPU. It logs why."""
-    with ExitStack() as losers:
+    with ExitStack() as to_close:
         cpu = load(Device(memory_mb=gpu_memory_mb))
-        losers.callback(cpu.close)
+        to_close.callback(cpu.close)
         choices = automatic_choices()
         if not choices:
             logger.info("running on the CPU: no NVIDIA driver was found, and no GPU for the `webgpu` extra")
         for choice in choices:
-            if gpu := _winner(cpu, load, Device.parse(choice, gpu_memory_mb)):
+            gpu = _load_if_quicker(cpu, load, Device.parse(choice, gpu_memory_mb))
+            if gpu:
                 return gpu
-        losers.pop_all()
+        to_close.pop_all()
     return cpu
 
 
-def _winner(cpu: Engine, load: Callable[[Device], Engine], device: Device) -> Engine | None:
-    with ExitStack() as losers:
+def _load_if_quicker(cpu: Engine, load: Callable[[Device], Engine], device: Device) -> Engine | None:
+    with ExitStack() as to_close:
         try:
             gpu = load(device)
         except DeviceError as error:
-            logger.warning("passing over a GPU: %s", error)
+            logger.warning("skipping a GPU: %s", error)
             return None
-        losers.callback(gpu.close)
+        to_close.callback(gpu.close)
         on_cpu, on_gpu = _medians(cpu, gpu)
         wins = all(on_cpu[case] >= _GAIN * on_gpu[case] for case in _CASES)
         found = (f"{case} candidates take {on_gpu[case]:.2f} ms, and {on_cpu[case]:.2f} on the CPU" for case in _CASES)
-        logger.info("%s %s: %d %s", "running on" if wins else "passing over", device, _CANDIDATES, "; ".join(found))
+        logger.info("%s %s: %d %s", "running on" if wins else "skipping", device, _CANDIDATES, "; ".join(found))
         if not wins:
             return None
-        losers.pop_all()
+        to_close.pop_all()
     return gpu
 
 
 def _medians(*engines: Engine) -> list[dict[str, float]]:
-    """Each engine's milliseconds in each case. They take turns, and are left as if they had done nothing."""
+    """Each engine's milliseconds in each case. They take turns, and are reset afterwards."""
     times: list[dict[str, list[float]]] = [{case: [] for case in _CASES} for _ in engines]
     deadline = time.perf_counter() + _SECONDS
     for number in range(_ROUNDS):
@@ -70,12 +71,12 @@ def _medians(*engines: Engine) -> list[dict[str, float]]:
         if number and time.perf_counter() > deadline:
             break
     for engine in engines:
-        engine.forget()
-    # The first round pays for first runs.
+        engine.reset()
+    # The first round is a warm-up.
     return [{case: median(rounds[1:]) for case, rounds in own.items()} for own in times]
 
 
 def _text(number: int) -> str:
-    """A message of 5 to 20 words, another for each number."""
+    """A message of 5 to 20 words, different for each number."""
     words = _SENTENCE.split()
     return " ".join([str(number), *(words[(number + 7 * at) % len(words)] for at in range(4 + number % 16))])

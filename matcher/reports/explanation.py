@@ -9,8 +9,8 @@ from matcher.reports.marking import Segment, mark
 from matcher.reports.pages import render, write_page
 from matcher.runtime.engine import Engine
 from matcher.runtime.graphs.jobs import Job
+from matcher.runtime.long_messages import split_long_message
 from matcher.runtime.matcher import Matcher, engine_of
-from matcher.runtime.readings import readings_of
 from matcher.runtime.results import Explanation
 from matcher.runtime.text.messages import SPEAKERS, Messages, Turn
 
@@ -25,15 +25,15 @@ _PARTS = {
     "overlap": Term("Shared words", "Words that the reply has in common with the conversation. Rare ones count most."),
     "sequential": Term(
         "Turn-by-turn reading",
-        "How the reply fits each turn, read in order. Repeating an earlier message is marked down here.",
+        "How the reply fits each turn, read in order. Repeating an earlier message is penalised here.",
     ),
     "passage": Term("The passage", "Another passage of the long message follows better from the turns before it."),
 }
 _OTHER_PART = Term("Another part", "It is particular to this architecture.")
 _MAPS = {
     "overlap": Term("Shared tokens", "The same token in both, by its weight. It feeds the score directly."),
-    "M1": Term("M₁ · words", "How alike two words are in themselves."),
-    "M2": Term("M₂ · words in context", "How alike they are within their sentences."),
+    "M1": Term("M₁ · words", "How similar two words are on their own."),
+    "M2": Term("M₂ · words in context", "How similar they are within their sentences."),
 }
 
 
@@ -75,7 +75,7 @@ def _contents(matcher: Matcher, messages: Messages, candidate: str) -> dict[str,
     explanation, engine = matcher.explain(messages, candidate), engine_of(matcher)
     is_cut, said_turns = engine.tokenizer.is_cut, engine.read_turns(messages)
     unread_turns = len(said_turns) - len(explanation.turns)
-    readings = readings_of(engine.read_job(messages, [candidate]), engine.tokenizer)
+    passages = split_long_message(engine.read_job(messages, [candidate]), engine.tokenizer)
     as_read = Job(tuple(Turn(SPEAKERS[turn.role], turn.text) for turn in explanation.turns), (candidate,))
     effects = _effects(engine, as_read, explanation.score - explanation.parts.get("passage", 0))
     turns = _shown_turns(explanation, effects, unread_turns + 1, is_cut)
@@ -88,7 +88,7 @@ def _contents(matcher: Matcher, messages: Messages, candidate: str) -> dict[str,
         "turns": turns,
         "reply": reply,
         "unread_turns": unread_turns,
-        "readings": readings,
+        "passages": passages,
         "cut_texts": [name for name, text in texts.items() if is_cut(text)],
         "map_kinds": [term for name, term in _MAPS.items() if name in explanation.turns[0].matrices],
         "gates": gate_maps(explanation.turns, unread_turns + 1),
@@ -108,7 +108,7 @@ def _parts(values: Mapping[str, float]) -> list[Part]:
 
 
 def _effects(engine: Engine, job: Job, score: float) -> Sequence[Amount | None]:
-    """Each turn is left out in turn. That measures its effect on the whole score, where its weight covers one part."""
+    """Each turn's effect on the whole score, by leaving it out. Its weight covers only one part of the score."""
     if len(job.turns) == 1:
         return [None]
     without = [Job(job.turns[:place] + job.turns[place + 1 :], job.candidates) for place in range(len(job.turns))]

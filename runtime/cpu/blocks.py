@@ -14,7 +14,7 @@ _SLACK = 100
 
 @dataclass(frozen=True, eq=False)
 class Block:
-    """Candidates stand shortest first.
+    """Candidates are sorted, shortest first.
 
     The first hybrid matches them in pieces of a few tokens each. All first pieces then come before all second ones.
     """
@@ -22,27 +22,27 @@ class Block:
     runs: list[np.ndarray]  # tokens [channels, rows, length, width]
     layers: list[int]  # how many candidates have a first piece, a second, and so on
     summaries: np.ndarray
-    places: np.ndarray  # where each candidate stands, in the order given
+    places: np.ndarray  # each candidate's position in the block, in the order given
     truncated: np.ndarray  # in the order given
-    # Names the block in other cache keys, without keeping its arrays alive.
+    # Identifies the block in other cache keys, without keeping its arrays alive.
     key: object = field(default_factory=object)
 
     @classmethod
     def build(cls, encodings: Sequence[Encoding], piece: int) -> "Block":
         """With `piece`, every row has that many tokens. With 0, a row is a whole candidate in its bucket."""
         order = sorted(range(len(encodings)), key=lambda position: encodings[position].length)
-        standing = [encodings[position] for position in order]
+        by_size = [encodings[position] for position in order]
         if piece:
             layers = [
-                [reply.tokens[:, start : start + piece] for reply in standing if reply.length > start or not start]
-                for start in range(0, max(1, standing[-1].length), piece)
+                [reply.tokens[:, start : start + piece] for reply in by_size if reply.length > start or not start]
+                for start in range(0, max(1, by_size[-1].length), piece)
             ]
         else:
-            layers = [[encoding.tokens for encoding in standing]]
+            layers = [[encoding.tokens for encoding in by_size]]
         rows = [tokens for layer in layers for tokens in layer]
         groups = by_length([piece or tokens.shape[1] for tokens in rows], _SLACK, _TOKENS_PER_RUN)
         runs = [stack([rows[member] for member in members], length) for length, members in groups]
-        summaries = np.array([encoding.summary for encoding in standing])
+        summaries = np.array([encoding.summary for encoding in by_size])
         truncated = np.array([encoding.truncated for encoding in encodings])
         return cls(runs, [len(layer) for layer in layers], summaries, np.argsort(order), truncated)
 

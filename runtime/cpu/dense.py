@@ -13,7 +13,7 @@ import numpy as np
 
 from ..folder import Manifest
 from ..graphs.cache import Cache, Counts
-from ..graphs.jobs import Job, Scored, context_inputs, flagged
+from ..graphs.jobs import Job, Scored, context_inputs, flag_truncated
 from ..graphs.sessions import Sessions
 from ..text.tokens import TextTokenizer
 from ..threads.workers import Workers
@@ -52,7 +52,7 @@ class DensePlan:
         results = []
         for job, block, logits in zip(jobs, blocks, self._logits(jobs, blocks, encodings), strict=True):
             is_cut = any(encodings["turn", turn.text].truncated for turn in job.turns)
-            results.append(flagged(Scored(logits, block.truncated), is_whole=not is_cut))
+            results.append(flag_truncated(Scored(logits, block.truncated), is_whole=not is_cut))
         return results
 
     def prepare(self, texts: tuple[str, ...]) -> Block:
@@ -114,7 +114,7 @@ class DensePlan:
             per_run = tokens // len(block.runs)
             for length, members in by_length(lengths, _SLACK_CELLS / per_run, _CELLS_PER_RUN // per_run):
                 stacked, outputs = stack([turns[member] for member in members], length), list(block.runs)
-                # Each run puts its result in the place of its replies in `outputs`.
+                # Each run overwrites its own entry of `outputs` with its result.
                 tasks += [partial(run, stacked, replies, outputs, column) for column, replies in enumerate(block.runs)]
                 groups.append((block, outputs, [first + member for member in members]))
                 cells += len(members) * length * tokens
@@ -128,7 +128,7 @@ class DensePlan:
         return [vectors[number] for number in range(first)]
 
     def _match_fused(self, job: Job, block: Block, encodings: dict[Key, Encoding]) -> _ByTurn:
-        """The turns' summaries and matching vectors. DUA reads each text with the last turn, so neither can be kept."""
+        """The turns' summaries and matching vectors. DUA reads each text with the last turn, so neither is cached."""
         turns = [encodings["turn", turn.text].tokens for turn in job.turns]
         groups = list(by_length([tokens.shape[1] for tokens in turns], 0, _FUSED_TOKENS_PER_RUN))
         stacks = block.runs + [stack([turns[member] for member in members], length) for length, members in groups]

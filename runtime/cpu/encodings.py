@@ -42,24 +42,25 @@ class Encoder:
     def encode(self, keys: Sequence[Key]) -> dict[Key, Encoding]:
         """`keys` are distinct."""
         found = dict(zip(keys, self._cache.get(keys), strict=True))
-        if missing := [key for key, encoding in found.items() if encoding is None]:
+        missing = [key for key, encoding in found.items() if encoding is None]
+        if missing:
             found |= self._compute(missing)
             self._cache.put((key, found[key], _size(key, found[key])) for key in missing)
         return found
 
     def _compute(self, keys: list[Key]) -> dict[Key, Encoding]:
-        read = [self._tokenizer.ids(text) for _, text in keys]
-        lengths = [self._bucket_of[len(ids)] for ids, _ in read]
+        tokenized = [self._tokenizer.ids(text) for _, text in keys]
+        lengths = [self._bucket_of[len(ids)] for ids, _ in tokenized]
         encodings = {}
 
         def run(length: int, members: list[int]) -> None:
-            padded = pad_ids([read[member][0] for member in members], length)
+            padded = pad_ids([tokenized[member][0] for member in members], length)
             outputs = self._sessions.run(f"encode-{length}", {"ids": padded})
             for row, member in enumerate(members):
                 tokens, summaries = outputs[:2] if keys[member][0] == "turn" else outputs[2:]
                 # Copies, or one cached row would keep its whole batch alive.
                 arrays = tokens[:, row, : lengths[member]].copy(), summaries[row].copy()
-                ids, truncated = read[member]
+                ids, truncated = tokenized[member]
                 encodings[keys[member]] = Encoding(*arrays, len(ids), truncated)
 
         groups = sorted(by_length(lengths, _SLACK, _TOKENS_PER_RUN), key=lambda group: -group[0] * len(group[1]))

@@ -13,7 +13,7 @@ import numpy as np
 
 from ..folder import Manifest
 from ..graphs.cache import Cache, Counts
-from ..graphs.jobs import Job, Scored, flagged
+from ..graphs.jobs import Job, Scored, flag_truncated
 from ..graphs.sessions import Sessions
 from ..text.tokens import TextTokenizer
 from ..threads.workers import Workers
@@ -76,7 +76,7 @@ class SparsePlan:
         }
         shares = min(threads, len(job.candidates) // _CANDIDATES_TO_SHARE)
         logits = self._shared_logits(inputs, shares) if shares > 1 else self._sessions.run("logits", inputs)[0]
-        return flagged(Scored(logits, index.truncated), is_whole=not any(turn.truncated for turn in turns))
+        return flag_truncated(Scored(logits, index.truncated), is_whole=not any(turn.truncated for turn in turns))
 
     def _shared_logits(self, inputs: dict[str, np.ndarray], shares: int) -> np.ndarray:
         """Each thread takes a share of the candidates."""

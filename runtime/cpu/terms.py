@@ -1,4 +1,4 @@
-"""Texts as weighted terms, and the inverted index in which a conversation's terms find a list's candidates."""
+"""Texts as weighted terms, and an inverted index of a list's candidates by their terms."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -21,7 +21,7 @@ _GRU_SLACK, _TRANSFORMER_SLACK = 50, 8
 
 
 class Terms(NamedTuple):
-    """An encoded text. A reply's arrays are [tokens, channels]. A turn's are flat, and name each term once."""
+    """An encoded text. A reply's arrays are [tokens, channels]. A turn's are flat, and hold each term once."""
 
     terms: np.ndarray
     weights: np.ndarray
@@ -38,35 +38,37 @@ class TermEncoder:
         self, manifest: Manifest, tokenizer: TextTokenizer, sessions: Sessions, cache: Cache, workers: Workers
     ) -> None:
         self._tokenizer, self._sessions, self._cache, self._workers = tokenizer, sessions, cache, workers
-        self._is_slow = manifest.has_transformer
+        self._has_transformer = manifest.has_transformer
 
     def encode(self, texts: Sequence[str], side: str) -> list[Terms]:
         """Each text as a "turn" or as a "reply"."""
         return self._cache.get_or_make([(side, text) for text in texts], self._compute)
 
     def _compute(self, keys: list[tuple[str, str]]) -> list[tuple[Terms, int]]:
-        side, read = keys[0][0], [self._tokenizer.ids(text) for _, text in keys]
-        lengths, keep = [len(ids) for ids, _ in read], _heaviest if side == "turn" else _copies
+        side = keys[0][0]
+        tokenized = [self._tokenizer.ids(text) for _, text in keys]
+        lengths = [len(ids) for ids, _ in tokenized]
+        keep = _max_weights if side == "turn" else _copies
         encoded: dict[int, Terms] = {}
 
         def run(members: list[int]) -> None:
-            ids = pad_ids([read[member][0] for member in members], max(lengths[members[0]], _SHORTEST_RUN))
+            ids = pad_ids([tokenized[member][0] for member in members], max(lengths[members[0]], _SHORTEST_RUN))
             terms, weights, summaries = self._sessions.run(f"encode-{side}", {"ids": ids})
             for row, member in enumerate(members):
                 kept = keep(terms[row, : lengths[member]], weights[row, : lengths[member]])
-                encoded[member] = Terms(*kept, summaries[row].copy(), read[member][1])
+                encoded[member] = Terms(*kept, summaries[row].copy(), tokenized[member][1])
 
         runs = [partial(run, members) for members in self._groups(lengths)]
-        self._workers.run(runs, share=self._is_slow or sum(lengths) > _TOKENS_TO_SHARE)
+        self._workers.run(runs, share=self._has_transformer or sum(lengths) > _TOKENS_TO_SHARE)
         return [(encoded[member], encoded[member].size + text.__sizeof__()) for member, (_, text) in enumerate(keys)]
 
     def _groups(self, lengths: Sequence[int]) -> Iterable[list[int]]:
-        if self._is_slow and len(lengths) <= self._workers.threads:  # a thread for each, as for a next turn
+        if self._has_transformer and len(lengths) <= self._workers.threads:  # few texts, so one thread for each
             return [[member] for member in range(len(lengths))]
-        return of_like_length(lengths, _TRANSFORMER_SLACK if self._is_slow else _GRU_SLACK)
+        return by_similar_length(lengths, _TRANSFORMER_SLACK if self._has_transformer else _GRU_SLACK)
 
 
-def of_like_length(lengths: Sequence[int], slack: int) -> Iterator[list[int]]:
+def by_similar_length(lengths: Sequence[int], slack: int) -> Iterator[list[int]]:
     """Positions grouped for one run each, longest first. A group ends when full, or at `slack` of padding."""
     group: list[int] = []
     longest = padding = 0
@@ -87,13 +89,13 @@ def _copies(terms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndar
     return terms.copy(), weights.copy()
 
 
-def _heaviest(terms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each term that has any weight, with the largest that it has."""
-    heaviest: dict[float, float] = {}
+def _max_weights(terms: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each distinct term with a positive weight, and its largest weight."""
+    largest: dict[float, float] = {}
     for term, weight in zip(terms.ravel().tolist(), weights.ravel().tolist(), strict=True):
-        if weight > heaviest.get(term, 0.0):
-            heaviest[term] = weight
-    return np.array(list(heaviest), np.float32), np.array(list(heaviest.values()), np.float32)
+        if weight > largest.get(term, 0.0):
+            largest[term] = weight
+    return np.array(list(largest), np.float32), np.array(list(largest.values()), np.float32)
 
 
 @dataclass(frozen=True)
@@ -101,8 +103,8 @@ class CandidateIndex:
     """A list of candidates. It is cached whole, so a known list costs no Python for each of them."""
 
     terms: np.ndarray  # every term of every candidate, sorted
-    weights: np.ndarray  # of each of those
-    cells: np.ndarray  # where each of those counts: channel × candidates + candidate
+    weights: np.ndarray  # for each entry of `terms`
+    cells: np.ndarray  # for each entry of `terms`, the overlap that it adds to: channel × candidates + candidate
     channels: int
     summaries: np.ndarray  # [candidates, width]
     truncated: np.ndarray
@@ -130,10 +132,10 @@ class CandidateIndex:
     def overlaps(self, turns: Sequence[Terms], counts: Counts) -> np.ndarray:
         """[turns, channels, candidates]: the weights of each term that both sides hold, multiplied and summed."""
         terms, weights, *_ = zip(*turns, strict=True)
-        asked, per_turn = np.concatenate(terms), self.channels * len(self.summaries)
-        starts, ends = self.terms.searchsorted(asked), self.terms.searchsorted(asked, "right")
+        queried, per_turn = np.concatenate(terms), self.channels * len(self.summaries)
+        starts, ends = self.terms.searchsorted(queried), self.terms.searchsorted(queried, "right")
         hits = ends - starts
-        # For each hit: where it stands in the index, the cell that it adds to, and what it adds.
+        # For each hit: its position in the index, the cell that it adds to, and what it adds.
         places = np.arange(hits.sum()) + (ends - hits.cumsum()).repeat(hits)
         cells = np.arange(0, len(turns) * per_turn, per_turn).repeat(list(map(len, terms))).repeat(hits)
         cells += self.cells.take(places)

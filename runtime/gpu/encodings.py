@@ -16,7 +16,7 @@ _Run = tuple[Store, list[int]]  # a shape, and the positions of the texts that i
 
 
 class DeviceEncoder:
-    """Its caller holds the device, and asks for no more than `Tiles.table_texts` distinct texts in a batch."""
+    """The caller holds the device's lock, and asks for no more than `Tiles.table_texts` distinct texts in a batch."""
 
     def __init__(
         self, manifest: Manifest, tokenizer: TextTokenizer, sessions: DeviceSessions, tiles: Tiles, counts: Counts
@@ -29,12 +29,12 @@ class DeviceEncoder:
     def encode(self, texts: Sequence[str]) -> np.ndarray:
         """Each text's slot in the index. Only those that the table lacks are encoded."""
         slots = self.index.find(texts)
-        lacking = [texts[position] for position in np.flatnonzero(slots == MISSING).tolist()]
-        self._counts.cache_hits += len(texts) - len(lacking)
-        self._counts.cache_misses += len(lacking)
-        if lacking:
-            self._add(list(dict.fromkeys(lacking)))
-            slots[slots == MISSING] = self.index.find(lacking)
+        missing = [texts[position] for position in np.flatnonzero(slots == MISSING).tolist()]
+        self._counts.cache_hits += len(texts) - len(missing)
+        self._counts.cache_misses += len(missing)
+        if missing:
+            self._add(list(dict.fromkeys(missing)))
+            slots[slots == MISSING] = self.index.find(missing)
         return slots
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:

@@ -1,4 +1,4 @@
-"""Lists of candidates as a tile reads them. A list that comes again costs one lookup, and sends nothing."""
+"""Lists of candidates as a tile reads them. A repeated list costs one lookup, and no transfer."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ class KnownList:
 
 
 class KnownLists:
-    """Its caller holds the device."""
+    """The caller holds the device's lock."""
 
     def __init__(self, encoder: DeviceEncoder, tiles: Tiles, piece: int, counts: Counts) -> None:
         self._encoder, self._tiles, self._piece, self._counts = encoder, tiles, piece, counts
@@ -34,7 +34,7 @@ class KnownLists:
         self.cache, self._evictions = Cache(tiles.list_bytes, Counts()), self._index.evictions
 
     def get(self, lists: Sequence[tuple[str, ...]]) -> list[KnownList]:
-        """One batch's lists, with every candidate in the table. They hold until the next call."""
+        """One batch's lists, with every candidate in the table. They are valid until the next call."""
         self._index.start_batch()
         self._forget_stale()
         found: list[Any] = self.cache.get(lists)
@@ -43,11 +43,12 @@ class KnownLists:
             self._counts.cache_hits += len(known.slots)
         if all(found):
             return found
-        made = self._make(list({texts: None for texts, known in zip(lists, found, strict=True) if not known}))
+        missing = (texts for texts, known in zip(lists, found, strict=True) if not known)
+        made = self._make(list(dict.fromkeys(missing)))
         return [known or made[texts] for texts, known in zip(lists, found, strict=True)]
 
     def lay_out(self, slots: np.ndarray, room: Room | None = None) -> KnownList:
-        """A list in a room, by default the narrowest that it fits."""
+        """Pad a list to the size of a `Room`, by default the narrowest that it fits."""
         tokens, summary_rows = self._index.tokens[slots], self._tiles.summary_rows
         pieces = 1 + int((-(-tokens // self._piece)).sum()) if self._piece else 0
         room = room or next(

@@ -16,7 +16,7 @@ import numpy as np
 from ..errors import InputError
 from ..folder import Manifest
 from ..graphs.cache import Cache, Counts
-from ..graphs.jobs import Job, Scored, flagged, speaker_array
+from ..graphs.jobs import Job, Scored, flag_truncated, speaker_array
 from ..text.messages import USER, Turn
 from ..text.tokens import TextTokenizer
 from .encodings import DeviceEncoder
@@ -25,7 +25,7 @@ from .sessions import DeviceSessions
 from .table import Pin
 from .tiles import Room, Store, Tile, Tiles
 
-# The rows of so few candidates go with each run. Leaving them on the device would cost more, in waits, than it saves.
+# Up to this many candidates' rows are sent with each run. Keeping them on the device costs more in waits than it saves.
 _SENT_EACH_TIME = 16
 
 
@@ -35,9 +35,9 @@ class _Part(NamedTuple):
     turns: Sequence[Turn]
     ids: Sequence[np.ndarray]  # of each turn
     candidates: KnownList
-    length: int  # the shortest that it fits
+    length: int  # the shortest tile length that it fits
     position: int  # in its batch
-    is_cut: bool = False  # whether any turn is
+    is_cut: bool = False  # whether any turn was truncated
 
 
 class GpuPlan:
@@ -101,7 +101,7 @@ class GpuPlan:
                     self._run([_Part([Turn(USER, "")], [], empty, shape.length, 0)], shape)
 
     def _first_batch(self, jobs: Sequence[Job]) -> Sequence[Job]:
-        """As many of the jobs as the table can hold the candidates of."""
+        """The first jobs whose candidates all fit in the table together."""
         if len(jobs) == 1:
             return jobs
         room = self._tiles.table_texts(self._encoder.index.pinned_rows)
@@ -126,7 +126,7 @@ class GpuPlan:
                 for part, logits in zip(members, self._run(members, tile), strict=False):
                     truncated = part.candidates.truncated
                     scored = Scored(logits[: len(truncated)].astype(np.float32, copy=False), truncated)
-                    results[part.position] = flagged(scored, is_whole=not part.is_cut)
+                    results[part.position] = flag_truncated(scored, is_whole=not part.is_cut)
         return [results[position] for position in range(len(jobs))]
 
     def _tokenize(self, texts: list[str]) -> Iterator[tuple[tuple[np.ndarray, bool], int]]:

@@ -1,4 +1,4 @@
-"""Which rows of the device's table hold which reply. Those that were used longest ago make room for new ones."""
+"""Which rows of the device's table hold which reply. The least recently used are evicted first."""
 
 import sys
 from collections.abc import Sequence
@@ -12,13 +12,13 @@ import numpy as np
 ZERO_ROW, SPARE_ROW, RESERVED_ROWS = 0, 1, 2
 MISSING = -1
 
-_FREE = 0  # the time of use of a slot that holds no text
+_FREE = 0  # the last-used time of an empty slot
 _EVICTED_SHARE = 1 / 8  # of the texts at once, so that evictions are rare
 
 
 @dataclass(frozen=True, eq=False)
 class Pin:
-    """Texts that are not evicted while this lives."""
+    """Texts that are not evicted as long as this object is referenced."""
 
     texts: tuple[str, ...]
     rows: int
@@ -32,7 +32,7 @@ class TableIndex:
     Attributes:
         rows: For each slot, its summary's rows, then one for each token, then ZERO_ROW up to the width that all share.
         tokens, truncated: For each slot.
-        pins: Those that live.
+        pins: The pins that are still referenced.
         evictions: How often texts have lost their slots. Slots that were found before it last changed may be stale.
     """
 
@@ -57,7 +57,7 @@ class TableIndex:
         return sum(pin.rows for pin in self.pins)
 
     def room_for(self, tokens: Sequence[int]) -> int:
-        """The rows that texts of so many tokens take from others. A short one counts for more, as it takes a slot."""
+        """The rows that texts of these lengths take. A short one counts as a slot's share, as slots run out too."""
         return sum(max(self._summary_rows + count, self._rows_per_slot) for count in tokens)
 
     def start_batch(self) -> None:
@@ -101,7 +101,7 @@ class TableIndex:
         self.evictions += 1
 
     def _evict(self) -> bool:
-        """Drop some of the texts that were used longest ago. False if this batch uses all of them."""
+        """Drop some of the least recently used texts. False if this batch uses all of them."""
         for pin in self.pins:
             self.find(pin.texts)
         idle = np.flatnonzero((self._used != _FREE) & (self._used < self._now))

@@ -1,4 +1,4 @@
-"""The few shapes that a GPU ever sees, sized for the model and the memory that it may use. Each gets a session."""
+"""The few fixed shapes that run on a GPU, sized for the model and the memory that it may use. Each gets a session."""
 
 import math
 from collections.abc import Iterable
@@ -22,11 +22,11 @@ _SLACK_SHARE = 1 / 256  # for each session, however small its graph
 _CACHE_SHARE = 1 / 4  # at most
 _WIDEST_SHARE = 7 / 8  # at most, for the widest tile and the cache
 _TABLE_SHARE = 3 / 4  # of the cache; the rest is for the rows of known lists
-_MOST_ROOMS = 4  # memory that a list has freed may only suit another of its room
+_MOST_ROOMS = 4  # memory that a list has freed may only be reused by another list of the same room
 
 
 class Room(NamedTuple):
-    """What a tile has for one conversation's candidates."""
+    """A tile's capacity for one conversation's candidates."""
 
     candidates: int
     pieces: int  # that they may be cut into, or 0 if the model matches them whole
@@ -81,8 +81,8 @@ class Tiles:
         self._free = self._memory - cache_bytes - self._need(widest)
         stores = (Store(texts, longest) for texts in _WIDEST)
         store = next((store for store in stores if self._need(store) <= self._free / 2), Store(FEWEST, longest))
-        self._take_first([store])
-        self._take_savers(widest.room, store)
+        self._add_first_that_fits([store])
+        self._add_optional_shapes(widest.room, store)
 
         # What is left over raises each session's cap.
         spare = self._free // len(self._needs)
@@ -127,21 +127,23 @@ class Tiles:
             )
         return tile, min(cache, left)
 
-    def _take_savers(self, widest: Room, store: Store) -> None:
+    def _add_optional_shapes(self, widest: Room, store: Store) -> None:
         """Add the shapes that save padding or runs, the most useful first, as long as they fit."""
         longest, piece = self._lengths[-1], self._manifest.reply_piece
         narrow = [Room(size, usual_pieces(size, piece, longest)) for size in _NARROW if size < widest.candidates]
         for room in narrow:
-            self._take_first([Tile(1, room, longest)])
+            self._add_first_that_fits([Tile(1, room, longest)])
         for texts in (size for size in _NARROW if size < store.texts):
-            self._take_first([Store(texts, longest)])
-        self._take_first([Tile(1, widest._replace(pieces=usual_pieces(widest.candidates, piece, longest)), longest)])
+            self._add_first_that_fits([Store(texts, longest)])
+        self._add_first_that_fits(
+            [Tile(1, widest._replace(pieces=usual_pieces(widest.candidates, piece, longest)), longest)]
+        )
         for room in (room for room in narrow if Tile(1, room, longest) in self._needs):
-            self._take_first(Tile(conversations, room, longest) for conversations in _BATCH_CONVERSATIONS)
+            self._add_first_that_fits(Tile(conversations, room, longest) for conversations in _BATCH_CONVERSATIONS)
         for shape in sorted(self._needs, key=self._need):
-            self._take_first([shape._replace(length=self._lengths[0])])
+            self._add_first_that_fits([shape._replace(length=self._lengths[0])])
 
-    def _take_first(self, shapes: Iterable[Tile | Store]) -> None:
+    def _add_first_that_fits(self, shapes: Iterable[Tile | Store]) -> None:
         for shape in shapes:
             if shape not in self._needs and self._need(shape) <= self._free:
                 self._needs[shape] = self._need(shape)

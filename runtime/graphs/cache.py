@@ -1,4 +1,4 @@
-"""One least-recently-used cache for all that the plans keep, under one budget of bytes."""
+"""One least-recently-used cache for everything that the plans keep, under one budget of bytes."""
 
 import threading
 from collections import OrderedDict
@@ -56,7 +56,8 @@ class Cache:
         misses = 0
         with self._lock:
             for key in keys:
-                if entry := self._entries.get(key):
+                entry = self._entries.get(key)
+                if entry:
                     self._entries.move_to_end(entry[2])  # the stored key is found without comparing its texts
                     values.append(entry[0])
                 else:
@@ -69,20 +70,22 @@ class Cache:
     def get_or_make(self, keys: Sequence[Key], make: Callable[[list[Key]], Iterable[tuple[Value, int]]]) -> list[Value]:
         """The value of each key. `make` gets the missing keys, each once, and gives each one's value and bytes."""
         values = self.get(keys)
-        if missing := list({key: None for key, value in zip(keys, values, strict=True) if value is None}):
-            made = dict(zip(missing, make(missing), strict=True))
+        missing = {key: None for key, value in zip(keys, values, strict=True) if value is None}
+        if missing:
+            made = dict(zip(missing, make(list(missing)), strict=True))
             self.put((key, value, size) for key, (value, size) in made.items())
             values = [made[key][0] if value is None else value for key, value in zip(keys, values, strict=True)]
         return values
 
     def put(self, entries: Iterable[tuple[Hashable, Any, int]]) -> None:
-        """Keep each (key, value, bytes), at the cost of the entries that were used longest ago."""
+        """Keep each (key, value, bytes), and evict the least recently used entries to make room."""
         with self._lock:
             for key, value, payload in entries:
                 size = payload + _ENTRY_BYTES
                 if size > self._budget:
                     continue
-                if replaced := self._entries.pop(key, None):
+                replaced = self._entries.pop(key, None)
+                if replaced:
                     self._size -= replaced[1]
                 while self._size + size > self._budget:
                     _, (_, evicted, _) = self._entries.popitem(last=False)
@@ -101,5 +104,5 @@ class Cache:
 
     def _start(self) -> None:
         self._lock = threading.Lock()
-        self._entries: OrderedDict[Hashable, tuple[Any, int, Hashable]] = OrderedDict()  # the longest unused first
+        self._entries: OrderedDict[Hashable, tuple[Any, int, Hashable]] = OrderedDict()  # least recently used first
         self._size = 0

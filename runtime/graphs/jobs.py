@@ -1,4 +1,4 @@
-"""What a way of running the graphs must offer. The CPU and a GPU want opposite ways."""
+"""Jobs, their results, and the interface of a plan. A CPU is best with many small runs, a GPU with a few large."""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
@@ -19,7 +19,7 @@ class Job(NamedTuple):
 class Prepared(NamedTuple):
     """A list's encodings, which last as long as this does."""
 
-    owner: object  # names the engine that made them
+    owner: object  # identifies the engine that made them
     blocks: list[Job]  # without turns
 
 
@@ -28,8 +28,8 @@ class Scored(NamedTuple):
     truncated: np.ndarray  # for each candidate: whether it, or a turn, was cut
 
 
-def flagged(scored: Scored, is_whole: bool) -> Scored:
-    """If part of the conversation was left unread, every result says so."""
+def flag_truncated(scored: Scored, is_whole: bool) -> Scored:
+    """Mark every candidate as truncated, unless the whole conversation was read."""
     return scored if is_whole else Scored(scored.scores, np.ones_like(scored.truncated))
 
 
@@ -38,7 +38,7 @@ class Plan(Protocol):
     prepared_block_size: int  # the same, if they need no encoding
 
     def prepare(self, texts: tuple[str, ...]) -> Any:
-        """Encode one block of candidates. Nothing evicts them while the result lives."""
+        """Encode one block of candidates. Nothing evicts them while the result is referenced."""
 
     def score(self, jobs: Sequence[Job]) -> list[Scored]: ...
 

@@ -16,7 +16,7 @@ from ..folder import Manifest, checksum
 DRIVER = "nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1"
 CUDNN = "cudnn64_9.dll" if sys.platform == "win32" else "libcudnn.so.9"
 
-# For each input of a graph: its least, usual and greatest shape.
+# For each input of a graph: its minimum, optimal and maximum shape.
 Profile = dict[str, list[tuple[int, ...]]]
 
 
@@ -32,7 +32,7 @@ class FixedGraph(NamedTuple):
 
 
 def shape_profile(manifest: Manifest, graph: str, bounds: Sequence[Mapping[str, int]]) -> Profile:
-    """`bounds` holds the least, the usual and the greatest sizes of the graph's named axes."""
+    """`bounds` holds the minimum, optimal and maximum sizes of the graph's named axes."""
     return {
         name: [tuple(sizes[size] if isinstance(size, str) else size for size in shape) for sizes in bounds]
         for name, shape in manifest.gpu_inputs[graph].items()
@@ -52,7 +52,7 @@ def loads(library: str) -> bool:
 
 
 def load_libraries(tensorrt: bool) -> None:
-    """Find the libraries that the extras install. A system's own need no help."""
+    """Find the libraries that the extras install. System-wide ones load without this."""
     if tensorrt:
         # TensorRT rounds fp32 to TF32 unless told not to, and its provider has no option for that.
         os.environ.setdefault("NVIDIA_TF32_OVERRIDE", "0")

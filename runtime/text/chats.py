@@ -30,11 +30,11 @@ class Chat:
                 yield self.turns[max(0, place - max_turns) : place], turn.text
 
     def digest(self) -> int:
-        """64 bits that stand for what was said, whatever the chat's id."""
+        """A 64-bit hash of the turns. It ignores the chat's id."""
         return int.from_bytes(hashlib.blake2b(json.dumps(self.turns).encode(), digest_size=8).digest())
 
     def digests(self) -> list[int]:
-        """The digest that the chat had with no turn, with its first, with its first two, and so on."""
+        """The digest of each prefix of the chat: no turn, the first, the first two, and so on."""
         state, found = hashlib.blake2b(b"[", digest_size=8), []
         for piece in ("", *(", " * bool(place) + json.dumps(turn) for place, turn in enumerate(self.turns))):
             state.update(piece.encode())

@@ -51,7 +51,8 @@ def read_turns(messages: object, max_characters: int = MAX_CHARACTERS) -> tuple[
         return alternate(read_texts(items, "messages", max_characters))
     turns = []
     for position, item in enumerate(items):
-        if turn := _read_message(item, position):
+        turn = _read_message(item, position)
+        if turn:
             check_length(turn.text, f"messages[{position}]", max_characters)
             turns.append(turn)
     return tuple(turns)
@@ -104,7 +105,7 @@ def _read_message(item: object, position: int) -> Turn | None:
 
 
 def _unwrap(item: object, position: int) -> object:
-    """What holds the role and the content: the item itself, but for pairs and for LangChain's two stored forms."""
+    """The object with the role and the content: the item itself, except for pairs and LangChain's two stored forms."""
     if isinstance(item, _MAPPING):
         inner = None if "role" in item or "content" in item else item.get("kwargs") or item.get("data")
         return {"type": item.get("type"), **inner} if isinstance(inner, Mapping) and "content" in inner else item

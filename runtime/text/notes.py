@@ -33,7 +33,8 @@ def is_private(message: Mapping[str, Any]) -> bool:
     Raises:
         InputError: If such a flag is neither true nor false, since a guess could show a note to a customer.
     """
-    if "content" in message and isinstance(metadata := message.get("metadata"), Mapping):
+    metadata = message.get("metadata")
+    if "content" in message and isinstance(metadata, Mapping):
         return is_private({**message, "metadata": None}) or is_private({**metadata, "metadata": None})
     return any(marks_private(name, value) for name, value in message.items() if can_mark_private(name))
 
@@ -51,7 +52,8 @@ def marks_private(name: str, value: object) -> bool:
     key, text = _letters(name), str(value).strip().lower()
     if names_note(text[:100]):
         return True
-    if kind := _KIND.fullmatch(key):
+    kind = _KIND.fullmatch(key)
+    if kind:
         return bool(kind["audience"] and (_STAFF.fullmatch(text) or text == "false"))
     if text in _FLAGS:
         flag = _FLAG.fullmatch(key) or _TEXT_OR_FLAG.fullmatch(key)

@@ -29,7 +29,8 @@ class TokenizerPair(NamedTuple):
 
 def own_definition(definition: str) -> str:
     """The small model's tokenizer, whether or not it is one of a pair."""
-    return pair.own if (pair := TokenizerPair.read(definition)) else definition
+    pair = TokenizerPair.read(definition)
+    return pair.own if pair else definition
 
 
 def paired_ids(own: list[int], encoder: list[int]) -> list[int]:

@@ -10,7 +10,7 @@ MOST_PASSAGES = 32
 _MOST_SENTENCES = 8 * MOST_PASSAGES
 # No more of a text is looked at than the passages could hold, if every token were this long.
 _CHARACTERS_PER_TOKEN = 8
-# A shorter first or last sentence is as a rule a salutation. Read alone, it would be answered with a greeting.
+# A shorter first or last sentence is usually a salutation. Read alone, it would be answered with a greeting.
 _FEWEST_TOKENS_AT_ENDS = 5
 _SENTENCE = re.compile(r".+?(?:[.!?…।؟][\"'”’)]?(?=\s)|[。！？]+|\n|$)", re.DOTALL)
 
@@ -33,7 +33,7 @@ def split_passages(text: str, tokenizer: TextTokenizer) -> Passages:
     distinct = _ends(distinct, _MOST_SENTENCES)
     parts = [part for sentence in _with_ends_joined(distinct, tokenizer) for part in _halved(sentence, tokenizer)]
     if len(parts) > MOST_PASSAGES:
-        parts = _fewer(parts, tokenizer)
+        parts = _join_neighbours(parts, tokenizer)
     return Passages(_ends(parts, MOST_PASSAGES) or [""], is_whole and len(parts) <= MOST_PASSAGES)
 
 
@@ -63,7 +63,7 @@ def _halved(text: str, tokenizer: TextTokenizer) -> Iterator[str]:
     yield from _halved(text[cut:].lstrip(), tokenizer)
 
 
-def _fewer(parts: list[str], tokenizer: TextTokenizer) -> list[str]:
+def _join_neighbours(parts: list[str], tokenizer: TextTokenizer) -> list[str]:
     """Neighbours joined into passages that are as short as their number allows, or else as long as fits."""
     sizes = [len(tokenizer.ids(part)[0]) for part in parts]
     for most in range(min(sum(sizes) // MOST_PASSAGES, tokenizer.max_tokens), tokenizer.max_tokens + 1):

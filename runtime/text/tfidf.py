@@ -1,4 +1,4 @@
-"""Words and their rarity: the pool's keywords, and the baseline that evaluation prints."""
+"""Words and their TF-IDF weights, for the pool's keywords and the baseline that evaluation prints."""
 
 import math
 import re
@@ -55,15 +55,15 @@ def _word_pattern() -> re.Pattern[str]:
     return re.compile(f"([{UNSPACED}](?: ?[{UNSPACED}])*)|{letter}(?:{letter}|[{marks}])*|[{_EMOJI}]")
 
 
-def idf(documents: int, holding: int) -> float:
-    return math.log((documents + 1) / (holding + 1)) + 1
+def idf(documents: int, frequency: int) -> float:
+    return math.log((documents + 1) / (frequency + 1)) + 1
 
 
 class TfIdf:
     def __init__(self, documents: Iterable[str]) -> None:
         distinct = set(documents)
         self._documents = len(distinct)
-        self._holding = Counter(word for text in distinct for word in set(words(text)))
+        self._frequencies = Counter(word for text in distinct for word in set(words(text)))
 
     def score(self, context: Sequence[str], candidates: Sequence[str]) -> np.ndarray:
         """The cosine of the whole context with each candidate."""
@@ -73,6 +73,6 @@ class TfIdf:
 
     def _vector(self, text: str) -> dict[str, float]:
         counts = Counter(words(text))
-        weights = {w: (1 + math.log(n)) * idf(self._documents, self._holding[w]) for w, n in counts.items()}
+        weights = {w: (1 + math.log(n)) * idf(self._documents, self._frequencies[w]) for w, n in counts.items()}
         norm = math.hypot(*weights.values())
         return {word: weight / norm for word, weight in weights.items()}

@@ -14,8 +14,8 @@ from .pairs import TokenizerPair, paired_ids
 
 T = TypeVar("T")
 
-WORD_BYTES = 400  # a kept word of a few tokens, with its ids
-_LONGEST_KEPT = 24
+WORD_BYTES = 400  # a cached word of a few tokens, with its ids
+_LONGEST_CACHED = 24
 
 # Cutting a text does not change the tokens that lie this many characters away. WordPiece gives up on a word at 100.
 _MARGIN = 104
@@ -36,7 +36,8 @@ class TextTokenizer:
         self.definition = definition
         self.max_tokens = max_tokens
         self._encoder = None
-        if pair := TokenizerPair.read(definition):
+        pair = TokenizerPair.read(definition)
+        if pair:
             definition, kept_words = pair.own, kept_words // 2
             self._encoder = TextTokenizer(pair.encoder, pair.encoder_max_tokens, kept_words)
         self._tokenizer = Tokenizer.from_str(definition)
@@ -60,7 +61,7 @@ class TextTokenizer:
     def ids(self, text: str) -> tuple[list[int], bool]:
         """The ids that the model reads, and whether any were cut."""
         words = text.split(" ", self.max_tokens)
-        if self._by_word and text.isascii() and max(map(len, words)) <= _LONGEST_KEPT:
+        if self._by_word and text.isascii() and max(map(len, words)) <= _LONGEST_CACHED:
             ids = list(chain.from_iterable(map(self._word_ids, words)))
         else:
             _, encoding = self._encode_ends(text)
@@ -83,7 +84,7 @@ class TextTokenizer:
         return self._tokenizer.decode([token])
 
     def _encode_ends(self, text: str) -> tuple[str, Encoding]:
-        """The text, less as much of its middle as the model would not read anyway, and its encoding."""
+        """The text without the part of its middle that the model would not read anyway, and its encoding."""
         keep = _MARGIN + self.max_tokens * (4 if text.isascii() else 1)
         while len(text) > 3 * keep:
             ends = well_formed(_ends(text, keep))
@@ -118,12 +119,12 @@ def _ends(text: str, keep: int) -> str:
     """The first and the last `keep` characters, and between them the start of the word in which the last begin."""
     tail = len(text) - keep
     word = max(text.rfind(" ", 0, tail), keep)
-    dropped = max(tail - word - _LONGEST_KEPT, 0) // _STRIDE * _STRIDE
+    dropped = max(tail - word - _LONGEST_CACHED, 0) // _STRIDE * _STRIDE
     return text[:keep] + text[word : tail - dropped] + text[tail:]
 
 
 def _without_filler(text: str, keep: int) -> str:
-    """The text less what can be long and give few tokens: blank space, and the inside of a word or a repetition."""
+    """Shorten what can be long and give few tokens: blank space, and the inside of a word or a repetition."""
 
     def shorten(run: re.Match[str]) -> str:
         dropped = max(len(run[0]) - 2 * keep, 0) // _STRIDE * _STRIDE

@@ -26,7 +26,7 @@ _IDLE_SECONDS = 5
 # What any part costs besides its own cost. Without it, a stream of tiny parts would starve a large one.
 _FIXED_COST = 16
 
-# A caller may set this to hear the size of each batch that its requests are in.
+# A caller may set this to be told the size of each batch that its requests are in.
 batch_observer: ContextVar[Callable[[int], None] | None] = ContextVar("batch_observer", default=None)
 
 
@@ -48,7 +48,7 @@ class Batcher(Generic[Part, Result]):
     """Runs requests on a thread of its own. A request is a list of parts, and a batch takes at most one of each.
 
     The queue is fair by cost: parts are taken in the order in which they would finish if all that wait shared the
-    worker equally. So a small request passes large ones, and equal ones keep their order.
+    worker equally. So a small request overtakes large ones, and equal ones keep their order.
 
     Args:
         run: Gives a result for each part of a batch. If it raises, each part is run again alone.
@@ -73,7 +73,7 @@ class Batcher(Generic[Part, Result]):
         self._changed = threading.Condition()
         self._waiting: list[tuple[float, int, _Request[Part, Result]]] = []  # a heap, by finish and then by arrival
         self._arrivals = count()
-        self._share = 0.0  # the work that a request would have had by now, had it always been waiting
+        self._share = 0.0  # fair queueing's virtual time: the work done so far for each waiting request
         self._worker: threading.Thread | None = None
 
     @property
@@ -148,9 +148,9 @@ class Batcher(Generic[Part, Result]):
     def _serve(self, batch: list[_Request[Part, Result]]) -> None:
         try:
             served = list(zip(batch, self._run([request.next_part for request in batch]), strict=True))
-        except BaseException as error:  # a panic in a Rust library is no Exception, and its caller must hear of it
+        except BaseException as error:  # a panic in a Rust library is no Exception, and must reach its caller
             if len(batch) > 1:
-                for request in batch:  # find the culprit, and spare its neighbours
+                for request in batch:  # retry each alone, so that only the faulty one fails
                     self._serve([request])
             else:
                 with suppress(InvalidStateError):
@@ -163,7 +163,7 @@ class Batcher(Generic[Part, Result]):
                 with self._changed:
                     self._enqueue(request)
             else:
-                with suppress(InvalidStateError):  # its caller left meanwhile
+                with suppress(InvalidStateError):  # its caller cancelled it meanwhile
                     request.future.set_result(request.results)
 
 

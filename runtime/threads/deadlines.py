@@ -59,7 +59,8 @@ def stop_if_abandoned() -> None:
 
 
 def before_commit() -> None:
-    """The last step of a write transaction. Raises as `stop_if_abandoned` does, or else binds the request to wait."""
-    if deadline := _current.get():
+    """The last step of a write transaction. Raises as `stop_if_abandoned` does, or else makes the request wait."""
+    deadline = _current.get()
+    if deadline:
         deadline.settle("committing")
     stop_if_abandoned()

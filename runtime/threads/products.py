@@ -2,7 +2,7 @@
 
 import numpy as np
 
-# OpenBLAS shares out a product of more multiplications than about this. Its threads then spin for a tenth of a
+# OpenBLAS uses threads for a product of more multiplications than about this. They then spin for a tenth of a
 # second, and a request that finds one of their cores busy waits for it.
 _MOST_AT_ONCE = 250_000
 _FEWEST_ROWS = 4  # thinner blocks would read `other` so often that threads cost less

@@ -60,7 +60,7 @@ def test_a_mail_against_several_blocks_of_candidates_keeps_each_ones_best(starte
     assert [result.score for result in ranked] == pytest.approx(starter.score(mail, candidates).tolist(), abs=1e-4)
 
 
-def test_a_passage_that_follows_less_well_is_marked_down_and_explain_says_so(starter):
+def test_a_passage_that_follows_less_well_is_penalised_and_explain_says_so(starter):
     before, aside = ["I have lost my password", "What is your email address?"], "It rained all day at the beach."
     messages, reply = (
         [*before, f"{BEFORE} {aside} My email address is mo@example.com. {AFTER}"],
