@@ -65,7 +65,9 @@ def main(arguments: Sequence[str] | None = None) -> None:
     except MatcherError as error:
         _fail(str(error))
     except ModuleNotFoundError as error:
-        if (extra := _EXTRAS.get((error.name or "").partition(".")[0])) is None:
+        package = (error.name or "").partition(".")[0]
+        extra = _EXTRAS.get(package)
+        if extra is None:
             raise
         _fail(f'this needs {error.name}, of the `{extra}` extra; in a checkout, run: pip install ".[{extra}]"')
     except OSError as error:

@@ -35,7 +35,7 @@ def bench(
     rounds: Annotated[int, Option(min=1, help="Passes over the 20 requests")] = 10,
     save: Annotated[Path | None, Option(metavar="FILE", help="Keep the figures, unless the run fails")] = None,
     compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if slower than these figures")] = None,
-    tolerance: Annotated[float, Option(min=0, help="The slowdown that --compare lets pass")] = gate.TOLERANCE,
+    tolerance: Annotated[float, Option(min=0, help="The slowdown that --compare allows")] = gate.TOLERANCE,
     url: Annotated[str | None, Option(help="Measure the server at this address; its key is MATCHER_API_KEY")] = None,
     clients: Annotated[int | None, Option(min=1, max=MOST_CLIENTS, help=f"With --url  [default: {_CLIENTS}]")] = None,
     seconds: Annotated[float | None, Option(min=0, max=3600, help=f"With --url  [default: {_SECONDS}]")] = None,

@@ -38,7 +38,7 @@ def console(
     model: Model = None,
     device: DeviceName = "auto",
 ) -> None:
-    """Try, understand and mend a pool's replies in a browser. With no pool, it makes an example."""
+    """Try, understand and correct a pool's replies in a browser. With no pool, it makes an example."""
     from matcher.serve import create_app, process
 
     logging.getLogger("matcher").setLevel(logging.WARNING)  # or a line for each request would bury the link
@@ -63,7 +63,8 @@ def _users_key() -> str:
     """A random key that is kept for this user alone, if it can be, so that an open tab carries on after a restart."""
     file = Path(get_app_dir("matcher")) / "console-key"
     with suppress(OSError, UnicodeError):
-        if kept := file.read_text(encoding="ascii").strip():
+        kept = file.read_text(encoding="ascii").strip()
+        if kept:
             return kept
     key = secrets.token_urlsafe(24)
     with suppress(OSError):

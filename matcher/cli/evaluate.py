@@ -36,7 +36,7 @@ def evaluate(
     pool: Annotated[str | None, Option(help="Evaluate this pool's replies")] = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page")] = None,
     save: Annotated[Path | None, Option(metavar="FILE", help="Keep the model's results")] = None,
-    compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if really worse than these results")] = None,
+    compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if significantly worse than these")] = None,
     device: DeviceName = "auto",
     seed: Annotated[int, Option(help="For the groups that are made from chats")] = 0,
     strategy: Strategy = "combined",
@@ -74,14 +74,13 @@ def _print_model_json(result: evaluation.Evaluation) -> None:
 
 
 def _print_model(result: evaluation.Evaluation, names: list[str]) -> None:
-    print(f"{result.groups:,} groups scored; {result.skipped:,} skipped, whose labels were all alike")
-    if other := result.comparison:
-        rows = (
-            (name, other.metrics[name], result.metrics[name], f"{mean:+.3f}", f"{low:+.3f} to {high:+.3f}", tfidf)
-            for (name, (mean, low, high)), tfidf in zip(
-                other.differences.items(), result.baseline.values(), strict=True
-            )
-        )
+    print(f"{result.groups:,} groups scored; {result.skipped:,} skipped, whose labels were all the same")
+    other = result.comparison
+    if other:
+        rows = []
+        for name, (mean, low, high) in other.differences.items():
+            difference = f"{mean:+.3f}", f"{low:+.3f} to {high:+.3f}"
+            rows.append((name, other.metrics[name], result.metrics[name], *difference, result.baseline[name]))
         print_table(("metric", *map(plain, names), "difference", "95% interval", "tf-idf"), rows)
         relation = (
             "differs by no more than chance from" if other.verdict == "within chance" else f"is {other.verdict} than"
@@ -99,24 +98,26 @@ def _print_pool(result: evaluation.PoolEvaluation) -> None:
     if result.seen_chats:
         print(f"The pool or its model knew {result.seen_chats:,} of these conversations, so the figures are too good.")
     if result.data == "held out":
-        print(f"Each of {result.turns:,} example questions was asked with the pool blind to it:")
+        print(f"Each of {result.turns:,} example questions was held out of the pool, and then asked:")
     else:
         print(f"The pool holds the true reply of {result.in_pool:,} of {result.turns:,} turns. Of those:")
     rows = ((name, value, result.ranking.get(name, "")) for name, value in result.retrieval.items())
     print_table(("metric", "retrieval", "after ranking"), rows)
-    if judged := result.judged:
+    judged = result.judged
+    if judged:
         print(
             f"\nBy meaning, the first reply fits {judged.first_fits:.1%} of turns, at a mean probability of "
             f"{judged.first_probability:.3f}, and one of three fits {judged.one_of_three_fits:.1%}. "
-            f"{judged.twins:.1%} of lists hold twins."
+            f"{judged.twins:.1%} of lists hold near-duplicates."
         )
     _print_thresholds(result)
-    _print_what_to_mend(result)
+    _print_what_to_improve(result)
 
 
-def _print_what_to_mend(result: evaluation.PoolEvaluation) -> None:
+def _print_what_to_improve(result: evaluation.PoolEvaluation) -> None:
     def name(id: str) -> str:
-        if (text := result.unnamed.get(id)) is None:
+        text = result.unnamed.get(id)
+        if text is None:
             return id
         text = " ".join(text.split())
         return f'"{text}"' if len(text) <= _SHOWN else f'"{text[:_SHOWN]}…"'
@@ -125,7 +126,8 @@ def _print_what_to_mend(result: evaluation.PoolEvaluation) -> None:
         print("\nReplies that get confused. Add questions or counterexamples that tell them apart:")
         confusions = ((name(c.right), name(c.given), c.times, c.example) for c in result.confusions[:_MOST_NAMED])
         print_table(("right", "given", "times", "example"), confusions)
-    if few := [f"{plain(name(id))} ({count})" for id, count in result.few_questions.items()]:
+    few = [f"{plain(name(id))} ({count})" for id, count in result.few_questions.items()]
+    if few:
         more = f", and {len(few) - _MOST_NAMED:,} more" if len(few) > _MOST_NAMED else ""
         print(f"\nReplies with fewer than {ENOUGH_QUESTIONS} questions: {', '.join(few[:_MOST_NAMED])}{more}.")
 
@@ -134,22 +136,26 @@ def _print_thresholds(result: evaluation.PoolEvaluation) -> None:
     if result.judged:
         print("\nOf all turns, where a reply that fits by meaning counts as right:")
     elif result.data == "chats":
-        print("\nOf all turns, where only the very text that was sent counts as right (--judge goes by meaning):")
+        print("\nOf all turns, where only the exact text that was sent counts as right (--judge compares meanings):")
     else:
         print("\nOf all questions:")
-    columns = 3 if result.thresholds[0].strangers is None else 4
+    has_out_of_scope = result.thresholds[0].strangers is not None
+    columns = 4 if has_out_of_scope else 3
     rows = (
         (t.min_probability, t.answered, "" if t.precision is None else t.precision, t.strangers)[:columns]
         for t in result.thresholds
     )
-    print_table(("min_probability", "answered", "precision", "answered though none fits")[:columns], rows)
+    print_table(("min_probability", "answered", "precision", "out-of-scope answered")[:columns], rows)
     print(f"\nExpected calibration error of the first reply: {result.calibration_error:.3f}")
-    if best := result.suggested:
+    best = result.suggested
+    if best:
         print(
             f"For a precision of {result.wanted_precision:g}, use min_probability={best.min_probability:g}, "
             f"which answers {best.answered:.0%} of turns."
         )
     else:
         print(f"No threshold reaches a precision of {result.wanted_precision:g} over {FEWEST_ANSWERS} answers or more.")
-    if result.data != "chats" and result.thresholds[0].strangers is None:
-        print("Each of these questions has a reply. Real users also ask others, so use a threshold of 0.5 or more.")
+    if result.data != "chats" and not has_out_of_scope:
+        print(
+            "Each of these questions has a reply. Real users also go out of scope, so use a threshold of 0.5 or more."
+        )

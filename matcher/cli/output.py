@@ -19,7 +19,7 @@ def print_json(value: object) -> None:
 
 
 def plain(text: str) -> str:
-    """Text that cannot steer a terminal."""
+    """The text with control characters replaced, so that it is safe to print to a terminal."""
     return _CONTROL.sub("\ufffd", well_formed(text))
 
 
@@ -27,7 +27,8 @@ def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None
     table = Table(*(Column(title, overflow="fold") for title in titles), box=None, pad_edge=False)
     for row in rows:
         table.add_row(*(Text(f"{cell:.3f}" if isinstance(cell, float) else plain(str(cell))) for cell in row))
-    if (console := Console()).is_terminal:
+    console = Console()
+    if console.is_terminal:
         console.print(table)
         return
     # A pipe has no width to wrap to, and no use for padding at the end of a line.

@@ -49,7 +49,8 @@ def sync(
     contents = read_contents(data, layout(columns, None, None, encoding, skip_bad_rows))
     if contents.chats:
         raise InputError("sync takes canned replies, and these files hold chats; use `matcher pool add` for those")
-    if not (wanted := syncing.wanted_replies(contents.replies.values())):
+    wanted = syncing.wanted_replies(contents.replies.values())
+    if not wanted:
         raise InputError("these files hold no canned replies, so a sync would remove them all; use `pool remove`")
     removes = not contents.bad_rows
     if not removes:
@@ -114,7 +115,7 @@ def remove(
     location: PoolArgument,
     ids: Annotated[list[str] | None, Argument(help="The ids of replies")] = None,
     chats: Annotated[
-        list[str] | None, Option("--chat", metavar="ID", help="Erase all that this chat, or this feedback, brought")
+        list[str] | None, Option("--chat", metavar="ID", help="Erase everything that this chat or feedback added")
     ] = None,
     all_feedback: Annotated[bool, Option("--all-feedback", help="Erase all feedback")] = False,
     model: Model = None,

@@ -45,7 +45,8 @@ def rank(
         # A reply that was skipped would be missed in every result, so the list has no bad rows.
         prepared = matcher.prepare(read_list(list_file, Layout(encoding=encoding))) if list_file else ()
         # A pipe gets each answer before its next line is read.
-        while batch := list(islice(rows, 32 if file and file.is_file() else 1)):
+        batch_size = 32 if file and file.is_file() else 1
+        while batch := list(islice(rows, batch_size)):
             requests = [(row.messages, row.candidates if isinstance(row, Group) else prepared) for row in batch]
             for row, results in zip(batch, matcher.rank_many(requests, top_k=top_k), strict=True):
                 if as_json:
@@ -104,6 +105,7 @@ def _read(
 def _origin(row: Conversation) -> dict[str, object]:
     """What matches a result with its row: the row's id, and its number as a "line", a "row" or an "item"."""
     origin = {} if row.id is None else {"id": row.id}
-    if found := re.search(r"\b(line|row|item) ([\d,]*\d)", row.place):
+    found = re.search(r"\b(line|row|item) ([\d,]*\d)", row.place)
+    if found:
         origin[found[1]] = int(found[2].replace(",", ""))
     return origin

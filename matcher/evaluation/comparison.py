@@ -33,7 +33,7 @@ class Difference(NamedTuple):
 class Comparison:
     """The model against another, whose `fingerprint` and `metrics` these are.
 
-    `differences` are the model's metrics less the other's. `verdict` is "better", "worse" or "within chance", by the
+    `differences` are the model's metrics minus the other's. `verdict` is "better", "worse" or "within chance", by the
     interval of recall@1.
     """
 
@@ -66,7 +66,7 @@ def conversations_of(groups: Sequence[Group]) -> np.ndarray:
 
 
 def mean_difference(gains: np.ndarray, chats: np.ndarray) -> Difference:
-    """`gains` are in -1..1. Those of one conversation go together, so it is conversations that are counted."""
+    """`gains` are in -1..1. Those of one conversation are correlated, so the error is clustered by conversation."""
     mean, count = float(gains.mean()), int(chats.max()) + 1
     if count < 2:
         return Difference(mean, -1.0, 1.0)
@@ -84,7 +84,7 @@ def save_results(path: Path, groups: Sequence[Group], results: Results) -> None:
 
 
 def load_results(path: Path, groups: Sequence[Group]) -> Results:
-    """Raises `InputError` unless the file was saved from these very groups."""
+    """Raises `InputError` unless the file was saved from exactly these groups."""
     with read_saved(path, FORMAT_VERSION, "evaluate") as saved:
         table = np.array([saved["by_group"][name] for name in METRICS], float).T
         if saved["data"] != _digest(groups) or len(table) != len(groups):

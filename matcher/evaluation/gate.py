@@ -24,9 +24,9 @@ TOLERANCE = 0.15
 PASSED, FAILED, TOO_NOISY = 0, 1, 3  # exit codes
 
 _PASSES = 12  # over the cases that are still open, at most
-_SECONDS_APART = 2  # from one pass to the next, since noise comes in spells
+_SECONDS_APART = 2  # from one pass to the next, since noise comes in bursts
 _SLOW_RUNS_TO_FAIL, _RUNS_TO_SAVE, _BUSY_RUNS_TO_GIVE_UP = 4, 5, 6
-# By what is judged: its field of `Figures`, and its multiple of the tolerance. A tail rests on a few requests.
+# For each statistic: its field of `Figures`, and its multiple of the tolerance. The tail is noisy, so it gets more.
 _JUDGED = {"median": ("ratio", 1), "tail": ("tail_ratio", 4), "throughput": ("mean_ratio", 1)}
 _COUNTS = {"graph runs": "graph_runs", "cells": "cells", "cache misses": "cache_misses"}
 # A near tie in a pool's shortlist can fall either way on another processor, and moves a count by this much at most.
@@ -61,7 +61,7 @@ class Verdict:
 
 @dataclass
 class _Case:
-    """The runs of one case. Noise only adds time, so one good run clears it, and it takes several to fail it."""
+    """The runs of one case. Noise only adds time, so one good run passes it, and it takes several to fail it."""
 
     name: str
     saved: Figures | None
@@ -85,7 +85,7 @@ class _Case:
         return {part: min(change[part] for change in changes) for part in changes[0]}
 
     def _slower(self) -> list[str]:
-        """What no run has cleared, and several have found slower than pressure on the caches could explain."""
+        """The statistics that passed in no run, and in several were slower than cache pressure could explain."""
         slow_runs = Counter(part for run in self.quiet for part in self._past_tolerance(self._changes(run), run))
         return [part for part in self._past_tolerance(self._best()) if slow_runs[part] >= _SLOW_RUNS_TO_FAIL]
 
@@ -98,10 +98,10 @@ class _Case:
     def _pressure(self, run: Figures) -> float:
         return run.pressure / self.saved.pressure if self.saved and self.saved.pressure else 1.0
 
-    def _past_tolerance(self, changes: Mapping[str, float], doubted: Figures | None = None) -> list[str]:
+    def _past_tolerance(self, changes: Mapping[str, float], run: Figures | None = None) -> list[str]:
         # Shared caches can slow a request twice as much as the routine that measures them.
-        doubt = max(1.0, self._pressure(doubted)) if doubted else 1.0
-        return [part for part, change in changes.items() if change / doubt > 1 + self.tolerance * _JUDGED[part][1]]
+        allowance = max(1.0, self._pressure(run)) if run else 1.0
+        return [part for part, change in changes.items() if change / allowance > 1 + self.tolerance * _JUDGED[part][1]]
 
 
 def judge(
@@ -112,7 +112,7 @@ def judge(
     to_save: bool = False,
     judges_counts: bool = True,
 ) -> list[Verdict]:
-    """Measure each case until it is settled against its saved figures, if it has any, or noise forbids that."""
+    """Measure each case until it is settled against its saved figures, if it has any, or noise prevents that."""
     cases = [_Case(name, saved.get(name), tolerance, _RUNS_TO_SAVE if to_save else 1) for name in runs]
     busy_in_a_row, was_busy, next_pass = 0, machine.is_busy(tolerance), 0.0
     for _ in range(_PASSES):
@@ -152,7 +152,8 @@ def check_setup(saved: Setup, now: Setup) -> None:
         for name, before, after in zip(Setup._fields, saved, now, strict=True)
         if before != after
     }
-    if refused := [differences[name] for name in ("corpus", "threads", "device") if name in differences]:
+    refused = [differences[name] for name in ("corpus", "threads", "device") if name in differences]
+    if refused:
         raise InputError(
             f"the baseline was saved with {'; with '.join(refused)}; "
             "give the same data, --threads and --device as then, or save it again"
@@ -173,7 +174,8 @@ def load(path: Path, needed: Sequence[str]) -> Baseline:
     with read_saved(path, FORMAT_VERSION, "bench") as saved:
         cases = {name: _read_figures(figures) for name, figures in saved["cases"].items()}
         baseline = Baseline(cases, Setup(**saved["setup"]) if saved.get("setup") else None)
-    if missing := [name for name in needed if name not in cases]:
+    missing = [name for name in needed if name not in cases]
+    if missing:
         raise InputError(f"the saved run has no case {missing[0]!r}; compare with the options that it was saved with")
     return baseline
 

@@ -20,7 +20,7 @@ class Judged:
 
     first_fits: float
     one_of_three_fits: float
-    twins: float  # lists that say one thing twice
+    twins: float  # lists with two near-duplicate suggestions
     first_probability: float  # the mean, which should be near `first_fits`
 
 

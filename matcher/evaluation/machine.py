@@ -11,13 +11,13 @@ from matcher.runtime.threads.workers import cpu_share, usable_cpus
 
 _SECONDS = 0.1
 _IDLE_CONTENTION = 0.1  # an idle machine shows up to this much
-_BLOCK = bytes(2**20)  # hashing this much lets go of the GIL
+_BLOCK = bytes(2**20)  # hashing this much releases the GIL
 
 
 def contention() -> float:
     """How much longer work on every usable CPU takes because others want them too: 0.5 means half as long again.
 
-    It runs none of this package's code, so a slow build cannot pass for a busy machine.
+    It runs none of this package's code, so a slow build cannot be mistaken for a busy machine.
     """
     threads = usable_cpus()
     start, used = time.perf_counter(), time.process_time()

@@ -35,7 +35,7 @@ def group_metrics(scores: np.ndarray, labels: Sequence[int]) -> list[float]:
 
 
 def confidence_interval(values: np.ndarray) -> tuple[float, float]:
-    """The 95% Wilson interval of a mean of values in 0..1. It is on the wide side for values between the ends."""
+    """The 95% Wilson interval of a mean of values in 0..1. It is conservative for values that are not 0 or 1."""
     count, mean, z = len(values), float(np.mean(values)), 1.96
     middle = (mean + z * z / (2 * count)) / (1 + z * z / count)
     half = z * (max(mean * (1 - mean), 0) / count + z * z / (4 * count * count)) ** 0.5 / (1 + z * z / count)

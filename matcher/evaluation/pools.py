@@ -30,14 +30,17 @@ logger = logging.getLogger(__name__)
 
 ENOUGH_QUESTIONS = 5
 FEWEST_ANSWERS = 10  # a precision over fewer says nothing
-_LOWEST_WITHOUT_STRANGERS = 50  # percent; questions that all have a reply cannot show that a lower threshold is safe
+_LOWEST_IF_ALL_IN_SCOPE = 50  # percent; without out-of-scope messages, nothing shows that a lower threshold is safe
 _MOST_HELD_OUT = 3000
 _MOST_CONFUSIONS = 20
 
 
 @dataclass(frozen=True)
 class Threshold:
-    """What one `min_probability` does, over all turns. `strangers` is its share answered where no reply fits."""
+    """What one `min_probability` does, over all turns.
+
+    `strangers` is the share of out-of-scope messages that get an answer, or None if the data has none.
+    """
 
     min_probability: float
     answered: float
@@ -90,7 +93,7 @@ class Trial(NamedTuple):
 
 class Result(NamedTuple):
     replies: list[Reply]
-    retrieved: float  # the right reply's place; infinite if it was not found
+    retrieved: float  # the right reply's rank; infinite if it was not found
     ranked: float  # the same, among the first three
 
     @property
@@ -119,8 +122,8 @@ def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") 
         request = Request(trial.turns, strategy=strategy, filling=Filling(allow_blanks=True))
         with backend.viewing() as view:
             replies, retrieved = run_steps(replace(view, held_out=trial.held_out), request)
-        retrieved_at = _place([reply.id for reply in retrieved], trial.right)
-        results.append(Result(replies, retrieved_at, _place([reply.id for reply in replies], trial.right)))
+        retrieved_at = _rank([reply.id for reply in retrieved], trial.right)
+        results.append(Result(replies, retrieved_at, _rank([reply.id for reply in replies], trial.right)))
         backend.progress(len(results), len(trials))
     return results
 
@@ -143,15 +146,17 @@ def _warn_of_stored_questions(pool: Pool, labelled: Sequence[calibration.Labelle
     asked = [storable(turns[-1].text) for turns, _ in labelled]
     with backend_of(pool).reading() as reader:
         stored = reader.stored_questions(asked)
-    if seen := sum(text in stored for text in asked):
+    seen = sum(text in stored for text in asked)
+    if seen:
         logger.warning("%d of these are the pool's own example questions, so it will seem better than it is", seen)
     return seen
 
 
 def _warn_of_trained_questions(pool: Pool, trials: Sequence[Trial]) -> int:
-    """The pool can be blind to a question, but a model that was trained on it cannot."""
+    """A question can be held out of the pool, but not out of a model that was trained on it."""
     keys = trained_keys(backend_of(pool).engine, [Chat(trial.turns) for trial in trials])
-    if seen := len(keys) - keys.count(None):
+    seen = len(keys) - keys.count(None)
+    if seen:
         logger.warning(
             "the model was trained on %d of these questions, so the figures are far too good; name a file of new ones",
             seen,
@@ -162,7 +167,7 @@ def _warn_of_trained_questions(pool: Pool, trials: Sequence[Trial]) -> int:
 def measure_pool(
     pool: Pool, data: Sequence[Chat | Labelled] | None, strategy: str, wanted_precision: float, judge: Judge | None
 ) -> PoolEvaluation:
-    """Without data, each of the pool's own questions is asked with the pool blind to it."""
+    """Without data, each of the pool's own questions is held out in turn, and asked."""
     chats = [item for item in data or () if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
     seen = warn_of_seen_chats(pool, chats) + _warn_of_stored_questions(pool, labelled)
@@ -178,19 +183,24 @@ def measure_pool(
         )
     results = run_trials(pool, trials, strategy)
     retrieved, ranked, probabilities = np.array([(r.retrieved, r.ranked, r.probability) for r in results]).T
-    right, strangers, judged = ranked == 0, np.array([trial.text is None for trial in trials]), None
-    if judge is not None and not strangers.all():
+    right, judged = ranked == 0, None
+    out_of_scope = np.array([trial.text is None for trial in trials])
+    if judge is not None and not out_of_scope.all():
         sent = [trial.text for trial in trials if trial.text is not None]
-        lists = [[reply.text for reply in results[place].replies] for place in np.flatnonzero(~strangers)]
-        judged, right[~strangers] = judge_lists(judge, sent, lists, probabilities[~strangers])
+        lists = [[reply.text for reply in results[place].replies] for place in np.flatnonzero(~out_of_scope)]
+        judged, right[~out_of_scope] = judge_lists(judge, sent, lists, probabilities[~out_of_scope])
 
     def at(threshold: float) -> Threshold:
         answered = (probabilities >= threshold) & (probabilities > 0)
-        return Threshold(threshold, float(answered.mean()), _mean(right[answered]), _mean(answered[strangers]))
+        return Threshold(threshold, float(answered.mean()), _mean(right[answered]), _mean(answered[out_of_scope]))
 
-    confusions, few_questions = [] if chats else _confusions(trials, results), _few_questions(pool)
-    fine = (at(step / 100) for step in range(0 if chats or strangers.any() else _LOWEST_WITHOUT_STRANGERS, 100))
-    enough = (t for t in fine if t.answered * len(right) >= FEWEST_ANSWERS and (t.precision or 0) >= wanted_precision)
+    def is_good_enough(threshold: Threshold) -> bool:
+        return threshold.answered * len(right) >= FEWEST_ANSWERS and (threshold.precision or 0) >= wanted_precision
+
+    lowest = 0 if chats or out_of_scope.any() else _LOWEST_IF_ALL_IN_SCOPE
+    by_percent = (at(percent / 100) for percent in range(lowest, 100))
+    confusions = [] if chats else _confusions(trials, results)
+    few_questions = _few_questions(pool)
     return PoolEvaluation(
         turns=len(trials),
         in_pool=int(in_pool.sum()),
@@ -200,7 +210,7 @@ def measure_pool(
         calibration_error=calibration_error(probabilities, right.astype(float)),
         thresholds=[at(step / 10) for step in range(10)],
         wanted_precision=wanted_precision,
-        suggested=next(enough, None),
+        suggested=next(filter(is_good_enough, by_percent), None),
         data="held out" if data is None else "chats" if chats else "labelled",
         seen_chats=seen,
         judged=judged,
@@ -223,7 +233,7 @@ def _held_out_trials(pool: Pool) -> list[Trial]:
 
 
 def _confusions(trials: Sequence[Trial], results: Sequence[Result]) -> list[Confusion]:
-    """The commonest first, each with the question that it was surest of."""
+    """The most frequent first, each with its most confident mistake as the example."""
     wrong: dict[tuple[str, str], list[tuple[float, str]]] = {}
     for trial, result in zip(trials, results, strict=True):
         if trial.right and result.replies and result.ranked:
@@ -246,7 +256,7 @@ def _unnamed(pool: Pool, ids: Sequence[str]) -> dict[str, str]:
         return {id: text for id, text in reader.texts(ids).items() if id == digest(text)}
 
 
-def _place(ids: Sequence[str], right: frozenset[str]) -> float:
+def _rank(ids: Sequence[str], right: frozenset[str]) -> float:
     return next((place for place, id in enumerate(ids) if id in right), np.inf)
 
 

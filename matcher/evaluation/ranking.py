@@ -38,7 +38,7 @@ class Outcomes:
 
 
 def read_groups(source: Iterable[Record], seed: int = 0) -> list[Group]:
-    """Groups as they stand, and groups of ten made from plain chats."""
+    """Groups as they are given, and groups of ten made from plain chats."""
     records = list(source)
     chats = [record for record in records if isinstance(record, Chat)]
     examples = list(right_replies(chats, conversation_keys(chats)))
@@ -54,13 +54,15 @@ def trained_keys(engine: Engine, records: Sequence[Record]) -> list[int | None]:
 
 def count_seen_chats(engine: Engine, records: Sequence[Record], name: str = "the model") -> int:
     """How many of these chats the model was trained on, whatever their ids. It warns if there are any."""
-    if seen := len(set(trained_keys(engine, records)) - {None}):
+    seen = len(set(trained_keys(engine, records)) - {None})
+    if seen:
         logger.warning("%s was trained on %d of these chats, so its figures here are too good", name, seen)
     return seen
 
 
 def scorable(groups: Sequence[Group]) -> list[Group]:
-    if found := [group for group in groups if is_scorable(group.required_labels())]:
+    found = [group for group in groups if is_scorable(group.required_labels())]
+    if found:
         return found
     raise InputError(
         f"there is nothing to score: none of the {len(groups):,} groups has both a right and a wrong reply"
@@ -91,7 +93,7 @@ def measure(engine: Engine, every_group: Sequence[Group], report: Report = lambd
 
 
 def _echoes(group: Group) -> tuple[str, ...]:
-    """The conversation's last messages, but for one that a right reply really repeats."""
+    """The conversation's last messages, except one that a right reply really repeats."""
     labelled = zip(group.candidates, group.required_labels(), strict=True)
     right = {tuple(text.casefold().split()) for text, label in labelled if label}
     return tuple(turn.text for turn in group.turns[-_OWN_TURNS:] if tuple(turn.text.casefold().split()) not in right)

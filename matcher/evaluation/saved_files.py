@@ -15,7 +15,8 @@ def check_target(path: Path, key: str) -> None:
     """Raises `InputError` unless saving to `path` would replace nothing but a saved run, which has this key."""
     if not path.parent.is_dir():
         raise InputError(f"cannot save to {path}: there is no folder {path.parent}")
-    if path.is_file() and (size := path.stat().st_size):
+    size = path.stat().st_size if path.is_file() else 0
+    if size:
         with suppress(ValueError, TypeError, RecursionError):
             if size < _LARGEST and {"format_version", key} <= set(json.loads(path.read_bytes())):
                 return

@@ -20,7 +20,7 @@ from matcher.runtime.errors import InputError
 MOST_CLIENTS = 1000
 _TIMEOUT = 60
 _TOP_K = 3
-_AFTER_BREAK = 0.1  # seconds, so that a server that is gone is not called in a tight loop
+_PAUSE_AFTER_ERROR = 0.1  # seconds, so that a server that is gone is not called in a tight loop
 
 
 @dataclass(frozen=True)
@@ -28,7 +28,7 @@ class ServerFigures:
     fingerprint: str
     clients: int
     requests: int
-    failed: dict[str, int]  # by the status, or by what broke
+    failed: dict[str, int]  # by the status, or by the exception's name
     per_second: float
     p50_ms: float
     p99_ms: float
@@ -95,7 +95,7 @@ def measure_server(client: RankClient, clients: int, seconds: float) -> ServerFi
                 except (OSError, http.client.HTTPException) as error:
                     outcomes.append((type(error).__name__, time.perf_counter() - sent))
                     connection.close()
-                    time.sleep(_AFTER_BREAK)
+                    time.sleep(_PAUSE_AFTER_ERROR)
         return outcomes
 
     with ThreadPoolExecutor(clients) as threads:

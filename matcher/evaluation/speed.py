@@ -28,7 +28,7 @@ class Figures:
     cells: float
     cache_hits: float
     cache_misses: float
-    pressure: float = 0  # the time of `sprawling` over the reference's, or 0 if that is not known
+    pressure: float = 0  # the time of `cache_probe` over the reference's, or 0 if that is not known
 
 
 _MATRIX = np.linspace(-1, 1, 48 * 48, dtype=np.float32).reshape(48, 48)
@@ -43,7 +43,7 @@ def reference() -> None:
         {str(number): number for number in range(20)}
 
 
-def sprawling() -> None:
+def cache_probe() -> None:
     """Many different routines, each briefly. Like a request, and unlike `reference`, it depends on the CPU's caches.
 
     So it slows down when those are shared, as with another virtual machine, which no count of CPU time shows.
@@ -72,21 +72,21 @@ def _measure(matcher: Matcher, samples: Sequence[Workload], case: str, rounds: i
         call, before = sample.prepare(matcher, case), astuple(counts)
         call()
         work += np.subtract(astuple(counts), before) / len(samples)
-    seconds, yardstick, sprawl = [], [], []
+    seconds, references, probes = [], [], []
     for sample in list(samples) * rounds:
         call = sample.prepare(matcher, case)
-        yardstick.append(timed(reference))
+        references.append(timed(reference))
         seconds.append(timed(call))
-        sprawl.append(timed(sprawling))
+        probes.append(timed(cache_probe))
     call = samples[0].prepare(matcher, case)
     tracemalloc.start()
     call()
     peak = tracemalloc.get_traced_memory()[1] / 2**20
     tracemalloc.stop()
     p50, p99 = (1000 * np.percentile(seconds, [50, 99])).tolist()
-    ratios = np.divide(seconds, yardstick)
+    ratios = np.divide(seconds, references)
     summary = np.median(ratios.reshape(rounds, -1), axis=0).mean(), np.percentile(ratios, 99), ratios.mean()
     median, tail, mean = map(float, summary)
     runs, cells, hits, misses = work[:4].round(2).tolist()
-    per_second, pressure = len(seconds) / sum(seconds), float(np.median(np.divide(sprawl, yardstick)))
+    per_second, pressure = len(seconds) / sum(seconds), float(np.median(np.divide(probes, references)))
     return Figures(p50, p99, per_second, median, tail, mean, peak, runs, cells, hits, misses, pressure)

@@ -1,4 +1,4 @@
-"""An evaluation as a page: how often the model is right, how far to trust its probabilities, and where it errs."""
+"""An evaluation as a page: how often the model is right, how far to trust its probabilities, and where it is wrong."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -123,7 +123,7 @@ def _bands(probabilities: np.ndarray, labels: np.ndarray) -> list[Band]:
 
 def _mistake(group: Group, scores: np.ndarray, probabilities: np.ndarray, max_turns: int) -> Mistake:
     labels = group.required_labels()
-    order = np.lexsort((np.array(labels), -scores))  # in a tie, the wrong reply stands first
+    order = np.lexsort((np.array(labels), -scores))  # in a tie, the wrong reply comes first
     ranked = [Candidate(group.candidates[index], probabilities[index], bool(labels[index])) for index in order]
     right_rank = 1 + [candidate.right for candidate in ranked].index(True)
     repeats = any(turn.text.strip() == ranked[0].text.strip() for turn in group.turns)

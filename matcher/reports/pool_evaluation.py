@@ -1,4 +1,4 @@
-"""A pool's evaluation as a page: which threshold to choose, and which replies to mend."""
+"""A pool's evaluation as a page: which threshold to choose, and which replies to improve."""
 
 from pathlib import Path
 

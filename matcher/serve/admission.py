@@ -11,10 +11,10 @@ from weakref import WeakValueDictionary
 LARGE_BODY_BYTES = 64 * 2**10
 _LARGE_AT_ONCE = 2  # one is worked on while the next is parsed
 _LARGE_BYTES_AT_ONCE = 256 * 2**20  # on all routes together
-# Once large bodies take this much memory, only a few on each route are read on. The rest wait in their sockets.
+# Once large bodies take this much memory, only a few on each route are read further. The rest wait in their sockets.
 _READ_FREELY_BYTES, _READ_AT_ONCE = 48 * 2**20, 4
 _REFUSALS_PER_SECOND = 250
-LONGEST_HOLD = 1.0
+LONGEST_DELAY = 1.0
 
 
 class Lane(NamedTuple):
@@ -27,11 +27,11 @@ class Lane(NamedTuple):
 class Body(Protocol):
     size: int  # the bytes read so far
 
-    def is_wanted(self, limit: int) -> bool:
+    def needs_reading(self, limit: int) -> bool:
         """Whether more is to come, and it has not passed `limit`."""
 
     async def read(self, limit: int) -> bool:
-        """Read on for as long as it is wanted."""
+        """Read until the body ends or passes `limit`, and say whether it is within it."""
 
 
 class Admission:
@@ -42,9 +42,9 @@ class Admission:
         self._open: Counter[Lane] = Counter()
         self._large_bytes = 0
         self._bodies: set[Body] = set()
-        self._refusals_held = 0
+        self._delayed_refusals = 0
         # A semaphore belongs to one event loop, and an app may be driven by several.
-        self._turns: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
+        self._large_slots: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
         self._reading: WeakValueDictionary[tuple[object, str], asyncio.Semaphore] = WeakValueDictionary()
         self._parsing: WeakValueDictionary[object, asyncio.Lock] = WeakValueDictionary()
 
@@ -66,28 +66,28 @@ class Admission:
 
     @asynccontextmanager
     async def reading(self, route: str, body: Body, limit: int) -> AsyncIterator[None]:
-        """Read a large body, to its end or past `limit`. It counts as held until the block ends."""
+        """Read a large body, to its end or past `limit`. Its memory is counted until the block ends."""
         self._bodies.add(body)
         try:
-            while body.is_wanted(limit) and sum(held.size for held in list(self._bodies)) < _READ_FREELY_BYTES:
+            while body.needs_reading(limit) and sum(held.size for held in list(self._bodies)) < _READ_FREELY_BYTES:
                 await body.read(body.size)
-            turns = self._reading.setdefault((asyncio.get_running_loop(), route), asyncio.Semaphore(_READ_AT_ONCE))
-            async with turns if body.is_wanted(limit) else nullcontext():
+            slots = self._reading.setdefault((asyncio.get_running_loop(), route), asyncio.Semaphore(_READ_AT_ONCE))
+            async with slots if body.needs_reading(limit) else nullcontext():
                 await body.read(limit)
                 yield
         finally:
             self._bodies.discard(body)
 
     @asynccontextmanager
-    async def turn_for_large(self, route: str) -> AsyncIterator[None]:
+    async def slot_for_large(self, route: str) -> AsyncIterator[None]:
         """Wait until few large requests are in progress on the route, so that its queue has room for small ones."""
-        turns = self._turns.setdefault((asyncio.get_running_loop(), route), asyncio.Semaphore(_LARGE_AT_ONCE))
-        async with turns:
-            await self._turn_to_parse()
+        slots = self._large_slots.setdefault((asyncio.get_running_loop(), route), asyncio.Semaphore(_LARGE_AT_ONCE))
+        async with slots:
+            await self._wait_to_parse()
             yield
 
-    async def _turn_to_parse(self) -> None:
-        """Parsing a large body holds up the event loop. The next one waits as long again, which leaves others half."""
+    async def _wait_to_parse(self) -> None:
+        """Parsing a large body blocks the event loop. The next waits as long again, so others get half its time."""
         loop = asyncio.get_running_loop()
         parsing = self._parsing.setdefault(loop, asyncio.Lock())
         await parsing.acquire()
@@ -95,13 +95,13 @@ class Admission:
         # This runs when the caller next waits, and by then it has parsed its body.
         loop.call_soon(lambda: loop.call_later(time.perf_counter() - started, parsing.release))
 
-    async def hold_refusal(self) -> None:
-        """Wait before a 429, the longer the more are waiting.
+    async def delay_refusal(self) -> None:
+        """Wait before a 429. The wait grows with the number of refusals that are waiting.
 
         However cheap a refusal is, clients that try again at once would spend the whole processor on refusals.
         """
-        self._refusals_held += 1
+        self._delayed_refusals += 1
         try:
-            await asyncio.sleep(min(self._refusals_held / _REFUSALS_PER_SECOND, LONGEST_HOLD))
+            await asyncio.sleep(min(self._delayed_refusals / _REFUSALS_PER_SECOND, LONGEST_DELAY))
         finally:
-            self._refusals_held -= 1
+            self._delayed_refusals -= 1

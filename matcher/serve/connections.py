@@ -1,4 +1,4 @@
-"""What uvicorn leaves open: how long a connection may stall, how large a head may be, and offers to upgrade."""
+"""What uvicorn does not handle: stalled connections, oversized headers, and offers to upgrade the protocol."""
 
 import asyncio
 import sys
@@ -33,7 +33,7 @@ class _Parser(httptools.HttpRequestParser):
 
 
 class _Timer:
-    """Calls `expire` some seconds after `start`, unless it is stopped. A second `start` does not put that off."""
+    """Calls `expire` some seconds after `start`, unless it is stopped. A second `start` does not delay that."""
 
     def __init__(self, seconds: float, expire: Callable[[], None]) -> None:
         self._seconds, self._expire = seconds, expire

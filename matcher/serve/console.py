@@ -55,7 +55,7 @@ def add_why_route(app: FastAPI, service: Service) -> None:
 
 
 def _why(matcher: Matcher, body: ExplainRequest) -> str:
-    from matcher.reports.explanation import render_explanation  # with it comes the template library
+    from matcher.reports.explanation import render_explanation  # imported late, since it loads Jinja
 
     return render_explanation(matcher, body.messages, body.candidate)
 

@@ -12,50 +12,50 @@ from prometheus_client.registry import Collector
 from prometheus_client.utils import floatToGoString
 
 from matcher.runtime.matcher import Matcher
-from matcher.serve.figures import Figures
+from matcher.serve.metric_values import MetricValues
 
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, math.inf)
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, math.inf)
 _REFUSALS = {401: "unauthorized", 408: "slow_client", 413: "too_large", 429: "overloaded", 504: "deadline"}
 # Of `Matcher.stats`.
-_TOTALS = {"cache_hits": "Cache lookups that hit", "cache_misses": "Cache lookups that missed"}
-_LEVELS = {"queue_depth": "Requests waiting to be ranked", "cache_bytes": "Bytes that the caches hold"}
+_COUNTERS = {"cache_hits": "Cache lookups that hit", "cache_misses": "Cache lookups that missed"}
+_GAUGES = {"queue_depth": "Requests waiting to be ranked", "cache_bytes": "Bytes that the caches hold"}
 
 
 class Metrics(Collector):
-    """A figure's name is its metric and its labels, between tabs."""
+    """Each value is stored under its metric's name and its labels, joined by tabs."""
 
     def __init__(self) -> None:
-        self._figures = Figures()
+        self._values = MetricValues()
         self._matcher: Matcher | None = None
         self._model = ""
         self._counted: dict[str, int] = {}
 
     def observe(self, route: str, status: int, seconds: float) -> None:
-        totals = _observation(f"request\t{route}\t{status}", _SECONDS, seconds)
+        counters = _observation(f"request\t{route}\t{status}", _SECONDS, seconds)
         if status in _REFUSALS:
-            totals[f"refusals\t{_REFUSALS[status]}"] = 1
-        self._figures.update(totals)
+            counters[f"refusals\t{_REFUSALS[status]}"] = 1
+        self._values.update(counters)
 
     def observe_batch(self, size: int) -> None:
-        self._figures.update(_observation("batch", _BATCH_SIZES, size))
+        self._values.update(_observation("batch", _BATCH_SIZES, size))
 
     def count_reload(self, result: str) -> None:
-        self._figures.update({f"reloads\t{result}": 1})
+        self._values.update({f"reloads\t{result}": 1})
 
     def follow(self, matcher: Matcher) -> None:
-        """Take in the served model's counts. Totals go on rising when it is another model than before."""
+        """Record the served model's counts. Counters keep rising when the model is replaced."""
         if matcher is not self._matcher:
             previous, self._model = self._model, f"model\t{matcher.device}\t{matcher.fingerprint}"
-            self._figures.update({}, {previous: 0} | {self._model: 1})
+            self._values.update({}, {previous: 0} | {self._model: 1})
             self._matcher, self._counted = matcher, {}
         stats = matcher.stats()
-        gains = {name: max(0, stats[name] - self._counted.get(name, 0)) for name in _TOTALS}
-        self._figures.update(gains, {name: stats[name] for name in _LEVELS})
+        increases = {name: max(0, stats[name] - self._counted.get(name, 0)) for name in _COUNTERS}
+        self._values.update(increases, {name: stats[name] for name in _GAUGES})
         self._counted = stats
 
     def collect(self) -> Iterator[Metric]:
-        sums = self._figures.sums()
+        sums = self._values.sums()
         names = [name.split("\t") for name in sorted(sums) if sums[name]]
         latency = HistogramMetricFamily("matcher_request_seconds", "Time to answer", labels=["route", "status"])
         for labels in dict.fromkeys(tuple(name[1:3]) for name in names if name[0] == "request"):
@@ -74,13 +74,13 @@ class Metrics(Collector):
         for name in (name for name in names if name[0] == "model"):
             model.add_metric(name[1:], 1)
         yield from (latency, batches, refusals, reloads, model)
-        yield from (CounterMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _TOTALS.items())
-        yield from (GaugeMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _LEVELS.items())
+        yield from (CounterMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _COUNTERS.items())
+        yield from (GaugeMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _GAUGES.items())
 
     def render(self) -> bytes:
         registry = CollectorRegistry()
         registry.register(self)
-        if not self._figures.is_shared:  # they would be those of whichever worker answers
+        if not self._values.is_shared:  # they would be those of whichever worker answers
             ProcessCollector(registry=registry)
         return generate_latest(registry)
 

@@ -9,7 +9,7 @@ from contextlib import nullcontext, suppress
 from fastapi import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from matcher.serve.admission import LARGE_BODY_BYTES, LONGEST_HOLD, Admission, Lane
+from matcher.serve.admission import LARGE_BODY_BYTES, LONGEST_DELAY, Admission, Lane
 from matcher.serve.request_log import RequestLine
 from matcher.serve.responses import problem
 from matcher.serve.route_table import RouteInfo, RouteTable
@@ -31,12 +31,12 @@ class _Exchange:
         self.has_arrived = False
         self.status = 0
 
-    def is_wanted(self, limit: int) -> bool:
+    def needs_reading(self, limit: int) -> bool:
         return self.size <= limit and not self.has_arrived
 
     async def read(self, limit: int) -> bool:
         """Read on until the body ends or passes `limit`, and say whether it is within it."""
-        while self.is_wanted(limit):
+        while self.needs_reading(limit):
             message = await self._receive()
             if message["type"] == "http.disconnect":
                 raise ConnectionAbortedError
@@ -58,7 +58,7 @@ class _Exchange:
         await self._send(message)
 
     async def drop_body(self, seconds: float) -> None:
-        """Let go of the body, and of as much more of it as comes within `seconds`."""
+        """Discard the body, and as much more of it as arrives within `seconds`."""
         self._chunks = []
         with suppress(TimeoutError):
             async with asyncio.timeout(seconds):
@@ -100,8 +100,8 @@ class RequestMiddleware:
                 refusal = self._check_key(route, headers) or await self._serve_in_time(scope, route.name, exchange)
             if refusal and not exchange.status:
                 if refusal.status_code == 429:
-                    # Bodies would otherwise pile up in memory while their refusals are held.
-                    await asyncio.gather(self._admission.hold_refusal(), exchange.drop_body(LONGEST_HOLD))
+                    # Bodies would otherwise pile up in memory while their refusals are delayed.
+                    await asyncio.gather(self._admission.delay_refusal(), exchange.drop_body(LONGEST_DELAY))
                 # On a connection that stays open, the server drops the rest of the body itself.
                 closes = b"close" in headers.get(b"connection", b"").lower() or scope.get("http_version") == "1.0"
                 await exchange.refuse(refusal, self._settings.timeout if closes and refusal.status_code != 408 else 0)
@@ -134,7 +134,7 @@ class RequestMiddleware:
         limit = self._settings.max_body_bytes
         if exchange.declared_size > limit:
             return self._too_large()
-        # A small body takes its place only once it has arrived, so that slow senders hold none.
+        # A small body counts against the limit only once it has arrived, so slow senders cannot fill the lane.
         lane = Lane(route, large=not await exchange.read(min(LARGE_BODY_BYTES, limit)))
         size = exchange.declared_size or limit
         if not self._admission.enter(lane, size):
@@ -145,7 +145,7 @@ class RequestMiddleware:
                 if exchange.size > limit:
                     return self._too_large()
                 watcher = asyncio.create_task(exchange.abandon_on_hang_up(deadline))
-                async with self._admission.turn_for_large(route) if lane.large else nullcontext():
+                async with self._admission.slot_for_large(route) if lane.large else nullcontext():
                     await self._app(scope, exchange.replay, exchange.send)
             return None
         finally:

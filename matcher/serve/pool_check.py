@@ -30,7 +30,7 @@ class PoolCheck:
         self._fault: str | None = None
 
     async def fault(self) -> str | None:
-        """What keeps the pool from replying, if anything. While a check is slow, the last one's finding stands."""
+        """What keeps the pool from replying, if anything. While a check is slow, this is the previous one's result."""
         if self._running is None or self._running.done():
             self._started, self._running = time.monotonic(), self._queue.submit([self._check])
         if time.monotonic() - self._started > _STUCK_SECONDS:

@@ -94,7 +94,7 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
 
     @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])
     async def remove_chat(id: ChatId) -> Response:
-        """Erase all that a chat, or a piece of feedback, brought. `kept` names the canned replies that it used."""
+        """Erase everything that a chat, or a piece of feedback, added. `kept` names the canned replies that it used."""
         erased = await service.edits.run(lambda pool: erasure.erase_chats(backend_of(pool), [read_id(id)]))
         if not erased.found:
             raise HTTPException(404, "the pool has no chat or feedback with this id")
@@ -123,16 +123,16 @@ def _page(pool: Pool, search: str, after: int, limit: int) -> dict[str, Any]:
 
 def _as_csv(pool: Pool) -> bytes:
     file = io.StringIO(newline="")
-    write_csv(_while_wanted(pool), file)
+    write_csv(_until_abandoned(pool), file)
     return file.getvalue().encode("utf-8-sig")  # the mark makes Excel read it as UTF-8
 
 
 def _as_json_lines(pool: Pool) -> bytes:
-    records = _while_wanted(exports.export_records(backend_of(pool).store))
+    records = _until_abandoned(exports.export_records(backend_of(pool).store))
     return b"".join(f"{json.dumps(record)}\n".encode() for record in records)
 
 
-def _while_wanted(items: Iterable[T]) -> Iterator[T]:
+def _until_abandoned(items: Iterable[T]) -> Iterator[T]:
     for item in items:
         stop_if_abandoned()
         yield item

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 class Reloader:
-    """Make it before the first load: a signal that comes early then waits, and does not end the process."""
+    """Create it before the first load: a signal that comes early then waits, and does not end the process."""
 
     def __init__(self, load: Callable[[], Served]) -> None:
         self._load = load
@@ -37,12 +37,17 @@ class Reloader:
             self._thread.join()
 
     def _work(self, service: Service) -> None:
-        # Signals that came during a reload ask for one more, however many they are.
-        while all([self._wanted.get(), *(self._wanted.get() for _ in range(self._wanted.qsize()))]):
+        while self._wait_for_signal():
             try:
                 reload(service, self._load)
-            except Exception:  # the next signal must still be heard
+            except Exception:  # the next signal must still be handled
                 logger.exception("the old model was not closed cleanly")
+
+    def _wait_for_signal(self) -> bool:
+        """False once `stop` was called. All signals that came during a reload count as one."""
+        first = self._wanted.get()
+        queued = [self._wanted.get() for _ in range(self._wanted.qsize())]
+        return first and all(queued)
 
 
 def reload(service: Service, load: Callable[[], Served]) -> None:
@@ -51,8 +56,8 @@ def reload(service: Service, load: Callable[[], Served]) -> None:
     try:
         new = load()
     except Exception as error:
-        is_unforeseen = not isinstance(error, MatcherError)
-        logger.error("the reload failed, so %s goes on serving: %s", old.fingerprint, error, exc_info=is_unforeseen)
+        is_unexpected = not isinstance(error, MatcherError)
+        logger.error("the reload failed, so %s goes on serving: %s", old.fingerprint, error, exc_info=is_unexpected)
         service.metrics.count_reload("failed")
         return
     service.switch(new)

@@ -1,4 +1,4 @@
-"""The line that each request leaves in the log. It holds counts and ids, and no text."""
+"""The log line of each request. It holds counts and ids, and no text."""
 
 import logging
 import random
@@ -20,7 +20,8 @@ class RequestLine:
         given = headers.get(b"x-request-id", b"")
         self.request_id = given if _REQUEST_ID.fullmatch(given) else b"%016x" % random.getrandbits(64)
         self._fields: dict[str, object] = {"request_id": self.request_id.decode(), "route": route}
-        if parent := _TRACE_PARENT.match(headers.get(b"traceparent", b"")):
+        parent = _TRACE_PARENT.match(headers.get(b"traceparent", b""))
+        if parent:
             self._fields["trace_id"] = parent[1].decode()
         self._fields["fingerprint"] = fingerprint
 
@@ -31,7 +32,7 @@ class RequestLine:
         _current.reset(self._token)
 
     def write(self, level: int, status: int, seconds: float) -> None:
-        """The fields stand in the message too, since a backend's own formatter prints nothing else."""
+        """The fields are in the message too, since a backend's own formatter prints nothing else."""
         if logger.isEnabledFor(level):
             fields = self._fields | {"status": status, "ms": round(1000 * seconds, 2)}
             text = " ".join(f"{name}={value}" for name, value in fields.items())

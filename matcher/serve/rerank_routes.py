@@ -50,7 +50,7 @@ class EitherRequest(CohereRequest):
 def read_query(query: object, max_turns: int) -> str | list[dict[str, str]]:
     """A line that starts with `user:` or `assistant:` starts a turn. Text before any such line is the user's.
 
-    The model reads `max_turns`, so no more are returned than it takes to show that some are left unread.
+    The model reads `max_turns`, so at most one more is returned: enough for the results to be marked as truncated.
     """
     if not isinstance(query, str):
         raise InputError(f"query must be a string, not {describe(query)}")

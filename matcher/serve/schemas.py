@@ -1,4 +1,4 @@
-"""Requests and answers. The library checks messages and options, so a fault reads the same here as in Python.
+"""Requests and answers. The library checks messages and options, so an error reads the same here as in Python.
 
 Each example runs as it stands, in the order of the routes, on a pool of `examples/helpdesk.csv`.
 """
@@ -18,7 +18,7 @@ def example(**body: Any) -> ConfigDict:
 
 
 class Body(BaseModel):
-    model_config = ConfigDict(extra="forbid")  # a misspelt option must not pass for an absent one
+    model_config = ConfigDict(extra="forbid")  # a misspelt option must not be ignored
 
     def arguments(self) -> dict[str, Any]:
         """The fields as the library's keyword arguments. An option that is null takes its default."""

@@ -11,7 +11,7 @@ from matcher.serve.pool_check import PoolCheck
 
 
 class Served:
-    """Warm and ready. Raises `InputError`, which names the list, if one cannot be prepared."""
+    """Warms up the models and prepares the lists. Raises `InputError`, naming the list, if one is malformed."""
 
     def __init__(self, matcher: Matcher, pool: Pool | None, lists: Mapping[str, Candidates]) -> None:
         self.matcher, self.fingerprint, self.pool = matcher, matcher.fingerprint, pool

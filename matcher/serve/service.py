@@ -55,10 +55,10 @@ class PoolQueue:
         self._running: _Task | None = None
 
     async def run(self, work: Callable[[Pool], T], size: int = 1) -> T:
-        """The result of `work(pool)`. Work of a small `size`, such as the bytes of an edit, passes larger work.
+        """The result of `work(pool)`. Work of a small `size`, such as the bytes of an edit, overtakes larger work.
 
         If the request is cancelled, by its deadline or a hang-up, an edit is rolled back. One that has begun to commit
-        is waited for instead, so that its client hears the truth. Raises 403 on a server without a key.
+        is waited for instead, so that its client gets the real result. Raises 403 on a server without a key.
         """
         if self._settings.api_key is None:
             raise HTTPException(403, "these routes are off until the server has an API key; set MATCHER_API_KEY")
@@ -76,7 +76,7 @@ class PoolQueue:
                 results.cancel()
                 raise
         if deadline.abandoned:
-            results.exception()  # or asyncio would log it as unheard
+            results.exception()  # or asyncio would log it as never retrieved
             raise HTTPException(504, "the edit held up smaller ones for too long, and was not stored; send it in parts")
         return (await results)[0]
 
@@ -97,13 +97,13 @@ class PoolQueue:
 
 
 class Service:
-    """A request that runs the model takes it with `use`. `current` is for a look that waits for nothing."""
+    """A request that runs the model takes it with `use`. Read `current` only where no `await` follows."""
 
     def __init__(self, served: Served, settings: Settings) -> None:
         self.current, self.settings, self.metrics = served, settings, Metrics()
         self.max_open = engine_of(served.matcher).batcher.max_queue  # requests on one route
         self._released = threading.Condition()
-        # Apart, so that neither an edit that waits for the write lock nor a long export holds up a listing.
+        # Separate queues, so that neither an edit that waits for the write lock nor a long export holds up a listing.
         self.reads, self.edits, self.exports = (PoolQueue(self) for _ in range(3))
 
     @contextmanager

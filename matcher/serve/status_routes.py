@@ -1,4 +1,4 @@
-"""What a server says of itself: its health, its model and its metrics."""
+"""The server's status: its health, its model and its metrics."""
 
 from fastapi import FastAPI, Response
 from prometheus_client import CONTENT_TYPE_LATEST
@@ -29,7 +29,7 @@ def add_health_route(app: FastAPI, service: Service) -> None:
 def add_status_routes(app: FastAPI, service: Service) -> None:
     @app.get("/info", tags=["Server"])
     async def info() -> Response:
-        """The model and the limits, in the words of Text Embeddings Inference."""
+        """The model and the limits, in the fields of Text Embeddings Inference."""
         engine = engine_of(service.current.matcher)
         name, max_tokens = engine.folder.path.name, engine.manifest.max_tokens
         return answer(

@@ -36,7 +36,7 @@ def test_labelled_questions_give_accuracy_silence_and_confusions(faq, tmp_path, 
     assert json.loads(cli("evaluate", table, "--pool", tmp_path / "faq.db", "--json").out)["ranking"] == result.ranking
 
 
-def test_without_data_the_pool_is_blind_to_each_question_in_turn(faq, tmp_path, cli):
+def test_without_data_each_question_is_held_out_in_turn(faq, tmp_path, cli):
     faq.add([{"id": "odd", "text": "Hm.", "questions": ["I forgot my passwords", "purple llamas"]}, "No questions."])
     result = evaluate(pool=faq, progress=False)
     assert (result.data, result.turns) == ("held out", 23)
@@ -66,13 +66,13 @@ def by_first_letter(texts):
     return np.eye(128)[[ord(text[0]) % 128 for text in texts]]
 
 
-def test_a_judge_counts_fits_and_twins():
+def test_a_judge_counts_fits_and_near_duplicates():
     lists = [["a1", "b1", "b2"], ["c1", "a2"], ["d1"], []]
     judged, first = judge_lists(by_first_letter, ["a", "a", "a", "a"], lists, np.array([0.5, 0.2, 0.1, 0]))
     assert judged == Judged(0.25, 0.5, 0.25, pytest.approx(0.2)) and first.tolist() == [True, False, False, False]
 
 
-def test_a_judge_measures_turns_whose_very_text_the_pool_lacks(faq, monkeypatch):
+def test_a_judge_measures_turns_whose_exact_text_the_pool_lacks(faq, monkeypatch):
     chats = [["when do you open today", "We start at 9."], ["I forgot the password", "Click on the link."]]
     chats = [{"messages": messages} for messages in chats]
     assert evaluate(chats, pool=faq, judge=by_first_letter, progress=False).judged.first_fits == 0.5

@@ -63,7 +63,7 @@ def test_a_pools_page_shows_thresholds_and_what_gets_mixed_up(pool, tmp_path):
     asked = [(parcel, "track"), (refund, "refund"), (parcel, "refund"), (refund, None)]
     evaluate([{"messages": text, "reply": id} for text, id in asked], pool=pool, report=tmp_path / "pool.html")
     text = text_of(tmp_path / "pool.html")
-    assert "Right reply first 67%" in text and "Answered though no reply fits 0 100% 50% 100%" in text
+    assert "Right reply first 67%" in text and "Out-of-scope messages answered 0 100% 50% 100%" in text
     assert "Where is my &lt;b&gt;parcel? refund In five days. track See &lt;Orders&gt;. 1" in text
     assert "track (1) refund (1)" in text
 

@@ -73,12 +73,12 @@ async def test_overload_gets_429_and_service_returns(model):
     assert "b" not in server.seen
 
 
-async def test_the_more_refusals_wait_the_longer_each_is_held(monkeypatch):
+async def test_the_more_refusals_wait_the_longer_each_is_delayed(monkeypatch):
     holds, sleep = [], asyncio.sleep
     monkeypatch.setattr(asyncio, "sleep", lambda seconds: holds.append(seconds) or sleep(0))
     limits = admission.Admission(1, unlimited=())
-    await asyncio.gather(*(limits.hold_refusal() for _ in range(1000)))
-    await limits.hold_refusal()
+    await asyncio.gather(*(limits.delay_refusal() for _ in range(1000)))
+    await limits.delay_refusal()
     assert holds[0] == holds[-1] < 0.01 < holds[100] < holds[999] == 1
 
 
@@ -120,7 +120,7 @@ async def test_the_event_loop_is_left_free_for_as_long_as_a_large_body_held_it()
     limits, starts = admission.Admission(4, unlimited=()), []
 
     async def parse(route):
-        async with limits.turn_for_large(route):
+        async with limits.slot_for_large(route):
             starts.append(time.perf_counter())
             time.sleep(0.05)
 
@@ -160,11 +160,11 @@ def test_large_bodies_are_read_only_up_to_a_budget_and_stalled_ones_hold_up_no_o
         def __init__(self, stalls=False):
             self.size, self.stalls = 2**16, stalls
 
-        def is_wanted(self, limit):
+        def needs_reading(self, limit):
             return self.size < 2**21 and self.size <= limit
 
         async def read(self, limit):
-            while self.is_wanted(limit):
+            while self.needs_reading(limit):
                 await asyncio.sleep(60 if self.stalls else 0)
                 self.size += 2**16
 

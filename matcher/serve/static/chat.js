@@ -6,7 +6,7 @@ import { askPool, drawNearest, panel, suggest } from "./chat_panel.js";
 import { announce, awaitsReply, BLANK_CONVERSATION, changes, chat, setMessages } from "./chat_state.js";
 import { drawTranscript, spoken, transcript } from "./chat_transcript.js";
 import { button, checkbox, choice, element, fill, heading, percent, quiet } from "./dom.js";
-import { lastLesson } from "./lessons.js";
+import { lastFeedback } from "./feedback.js";
 import { pairList } from "./lists.js";
 import { noPool } from "./problems.js";
 import { canEdit, server } from "./server.js";
@@ -49,7 +49,7 @@ function thresholdControl() {
     element("div.row.spread", {}, element("label", { htmlFor: "threshold" }, "Threshold"), shown),
     slider,
     quiet(
-      "Below it the pool stays silent. It holds on this page only; a program sends it as ",
+      "Below it the pool stays silent. It applies to this page only; a program sends it as ",
       element("code", {}, "min_probability"),
       ".",
     ),
@@ -99,7 +99,7 @@ function chooseAnswerer(answerer) {
 function startOver() {
   Object.assign(chat, BLANK_CONVERSATION());
   setMessages([]);
-  fill(lastLesson);
+  fill(lastFeedback);
   announce("return");
 }
 
@@ -125,7 +125,7 @@ const workspace = element(
   "div.chat",
   {},
   element("div.card.conversation", {}, transcript, composer),
-  element("div.stack", {}, lastLesson, panel, settings),
+  element("div.stack", {}, lastFeedback, panel, settings),
 );
 const unavailable = element("div.card", {}, noPool());
 
@@ -134,7 +134,7 @@ export const chatScreen = {
   node: element(
     "div.stack",
     {},
-    heading("Chat", "See what the pool would say, and mend what it gets wrong.", actions),
+    heading("Chat", "See what the pool would say, and correct what it gets wrong.", actions),
     unavailable,
     workspace,
     spoken,

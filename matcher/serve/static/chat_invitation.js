@@ -7,7 +7,7 @@ import { canEdit, server } from "./server.js";
 const REPLIES_READ = 24;
 const QUESTIONS_SHOWN = 4;
 const PURPOSES = {
-  pool: "The pool answers if it is sure enough, and otherwise stays silent. If it is wrong, you can mend it here.",
+  pool: "The pool answers if it is sure enough, and otherwise stays silent. If it is wrong, you can correct it here.",
   agent: "Then answer as the agent. The pool suggests replies, which narrow as you type.",
 };
 

@@ -3,7 +3,7 @@ import { call, Latest, TYPING_PAUSE_MS } from "./api.js";
 import { announce, awaitsReply, changes, chat, plain, ranking, replyOptions, shownMessages } from "./chat_state.js";
 import { button, element, fill, percent, quiet, scoredReply } from "./dom.js";
 import { editReply } from "./editor.js";
-import { teach } from "./lessons.js";
+import { teach } from "./feedback.js";
 import { attempt, problem } from "./problems.js";
 import { canEdit } from "./server.js";
 import { showWhy } from "./why.js";
@@ -28,7 +28,7 @@ function replyList(messages, replies, actions) {
   const row = (reply) => {
     const why = button("Why", () => showWhy({ messages, text: reply.text, reply, threshold: chat.threshold }), "plain");
     const matched =
-      reply.matched && quiet(element("span.clamped", {}, "Like “", element("bdi", {}, reply.matched), "”"));
+      reply.matched && quiet(element("span.clamped", {}, "Similar to “", element("bdi", {}, reply.matched), "”"));
     return scoredReply(
       reply,
       chat.threshold,
@@ -51,7 +51,7 @@ export function drawNearest() {
   if (!replies.length)
     return fill(
       nearest,
-      quiet("The pool found nothing near this message. If a filter is set below, it may be too narrow."),
+      quiet("The pool found nothing similar to this message. If a filter is set below, it may be too narrow."),
     );
   const edit = (reply) => canEdit() && button("Edit", () => attempt(outcome, () => editReply(reply.id)), "plain");
   fill(nearest, replyList(plain(chat.messages), replies, edit));
@@ -139,11 +139,11 @@ export function suggest(delay) {
 
 changes.addEventListener("draft", () => suggest(TYPING_PAUSE_MS));
 changes.addEventListener("browse", () => suggestions.querySelector(".use")?.focus());
-changes.addEventListener("feedback", async ({ detail: lesson }) => {
+changes.addEventListener("feedback", async ({ detail: feedback }) => {
   if (!canEdit() || !chat.teaches) return;
   fill(outcome);
   try {
-    await teach(lesson);
+    await teach(feedback);
   } catch (error) {
     fill(outcome, quiet("The pool did not learn from that."), problem(error));
   }

@@ -1,10 +1,10 @@
 // The conversation as bubbles, each of which can be edited.
 import { invitation } from "./chat_invitation.js";
 import { announce, chat, liveAnswer, plain, ranking, setMessages, shownMessages } from "./chat_state.js";
+import { correct, replyFor } from "./correct.js";
 import { bound, button, choice, element, fill, iconButton, percent, SPEAKERS } from "./dom.js";
 import { writeReply } from "./editor.js";
 import { isFilled } from "./lists.js";
-import { mend, replyFor } from "./mend.js";
 import { canEdit } from "./server.js";
 import { showWhy } from "./why.js";
 
@@ -59,10 +59,11 @@ function poolActions({ content, reply }, index) {
   const messages = plain(chat.messages.slice(0, index));
   const isLive = index === chat.messages.length;
   // The live answer is simply asked for again.
-  const onmended = (right) => isLive || replace(index, ...(right ? [{ role: "assistant", content: right.text }] : []));
+  const oncorrected = (right) =>
+    isLive || replace(index, ...(right ? [{ role: "assistant", content: right.text }] : []));
   return [
     button("Why", () => showWhy({ messages, text: content, reply, threshold: chat.threshold }), "plain"),
-    button("Wrong answer", () => mend({ messages, wrong: reply, onmended }), "plain"),
+    button("Wrong answer", () => correct({ messages, wrong: reply, oncorrected }), "plain"),
   ];
 }
 
@@ -91,7 +92,7 @@ function silence() {
   const reason = best
     ? `Its nearest reply has ${percent(best.probability)}, and the threshold is ${percent(chat.threshold)}.`
     : "It found no reply to consider.";
-  const teach = () => mend({ messages: plain(chat.messages) });
+  const teach = () => correct({ messages: plain(chat.messages) });
   return element(
     "div.message.assistant",
     {},
@@ -128,7 +129,7 @@ export function drawTranscript() {
   const isWithheld = chat.answerer === "pool" && ranking.withheld?.probability >= chat.threshold;
   const verdict = isWithheld ? withheld(ranking.withheld) : isSilent && silence();
   fill(transcript, chat.messages.length ? shownMessages().map(bubble) : invitation(), verdict);
-  const news = liveAnswer()?.content ?? (isSilent ? "The pool stays silent." : "");
-  if (spoken.textContent !== news) spoken.textContent = news;
+  const announcement = liveAnswer()?.content ?? (isSilent ? "The pool stays silent." : "");
+  if (spoken.textContent !== announcement) spoken.textContent = announcement;
   showNewest();
 }

@@ -2,13 +2,13 @@
 import { call, callExactly, replyPath } from "./api.js";
 import { confirmed, openDialog } from "./dialogs.js";
 import { bound, checkbox, element, field, fill, quiet, toast } from "./dom.js";
-import { lastLesson, teach } from "./lessons.js";
+import { lastFeedback, teach } from "./feedback.js";
 import { isFilled, pairList, readValue, textList, writeValue } from "./lists.js";
 import { attempt } from "./problems.js";
 import { saved } from "./saved.js";
 import { refreshScreens } from "./server.js";
 
-// A draft has the form's `fields`, those fields `before` any typing, `isNew`, and maybe a `lesson` for `teach`.
+// A draft has the form's `fields`, those fields `before` any typing, `isNew`, and maybe `feedback` for `teach`.
 const state = saved("editor", { draft: null });
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
@@ -30,8 +30,8 @@ export async function editReply(id) {
   start(await callExactly("GET", replyPath(id)), { isNew: false });
 }
 
-/** Add a reply that starts with `fields`. Once it is saved, `lesson` is taught. Resolves to it, or to null. */
-export const writeReply = (fields = { questions: [""] }, lesson = null) => start(fields, { isNew: true, lesson });
+/** Add a reply that starts with `fields`. Once it is saved, `feedback` is sent. Resolves to it, or to null. */
+export const writeReply = (fields = { questions: [""] }, feedback = null) => start(fields, { isNew: true, feedback });
 
 function readMetadata(pairs) {
   const filled = pairs.filter(({ name, value }) => name || value);
@@ -94,7 +94,7 @@ async function update({ fields, before }) {
   }
   if (!same(fields.metadata, before.metadata)) {
     const notIn = (pairs) => (pair) => !pairs.some((other) => same(pair, other));
-    readMetadata(fields.metadata); // refuses a name that stands twice
+    readMetadata(fields.metadata); // refuses a duplicate name
     for (const { name } of before.metadata.filter(notIn(fields.metadata))) delete current.metadata[name];
     changes.metadata = { ...current.metadata, ...readMetadata(fields.metadata.filter(notIn(before.metadata))) };
   }
@@ -116,7 +116,7 @@ function controls({ fields, isNew }) {
     textList(fields.questions, {
       title: "Example questions",
       noun: "Question",
-      hint: "Messages that should get this reply. Give several wordings; Enter starts the next.",
+      hint: "Messages that should get this reply. Give several phrasings; Enter starts the next.",
       enterAdds: true,
     }),
     textList(fields.counterexamples, {
@@ -150,7 +150,7 @@ export function reopenEditor() {
     reply = await (draft.isNew ? add(draft) : update(draft));
     dialog.close();
     toast(`Saved ${reply.id}.`);
-    if (draft.lesson) await attempt(lastLesson, () => teach(draft.lesson));
+    if (draft.feedback) await attempt(lastFeedback, () => teach(draft.feedback));
     refreshScreens();
   };
   const onsubmit = (event) => {

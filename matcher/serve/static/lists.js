@@ -78,6 +78,6 @@ export function readValue(typed) {
   }
 }
 
-/** The inverse of `readValue`. Text that would be misread, or that an input cannot hold, stands in quotes. */
+/** The inverse of `readValue`. Text that would be misread, or that an input cannot hold, is quoted. */
 export const writeValue = (value) =>
   typeof value === "string" && readValue(value) === value && !/[\r\n]/.test(value) ? value : JSON.stringify(value);

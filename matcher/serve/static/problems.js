@@ -6,7 +6,7 @@ import { server, tryKey } from "./server.js";
 
 const code = (text) => element("code", {}, text);
 const notice = (tone, text, action) => element(`div.notice.${tone}.row.spread`, {}, element("p", {}, text), action);
-const keyTrouble = () =>
+const keyMessage = () =>
   credentials.key ? "The server does not accept this API key." : "This server needs its API key.";
 
 /** A failed action, with `retry` as a button where trying again can help. */
@@ -15,14 +15,14 @@ export function problem(error, retry) {
   let node;
   if (!(error instanceof RequestError)) node = notice("bad", error.message);
   else if (error.status === 0) node = notice("warn", "The server does not answer. What you typed is kept.", again);
-  else if (error.status === 401) node = notice("warn", keyTrouble(), button("Enter the key", askForKey));
+  else if (error.status === 401) node = notice("warn", keyMessage(), button("Enter the key", askForKey));
   else if (error.status === 429 || error.status >= 500)
     node = notice("bad", `The server failed: ${error.message}`, again);
   else node = notice("bad", `The server refused this: ${error.message}`);
   return Object.assign(node, { role: "alert" });
 }
 
-/** Runs a change once at a time, and shows its failure in `place`. */
+/** Runs one change at a time, and shows its failure in `place`. */
 export async function attempt(place, change) {
   if (place.ariaBusy === "true") return;
   place.ariaBusy = true;
@@ -37,12 +37,12 @@ export async function attempt(place, change) {
   }
 }
 
-/** What holds for every screen, or nothing. */
+/** The notice that applies to every screen, if any. */
 export function serverNotice() {
   if (server.gone) {
     return notice("bad", "The server does not answer. Check that it is running; this page reconnects by itself.");
   }
-  if (server.locked) return notice("warn", keyTrouble(), button("Enter the key", askForKey));
+  if (server.locked) return notice("warn", keyMessage(), button("Enter the key", askForKey));
   const error = server.health?.pool_error;
   return error && notice("bad", `The pool cannot answer: ${error}`);
 }
@@ -90,9 +90,9 @@ export const noPool = () =>
     element("a", { href: "#rank" }, "Rank candidates of your own"),
   );
 
-export const closedPool = () =>
+export const poolNeedsKey = () =>
   emptyState(
-    "Stored replies are closed",
+    "Stored replies need an API key",
     quiet(
       "A server without an API key lets no one read or change them. Set ",
       code("MATCHER_API_KEY"),

@@ -4,7 +4,7 @@ import { confirmed } from "./dialogs.js";
 import { bound, button, element, emptyState, fill, heading, icon, iconButton, plural, quiet, toast } from "./dom.js";
 import { editReply, writeReply } from "./editor.js";
 import { writeValue } from "./lists.js";
-import { attempt, closedPool, noPool, problem } from "./problems.js";
+import { attempt, noPool, poolNeedsKey, problem } from "./problems.js";
 import { saved } from "./saved.js";
 import { canEdit, server } from "./server.js";
 
@@ -122,7 +122,7 @@ const downloadButton = (label, format) =>
     attempt(outcome, () => download(format)),
   );
 
-function searchAnew(delay) {
+function restartSearch(delay) {
   state.starts = [0];
   fill(pager); // its buttons belong to the former search
   load(delay);
@@ -133,14 +133,14 @@ async function addReply() {
   const reply = await writeReply();
   if (!reply) return;
   search.value = state.search = reply.id;
-  searchAnew();
+  restartSearch();
 }
 
 const search = bound("input", state, "search", {
   type: "search",
   ariaLabel: "Search replies",
   placeholder: "Search replies, questions and ids",
-  onchanged: () => searchAnew(TYPING_PAUSE_MS),
+  onchanged: () => restartSearch(TYPING_PAUSE_MS),
 });
 const actions = element(
   "div.row",
@@ -157,7 +157,7 @@ export const repliesScreen = {
   node: element(
     "div.stack",
     {},
-    heading("Replies", "What the pool can say. A change counts from the next message on.", actions),
+    heading("Replies", "What the pool can say. A change applies from the next message on.", actions),
     unavailable,
     table,
   ),
@@ -165,6 +165,6 @@ export const repliesScreen = {
     unavailable.hidden = canEdit() || !server.health;
     table.hidden = actions.hidden = !unavailable.hidden;
     if (unavailable.hidden) load();
-    else fill(unavailable, server.health.pool ? closedPool() : noPool());
+    else fill(unavailable, server.health.pool ? poolNeedsKey() : noPool());
   },
 };

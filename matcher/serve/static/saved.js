@@ -1,4 +1,4 @@
-// What a reload keeps. It lies in the tab's session storage, so customers' words and the key go when the tab closes.
+// What a reload keeps. It is in the tab's session storage, so customers' words and the key go when the tab closes.
 
 /** An object that starts as `defaults`, and is as it was left after a reload. */
 export function saved(name, defaults) {

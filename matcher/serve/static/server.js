@@ -2,7 +2,7 @@
 import { call, credentials, failures } from "./api.js";
 
 const POLL_MS = { up: 10_000, gone: 1000 };
-const PATIENCE_MS = 8000;
+const TIMEOUT_MS = 8000;
 
 /** Gets a "status" event when what is known changes, and a "refresh" event when screens should ask again. */
 export const server = Object.assign(new EventTarget(), { health: null, gone: false, locked: false });
@@ -25,7 +25,7 @@ function update(facts) {
 async function refusesKey() {
   if (!credentials.key) return true;
   try {
-    await call("GET", "info", undefined, AbortSignal.timeout(PATIENCE_MS));
+    await call("GET", "info", undefined, AbortSignal.timeout(TIMEOUT_MS));
     return false;
   } catch (error) {
     if (error.status === 0) throw error;
@@ -35,7 +35,7 @@ async function refusesKey() {
 
 export async function checkServer() {
   try {
-    const health = await call("GET", "health", undefined, AbortSignal.timeout(PATIENCE_MS));
+    const health = await call("GET", "health", undefined, AbortSignal.timeout(TIMEOUT_MS));
     const keyIsKnown = server.health?.needs_key && !server.gone && !server.locked;
     const locked = Boolean(health.needs_key) && !keyIsKnown && (await refusesKey());
     if (update({ health, locked, gone: false })) refreshScreens();

@@ -44,7 +44,7 @@ function poolView({ reply, threshold }) {
         ? element("div.message", {}, element("p.bubble.text", {}, reply.matched))
         : element("p", {}, "The pool names none for this reply."),
       quiet(
-        "The pool goes by stored questions, past chats and feedback. The model's view, below, knows nothing of those, so the two can differ widely. The pool's view decides.",
+        "The pool uses stored questions, past chats and feedback. The model's view, below, knows nothing of those, so the two can differ widely. The pool's view decides.",
       ),
     ),
   );
@@ -81,5 +81,5 @@ function refresh() {
 export const whyScreen = {
   title: "Why",
   refresh,
-  node: element("div.stack", {}, heading("Why", "What lies behind one reply's probability."), subjectView, modelView),
+  node: element("div.stack", {}, heading("Why", "How one reply got its probability."), subjectView, modelView),
 };

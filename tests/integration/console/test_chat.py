@@ -63,7 +63,7 @@ def test_silence_shows_the_nearest_misses_and_can_be_taught(console, pool, expec
     assert pool.get("packages-are-with-the").questions == ("Where is my package?",)
 
 
-def test_a_wrong_answer_is_mended_by_picking_the_right_one(console, pool, expect):
+def test_a_wrong_answer_is_corrected_by_picking_the_right_one(console, pool, expect):
     """This is the hardest case: the message is one of the wrong reply's own questions."""
     page, before = console, list(pool)
     button(page, "Where is my parcel?").click()

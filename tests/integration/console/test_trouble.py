@@ -26,7 +26,7 @@ def test_a_server_without_a_key_answers_but_keeps_its_replies_closed(page, site,
     expect(page.locator("dialog")).to_contain_text("MATCHER_API_KEY")
     page.keyboard.press("Escape")
     page.get_by_role("link", name="Replies").click()
-    expect(page.get_by_role("heading", name="Stored replies are closed")).to_be_visible()
+    expect(page.get_by_role("heading", name="Stored replies need an API key")).to_be_visible()
 
 
 def test_a_server_without_a_pool_ranks_and_says_how_to_get_one(page, site, expect):

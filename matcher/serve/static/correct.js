@@ -1,11 +1,11 @@
-// The dialog that mends a wrong answer, or a wrong silence.
+// The dialog that corrects a wrong answer, or a missing one.
 import { call, Latest, searchReplies, TYPING_PAUSE_MS } from "./api.js";
 import { replyOptions } from "./chat_state.js";
 import { openDialog } from "./dialogs.js";
 import { bound, button, checkbox, element, field, fill, quiet } from "./dom.js";
 import { writeReply } from "./editor.js";
-import { teach } from "./lessons.js";
-import { attempt, closedPool, problem } from "./problems.js";
+import { teach } from "./feedback.js";
+import { attempt, poolNeedsKey, problem } from "./problems.js";
 import { canEdit, refreshScreens } from "./server.js";
 
 const OFFERED = 8;
@@ -26,13 +26,13 @@ export const replyFor = (messages) => ({ questions: [lastQuestion(messages)], me
 
 /**
  * `wrong` is the reply that `messages` got, if any.
- * `onmended` gets the right reply, or null if there should be none.
+ * `oncorrected` gets the right reply, or null if there should be none.
  */
-export function mend({ messages, wrong, onmended }) {
-  if (!canEdit()) return openDialog("This server cannot be taught", closedPool());
-  // A reply's examples hold for every tenant, so under a filter they are left alone unless one asks.
+export function correct({ messages, wrong, oncorrected }) {
+  if (!canEdit()) return openDialog("Answers cannot be corrected on this server", poolNeedsKey());
+  // A reply's examples apply to every tenant, so with a filter they are changed only on request.
   const example = { text: lastQuestion(messages), isKept: !Object.keys(replyOptions().where).length };
-  const lesson = () => ({ messages, wrong: wrong?.id, example: example.isKept && example.text.trim() });
+  const feedback = () => ({ messages, wrong: wrong?.id, example: example.isKept && example.text.trim() });
   const query = { search: "", limit: OFFERED + 1 };
   const options = element("div");
   const outcome = element("div");
@@ -40,16 +40,16 @@ export function mend({ messages, wrong, onmended }) {
 
   const choose = (right) =>
     attempt(outcome, async () => {
-      await teach({ ...lesson(), right: right?.id });
+      await teach({ ...feedback(), right: right?.id });
       dialog.close();
-      onmended?.(right);
+      oncorrected?.(right);
       refreshScreens();
     });
 
   const writeNew = async () => {
     dialog.close();
-    const reply = await writeReply({ ...replyFor(messages), questions: [example.text] }, wrong && lesson());
-    if (reply) onmended?.(reply);
+    const reply = await writeReply({ ...replyFor(messages), questions: [example.text] }, wrong && feedback());
+    if (reply) oncorrected?.(reply);
   };
 
   function offer(replies) {

@@ -1,11 +1,11 @@
-// Teaching the pool. The last lesson stays in view, so that a slip can be taken back.
+// Feedback for the pool. The last piece stays in view, so that a mistake can be undone.
 import { call, replyPath } from "./api.js";
 import { replyOptions } from "./chat_state.js";
 import { button, element, fill } from "./dom.js";
 import { attempt } from "./problems.js";
 import { refreshScreens } from "./server.js";
 
-export const lastLesson = element("div", { role: "status" });
+export const lastFeedback = element("div", { role: "status" });
 
 const EXAMPLE_LISTS = ["questions", "counterexamples"];
 const wordsOf = (text) =>
@@ -26,7 +26,7 @@ async function sendFeedback(messages, id, accepted) {
 }
 
 /** Put `example` in one of a reply's two lists and take it out of the other. Returns a function that reverses this. */
-async function fileExample(id, example, list) {
+async function moveExample(id, example, list) {
   const isExample = (text) => wordsOf(text) === wordsOf(example);
   const rewrite = (reply, additions) => {
     const lists = EXAMPLE_LISTS.map((name) => [
@@ -53,8 +53,8 @@ export async function teach({ messages, right, wrong, example }) {
   try {
     if (wrong) reversals.push(await sendFeedback(messages, wrong, false));
     if (right) reversals.push(await sendFeedback(messages, right, true));
-    if (wrong && example) reversals.push(await fileExample(wrong, example, "counterexamples"));
-    if (right && example) reversals.push(await fileExample(right, example, "questions"));
+    if (wrong && example) reversals.push(await moveExample(wrong, example, "counterexamples"));
+    if (right && example) reversals.push(await moveExample(right, example, "questions"));
   } catch (error) {
     await reverse().catch(() => {}); // the first error is the one to show
     throw error;
@@ -62,17 +62,17 @@ export async function teach({ messages, right, wrong, example }) {
   offerUndo(right ? "The pool has learned the right reply." : "The pool has learned what does not fit.", reverse);
 }
 
-function offerUndo(news, reverse) {
+function offerUndo(message, reverse) {
   const outcome = element("div");
   const undo = () =>
     attempt(outcome, async () => {
       await reverse();
-      fill(lastLesson, element("p.notice", {}, "The pool has forgotten that."));
+      fill(lastFeedback, element("p.notice", {}, "The pool has forgotten that."));
       refreshScreens();
     });
   fill(
-    lastLesson,
-    element("div.notice.good.row.spread", {}, element("p", {}, news), button("Undo", undo, "plain")),
+    lastFeedback,
+    element("div.notice.good.row.spread", {}, element("p", {}, message), button("Undo", undo, "plain")),
     outcome,
   );
 }

@@ -18,12 +18,12 @@ from matcher.runtime.threads.forks import reset_after_fork
 
 logger = logging.getLogger(__name__)
 
-_TOTAL, _LEVEL = "total ", "level "
+_COUNTER, _GAUGE = "total ", "level "
 _apps = itertools.count()  # each worker makes its apps in the same order
 
 
-class Figures:
-    """Totals, which outlast their worker, and levels, which do not. Threads can share it."""
+class MetricValues:
+    """Counters, which outlast their worker, and gauges, which do not. Threads can share it."""
 
     def __init__(self) -> None:
         self._app = next(_apps)
@@ -42,26 +42,26 @@ class Figures:
     def is_shared(self) -> bool:
         return self._folder is not None
 
-    def update(self, totals: Mapping[str, float], levels: Mapping[str, float] | None = None) -> None:
-        """Add to these totals, and set these levels."""
+    def update(self, counters: Mapping[str, float], gauges: Mapping[str, float] | None = None) -> None:
+        """Add to these counters, and set these gauges."""
         with self._lock:
             if not self._has_started:  # not before, since an app may be made ahead of the fork
                 self._has_started = True
                 self._join_workers()
-            for name, amount in totals.items():
-                self._set(_TOTAL + name, self._own.get(_TOTAL + name, 0) + amount)
-            for name, level in (levels or {}).items():
-                self._set(_LEVEL + name, level)
+            for name, amount in counters.items():
+                self._set(_COUNTER + name, self._own.get(_COUNTER + name, 0) + amount)
+            for name, value in (gauges or {}).items():
+                self._set(_GAUGE + name, value)
 
     def sums(self) -> Counter[str]:
-        """Each figure, over all workers."""
+        """Each value, summed over all workers."""
         with self._lock:
             entries = list(self._own.items())
         for path in self._folder.glob("*.db") if self._folder else ():
             if path != self._path and path.stat().st_size:
-                is_live = _is_held(path)
+                is_live = _is_locked(path)
                 stored = MmapedDict.read_all_values_from_file(str(path))
-                entries += [(key, value) for key, value, *_ in stored if is_live or key.startswith(_TOTAL)]
+                entries += [(key, value) for key, value, *_ in stored if is_live or key.startswith(_COUNTER)]
         sums: Counter[str] = Counter()
         for key, value in entries:
             sums[key.partition(" ")[2]] += value  # type: ignore[assignment]
@@ -73,14 +73,15 @@ class Figures:
             self._file.write_value(key, value, 0.0)
 
     def _join_workers(self) -> None:
-        """Take the first file that no live worker holds, and go on from its totals."""
+        """Take the first file that no live worker holds, and go on from its counters."""
         try:
-            if (folder := _workers_folder(self._app)) is None:
+            folder = _workers_folder(self._app)
+            if folder is None:
                 return
             for number in itertools.count():
                 self._path = folder / f"{number}.db"
                 self._held = self._path.open("ab")
-                if _take(self._held):
+                if _try_lock(self._held):
                     break
                 self._held.close()
             self._file, self._folder = MmapedDict(str(self._path)), folder
@@ -88,7 +89,7 @@ class Figures:
             logger.warning("/metrics counts only its own worker (%s); set PROMETHEUS_MULTIPROC_DIR to a folder", error)
             return
         for key, value, _ in list(self._file.read_all_values()):
-            self._set(key, value if key.startswith(_TOTAL) else 0)
+            self._set(key, value if key.startswith(_COUNTER) else 0)
 
 
 def _workers_folder(app: int) -> Path | None:
@@ -98,12 +99,13 @@ def _workers_folder(app: int) -> Path | None:
         return None
     folder = Path(named or tempfile.gettempdir(), f"matcher-metrics-{os.getuid()}-{os.getppid()}-{app}")
     folder.mkdir(mode=0o700, exist_ok=True)
-    if (found := folder.lstat()).st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
+    found = folder.lstat()
+    if found.st_uid != os.getuid() or not stat.S_ISDIR(found.st_mode):
         raise PermissionError(f"{folder} is not this user's")
     return folder
 
 
-def _take(file: IO[bytes]) -> bool:
+def _try_lock(file: IO[bytes]) -> bool:
     """Lock a file until it is closed, if no other process has."""
     import fcntl
 
@@ -113,6 +115,6 @@ def _take(file: IO[bytes]) -> bool:
     return False
 
 
-def _is_held(path: Path) -> bool:
+def _is_locked(path: Path) -> bool:
     with path.open("rb") as file:
-        return not _take(file)
+        return not _try_lock(file)
