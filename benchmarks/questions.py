@@ -1,4 +1,4 @@
-"""Canned replies with example questions: accuracy and silence, the default weights, and time at scale.
+"""Canned replies with example questions: accuracy and silence, beside a peer; corrections; and time at scale.
 
 A SET is a folder with `replies.jsonl`, and `{"messages", "reply"}` lines in `valid.jsonl.gz` and `test.jsonl.gz`.
 """
@@ -8,34 +8,21 @@ import json
 import random
 import tempfile
 import time
-from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import typer
 
-from matcher import Matcher, Pool
+from matcher import Matcher, Pool, Reply
 from matcher.runtime.matcher import engine_of
-from matcher.runtime.pool.calibration import question_case
-from matcher.runtime.pool.faq import Question
-from matcher.runtime.pool.faq import weights as question_weights
-from matcher.runtime.pool.faq.ridge import Search, find_matches
-from matcher.runtime.pool.faq.scorer import QUESTION_SIGNALS
-from matcher.runtime.pool.pool import backend_of
-from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.softmax import fit_weights
-from matcher.runtime.pool.store import EVERY_REPLY
+from matcher.runtime.text.messages import USER, read_conversation
 
 app = typer.Typer(add_completion=False, help=__doc__)
-
-# The pools that the weights are fitted on: replies (None is most), questions for each, and how many such pools.
-_TRIAL_POOLS = [(None, 10, 4), (None, 3, 1), (20, 10, 1), (20, 4, 1), (5, 5, 1), (5, 2, 1), (3, 1, 1)]
-_ASKED = 150  # of each such pool
-_OFF_TOPIC, _UNANSWERED = 0.2, 0.35  # shares of those: on another subject, and on this one with no reply in the pool
 
 
 def read_lines(path: Path) -> list[dict[str, Any]]:
@@ -63,50 +50,82 @@ def _pool(matcher: Matcher, replies: list[dict[str, Any]]) -> Iterator[Pool]:
         yield pool
 
 
+def _figures(lines: list[dict[str, Any]], ids: Sequence[str], probabilities: Sequence[float]) -> str:
+    """First, answered and precision; then the share answered of the conversations that no reply fits."""
+    has_reply = np.array([line["reply"] is not None for line in lines])
+    right = np.array([id == line["reply"] for id, line in zip(ids, lines, strict=True)])
+    given = np.array(probabilities) >= 0.5
+    shares = right[has_reply].mean(), (right & given)[has_reply].mean(), right[given].mean()
+    return " / ".join(f"{share:.3f}" for share in shares) + f"; out of scope {given[~has_reply].mean():.3f}"
+
+
+def _ask(pool: Pool, lines: list[dict[str, Any]]) -> tuple[list[str], list[float]]:
+    first = [pool.reply(line["messages"], top_k=1, min_probability=0)[0] for line in lines]
+    return [reply.id for reply in first], [reply.probability for reply in first]
+
+
 @app.command()
 def accuracy(sets: list[Path], model: str | None = None, split: str = "test", every: int = 1) -> None:
-    """The first reply's accuracy, and what thresholds of 0.5 and 0.8 let through. --every N takes each Nth line."""
+    """The pool's figures at a threshold of 0.5. --every N takes each Nth line."""
     matcher = Matcher.load(model, threads=1)
     for folder in sets:
         lines = read_lines(folder / f"{split}.jsonl.gz")[::every]
         with _pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
-            first = [pool.reply(line["messages"], top_k=1)[0] for line in lines]
-            known = np.array([line["reply"] is not None for line in lines])
-            right = np.array([reply.id == line["reply"] for reply, line in zip(first, lines, strict=True)])
-            chance = np.array([reply.probability for reply in first])
             without = [
                 bool(pool.reply(line["messages"], top_k=1, min_probability=0.5, exclude_ids=[line["reply"]]))
                 for line in lines[::5]
                 if line["reply"]
             ]
-            print(
-                f"{folder.name}: right {right[known].mean():.3f}; at 0.5, answers {(chance[known] >= 0.5).mean():.3f}, "
-                f"strangers {(chance[~known] >= 0.5).mean():.3f}, without the right reply {np.mean(without):.3f}; "
-                f"of {(chance >= 0.8).sum()} given 0.8, right {right[chance >= 0.8].mean():.3f}"
-            )
-            if shapes := _shapes(folder / f"{split}-shapes.jsonl.gz"):
-                for shape, lines in shapes.items():
-                    found = [pool.reply(line["messages"], top_k=1)[0].id == line["reply"] for line in lines[::every]]
-                    print(f"  {shape} {np.mean(found):.3f}", end="")
-                print()
+            print(f"{folder}: {_figures(lines, *_ask(pool, lines))}; with its reply excluded {np.mean(without):.3f}")
+            for shape, lines in _shapes(folder / f"{split}-shapes.jsonl.gz").items():
+                ids, _ = _ask(pool, lines[::every])
+                right = [id == line["reply"] for id, line in zip(ids, lines[::every], strict=True)]
+                print(f"  {shape}: first {np.mean(right):.3f}")
+
+
+@app.command()
+def corrections(sets: list[Path], model: str | None = None, split: str = "test") -> None:
+    """Right and wrong answers, before and after each wrong answer on the validation lines becomes a counterexample."""
+    matcher = Matcher.load(model, threads=1)
+    for folder in sets:
+        corrected, asked = read_lines(folder / "valid.jsonl.gz"), read_lines(folder / f"{split}.jsonl.gz")
+        if split == "valid":  # to tune on
+            corrected, asked = corrected[::2], corrected[1::2]
+
+        def answers(pool: Pool, lines: list[dict[str, Any]]) -> list[tuple[dict[str, Any], Reply]]:
+            return [(line, one) for line in lines for one in pool.reply(line["messages"], top_k=1, min_probability=0.5)]
+
+        with _pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
+            before = Counter(reply.id == line["reply"] for line, reply in answers(pool, asked))
+            wrong = defaultdict(list)
+            for line, reply in answers(pool, corrected):
+                if reply.id != line["reply"]:
+                    wrong[reply.id].append(reply.matched_turn)
+            for id, messages in wrong.items():
+                pool.update(id, counterexamples=messages)
+            after = Counter(reply.id == line["reply"] for line, reply in answers(pool, asked))
+        print(
+            f"{folder}: {sum(map(len, wrong.values()))} counterexamples; "
+            f"right {before[True]} to {after[True]}, wrong {before[False]} to {after[False]}"
+        )
 
 
 @app.command()
 def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-v2", every: int = 1) -> None:
-    """A sentence encoder with the nearest question, and with logistic regression, which is SetFit's head."""
+    """A sentence encoder and logistic regression, which is SetFit's head, on the user's last messages joined."""
     from sentence_transformers import SentenceTransformer
     from sklearn.linear_model import LogisticRegression
 
-    model = SentenceTransformer(encoder, device="cpu")
+    encode = partial(SentenceTransformer(encoder, device="cpu").encode, normalize_embeddings=True)
     for folder in sets:
-        stored = _stored_questions(folder)
-        asked = [(line["messages"][-1], line["reply"]) for line in read_lines(folder / "test.jsonl.gz")[::every]]
-        asked = [(text, id) for text, id in asked if id is not None]
-        known, new = (model.encode([text for text, _ in pairs], normalize_embeddings=True) for pairs in (stored, asked))
-        ids, right = (np.array([id for _, id in pairs]) for pairs in (stored, asked))
-        nearest = ids[(new @ known.T).argmax(axis=1)]
-        learned = LogisticRegression(C=30, max_iter=1000).fit(known, ids).predict(new)
-        print(f"{folder.name}: nearest {(nearest == right).mean():.3f}, regression {(learned == right).mean():.3f}")
+        questions, ids = zip(*_stored_questions(folder), strict=True)
+        head = LogisticRegression(C=30, max_iter=1000).fit(encode(list(questions)), ids)
+        lines = read_lines(folder / "test.jsonl.gz")[::every]
+        said = [[turn.text for turn in read_conversation(line["messages"]) if turn.speaker == USER] for line in lines]
+        for count in (1, 3) if max(map(len, said)) > 1 else (1,):
+            probabilities = head.predict_proba(encode([" ".join(texts[-count:]) for texts in said]))
+            figures = _figures(lines, head.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
+            print(f"{folder}, the last {count}: {figures}")
 
 
 @app.command()
@@ -124,41 +143,6 @@ def nearest(folder: Path, model: str | None = None) -> None:
             places = (engine.vectors(texts, "turn") @ known.T).argmax(axis=1)
             right = [stored[place][1] == line["reply"] for place, line in zip(places, asked, strict=True)]
             print(f"{kind}: {np.mean(right):.3f} of {len(right)}")
-
-
-@app.command()
-def fit(sets: list[Path], model: str | None = None, spelling: bool = False) -> None:
-    """Fit the default weights for this kind of model, or for none with --spelling, and rewrite their file."""
-    matcher, rng, cases = Matcher.load(model, threads=1), random.Random(0), defaultdict(list)
-    for folder in sets:
-        replies, lines = read_lines(folder / "replies.jsonl"), read_lines(folder / "valid.jsonl.gz")
-        for size, questions, pools in _TRIAL_POOLS:
-            for _ in range(pools):
-                chosen = rng.sample(replies, size or len(replies) * 3 // 4)
-                ids = {reply["id"] for reply in chosen}
-                groups = defaultdict(list)
-                for line in lines:
-                    groups[line["reply"] and line["reply"] in ids].append(line)
-                shares = {None: _OFF_TOPIC, False: _UNANSWERED, True: 1 - _OFF_TOPIC - _UNANSWERED}
-                asked = [
-                    line for key, share in shares.items() for line in rng.choices(groups[key], k=int(share * _ASKED))
-                ]
-                fewer = [reply | {"questions": rng.sample(reply["questions"], questions)} for reply in chosen]
-                with _pool(matcher, fewer) as pool, backend_of(pool).viewing() as view:
-                    view = replace(view, revision=replace(view.revision, index=None)) if spelling else view
-                    search = Search(view, Request(()), EVERY_REPLY)
-                    for line in asked:
-                        found = find_matches(search, Question.read(view, line["messages"][-1]))
-                        cases[found.question.compared].append(question_case(found, line["reply"]))
-    compared = max(cases, key=lambda name: len(cases[name]))
-    fitted = fit_weights(
-        QUESTION_SIGNALS, cases[compared], {signal.name: signal.default for signal in QUESTION_SIGNALS}
-    )
-    weights = question_weights.QUESTION_WEIGHTS | {compared: {name: round(w, 3) for name, w in fitted.items()}}
-    table = json.dumps(weights, indent=4).replace("\n    }", ",\n    }").replace("\n}", ",\n}")
-    source = f'"""{question_weights.__doc__}"""\n\nQUESTION_WEIGHTS: dict[str, dict[str, float]] = {table}\n'
-    Path(question_weights.__file__).write_text(source, encoding="utf-8")
-    print(compared, weights[compared])
 
 
 @app.command()

@@ -31,8 +31,8 @@ def ranked_from_columns(**columns: list[Any]) -> list[Ranked]:
 class Reply:
     """A reply from a pool. `probability` is the chance that it is the right one.
 
-    `blanks` names the placeholders that are still open in `text`. `matched` is the stored question or message that is
-    most like the one asked, if there is one.
+    `blanks` names the placeholders that are still open in `text`. `matched_turn` is the conversation's message that
+    counted most for this reply, and `matched` the stored question or message that is most like it, if there is one.
     """
 
     id: str
@@ -42,6 +42,7 @@ class Reply:
     metadata: dict[str, Any]
     blanks: tuple[str, ...] = ()
     matched: str | None = None
+    matched_turn: str | None = None
 
 
 @dataclass(frozen=True, slots=True)

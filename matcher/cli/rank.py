@@ -9,6 +9,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
+from matcher.cli.opening import open_pool
 from matcher.cli.options import AsJson, DeviceName, Encoding, MessageTexts, Model, SkipBadRows
 from matcher.cli.output import plain, print_json, print_table
 from matcher.data.files.streams import STANDARD_INPUT
@@ -18,6 +19,7 @@ from matcher.data.replies import read_list
 from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
+from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.messages import read_conversation
 
 File = Annotated[Path | None, Argument(help='Lines of {"messages", "candidates"}  [default: standard input]')]
@@ -65,6 +67,7 @@ def explain(
     file: File = None,
     messages: MessageTexts = None,
     candidates: Candidates = None,
+    pool: Annotated[str | None, Option(help="Explain this pool's best reply to the messages")] = None,
     model: Model = None,
     device: DeviceName = "auto",
     encoding: Encoding = None,
@@ -73,6 +76,18 @@ def explain(
     """Write a page of why a reply scored as it did. Of several candidates, it explains the best."""
     from matcher.reports.explanation import write_explanation
 
+    if pool is not None:
+        if not messages or candidates or file:
+            raise InputError("with --pool, give the conversation with -m, and no candidates or file")
+        if out.resolve() == Path(pool).resolve():
+            raise InputError("--out names the pool itself; choose another file")
+        with open_pool(pool, model, device) as opened:
+            replies = opened.reply(messages, top_k=1, min_probability=0, allow_blanks=True)
+            if not replies:
+                raise InputError("the pool has no reply to explain; add some with `matcher pool add`")
+            write_explanation(backend_of(opened).matcher, messages, replies[0].text, out, replies[0])
+        print(out)
+        return
     group = next(_read(file, messages, candidates, Layout(encoding=encoding, skip_bad_rows=skip_bad_rows)), None)
     if not isinstance(group, Group) or not group.candidates:
         raise InputError("there is no candidate to explain; give one with -c")

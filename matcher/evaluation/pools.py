@@ -32,6 +32,7 @@ ENOUGH_QUESTIONS = 5
 FEWEST_ANSWERS = 10  # a precision over fewer says nothing
 _LOWEST_IF_ALL_IN_SCOPE = 50  # percent; without out-of-scope messages, nothing shows that a lower threshold is safe
 _MOST_HELD_OUT = 3000
+_FOLDS = 10
 _MOST_CONFUSIONS = 20
 
 
@@ -88,7 +89,7 @@ class Trial(NamedTuple):
     turns: tuple[Turn, ...]
     right: frozenset[str]  # the ids of the stored replies that are right
     text: str | None  # of the true reply; None if no reply fits
-    held_out: int | None = None  # the stored question that is being asked
+    held_out: frozenset[int] = frozenset()  # the keys of this stored question, and of the others of its fold
 
 
 class Result(NamedTuple):
@@ -221,15 +222,23 @@ def measure_pool(
 
 
 def _held_out_trials(pool: Pool) -> list[Trial]:
-    """A reply's only question is not asked: nothing would be left to find the reply by."""
+    """Cross-validation, so that the FAQ is solved once for a fold and not for each question.
+
+    A reply's only question is not asked: nothing would be left to find the reply by.
+    """
     with backend_of(pool).reading() as reader:
         rows = reader.questions()
     questions = Counter(id for _, _, id, _ in rows)
     rows = [(key, question, id, text) for key, question, id, text in rows if questions[id] > 1]
     if not rows:
         raise InputError("no reply of this pool has two example questions; name a file of chats or labelled questions")
-    rows = sorted(random.Random(0).sample(rows, min(len(rows), _MOST_HELD_OUT)))
-    return [Trial((Turn(USER, question),), frozenset([id]), text, key) for key, question, id, text in rows]
+    rows = random.Random(0).sample(rows, min(len(rows), _MOST_HELD_OUT))
+    rows.sort(key=lambda row: (row[2], row[0]))  # so that a reply's questions go to different folds
+    trials = []
+    for fold in (rows[start::_FOLDS] for start in range(_FOLDS)):
+        keys = frozenset(key for key, *_ in fold)
+        trials += [Trial((Turn(USER, question),), frozenset([id]), text, keys) for _, question, id, text in fold]
+    return trials
 
 
 def _confusions(trials: Sequence[Trial], results: Sequence[Result]) -> list[Confusion]:

@@ -11,7 +11,7 @@ from matcher.runtime.engine import Engine
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.long_messages import split_long_message
 from matcher.runtime.matcher import Matcher, engine_of
-from matcher.runtime.results import Explanation
+from matcher.runtime.results import Explanation, Reply
 from matcher.runtime.text.messages import SPEAKERS, Messages, Turn
 
 
@@ -61,9 +61,14 @@ class ShownTurn(NamedTuple):
     maps: dict[str, HeatMap]
 
 
-def write_explanation(matcher: Matcher, messages: Messages, candidate: str, path: Path) -> None:
-    """Write a self-contained page on `matcher.explain(messages, candidate)` to `path`. Raises what that call does."""
-    write_page(path, "explanation.html", **_contents(matcher, messages, candidate))
+def write_explanation(
+    matcher: Matcher, messages: Messages, candidate: str, path: Path, from_pool: Reply | None = None
+) -> None:
+    """Write a self-contained page on `matcher.explain(messages, candidate)` to `path`. Raises what that call does.
+
+    If a pool gave the candidate, the page begins with what decided there.
+    """
+    write_page(path, "explanation.html", from_pool=from_pool, **_contents(matcher, messages, candidate))
 
 
 def render_explanation(matcher: Matcher, messages: Messages, candidate: str) -> str:

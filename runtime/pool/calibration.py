@@ -2,9 +2,7 @@
 
 import logging
 import random
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import TypeVar
 
 import numpy as np
@@ -17,9 +15,7 @@ from ..text.wording import spelling_vectors
 from . import suggest
 from .backend import PoolBackend
 from .entries import digest
-from .faq.ridge import Matches, Search, find_matches
-from .faq.scorer import CONFIDENCE, QUESTION_SIGNALS, answer, question_weights
-from .faq.waiting import waiting_messages
+from .faq import scorer
 from .request import Request
 from .retrieval import is_faq
 from .softmax import Case, fit_weights, measure, read_weights
@@ -37,8 +33,6 @@ Labelled = tuple[tuple[Turn, ...], str | None]
 MIN_TURNS = 20
 _MOST_TURNS = 4000
 _OUT_OF_SCOPE_EVERY = 10
-_UNANSWERED_EVERY = 2
-_PULL_TO_DEFAULTS = 3  # the defaults come from thousands of questions, and a team labels dozens
 
 
 def calibrate(backend: PoolBackend, examples: Sequence[Example], most: int = _MOST_TURNS) -> dict[str, float]:
@@ -63,32 +57,20 @@ def calibrate_labelled(backend: PoolBackend, labelled: Sequence[Labelled], most:
         has_questions = view.has_examples(QUESTION)
     if not has_questions:
         return _store(backend, _fit_history(backend, [(turns, texts.get(id or "", "")) for turns, id in labelled]))
-    cases = defaultdict(list)
+    cases = []
     has_out_of_scope = any(id is None for _, id in labelled)
-    for number, (view, (turns, id)) in enumerate(_views(backend, labelled)):
-        search = Search(view, Request(turns), EVERY_REPLY)
-        found = answer(search, waiting_messages(turns)).found
-        if not found.exact.any():  # a stored question wins whatever the weights
-            cases[found.question.compared].append(question_case(found, id))
-            if (
-                not has_out_of_scope and number % _UNANSWERED_EVERY == 0
-            ):  # or it would learn that some reply always fits
-                cases[found.question.compared].append(question_case(find_matches(search, found.question, id), id))
-    _check_enough([case for group in cases.values() for case in group], "questions that are new to it")
-    if not has_out_of_scope:
+    for view, (turns, id) in _views(backend, labelled):
+        matches = scorer.retrieve(view, Request(turns), EVERY_REPLY)
+        reading = matches and scorer.read(matches)
+        if matches and reading and not reading.exact.any():  # a stored question wins whatever the weights
+            credit = [reply.id == id for reply in matches.replies[: matches.read]]
+            cases.append(Case(measure(scorer.SIGNALS, reading.logits), np.array(credit, float)))
+    _check_enough(cases, "questions that are new to it")
+    weights = fit_weights(scorer.SIGNALS, cases, scorer.DEFAULT_WEIGHTS)
+    if not has_out_of_scope:  # or it would learn that some reply always fits
         logger.warning("each of these questions has a reply, so the pool stays cautious; add some that none fits")
-    signals = [replace(signal, pull=_PULL_TO_DEFAULTS * signal.pull) for signal in QUESTION_SIGNALS]
-    weights: dict[str, float] = {}
-    for compared, group in cases.items():
-        defaults = question_weights(compared, {})
-        fitted = fit_weights(signals, group, defaults)
-        fitted[CONFIDENCE] = 1.0 if has_out_of_scope else defaults[CONFIDENCE]
-        weights |= {f"{compared}.{name}": weight for name, weight in fitted.items()}
-    return _store(backend, weights)
-
-
-def question_case(found: Matches, right: str | None) -> Case:
-    return Case(measure(QUESTION_SIGNALS, found), np.array([reply.id == right for reply in found.replies], float))
+        weights["silence"], weights["logit"] = max(weights["silence"], 0), min(weights["logit"], 1)
+    return _store(backend, scorer.as_calibration(weights))
 
 
 def reply_texts(backend: PoolBackend, labelled: Sequence[Labelled]) -> dict[str, str]:

@@ -1,113 +1,162 @@
 """Step 3: let counterexamples and agents' feedback change the probabilities."""
 
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from ..calibration import sigmoid
-from ..text.wording import read_wording
+from ..text.messages import USER
+from ..text.wording import read_wording, spelling_vectors
 from .conversation import last_request
-from .faq import Question
+from .faq.encoding import ModelEncoder
 from .records import Scored
 from .request import Request
 from .scoring import with_replies
-from .store import EVERY_REPLY, Example, StoredReply, Subset, View
+from .store import EVERY_REPLY, Example, Subset, View
 from .store.schema import ACCEPTED, COUNTEREXAMPLE, QUESTION, REJECTED
 from .store.vectors import QUESTIONS
-from .suggest.look_alikes import LookAlikes
 
-KINDS = (COUNTEREXAMPLE, ACCEPTED, REJECTED)
 _MOST = 100  # corrections, or questions, that one request reads
-# Between these likenesses, feedback comes to count in full. It fades beside a stored text that is nearer still.
-_UNRELATED, _SAME, _FADING = 0.45, 0.72, 0.1
-_COUNTEREXAMPLE_REACH, _COUNTEREXAMPLE_EDGE = 0.55, 0.02
+# A similarity is the cosine of two spellings and that of two vectors, mixed, less a little if one text is negated.
+_VECTOR_SHARE, _TOPIC_SHARE, _NEGATED = 0.75, 0.5, 0.1
+# A click counts in full from the second of these similarities, and not below the first.
+_UNRELATED, _SAME = 0.45, 0.72
+_FADING = 0.1  # a click's weight falls by a factor of e for each step of this size by which another text is nearer
+# A message rewords a counterexample if it is this similar, and nearer by the margin than the reply's own questions.
+_REWORDING, _MARGIN, _EDGE = 0.7, 0.1, 0.02
 # What stands behind an answer, counted in clicks: any answer, and a stored question that is asked as it stands.
 _ANY_ANSWER, _STORED_QUESTION = 0.5, 1.5
 
 
 @dataclass(frozen=True)
-class Corrections:
-    """Each is by reply key."""
+class _Message:
+    text: str
+    vector: np.ndarray | None  # None if the model cannot read it
+    vector_share: float
 
-    accepted: dict[int, float]  # clicks, each weighed by how like this question its own was
-    rejected: dict[int, float]
-    left_by_counterexamples: dict[int, float]  # the share of the probability that stays
+    @classmethod
+    def read(cls, view: View, text: str) -> "_Message":
+        (vector,) = ModelEncoder(view.engine).vectors([text])
+        return cls(
+            text, vector if vector.any() else None, _VECTOR_SHARE if view.engine.manifest.meanings else _TOPIC_SHARE
+        )
 
-    def apply(
-        self, replies: Sequence[StoredReply], probabilities: np.ndarray, exact: np.ndarray, alike: LookAlikes | None
-    ) -> np.ndarray:
-        """Clicks are weighed against what already stands behind a reply, so one cannot wreck a well-used one."""
-        accepted = np.array([self.accepted.get(reply.key, 0.0) for reply in replies])
-        standing = np.log1p([reply.count for reply in replies]) + _STORED_QUESTION * exact
-        prior = _ANY_ANSWER + probabilities @ standing / 2
-        corrected = (prior * probabilities + accepted) / (prior + accepted.sum())
-        for place, reply in enumerate(replies):
-            left = self.left_by_counterexamples.get(reply.key, 1.0)
-            if clicks := self.rejected.get(reply.key):
-                support = _ANY_ANSWER + standing[place] + accepted[place]
-                left *= (support / (support + clicks)) ** 2
-            if left < 1 and alike:  # or another wording would take its place, unless that one was accepted
-                chances = np.where(accepted > 0, 0, alike.chances(alike.with_reply(place)))
-                chances[place] = 0
-                corrected *= 1 - (1 - left) * chances
-            corrected[place] *= left
-        return corrected
+    def similarities(self, examples: Sequence[Example]) -> list[float]:
+        """1 for the same words, and about 0.5 for another question of the same form."""
+        spellings = spelling_vectors([*(one.text for one in examples), self.text])
+        similarities = spellings[:-1] @ spellings[-1]
+        if self.vector is not None:
+            cosines = np.array([0 if one.vector is None else one.vector @ self.vector for one in examples])
+            similarities += self.vector_share * (cosines - similarities)
+        is_negated = read_wording(self.text).negated
+        return (
+            similarities - _NEGATED * np.array([read_wording(one.text).negated != is_negated for one in examples])
+        ).tolist()
+
+
+@dataclass
+class _Corrections:
+    """Each is by reply key. A click is weighed by how similar its message was."""
+
+    accepted: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    rejected: dict[int, float] = field(default_factory=lambda: defaultdict(float))
+    factors: dict[int, float] = field(default_factory=dict)  # by which counterexamples multiply the probability
 
 
 def correct(view: View, request: Request, scored: Scored) -> Scored:
-    matches = scored.retrieved.matches
-    if scored.retrieved.allowed.among == [] or not view.has_examples(*KINDS):
+    if scored.retrieved.allowed.among == [] or not view.has_examples(COUNTEREXAMPLE, ACCEPTED, REJECTED):
         return scored
-    question = Question.read(view, last_request(request.turns)) if matches is None else matches.question
-    found = find_corrections(view, question, [reply.key for reply in scored.replies])
-    if found is None:
-        return scored
-    accepted = view.replies(list(found.accepted))
-    scored = with_replies(view, scored, accepted, np.zeros(len(accepted)))
-    exact = np.array([matches is not None and matches.nearest_question(reply.key)[1] for reply in scored.replies])
-    return scored._replace(probabilities=found.apply(scored.replies, scored.probabilities, exact, scored.look_alikes))
+    for text in _messages(request, scored):
+        found = _find(view, _Message.read(view, text), scored)
+        if found is not None:
+            accepted = view.replies(list(found.accepted))
+            scored = with_replies(view, scored, accepted, np.zeros(len(accepted)))
+            scored = scored._replace(probabilities=_apply(found, scored))
+    return scored
 
 
-def find_corrections(view: View, question: Question, shortlisted: Sequence[int]) -> Corrections | None:
-    """Those that bear on a question, or None."""
-    examples = _nearest(view, question, shortlisted)
-    likeness = question.likeness(examples)
-    near = [(example, float(like)) for example, like in zip(examples, likeness, strict=True) if like > _UNRELATED]
+def _messages(request: Request, scored: Scored) -> list[str]:
+    """What the user has just said; and before it the request that this only goes on with, if there is one."""
+    last = last_request(request.turns)
+    evidence = scored.evidence.get(scored.replies[scored.probabilities.argmax()].key) if scored.replies else None
+    if evidence is None or evidence.turn.speaker != USER or evidence.turn.text in last:
+        return [last]
+    return [evidence.turn.text, last]
+
+
+def _find(view: View, message: _Message, scored: Scored) -> _Corrections | None:
+    if message.vector is not None:
+        examples = view.corrections_near(message.vector, _MOST)
+    else:  # keywords have brought the replies that were accepted for a message like this one
+        examples = view.corrections_of([reply.key for reply in scored.replies], 3 * _MOST)
+    examples = _without_overruled(view, examples)
+    near = [pair for pair in zip(examples, message.similarities(examples), strict=True) if pair[1] > _UNRELATED]
     if not near:
         return None
-    own_questions = _question_likeness(view, question, [example.reply for example, _ in near])
-    nearest = max(*own_questions.values(), *(like for _, like in near), 0)
-    found = Corrections({}, {}, {})
-    for example, like in sorted(near, key=lambda pair: pair[1]):
-        key = example.reply
+    to_questions = _similarity_to_questions(view, message, [example.reply for example, _ in near])
+    nearest = max(*to_questions.values(), *(similarity for _, similarity in near), 0)
+    found, plain = _Corrections(), read_wording(message.text).plain
+    for example, similarity in near:
+        key, rewords = example.reply, 1.0
+        if read_wording(example.text).plain != plain:
+            bar = max(_REWORDING, to_questions.get(key, 0) + _MARGIN)
+            rewords = float(sigmoid(np.array((similarity - bar) / _EDGE)))
+        click = min(1, (similarity - _UNRELATED) / (_SAME - _UNRELATED)) ** 2 * np.exp((similarity - nearest) / _FADING)
         if example.kind == COUNTEREXAMPLE:
-            margin = max(own_questions.get(key, 0), _COUNTEREXAMPLE_REACH) - like
-            is_it = read_wording(example.text).plain == question.wording.plain
-            found.left_by_counterexamples[key] = 0 if is_it else float(sigmoid(np.array(margin / _COUNTEREXAMPLE_EDGE)))
-            continue
-        weight = min(1, (like - _UNRELATED) / (_SAME - _UNRELATED)) ** 2 * np.exp((like - nearest) / _FADING)
-        clicks = found.accepted if example.kind == ACCEPTED else found.rejected
-        clicks[key] = clicks.get(key, 0.0) + float(weight)
+            found.factors[key] = min(found.factors.get(key, 1), 1 - rewords)
+        elif example.kind == ACCEPTED:
+            found.accepted[key] += click
+        else:  # a reply's own questions, and their rewordings, are safe from a rejection too
+            found.rejected[key] += click * rewords if key in to_questions else click
     return found
 
 
-def _nearest(view: View, question: Question, shortlisted: Sequence[int]) -> list[Example]:
-    if view.index is not None and question.vector is not None:
-        return view.corrections_near(question.vector, _MOST)
-    # Keywords have brought the replies that were accepted for a question like this one.
-    return view.corrections_of(shortlisted, 3 * _MOST)
+def _without_overruled(view: View, examples: Sequence[Example]) -> list[Example]:
+    """For a canned reply and one message, the newest verdict counts. Clicks on a mined reply are votes, and all do."""
+    canned = {reply.key for reply in view.replies([example.reply for example in examples]) if reply.canned}
+    oldest_first = sorted(examples, key=lambda example: example.key)
+    is_accepted = {(one.reply, read_wording(one.text).plain): one.kind == ACCEPTED for one in oldest_first}
+    return [
+        one
+        for one in oldest_first
+        if one.reply not in canned
+        or one.kind == COUNTEREXAMPLE  # the team wrote it, and only an edit takes it back
+        or is_accepted[one.reply, read_wording(one.text).plain] == (one.kind == ACCEPTED)
+    ]
 
 
-def _question_likeness(view: View, question: Question, keys: Sequence[int]) -> dict[int, float]:
-    """For the replies that were corrected, and any whose questions are nearer: the likeness of the likest."""
+def _similarity_to_questions(view: View, message: _Message, keys: Sequence[int]) -> dict[int, float]:
+    """For the replies that were corrected, and any whose questions are nearer: that of its nearest question."""
     index, keys = view.index, sorted(set(keys))
     if not view.has_examples(QUESTION):
         return {}
-    if index is not None and question.vector is not None:
-        searches = (Subset(keys), _MOST // 4), (EVERY_REPLY, 2)
-        examples = view.examples_behind([index.nearest(view, QUESTIONS, question.vector, *one) for one in searches])
+    if index is not None and message.vector is not None:
+        searches = (Subset(keys), _MOST), (EVERY_REPLY, 2)
+        examples = view.examples_behind([index.nearest(view, QUESTIONS, message.vector, *one) for one in searches])
     else:
-        examples = view.examples([QUESTION], Subset(keys), 3 * _MOST)
-    likeness = question.likeness(examples)
-    return {examples[row].reply: float(likeness[row]) for row in np.argsort(likeness)}
+        examples = view.questions_of(keys, 3 * _MOST)
+    best: dict[int, float] = {}
+    for example, similarity in zip(examples, message.similarities(examples), strict=True):
+        best[example.reply] = max(best.get(example.reply, -1), similarity)
+    return best
+
+
+def _apply(found: _Corrections, scored: Scored) -> np.ndarray:
+    """Clicks are weighed against what already stands behind a reply, so one cannot wreck a well-used one."""
+    replies, look_alikes = scored.replies, scored.look_alikes
+    accepted = np.array([found.accepted.get(reply.key, 0.0) for reply in replies])
+    is_exact = np.array([reply.key in scored.evidence and scored.evidence[reply.key].is_exact for reply in replies])
+    standing = np.log1p([reply.count for reply in replies]) + _STORED_QUESTION * is_exact
+    prior = _ANY_ANSWER + scored.probabilities @ standing / 2
+    corrected = (prior * scored.probabilities + accepted) / (prior + accepted.sum())
+    for place, reply in enumerate(replies):
+        support = _ANY_ANSWER + standing[place] + accepted[place]
+        factor = found.factors.get(reply.key, 1.0) * (support / (support + found.rejected.get(reply.key, 0))) ** 2
+        if factor < 1 and look_alikes:  # or another wording would take its place, unless that one was accepted
+            chances = np.where(accepted > 0, 0, look_alikes.chances(look_alikes.with_reply(place)))
+            chances[place] = 0
+            corrected *= 1 - (1 - factor) * chances
+        corrected[place] *= factor
+    return corrected

@@ -1,11 +1,12 @@
 """What the four steps of a reply hand to each other."""
 
+from collections.abc import Mapping
 from typing import NamedTuple
 
 import numpy as np
 
 from ..results import Reply
-from .faq import Matches
+from .faq import Evidence, Matches
 from .store import StoredReply, Subset
 from .suggest.look_alikes import LookAlikes
 from .suggest.signals import Shortlist
@@ -26,6 +27,7 @@ class Scored(NamedTuple):
     replies: list[StoredReply]  # in the order of retrieval
     probabilities: np.ndarray  # they add up to 1 less the chance that no reply is right
     offset: float  # a reply's score is this plus the log of its probability
+    evidence: Mapping[int, Evidence]  # by key, for the replies that example questions speak for
     look_alikes: LookAlikes | None  # None unless some of the replies are mined
 
 

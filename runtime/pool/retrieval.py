@@ -13,7 +13,7 @@ def retrieve(view: View, request: Request) -> Retrieved:
     if allowed.among == []:  # nothing begins with the prefix
         return Retrieved(allowed, None, None)
     by_questions = view.has_examples(QUESTION) and not request.mined_only
-    by_history = view.held_out is None and not is_faq(view)
+    by_history = not view.held_out and not is_faq(view)
     return Retrieved(
         allowed,
         faq.retrieve(view, request, allowed) if by_questions else None,

@@ -16,14 +16,13 @@ _AGAINST_QUESTIONS = 0.15  # multiplies what the history gives a reply that has 
 def score(view: View, retrieved: Retrieved) -> Scored:
     """Example questions come first, and the history shares out the probability that they leave."""
     matches, shortlist = retrieved.matches, retrieved.shortlist
-    scored = Scored(retrieved, [], np.zeros(0), 0.0, None)
+    scored = Scored(retrieved, [], np.zeros(0), 0.0, {}, None)
     if matches is not None:
-        probabilities = faq.score(view, matches)
+        probabilities, evidence = faq.score(view, matches)
         if view.has_uses():
-            has_questions = np.array([nearest is not None for nearest in matches.nearest], bool)
+            has_questions = np.array([evidence[reply.key].question is not None for reply in matches.replies])
             probabilities = np.where(has_questions & (probabilities >= _LEAST_BESIDE_CHATS), probabilities, 0)
-        order = np.argsort(-matches.cosines, kind="stable")
-        scored = with_replies(view, scored, [matches.replies[place] for place in order], probabilities[order])
+        scored = with_replies(view, scored._replace(evidence=evidence), matches.replies, probabilities)
     if shortlist is not None:
         probabilities, offset = suggest.score(view, shortlist)
         if matches is not None:

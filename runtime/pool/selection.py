@@ -8,9 +8,9 @@ import numpy as np
 from ..results import Reply
 from ..text.messages import USER, Turn
 from ..text.sentences import is_question
-from .conversation import last_request
+from .conversation import cleaned, last_request
 from .keywords import Query
-from .records import Retrieved, Scored, Selected
+from .records import Scored, Selected
 from .request import Request
 from .store import StoredReply, View
 from .suggest.completion import begins_with
@@ -29,9 +29,9 @@ def select(view: View, request: Request, scored: Scored) -> Selected:
         filled = request.filling.fill(reply.text, reply.blanks)
         assert filled is not None
         score = scored.offset + float(np.log(max(probability, _TINY)))
-        matched = _matched(view, request, scored.retrieved, reply)
+        matched = _matched(view, request, scored, reply)
         metadata = json.loads(reply.metadata)
-        replies.append(Reply(reply.id, filled.text, score, probability, metadata, filled.blanks, matched))
+        replies.append(Reply(reply.id, filled.text, score, probability, metadata, filled.blanks, *matched))
     return Selected(replies, scored.replies)
 
 
@@ -58,16 +58,22 @@ def _choose(request: Request, scored: Scored) -> list[Chosen]:
     return choose_diverse(scored.look_alikes, probabilities, allowed, request.top_k, said, asked)
 
 
-def _matched(view: View, request: Request, retrieved: Retrieved, reply: StoredReply) -> str | None:
-    """Of the reply's nearest question, its keyword hits and its newest messages, the one most like the request."""
-    nearest, is_exact = retrieved.matches.nearest_question(reply.key) if retrieved.matches else (None, False)
-    if nearest and (is_exact or not reply.count):
-        return nearest
-    if retrieved.shortlist is None:
+def _matched(view: View, request: Request, scored: Scored, reply: StoredReply) -> tuple[str | None, str | None]:
+    """The stored text that speaks most for a reply, and the conversation's message that it matched.
+
+    For a reply that chats have used, that is the best of its keyword hits and newest messages, by the last request.
+    """
+    evidence, shortlist = scored.evidence.get(reply.key), scored.retrieved.shortlist
+    nearest = evidence.question if evidence else None
+    if evidence and (evidence.is_exact or not reply.count) and (nearest or shortlist is None):
+        return nearest, evidence.turn.text
+    if shortlist is None:
         query, hits = Query.build(view, [Turn(USER, last_request(request.turns))]), []
     else:
-        query, hits = retrieved.shortlist.query, retrieved.shortlist.hits
+        query, hits = shortlist.query, shortlist.hits
     messages = view.messages_of(reply.key, _MATCHED_AMONG, [hit.document for hit in hits if hit.reply == reply.key])
     similarity = {text: query.similarity(terms) for text, terms in messages}
     best = max(similarity, key=similarity.__getitem__, default=None)
-    return best if best and (similarity[best] or not nearest) else nearest
+    if best and (similarity[best] or not nearest):
+        return best, cleaned(request.turns[-1:])[0].text
+    return (nearest, evidence.turn.text) if evidence and nearest else (None, None)

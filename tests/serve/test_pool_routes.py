@@ -64,7 +64,7 @@ def test_the_pool_is_edited_while_it_serves(keyed):
     assert ([entry["id"] for entry in first["results"] + second["results"]], second["next"]) == (ids, None)
     question = {"messages": MESSAGES, "where": {"team": "billing"}, "top_k": None}
     (reply,) = keyed.post("/v1/reply", json=question).json()["results"]
-    assert reply.keys() == {"id", "text", "score", "probability", "metadata", "blanks", "matched"}
+    assert reply.keys() == {"id", "text", "score", "probability", "metadata", "blanks", "matched", "matched_turn"}
     assert keyed.post("/v1/reply", json={"messages": None}).status_code == 422
     assert [keyed.delete("/v1/replies/a/b").status_code for _ in range(2)] == [200, 404]
     assert keyed.post("/v1/reply", json=question).json()["results"] == []

@@ -39,6 +39,8 @@ function poolView({ reply, threshold }) {
     element(
       "section.card.stack",
       {},
+      reply.matched_turn && element("h2", {}, "The message that decided"),
+      reply.matched_turn && element("div.message.user", {}, element("p.bubble.text", {}, reply.matched_turn)),
       element("h2", {}, "The stored question that matched"),
       reply.matched
         ? element("div.message", {}, element("p.bubble.text", {}, reply.matched))

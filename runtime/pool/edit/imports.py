@@ -11,7 +11,7 @@ from ...text.messages import read_conversation
 from ..entries import ChatRecord, Judgement, NewReply, Use, read_history, read_id, read_metadata
 from ..softmax import read_weights
 from ..store import Writer
-from . import mining
+from . import mining, replies
 from .feedback import VERDICTS
 
 
@@ -54,7 +54,7 @@ class Contents:
 def load(writer: Writer, contents: Contents, min_count: int = 1, keep_details: bool = False) -> None:
     """Store the contents. Of the calibrations, only that of the writer's model is kept."""
     writer.note_model()
-    writer.put(list(contents.replies.values()))
+    replies.add(writer, list(contents.replies.values()))
     writer.record_uses(contents.waiting)
     writer.record_chats(list(contents.chat_records.values()))
     writer.record_feedback(list(contents.feedback.values()))

@@ -1,15 +1,22 @@
 """Adding and updating replies."""
 
-from collections.abc import Mapping
+import logging
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
 from ...checks import as_list
 from ...errors import InputError
 from ...results import PoolEntry
-from ..entries import FIELDS, NewReply, read_reply
+from ...text.wording import read_wording
+from ..entries import FIELDS, NewReply, canonical, digest, read_reply
 from ..placeholders import names_in
-from ..store import Writer
+from ..store import Reader, Writer
+
+logger = logging.getLogger(__name__)
+
+_MOST_NAMED = 5
 
 
 def read_replies(replies: object) -> list[NewReply]:
@@ -23,9 +30,10 @@ def read_replies(replies: object) -> list[NewReply]:
     return checked
 
 
-def add(writer: Writer, replies: list[NewReply]) -> None:
+def add(writer: Writer, replies: Sequence[NewReply]) -> None:
     """Of two replies with one id, the later is stored."""
     writer.put(list({reply.id: reply for reply in replies}.values()))
+    _warn_of_twins(writer.reader, replies)
 
 
 def update(writer: Writer, id: str, changes: Mapping[str, Any]) -> PoolEntry:
@@ -36,5 +44,27 @@ def update(writer: Writer, id: str, changes: Mapping[str, Any]) -> PoolEntry:
     if isinstance(changes.get("text"), str):
         entry = replace(entry, blanks=tuple(name for name in entry.blanks if name in names_in(changes["text"])))
     reply = read_reply({**asdict(entry), **changes})
-    writer.put([replace(reply, min_chats=writer.reader.min_chats([id])[id])])
+    if "counterexamples" not in changes:  # the newest word counts
+        new = {read_wording(question).plain for question in reply.questions if question not in entry.questions}
+        kept = tuple(text for text in reply.counterexamples if read_wording(text).plain not in new)
+        reply = replace(reply, counterexamples=kept)
+    add(writer, [replace(reply, min_chats=writer.reader.min_chats([id])[id])])
     return replace(entry, **{name: getattr(reply, name) for name in FIELDS})
+
+
+def _warn_of_twins(reader: Reader, replies: Sequence[NewReply]) -> None:
+    """Of replies with the same text, questions and metadata, only the oldest is ever given."""
+    wanted = {(digest(reply.text), canonical(reply.metadata)) for reply in replies if reply.questions}
+    same_text = defaultdict(list)
+    for text_digest, id, metadata in reader.with_digests([text_digest for text_digest, _ in wanted]):
+        same_text[text_digest, canonical(metadata)].append(id)
+    suspects = [id for pair in wanted if len(same_text[pair]) > 1 for id in same_text[pair]]
+    twins = defaultdict(list)
+    for entry in reader.entries(suspects):
+        twins[entry.text, frozenset(entry.questions), canonical(entry.metadata)].append(entry.id)
+    added = {reply.id for reply in replies}
+    groups = [ids for ids in twins.values() if len(ids) > 1 and not added.isdisjoint(ids)]
+    for first, second, *_ in groups[:_MOST_NAMED]:
+        logger.warning(
+            "the replies %r and %r have the same text and questions, so only the first is given", first, second
+        )

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 from ...results import PoolEntry
 from ..entries import FIELDS, NewReply, as_edit, canonical
 from ..store import Reader, Writer
+from . import replies
 
 
 @dataclass
@@ -18,9 +19,9 @@ class Changes:
     unchanged: int = 0
 
 
-def wanted_replies(replies: Iterable[NewReply]) -> dict[str, NewReply]:
+def wanted_replies(given: Iterable[NewReply]) -> dict[str, NewReply]:
     """By id, without an export's mined replies and histories, which could bring an erased chat back."""
-    return {reply.id: replace(reply, history=()) for reply in replies if not reply.min_chats}
+    return {reply.id: replace(reply, history=()) for reply in given if not reply.min_chats}
 
 
 def compare(reader: Reader, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
@@ -42,7 +43,7 @@ def sync(writer: Writer, wanted: dict[str, NewReply], removes: bool = True) -> C
     changes = compare(writer.reader, wanted, removes)
     writer.note_model()
     writer.remove(changes.removed)
-    writer.put([wanted[id] for id in (*changes.added, *changes.changed)])
+    replies.add(writer, [wanted[id] for id in (*changes.added, *changes.changed)])
     return changes
 
 

@@ -1,7 +1,5 @@
-"""The scorer of canned replies, by their example questions. The pool calls only `retrieve` and `score`."""
+"""The scorer of canned replies, by their example questions. The pool calls `retrieve` and `score`, in `scorer.py`."""
 
-from .question import Question
-from .ridge import Matches
-from .scorer import retrieve, score
+from .scorer import Evidence, Matches, retrieve, score
 
-__all__ = ["Matches", "Question", "retrieve", "score"]
+__all__ = ["Evidence", "Matches", "retrieve", "score"]

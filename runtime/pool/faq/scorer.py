@@ -1,176 +1,160 @@
-"""How likely each reply is by its example questions, for what the user is asking now."""
+"""From a conversation to a probability for each canned reply.
 
-from collections.abc import Callable
-from functools import cache, partial
+retrieve   passages.py cuts the conversation up, matching.py matches each passage with every reply, and inputs.py
+           ranks the replies roughly
+score      inputs.py matches the first few word by word, and the reader in network.py weighs all those matches
+"""
+
+from collections.abc import Sequence
+from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
-from ...text.wording import read_wording
+from ...text.messages import USER, Turn
+from ..conversation import cleaned
 from ..request import Request
 from ..softmax import CEILING, Signal, Weights, choose, measure, read_weights
-from ..store import Subset, View
-from ..store.schema import COUNTEREXAMPLE, QUESTION
-from .opposites import says_opposite
-from .question import Question
-from .readings import readings, stands_apart
-from .ridge import Matches, Search, find_matches
-from .waiting import Waiting, waiting_messages
-from .weights import QUESTION_WEIGHTS
+from ..store import StoredReply, Subset, View
+from .answers import Answer
+from .inputs import SHORTLIST, build_inputs, rank_replies
+from .loading import solved_for
+from .matching import OVERLAP, Faq
+from .network import shipped_reader
+from .passages import MOST_TURNS, Passage, read_passages
 
 _EXACT = 0.98  # the probability of a stored question's reply
-# Until it is calibrated, a pool cannot know how many of its users ask for what it lacks, and of a live bot's, most can.
-# So it keeps only this share of the log odds above even. Calibration stores 1 under this name.
-CONFIDENCE, _UNCALIBRATED = "confidence", 0.5
-_OPPOSED = 0.2  # what is left of a reply's probability if the user says the opposite of its question
-_SURE = 0.5
-_REQUEST = 0.25  # after a question back, a message whose own reply is this likely may be a new request
-_SMALL_TALK_WORDS = 3  # a reply whose questions are mostly this short is one to greetings, thanks or the like
+_PREFIX = "reader."  # of the names under which a calibration stores the weights of `SIGNALS`
 
 
-def regression(found: Matches) -> ArrayLike:
-    return found.regression
+class Matches(NamedTuple):
+    """The first `read` replies go to the reader. Any others only fill a long list."""
+
+    faq: Faq
+    turns: Sequence[Turn]
+    passages: list[Passage]
+    places: np.ndarray  # of the replies, among the FAQ's answers
+    replies: list[StoredReply]
+    is_allowed: np.ndarray
+    read: int
 
 
-def squared_regression(found: Matches) -> ArrayLike:
-    """It lets the evidence level off."""
-    return found.regression.clip(0, 1) ** 2
+class Evidence(NamedTuple):
+    """What decided for a reply."""
+
+    turn: Turn  # the message that the reader weighed most
+    question: str | None  # the reply's question that is nearest to it
+    is_exact: bool  # whether the user has just asked that very question
 
 
-def shared_words(found: Matches) -> ArrayLike:
-    return found.shared_words
+class Reading(NamedTuple):
+    logits: np.ndarray  # each reply's log odds against silence
+    weights: np.ndarray  # [replies, passages]
+    exact: np.ndarray  # whether the user has just asked one of its questions
 
 
-def nearest_vector(found: Matches) -> ArrayLike:
-    return found.cosines
+def logit(logits: np.ndarray) -> np.ndarray:
+    return logits
 
 
-def nearest_spelling(found: Matches) -> ArrayLike:
-    return found.spellings
-
-
-def none(found: Matches) -> float:
+def silence(logits: np.ndarray) -> float:
     return 1
 
 
-def best_regression(found: Matches) -> float:
-    """This and the next let the choice between replies be sharper or flatter than the choice of silence."""
-    return found.regression.max(initial=0)
+# The defaults leave the reader's probabilities as they are. A calibration makes them sharper, flatter or more cautious.
+SIGNALS: list[Signal[np.ndarray]] = [Signal(logit, default=1, pull=10), Signal(silence, pull=1, for_none=True)]
+DEFAULT_WEIGHTS = {signal.name: signal.default for signal in SIGNALS} | {CEILING: 1.0}
 
 
-def best_vector(found: Matches) -> float:
-    return found.cosines.max(initial=0)
+def retrieve(view: View, request: Request, allowed: Subset) -> Matches | None:
+    turns = cleaned(request.turns[-MOST_TURNS:])
+    if view.has_uses() and view.priors().has_history:  # which knows better what an agent says after the request
+        turns = tuple(takewhile(lambda turn: turn.speaker == USER, turns[::-1]))[::-1] or turns[-1:]
+    solved = solved_for(view, turns, allowed, request.top_k)
+    if solved is None:
+        return None
+    passages = read_passages(solved.faq, turns)
+    order = rank_replies(passages).tolist()
+    if request.keywords_only:
+        overlaps = np.max([passage.match.scores[OVERLAP] for passage in passages], axis=0)
+        order = [place for place in order if overlaps[place] > 0]
+    asked = solved.faq.asking.get(_last_message(passages).match.wording.plain, [])[:SHORTLIST]
+    order = list(dict.fromkeys(asked + order))
+
+    excluded, among = set(allowed.excluded), None if allowed.among is None else set(allowed.among)
+    found: dict[int, tuple[int, bool]] = {}  # by a reply's key: its place, and whether it is allowed
+    wanted = request.top_k
+    for place in order:
+        twins = solved.keys[place]
+        own = [key for key in twins if key not in excluded and (among is None or key in among)]
+        if len(found) < SHORTLIST or own:
+            found[(own or twins)[0]] = place, bool(own)
+            wanted -= bool(own)
+        if len(found) >= SHORTLIST and wanted <= 0:
+            break
+    replies = view.replies(list(found))
+    if not replies:
+        return None
+    places, is_allowed = map(np.array, zip(*(found[reply.key] for reply in replies), strict=True))
+    return Matches(solved.faq, turns, passages, places, replies, is_allowed, min(SHORTLIST, len(replies)))
 
 
-def total_regression(found: Matches) -> float:
-    """Near 1 for a question among the stored ones, even if it lies between two replies."""
-    return found.regression.sum()
+def score(view: View, matches: Matches) -> tuple[np.ndarray, dict[int, Evidence]]:
+    """The replies' probabilities, and by their keys what decided for each."""
+    reading = read(matches)
+    weights = view.cached("reader weights", lambda: _calibrated_weights(view))
+    probabilities = choose(SIGNALS, measure(SIGNALS, reading.logits), weights).probabilities
+    if reading.exact.any():
+        probabilities = (1 - _EXACT) * probabilities + _EXACT * reading.exact / reading.exact.sum()
+    # The replies that were not read keep their rough order, below all that were.
+    unread = probabilities.min() / 2 / np.arange(2, len(matches.replies) - matches.read + 2) ** 2
+    evidence = {reply.key: _evidence(matches, reading, number) for number, reply in enumerate(matches.replies)}
+    return np.concatenate([probabilities, unread]), evidence
 
 
-QUESTION_SIGNALS: list[Signal[Matches]] = [
-    Signal(regression, pull=0.3),
-    Signal(squared_regression, pull=0.3),
-    Signal(shared_words, pull=0.3),
-    Signal(nearest_vector, pull=0.3),
-    Signal(nearest_spelling, pull=0.3),
-    Signal(none, pull=0.3, for_none=True),
-    Signal(best_regression, pull=0.3, for_none=True),
-    Signal(best_vector, pull=0.3, for_none=True),
-    Signal(total_regression, pull=0.3, for_none=True),
-]
+def read(matches: Matches) -> Reading:
+    logits, weights = shipped_reader().run(build_inputs(matches.faq, matches.passages, matches.places[: matches.read]))
+    return Reading(logits[:-1].astype(np.float64) - logits[-1], weights, _asked_exactly(matches, logits[:-1].argmax()))
 
 
-class Answer(NamedTuple):
-    found: Matches
-    probabilities: np.ndarray
-
-    @property
-    def first(self) -> int:
-        """The key of the likeliest reply."""
-        return self.found.replies[self.probabilities.argmax()].key
-
-    @property
-    def chance(self) -> float:
-        """The probability of the likeliest reply."""
-        return self.probabilities.max(initial=0)
+def as_calibration(weights: Weights) -> dict[str, float]:
+    return {_PREFIX + name: weight for name, weight in weights.items()}
 
 
-def question_weights(compared: str, calibration: Weights) -> dict[str, float]:
-    """The weights for one way to compare questions. A calibration holds them as `meanings.regression` and so on."""
-    defaults = {signal.name: signal.default for signal in QUESTION_SIGNALS} | {CEILING: 1, CONFIDENCE: _UNCALIBRATED}
-    defaults |= QUESTION_WEIGHTS[compared]
-    return {name: calibration.get(f"{compared}.{name}", default) for name, default in defaults.items()}
+def _calibrated_weights(view: View) -> Weights:
+    stored = read_weights(view.revision.calibration or {})
+    return {name: stored.get(_PREFIX + name, default) for name, default in DEFAULT_WEIGHTS.items()}
 
 
-def retrieve(view: View, request: Request, allowed: Subset) -> Matches:
-    waiting = waiting_messages(request.turns)
-    if view.has_uses() and view.priors().has_history:  # which knows better what follows a question back
-        waiting = Waiting(waiting.latest, [])
-    return answer(Search(view, request, allowed), waiting).found
+def _asked_exactly(matches: Matches, likeliest: np.intp) -> np.ndarray:
+    """A stored question wins as it stands. After earlier messages, only if the reader takes it for the request.
 
-
-def score(view: View, matches: Matches) -> np.ndarray:
-    calibration = view.cached("calibration", lambda: read_weights(view.revision.calibration or {}))
-    return probabilities(matches, question_weights(matches.question.compared, calibration))
-
-
-def answer(search: Search, waiting: Waiting) -> Answer:
-    """By the reading of the waiting messages that the pool is surest of, unless the last message overrules that."""
-    answer_to = cache(partial(_answer_to, search))
-    best, surest = None, -1.0
-    for text, trust in readings(search.view, waiting):
-        if trust > surest and (sureness := trust * answer_to(text).chance) > surest:
-            best, surest = answer_to(text), sureness
-    assert best is not None
-    last = waiting.latest[-1]
-    if len(waiting.earlier + waiting.latest) == 1 or best.found.question.typed == last or not len(best.found):
-        return best
-    is_overruled = _takes_back(search, last, best) or _is_new_request(search, waiting, best, answer_to)
-    return answer_to(last) if is_overruled else best
-
-
-def _answer_to(search: Search, text: str) -> Answer:
-    found = find_matches(search, Question.read(search.view, text))
-    return Answer(found, score(search.view, found))
-
-
-def _takes_back(search: Search, message: str, given: Answer) -> bool:
-    """Whether a message refuses what the likeliest reply answers, or is one of its counterexamples."""
-    nearest, wording = given.found.nearest[given.probabilities.argmax()], read_wording(message)
-    if nearest and says_opposite(message, nearest.text):
-        return True
-    return any(read_wording(text).plain == wording.plain for text in _texts_of(search, given.first, COUNTEREXAMPLE))
-
-
-def _is_new_request(search: Search, waiting: Waiting, given: Answer, answer_to: Callable[[str], Answer]) -> bool:
-    """Whether the last message alone has a reply, on another subject.
-
-    Of messages sent at one go, the earlier ones still wait. They give way only if they would get silence.
+    "Thank you" may be a stored question, and yet only follow a request that still waits.
     """
-    last, follows_question = waiting.latest[-1], bool(waiting.earlier)
-    if not follows_question and given.chance >= _SURE:
-        return False
-    if len(last.split()) < _SMALL_TALK_WORDS or not stands_apart(search.view, waiting):
-        return False
-    alone = answer_to(last)
-    is_request = alone.chance >= _REQUEST if follows_question else alone.found.exact.any()
-    if not is_request or (alone.first == given.first and given.chance >= _SURE):
-        return False
-    lengths = [len(text.split()) for text in _texts_of(search, alone.first, QUESTION)]
-    return bool(lengths) and bool(np.median(lengths) > _SMALL_TALK_WORDS)
+    last, answers = _last_message(matches.passages), matches.faq.answers
+    places = matches.places[: matches.read]
+    exact = np.isin(places, matches.faq.asking.get(last.match.wording.plain, []))
+    follows_others = sum(turn.speaker == USER for turn in matches.turns) > 1
+    if last.speaker != USER or not exact.any() or (follows_others and not exact[likeliest]):
+        return np.zeros(len(places), bool)
+    # Of replies that share the words, those that have them to the letter win; and then those that may be given.
+    to_the_letter = np.array([last.text.strip() in map(str.strip, answers[place].questions) for place in places])
+    for better in (to_the_letter, matches.is_allowed[: matches.read]):
+        exact = exact & better if (exact & better).any() else exact
+    return exact
 
 
-def _texts_of(search: Search, reply: int, kind: str) -> list[str]:
-    return [example.text for example in search.view.examples([kind], Subset([reply]), 10_000)]
+def _evidence(matches: Matches, reading: Reading, number: int) -> Evidence:
+    is_exact = number < matches.read and bool(reading.exact[number])
+    passage = _last_message(matches.passages)
+    if number < matches.read and not is_exact:
+        weighed = zip(matches.passages, reading.weights[number].tolist(), strict=True)
+        passage, _ = max(weighed, key=lambda pair: (pair[0].kind != "joined", pair[1]))
+    place = matches.places[number]
+    answer: Answer = matches.faq.answers[place]
+    question = answer.questions[passage.match.nearest[place]] if answer.questions else None
+    return Evidence(matches.turns[passage.turn], question, is_exact)
 
 
-def probabilities(found: Matches, weights: Weights) -> np.ndarray:
-    chances = choose(QUESTION_SIGNALS, measure(QUESTION_SIGNALS, found), weights).probabilities
-    if (best := chances.max(initial=0)) > 0.5:
-        chances[chances.argmax()] = 1 / (1 + (max(0, 1 - best) / best) ** weights[CONFIDENCE])
-    chances[found.opposed] *= _OPPOSED
-    if found.exact.any():
-        winners = found.exact == found.exact.max()
-        chances = (1 - _EXACT) * chances + _EXACT * winners / winners.sum()
-    return chances
+def _last_message(passages: Sequence[Passage]) -> Passage:
+    return next(passage for passage in reversed(passages) if passage.kind == "message")

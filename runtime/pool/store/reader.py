@@ -54,6 +54,10 @@ class Reader:
     def entry(self, id: str) -> PoolEntry | None:
         return next(iter(self._entries("id = ?", id).values()), None)
 
+    def entries(self, ids: Sequence[str]) -> list[PoolEntry]:
+        """Those that are stored, oldest first."""
+        return list(self._entries("id IN ? ORDER BY key", ids).values())
+
     def page(self, after: int, limit: int, search: str = "") -> dict[int, PoolEntry]:
         """Replies by key, in the order that they were first added, starting after the key `after`.
 

@@ -13,6 +13,7 @@ from ...threads.forks import reset_after_fork
 from ..entries import Tags
 from .database import Store, Transaction, find_model, settings
 from .hnsw_index import HnswIndex
+from .lasting_cache import LastingCache
 from .memory_index import MemoryIndex
 from .view import Revision, TenantCache, VectorIndex, View
 
@@ -26,6 +27,7 @@ class Revisions:
         self.store, self._engine = store, engine
         self._newest = Revision(-1, None, 0, None, _empty_index(store, engine))
         self._caches: LRUCache[Tags, TenantCache] = LRUCache(_CACHED_TENANTS)
+        self._lasting = LastingCache()
         self.after_fork()
         reset_after_fork(self)
 
@@ -45,7 +47,7 @@ class Revisions:
                 # A transaction that began before the latest change must not leave what it saw to later requests.
                 if revision.number == stored["revision"]:
                     cache = self._caches.setdefault(tags, cache)
-            yield View(db, self._engine, revision, tags, cache)
+            yield View(db, self._engine, revision, tags, cache, self._lasting)
 
     def _read(self, db: Transaction, stored: dict[str, int]) -> Revision:
         fingerprint = self._engine.manifest.fingerprint

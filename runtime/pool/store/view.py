@@ -10,14 +10,16 @@ from ...engine import Engine
 from ..entries import Tags
 from . import filters
 from .database import Condition, Transaction
+from .lasting_cache import LastingCache
 from .priors import Depth, Priors
 from .schema import ACCEPTED, ANSWERED, COUNTEREXAMPLE, OWN, QUESTION, REJECTED
-from .vectors import CORRECTIONS, MEANINGS, QUESTIONS, Neighbours, Roles, missing_vectors
+from .vectors import CORRECTIONS, MEANINGS, QUESTIONS, Neighbours, Roles
 
 T = TypeVar("T")
 
 _CACHED_CHARACTERS = 4_000_000  # of stored replies, for each tenant
 _ROW_CHARACTERS = 300  # what a row costs beside its text
+_IS_GIVEN = "kind <> 'own' AND kind <> 'answered'"  # spelled as the partial index is, so that it is used
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -101,7 +103,8 @@ class View:
     revision: Revision
     tags: Tags
     cache: TenantCache
-    held_out: int | None = None  # the key of a stored question to leave out, when evaluation asks it
+    lasting: LastingCache
+    held_out: frozenset[int] = frozenset()  # the keys of stored questions to leave out, when evaluation asks them
 
     @property
     def index(self) -> VectorIndex | None:
@@ -226,8 +229,7 @@ class View:
 
         def look() -> bool:
             condition, values = self.condition("documents.reply")
-            indexed = "kind <> 'own' AND kind <> 'answered'"  # spelled as the partial index is, so that it is used
-            sql = f"SELECT 1 FROM documents WHERE kind IN ? AND {indexed} AND {condition} LIMIT 1"
+            sql = f"SELECT 1 FROM documents WHERE kind IN ? AND {_IS_GIVEN} AND {condition} LIMIT 1"
             return bool(self.db.run(sql, kinds, *values))
 
         return self.cached(kinds, look)
@@ -237,18 +239,21 @@ class View:
         sql = "SELECT DISTINCT reply FROM documents WHERE reply IN ? AND kind = ?"
         return {key for (key,) in self.db.run(sql, keys, QUESTION)}
 
-    def examples(self, kinds: Sequence[str], subset: Subset, limit: int) -> list[Example]:
-        """Some of these replies' own texts, questions or counterexamples, without vectors."""
-        condition, values = (
-            self.condition("documents.reply") if subset.among is None else ("reply IN ?", [subset.among])
-        )
-        sql = f"SELECT key, reply, kind, text FROM documents WHERE kind IN ? AND {condition} LIMIT ?"
-        return [Example(*row) for row in self.db.run(sql, kinds, *values, limit)]
+    def faq_documents(self, subset: Subset, limit: int) -> list[Example]:
+        """The questions and own texts of the replies that are canned or have questions, without vectors."""
+        condition, values = self.condition("documents.reply", subset)
+        select = f"SELECT key, reply, kind, text FROM documents WHERE kind = ? AND {condition}"
+        rows = self.db.run(f"{select} AND {_IS_GIVEN} LIMIT ?", QUESTION, *values, limit)
+        canned, canned_values = self.condition("replies.key", subset)
+        sql = f"SELECT key FROM replies WHERE min_chats = 0 AND {canned} LIMIT ?"
+        keys = {key for (key,) in self.db.run(sql, *canned_values, limit)} | {reply for _, reply, _, _ in rows}
+        rows += self.db.run(f"{select} AND reply IN ?", OWN, *values, list(keys))
+        return [Example(*row) for row in sorted(rows) if row[0] not in self.held_out]
 
-    def examples_by_key(self, keys: Sequence[int]) -> list[Example]:
-        """Those of the documents that are questions or replies' own texts."""
-        sql = "SELECT key, reply, kind, text FROM documents WHERE kind IN ? AND key IN ?"
-        return [Example(*row) for row in self.db.run(sql, [QUESTION, OWN], keys)]
+    def questions_of(self, keys: Sequence[int], limit: int) -> list[Example]:
+        """Some of these replies' questions, without vectors."""
+        sql = "SELECT key, reply, kind, text FROM documents WHERE reply IN ? AND kind = ? LIMIT ?"
+        return [Example(*row) for row in self.db.run(sql, keys, QUESTION, limit)]
 
     def examples_behind(self, found: Sequence[Neighbours]) -> list[Example]:
         """The documents behind some vectors, in the order that they were stored."""
@@ -281,18 +286,19 @@ class View:
         vectors[[places[key] for key in found.replies.tolist()]] = found.vectors
         return vectors
 
-    def encode_unindexed(self, keys: Sequence[int], limit: int) -> Neighbours:
-        """The vectors of the questions and texts of replies that a writer with another model has added."""
-        missing = missing_vectors(self.db, self.engine, self.revision.model, keys)
-        wanted = [one for one in missing if one.role in QUESTIONS + MEANINGS][:limit]
-        replies, documents = np.array([(one.reply, one.document) for one in wanted], np.int64).reshape(-1, 2).T
-        return Neighbours(replies, documents, np.array([one.vector for one in wanted], np.float32))
+    def vectors_of(self, keys: Sequence[int]) -> dict[int, np.ndarray]:
+        """The stored vectors of these replies' questions and own texts, by the document's key."""
+        found = [self.index.of_replies(self, roles, keys) for roles in (QUESTIONS, MEANINGS)] if self.index else []
+        return _by_document(found)
 
     def _behind(self, found: Sequence[Neighbours], condition: Condition) -> list[Example]:
-        vectors: dict[int | None, np.ndarray] = {}
-        for part in found:
-            vectors.update(zip(part.documents.tolist(), part.vectors, strict=True))
-        vectors.pop(self.held_out, None)
+        vectors = _by_document(found)
         sql = f"SELECT key, reply, kind, text FROM documents WHERE key IN ? AND {condition[0]} ORDER BY key"
         rows = self.db.run(sql, list(vectors), *condition[1])
-        return [Example(key, reply, kind, text, vectors[key]) for key, reply, kind, text in rows]
+        return [
+            Example(key, reply, kind, text, vectors[key]) for key, reply, kind, text in rows if key not in self.held_out
+        ]
+
+
+def _by_document(found: Sequence[Neighbours]) -> dict[int, np.ndarray]:
+    return {key: vector for part in found for key, vector in zip(part.documents.tolist(), part.vectors, strict=True)}

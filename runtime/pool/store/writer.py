@@ -6,6 +6,7 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from ...engine import Engine
+from ...text.wording import read_wording
 from ...threads.deadlines import stop_if_abandoned
 from ..entries import WRITTEN, ChatRecord, Judgement, NewReply, Use, as_edit, digest, opening, tags_of
 from .database import Transaction, find_model, settings
@@ -164,7 +165,6 @@ class Writer:
         self._db.insert("vectors", [(v.reply, self._model, v.role, pack(v.vector), v.document) for v in vectors])
 
     def _drop_old_feedback(self, judged: set[tuple[int, str]]) -> None:
-        """A rewrite is two verdicts under one id. Its text stays when only its verdict on the suggestion is too old."""
         db, rows = self._db, []
         newest_over = "SELECT key FROM feedback WHERE {0} ORDER BY key DESC LIMIT 1 OFFSET ?"
         older = "SELECT key, id, verdict FROM feedback WHERE {0} AND key <= (" + newest_over + ")"
@@ -172,12 +172,16 @@ class Writer:
             rows += db.run(older.format("reply = ? AND verdict = ?"), *pair, *pair, MOST_FOR_A_REPLY)
         for verdict in {verdict for _, verdict in judged}:
             rows += db.run(older.format("verdict = ?"), verdict, verdict, MOST_IN_ALL)
+        self._forget_verdicts(rows)
+
+    def _forget_verdicts(self, rows: Sequence[tuple[int, str, str]]) -> None:
+        """Each row is a key, an id and a verdict. A rewrite is two verdicts under one id, and either can go alone."""
         if not rows:
             return
         keys = [key for key, _, _ in rows]
         self._delete_feedback("key", keys)
         self.documents.drop("key IN ?", keys)
-        left = set(db.run("SELECT id FROM feedback WHERE id IN ?", [id for _, id, _ in rows]))
+        left = set(self._db.run("SELECT id FROM feedback WHERE id IN ?", [id for _, id, _ in rows]))
         self.forget_chats([id for _, id, verdict in rows if verdict == WRITTEN or (id,) not in left])
 
     def _delete_feedback(self, column: str, values: Sequence[str | int]) -> None:
@@ -238,6 +242,17 @@ class Writer:
                 fresh += [Document(reply_key, kind, None, text) for text in texts[kept:]]
         self.documents.drop("key IN ?", stale)
         self.documents.add(fresh)
+        had = {(reply, text) for (reply, kind), rows in stored.items() if kind == QUESTION for _, text in rows}
+        self._overrule_rejections([one for one in fresh if one.kind == QUESTION and (one.reply, one.text) not in had])
+
+    def _overrule_rejections(self, new_questions: Sequence[Document]) -> None:
+        """The newest word counts: a message that becomes a reply's question is no longer rejected for it."""
+        sql = "SELECT key, reply, chat, text FROM documents WHERE reply IN ? AND kind = ?"
+        rejections = self._db.run(sql, list({one.reply for one in new_questions}), REJECTED)
+        if rejections:
+            asked = {(one.reply, read_wording(one.text).plain) for one in new_questions}
+            overruled = [row for row in rejections if (row[1], read_wording(row[3]).plain) in asked]
+            self._forget_verdicts([(key, id, REJECTED) for key, _, id, _ in overruled])
 
     def _inherit_tags(self, ids: Sequence[str]) -> None:
         """A reply without metadata has the tags of the chats that used it."""

@@ -166,6 +166,7 @@ def test_markup_stays_text_on_a_dark_phone(console, expect):
     assert_usable(page)
     button(page.get_by_role("log"), "Why").click()
     expect(page.locator("section", has_text="The stored question that matched")).to_contain_text(HOSTILE)
+    expect(page.locator("h2:text('The message that decided') + div")).to_contain_text(HOSTILE)
     expect(page.locator(".turn").last).to_contain_text(HOSTILE)
     page.locator("details[open] summary").click()  # the maps are checked on a short text
     assert_usable(page)

@@ -5,7 +5,10 @@ import os
 import sys
 from types import SimpleNamespace
 
+import numpy as np
+import onnx
 import onnxruntime
+import onnxruntime as ort
 import pytest
 
 from matcher import DeviceError, Matcher, ModelError
@@ -16,6 +19,7 @@ from matcher.runtime.gpu.tiles import Store, Tiles
 from matcher.runtime.graphs import devices, nvidia, vulkan, webgpu
 from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.devices import Device, automatic_choices
+from matcher.runtime.graphs.sessions import session_options
 from matcher.runtime.graphs.vulkan import Adapter
 
 without_nvidia = pytest.mark.skipif(nvidia.has_driver(), reason="this machine has an NVIDIA driver")
@@ -154,3 +158,16 @@ def test_auto_takes_a_gpu_only_if_it_wins_each_case(model, monkeypatch, caplog, 
     assert f"known candidates take {known_ms:.2f} ms, and 2.00 on the CPU" in caplog.text
     with pytest.raises(ModelError, match="closed"):
         Matcher(*engines.values()).score("hi", ["hello"])
+
+
+def test_an_fp16_graph_for_webgpu_has_fp32_grus_and_the_same_results(model, tmp_path, cli):
+    cli("export", model, "--precision", "fp16", "--out", tmp_path / "half")
+    folder = ModelFolder.read(tmp_path / "half")
+    graph = folder.files["encode-turn.onnx"]
+    changed = webgpu.with_fp32_grus(graph)
+    typed = onnx.shape_inference.infer_shapes(onnx.load_from_string(changed)).graph
+    types = {value.name: value.type.tensor_type.elem_type for value in typed.value_info}
+    assert {types[node.input[0]] for node in typed.node if node.op_type == "GRU"} == {onnx.TensorProto.FLOAT}
+    ids = {"ids": np.arange(1, 9)[None]}
+    before, after = (ort.InferenceSession(one, session_options(folder)).run(None, ids) for one in (graph, changed))
+    np.testing.assert_allclose(after[0], before[0], atol=0.01)

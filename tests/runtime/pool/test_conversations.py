@@ -1,14 +1,10 @@
 """A help desk's canned replies, asked as people write."""
 
-from pathlib import Path
-
 import pytest
 
 from matcher import Pool
-from matcher.data.layout import Layout
-from matcher.data.replies import read_contents
+from tests.faqs import answer, from_user, open_desk
 
-DESK = Path(__file__).parents[3] / "examples" / "helpdesk.csv"
 PARCEL = "Where is my parcel?"
 TRACKING = "You can follow your parcel with the tracking link under Account > Orders."
 WELCOME = "You're welcome! Is there anything else I can help with?"
@@ -16,9 +12,7 @@ WELCOME = "You're welcome! Is there anything else I can help with?"
 
 @pytest.fixture(scope="module")
 def desk(starter, tmp_path_factory):
-    with Pool.open(tmp_path_factory.mktemp("desk") / "pool.db", starter) as pool:
-        replies = read_contents([DESK], Layout()).replies.values()
-        pool.add([{"id": r.id, "text": r.text, "questions": r.questions, "metadata": r.metadata} for r in replies])
+    with open_desk(tmp_path_factory.mktemp("desk") / "pool.db", starter) as pool:
         yield pool
 
 
@@ -32,14 +26,6 @@ def asking(starter, tmp_path):
             return lambda message: answer(pool, message)
 
         yield store
-
-
-def answer(pool, messages, **options):
-    return next((reply.id for reply in pool.reply(messages, min_probability=0.5, **options)), None)
-
-
-def from_user(*texts):
-    return [{"role": "user", "content": text} for text in texts]
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Updates, syncs, placeholders, tenants and feedback, as they are stored."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -118,7 +119,7 @@ def test_a_tenant_gets_only_its_own_wordings_and_messages(pool):
     replies = pool.reply("parcel south", where={"shop": "north"}, top_k=10)
     assert {reply.text for reply in replies} == {"It has left.", "Bye norths"}
     assert "parcel north" in {reply.matched for reply in replies}
-    assert "south" not in str(replies)
+    assert "south" not in str([replace(reply, matched_turn=None) for reply in replies])  # that is the caller's own text
     pool.remove_chats(["north"])
     assert pool.reply("parcel", where={"shop": "north"}) == []
 

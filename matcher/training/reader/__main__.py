@@ -1,0 +1,76 @@
+"""`python -m matcher.training.reader FOLDER…` trains the conversation reader, and writes it with its card."""
+
+import logging
+import multiprocessing
+import time
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import torch
+import typer
+
+from matcher.runtime.pool.faq.lexicon import Lexicon
+from matcher.runtime.pool.faq.network import FOLDER, GRAPH, LEXICON
+from matcher.training.reader import fitting
+from matcher.training.reader.batches import draw_batches
+from matcher.training.reader.examples import Material
+from matcher.training.reader.sources import Phrases, read_public, read_written
+from matcher.training.reader.vocabulary import build_lexicon
+
+logger = logging.getLogger("matcher.training.reader")
+
+_HELD_OUT_EVERY = 9  # of the written FAQs, for validation
+_VALIDATION_POOLS = 100
+_POOLS_AT_ONCE = 200
+
+
+def main(
+    public: Annotated[list[Path], typer.Argument(help="Folders with replies.jsonl, and perhaps train.jsonl.gz")],
+    written: Annotated[Path, typer.Option(help="The folder of phrases.toml and faqs/")] = Path("recipes/reader"),
+    out: Path = FOLDER,
+    teacher: Annotated[str | None, typer.Option(help="Make the lexicon anew with this sentence encoder")] = None,
+    model: Annotated[list[str] | None, typer.Option(help="Models to match with  [default: both starters]")] = None,
+    pools: int = 3400,
+    epochs: int = 5,
+    batch_size: int = 128,
+    processes: int = 1,
+    device: str = "cpu",
+    seed: int = 0,
+) -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("matcher.training").setLevel(logging.INFO)
+    started = time.monotonic()
+    sources = [read_public(folder) for folder in public]
+    faqs = [read_written(path) for path in sorted((written / "faqs").glob("*.jsonl"))]
+    held_out, phrases = faqs[::_HELD_OUT_EVERY], Phrases(written / "phrases.toml", sources)
+    faqs = [faq for faq in faqs if faq not in held_out]
+    if teacher:
+        from sentence_transformers import SentenceTransformer
+
+        encode = partial(SentenceTransformer(teacher, device=device).encode, batch_size=512, normalize_embeddings=True)
+        lexicon = build_lexicon(sources + faqs, encode)
+    else:
+        lexicon = Lexicon.load(FOLDER / LEXICON)
+
+    draw = partial(draw_batches, tuple(model or ["starter", "starter-large"]), batch_size)
+    seeds = range(seed * pools, (seed + 1) * pools)
+    chunks = [seeds[start : start + _POOLS_AT_ONCE] for start in range(0, pools, _POOLS_AT_ONCE)]
+    with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as workers:
+        valid = workers.submit(draw, Material([], held_out, phrases, lexicon), range(-min(pools, _VALIDATION_POOLS), 0))
+        drawn = workers.map(partial(draw, Material(sources, faqs, phrases, lexicon)), chunks)
+        batches = [batch for chunk in drawn for batch in chunk]
+    logger.info("%d conversations in %.0f s", sum(len(batch.right) for batch in batches), time.monotonic() - started)
+
+    torch.set_num_threads(processes)
+    network = fitting.fit(batches, valid.result(), lexicon, epochs, device, seed)
+    out.mkdir(parents=True, exist_ok=True)
+    (out / GRAPH).write_bytes(fitting.export(network, batches[0], lexicon))
+    lexicon.save(out / LEXICON)
+    weights = sum(weight.numel() for weight in network.parameters())
+    print(f"Wrote a reader of {weights:,} weights to {out}, in {time.monotonic() - started:.0f} s.")
+
+
+if __name__ == "__main__":
+    typer.run(main)

@@ -1,0 +1,106 @@
+"""The reader's training examples: the runtime's own inputs, for random pools and conversations."""
+
+import random
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from matcher.runtime.pool.conversation import cleaned
+from matcher.runtime.pool.faq.answers import Answer
+from matcher.runtime.pool.faq.encoding import Encoder
+from matcher.runtime.pool.faq.inputs import SHORTLIST, Inputs, build_inputs, rank_replies
+from matcher.runtime.pool.faq.lexicon import Lexicon
+from matcher.runtime.pool.faq.matching import Faq
+from matcher.runtime.pool.faq.passages import MOST_TURNS, read_passages
+from matcher.runtime.text.messages import Turn
+from matcher.training.reader.conversations import Composer
+from matcher.training.reader.encoders import Cipher, Multilingual, Weakened
+from matcher.training.reader.pools import draw_pool
+from matcher.training.reader.sources import Phrases, Source, invent_products
+
+_CONVERSATIONS_PER_REPLY, _FEWEST, _MOST = 5, 40, 200  # with one pool
+_WRITTEN, _PRODUCTS = 0.5, 0.17  # shares of the pools; the others are public
+
+
+class Example(NamedTuple):
+    inputs: Inputs
+    right: np.ndarray  # [SHORTLIST + 1]: whether each reply is right; the last is silence
+    shape: str
+
+
+@dataclass
+class Material:
+    public: list[Source]
+    written: list[Source]
+    phrases: Phrases
+    lexicon: Lexicon
+
+    @cached_property
+    def plain_words(self) -> list[str]:
+        """Neither grammar nor rare: what products are named after."""
+        return [
+            word for word, rarity in zip(self.lexicon.words, self.lexicon.rarity, strict=True) if 0.28 < rarity < 0.6
+        ]
+
+
+def make_examples(material: Material, models: Sequence[Encoder], seed: int) -> list[Example]:
+    """The conversations with one random pool. Most are under the first of the models."""
+    rng = random.Random(seed)
+    source = _draw_source(material, rng)
+    others = [other for other in material.public + material.written if other is not source]
+    texts = [topic.text for topic in rng.choice(material.written).topics] + [f"Answer {n}" for n in range(20)]
+    pool = draw_pool(source, material.phrases, texts, rng)
+    off_topic = [rng.choice(rng.choice(rng.choice(others).topics).questions) for _ in range(40)]
+    composer = Composer(pool, material.phrases, off_topic, rng)
+    count = min(_MOST, max(_FEWEST, _CONVERSATIONS_PER_REPLY * len(pool.stored)))
+    conversations = [
+        composer.compose() for _ in range(_MOST if pool.conversations and not source.is_written else count)
+    ]
+
+    encoder, letters = _draw_encoder(models, rng)
+    ids, answers = list(pool.stored), []
+    for id in ids:
+        *questions, text = (text.translate(letters) for text in (*pool.stored[id], pool.texts[id]))
+        answers.append(Answer(text, questions, encoder.vectors([*questions, text]), material.lexicon))
+    faq, examples = Faq(answers, encoder, material.lexicon), []
+    translated = [
+        cleaned([Turn(speaker, text.translate(letters)) for speaker, text in turns[-MOST_TURNS:]])
+        for turns, _, _ in conversations
+    ]
+    encoder.vectors([turn.text for turns in translated for turn in turns])  # far quicker in one batch
+    for turns, (_, right, shape) in zip(translated, conversations, strict=True):
+        passages = read_passages(faq, turns)
+        shortlist = rank_replies(passages)[:SHORTLIST]
+        is_right = np.zeros(SHORTLIST + 1, bool)
+        is_right[: len(shortlist)] = [ids[place] in right for place in shortlist.tolist()]
+        is_right[-1] = None in right or not is_right.any()
+        *values, rows = build_inputs(faq, passages, shortlist)
+        examples.append(Example(Inputs._make([*(part.astype(np.float16) for part in values), rows]), is_right, shape))
+    return examples
+
+
+def _draw_source(material: Material, rng: random.Random) -> Source:
+    kind = rng.random()
+    if kind < _WRITTEN or not material.public:
+        return rng.choice(material.written)
+    if kind < _WRITTEN + _PRODUCTS:
+        return invent_products(material.phrases, material.plain_words, rng)
+    # A set with more replies has more to teach, up to a point.
+    return rng.choices(material.public, [min(len(source.topics), 60) for source in material.public])[0]
+
+
+def _draw_encoder(models: Sequence[Encoder], rng: random.Random) -> tuple[Encoder, dict[int, int]]:
+    """A model, and the letters of the pool's language."""
+    kind, (model, *others) = rng.random(), models
+    if kind < 0.05:
+        return Weakened(model, 0, rng), {}
+    if kind < 0.11:
+        return Weakened(model, rng.choice([16, 32, 64, 128]), rng), {}
+    if kind < 0.2:
+        cipher = Cipher(rng)
+        choices: list[Encoder] = [model, model, Weakened(model, 0, rng), Multilingual(rng.choice(models), cipher)]
+        return rng.choice(choices), cipher.there
+    return rng.choice(others) if others and kind < 0.32 else model, {}

@@ -1,0 +1,89 @@
+"""The training loop, and the export of its result."""
+
+import io
+import logging
+import random
+import warnings
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.lr_scheduler import LambdaLR
+
+from matcher.models.reader import Reader
+from matcher.runtime.pool.faq.lexicon import Lexicon
+from matcher.runtime.pool.faq.network import INPUTS, OUTPUTS, WORD_SCALE
+from matcher.training.reader.batches import Batch
+
+logger = logging.getLogger(__name__)
+
+_LEARNING_RATE, _WEIGHT_DECAY = 0.004, 0.05
+_WORD_DROPOUT = 0.1
+_WARM_UP = 200  # steps
+_OPSET = 18
+
+
+def network_inputs(batch: Batch, word_vectors: Tensor, word_dropout: float = 0) -> list[Tensor]:
+    *values, rows, is_reply, _ = (torch.from_numpy(part).to(word_vectors.device) for part in batch)
+    rows = rows * (torch.rand(rows.shape, device=rows.device) >= word_dropout)
+    return [*(part.float() for part in values), word_vectors[rows], is_reply.float()]
+
+
+def loss_of(logits: Tensor, right: np.ndarray) -> Tensor:
+    """The probability that counts is that of all the right answers together."""
+    is_wrong = torch.from_numpy(~right).to(logits.device)
+    return (logits.logsumexp(dim=1) - logits.masked_fill(is_wrong, -1e4).logsumexp(dim=1)).sum()
+
+
+def fit(batches: list[Batch], valid: list[Batch], lexicon: Lexicon, epochs: int, device: str, seed: int) -> Reader:
+    torch.manual_seed(seed)
+    rng, word_vectors = random.Random(seed), torch.from_numpy(lexicon.vectors * WORD_SCALE).to(device)
+    network = Reader(word_vectors.shape[1]).to(device)
+    optimizers, steps = _optimizers(network), epochs * len(batches)
+    schedules = [LambdaLR(one, lambda step: min((step + 1) / _WARM_UP, 1 - step / steps)) for one in optimizers]
+    size = max(len(batch.right) for batch in batches)
+    for epoch in range(1, epochs + 1):
+        network.train()
+        for batch in rng.sample(batches, len(batches)):
+            logits, _ = network(*network_inputs(batch, word_vectors, _WORD_DROPOUT))
+            network.zero_grad()
+            (loss_of(logits, batch.right) / size).backward()
+            torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
+            for part in (*optimizers, *schedules):
+                part.step()
+        logger.info("epoch %d: validation loss %.4f", epoch, mean_loss(network, valid, word_vectors))
+    return network.cpu().eval()
+
+
+def _optimizers(network: Reader) -> list[torch.optim.Optimizer]:
+    matrices = [weight for weight in network.parameters() if weight.ndim == 2 and min(weight.shape) > 8]
+    others = [weight for weight in network.parameters() if not any(weight is matrix for matrix in matrices)]
+    return [
+        torch.optim.Muon(matrices, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY, adjust_lr_fn="match_rms_adamw"),
+        torch.optim.AdamW(others, _LEARNING_RATE, weight_decay=0),
+    ]
+
+
+@torch.no_grad()
+def mean_loss(network: Reader, batches: list[Batch], word_vectors: Tensor) -> float:
+    network.eval()
+    total = sum(float(loss_of(network(*network_inputs(batch, word_vectors))[0], batch.right)) for batch in batches)
+    return total / sum(len(batch.right) for batch in batches)
+
+
+def export(network: Reader, batch: Batch, lexicon: Lexicon) -> bytes:
+    """The graph for one conversation, with any number of replies, passages and words."""
+    example = [part[:1] for part in network_inputs(batch, torch.from_numpy(lexicon.vectors * WORD_SCALE))]
+    buffer = io.BytesIO()
+    with warnings.catch_warnings(action="ignore"), torch.no_grad():
+        torch.onnx.export(
+            network,
+            tuple(example),
+            buffer,  # type: ignore[arg-type]
+            input_names=list(INPUTS),
+            output_names=list(OUTPUTS),
+            dynamic_axes={name: dict(enumerate(axes, 1)) for name, axes in (INPUTS | OUTPUTS).items()},
+            opset_version=_OPSET,
+            dynamo=False,
+        )
+    return buffer.getvalue()

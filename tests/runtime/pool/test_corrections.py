@@ -1,0 +1,84 @@
+"""A correction holds for its message and its rewordings, and for nothing else. The newest word counts."""
+
+import pytest
+
+from matcher import Pool
+from tests.faqs import answer, open_desk
+from tests.pools import exported
+
+MISTAKE = "I returned the wrong item by mistake"
+GIFT = "Can I return a present that I was given?"
+
+
+@pytest.fixture
+def desk(location, starter):
+    with open_desk(location, starter) as pool:
+        yield pool
+
+
+def chance(pool, messages, id):
+    return {reply.id: reply.probability for reply in pool.reply(messages, top_k=10)}.get(id, 0)
+
+
+@pytest.mark.parametrize("kind", ["counterexample", "rejection"])
+def test_a_correction_spares_the_replys_own_questions_and_their_rewordings(desk, kind):
+    others = "I got the wrong item", "I received the wrong item", "you sent me the wrong item", "my item is broken"
+    before = [chance(desk, message, "damaged") for message in (MISTAKE, "I returned a wrong item by mistake!", *others)]
+    if kind == "counterexample":
+        desk.update("damaged", counterexamples=[MISTAKE])
+    else:
+        desk.feedback(MISTAKE, reply_id="damaged", accepted=False)
+    assert chance(desk, MISTAKE, "damaged") < before[0] / 5
+    assert chance(desk, "I returned a wrong item by mistake!", "damaged") < before[1] / 5
+    assert [chance(desk, message, "damaged") for message in others] == pytest.approx(before[2:], abs=0.03)
+    assert answer(desk, others[0]) == "damaged"
+
+
+def test_a_counterexample_holds_while_the_agent_asks_for_details(desk):
+    messages = [GIFT, "What is your order number?", "48213"]
+    assert answer(desk, messages) == "return"
+    desk.update("return", counterexamples=[GIFT])
+    assert answer(desk, messages) is None
+
+
+def test_a_rejected_message_that_becomes_a_question_gets_its_reply_also_after_an_export(
+    desk, location, starter, cli, tmp_path
+):
+    for _ in range(3):
+        desk.feedback(GIFT, reply_id="return", accepted=False)
+    desk.feedback("Can I return a used mattress?", reply_id="return", accepted=False)
+    assert answer(desk, GIFT) is None
+    desk.update("return", questions=[GIFT, *desk.get("return").questions])
+    assert chance(desk, GIFT, "return") > 0.95
+    assert sum("feedback" in record for record in exported(location)) == 1
+    cli("pool", "export", location, "--out", tmp_path / "all.jsonl")
+    cli("pool", "add", tmp_path / "copy.db", tmp_path / "all.jsonl")
+    with Pool.open(tmp_path / "copy.db", starter) as copy:
+        assert answer(copy, GIFT) == "return"
+
+
+def test_of_a_question_and_a_counterexample_the_newer_counts(desk):
+    desk.update("return", counterexamples=[GIFT, "Return my call"])
+    assert desk.update("return", questions=[GIFT.lower()]).counterexamples == ("Return my call",)
+    assert answer(desk, GIFT) == "return"
+    desk.update("return", counterexamples=[GIFT])
+    assert answer(desk, GIFT) is None
+
+
+def test_of_two_verdicts_on_a_canned_reply_the_newer_counts(desk):
+    for accepted in (False, False, True):
+        desk.feedback(GIFT, reply_id="return", accepted=accepted)
+    assert answer(desk, GIFT) == "return"
+    desk.feedback(GIFT, reply_id="return", accepted=False)
+    assert answer(desk, GIFT) is None
+
+
+def test_of_two_ids_with_the_same_text_and_questions_one_answers(desk, caplog):
+    refund, before = desk.get("refund"), chance(desk, "when will I be refunded", "refund")
+    twin = {"id": "refund-2", "text": refund.text, "questions": refund.questions, "metadata": refund.metadata}
+    desk.add([twin | {"id": "theirs", "metadata": {"team": "other"}}])
+    assert not caplog.text
+    desk.add([twin])
+    assert "'refund' and 'refund-2' have the same text and questions" in caplog.text
+    assert chance(desk, "when will I be refunded", "refund") == before > 0.5
+    assert answer(desk, "when will I be refunded", exclude_ids=["refund", "theirs"]) == "refund-2"

@@ -1,0 +1,85 @@
+"""An FAQ is solved once, and a large one in parts. An edit still counts at the next reply."""
+
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from matcher.runtime.pool.faq import loading
+from matcher.runtime.pool.faq.matching import Faq
+from tests.faqs import answer, open_desk
+
+
+@pytest.fixture
+def desk(location, starter):
+    with open_desk(location, starter) as pool:
+        yield pool
+
+
+@pytest.fixture
+def calls(monkeypatch):
+    """The FAQs that were solved, and the texts that were matched."""
+    solved, matched = [], []
+    solve, match = Faq._index_examples, Faq._match
+    monkeypatch.setattr(Faq, "_index_examples", lambda faq: solved.append(len(faq.answers)) or solve(faq))
+    monkeypatch.setattr(Faq, "_match", lambda faq, texts: matched.extend(texts) or match(faq, texts))
+    return solved, matched
+
+
+def test_only_a_change_of_texts_or_questions_solves_it_again(desk, calls):
+    solved, _ = calls
+    with ThreadPoolExecutor(8) as threads:
+        assert set(threads.map(lambda _: answer(desk, "my parcel is late"), range(16))) == {"track"}
+    desk.feedback("hello", reply_id="greeting", accepted=True)
+    desk.update("hours", metadata={"team": "front desk"}, counterexamples=["Open my parcel"])
+    assert desk.reply("when do you open")[0].metadata == {"team": "front desk"}
+    assert solved == [22]
+    desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
+    assert answer(desk, "can you gift wrap it") == "gift"
+    assert solved == [22, 23]
+
+
+def test_one_tenants_edit_leaves_anothers_solved(desk, calls):
+    solved, _ = calls
+    before = desk.reply("my parcel is late", where={"team": "orders"})
+    desk.update("refund", questions=["My parcel is late, so I want my money back"])
+    assert desk.reply("my parcel is late", where={"team": "orders"}) == before
+    assert len(solved) == 1
+
+
+def test_a_next_turn_matches_only_what_is_new_and_gets_the_same(desk, calls, location, starter):
+    _, matched = calls
+    messages = ["Where is my refund?", "What is your order number?", "48213"]
+    desk.reply(messages[:1])
+    replies = desk.reply(messages)
+    assert sorted(matched) == sorted([*messages, "Where is my refund? 48213"])
+    with open_desk(location, starter) as fresh:
+        again = fresh.reply(messages)
+    assert [one.probability for one in again] == pytest.approx([one.probability for one in replies], abs=1e-4)
+
+
+def test_a_long_list_changes_no_probability(desk):
+    short, long = (desk.reply("my parcel is late", top_k=count) for count in (2, 100))
+    assert long[:2] == short and len(long) == 22
+    assert sum(reply.probability for reply in long) <= 1
+
+
+def test_a_large_pool_is_solved_in_parts(desk, calls, monkeypatch):
+    solved, _ = calls
+    monkeypatch.setattr(loading, "MOST_AT_ONCE", 300)
+    rng = random.Random(0)
+    things, places = (
+        ["kettle", "lamp", "sofa", "drill", "tent", "kayak", "piano", "rug"],
+        ["Oslo", "Lima", "Cairo", "Perth", "Quito"],
+    )
+    desk.add(
+        {"text": f"Aisle {number}.", "questions": [f"Is {rng.choice(things)} {number} sold in {rng.choice(places)}?"]}
+        for number in range(400)
+    )
+    assert answer(desk, ["I forgot my pasword", "What is your name?", "Ana"]) == "password"
+    assert answer(desk, "How do I cancel my order?", exclude_ids=["cancel"]) is None
+    assert answer(desk, "Who won the football yesterday?") is None
+    assert len(desk.reply("Is the kettle sold in Oslo?", top_k=50)) == 50
+    desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
+    assert answer(desk, "can you gift wrap it") == "gift"
+    assert max(solved) < 100
