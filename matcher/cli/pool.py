@@ -39,7 +39,7 @@ from matcher.runtime.pool import calibration
 from matcher.runtime.pool.edit import exports, imports
 from matcher.runtime.pool.pool import Pool, backend_of, model_for
 from matcher.runtime.pool.store import open_store
-from matcher.runtime.pool.store.reader import all_entries
+from matcher.runtime.pool.store.lookup import all_entries
 from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)

@@ -57,8 +57,8 @@ def sync(
         logger.warning("no reply is removed, since a skipped row may hold it")
     if dry_run:
         try:
-            with closing(open_store(location, create=False)) as store, reading(store) as reader:
-                changes = syncing.compare(reader, wanted, removes)
+            with closing(open_store(location, create=False)) as store, reading(store) as lookup:
+                changes = syncing.compare(lookup, wanted, removes)
         except MissingPoolError:
             changes = syncing.Changes(added=list(wanted))
     else:
@@ -135,8 +135,8 @@ def remove(
 def mask(location: PoolArgument, dry_run: DryRun = False, model: Model = None, device: DeviceName = "auto") -> None:
     """Turn customers' details into placeholders, in a pool that was mined without masking."""
     if dry_run:
-        with closing(open_store(location, create=False)) as store, reading(store) as reader:
-            done = remasking.plan(reader)
+        with closing(open_store(location, create=False)) as store, reading(store) as lookup:
+            done = remasking.plan(lookup)
         if done.texts:
             print_table(("reply", "masked"), done.texts.items())
     else:

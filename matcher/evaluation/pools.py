@@ -111,8 +111,8 @@ def chat_trials(pool: Pool, chats: Sequence[Chat]) -> list[Trial]:
         if place and turn.speaker == ASSISTANT
     ]
     ids: dict[str, set[str]] = {digest(text): set() for _, sent, masked in turns for text in (sent, masked)}
-    with backend_of(pool).reading() as reader:
-        for stored, id, _ in reader.with_digests(list(ids)):
+    with backend_of(pool).reading() as lookup:
+        for stored, id, _ in lookup.with_digests(list(ids)):
             ids[stored].add(id)
     return [Trial(before, frozenset(ids[digest(sent)] | ids[digest(masked)]), masked) for before, sent, masked in turns]
 
@@ -132,8 +132,8 @@ def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") 
 def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
     """How many of the chats the pool was built from, or its model was trained on, under these ids or others."""
     backend = backend_of(pool)
-    with backend.reading() as reader:
-        stored = np.array(mining.are_stored(reader, chats), bool)
+    with backend.reading() as lookup:
+        stored = np.array(mining.are_stored(lookup, chats), bool)
     trained = np.array([key is not None for key in trained_keys(backend.engine, chats)], bool)
     if stored.any():
         logger.warning("the pool holds %d of these chats, so it will seem better than it is", stored.sum())
@@ -145,8 +145,8 @@ def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
 def _warn_of_stored_questions(pool: Pool, labelled: Sequence[calibration.Labelled]) -> int:
     """How many of the conversations end in one of the pool's own example questions."""
     asked = [storable(turns[-1].text) for turns, _ in labelled]
-    with backend_of(pool).reading() as reader:
-        stored = reader.stored_questions(asked)
+    with backend_of(pool).reading() as lookup:
+        stored = lookup.stored_questions(asked)
     seen = sum(text in stored for text in asked)
     if seen:
         logger.warning("%d of these are the pool's own example questions, so it will seem better than it is", seen)
@@ -226,8 +226,8 @@ def _held_out_trials(pool: Pool) -> list[Trial]:
 
     A reply's only question is not asked: nothing would be left to find the reply by.
     """
-    with backend_of(pool).reading() as reader:
-        rows = reader.questions()
+    with backend_of(pool).reading() as lookup:
+        rows = lookup.questions()
     questions = Counter(id for _, _, id, _ in rows)
     rows = [(key, question, id, text) for key, question, id, text in rows if questions[id] > 1]
     if not rows:
@@ -254,15 +254,15 @@ def _confusions(trials: Sequence[Trial], results: Sequence[Result]) -> list[Conf
 
 def _few_questions(pool: Pool) -> dict[str, int]:
     """Canned replies with too few questions, and no history to make up for them. Empty if no reply has any."""
-    with backend_of(pool).reading() as reader:
-        rows = reader.question_counts(fewer_uses_than=ENOUGH_QUESTIONS)
+    with backend_of(pool).reading() as lookup:
+        rows = lookup.question_counts(fewer_uses_than=ENOUGH_QUESTIONS)
     few = {id: count for id, count in sorted(rows, key=lambda row: row[1]) if count < ENOUGH_QUESTIONS}
     return few if any(count for _, count in rows) else {}
 
 
 def _unnamed(pool: Pool, ids: Sequence[str]) -> dict[str, str]:
-    with backend_of(pool).reading() as reader:
-        return {id: text for id, text in reader.texts(ids).items() if id == digest(text)}
+    with backend_of(pool).reading() as lookup:
+        return {id: text for id, text in lookup.texts(ids).items() if id == digest(text)}
 
 
 def _rank(ids: Sequence[str], right: frozenset[str]) -> float:

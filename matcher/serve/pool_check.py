@@ -41,8 +41,8 @@ class PoolCheck:
     def _check(self) -> None:
         fault = _UNREADABLE
         try:
-            with self._backend.reading() as reader:
-                reader.last_model()
+            with self._backend.reading() as lookup:
+                lookup.last_model()
             fault = _NOT_INDEXED
             self._backend.check()
         except MatcherError as error:

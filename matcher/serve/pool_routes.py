@@ -114,8 +114,8 @@ def _entry(pool: Pool, id: str) -> PoolEntry:
 
 
 def _page(pool: Pool, search: str, after: int, limit: int) -> dict[str, Any]:
-    with backend_of(pool).reading() as reader:
-        found = reader.page(after, limit + 1, search)
+    with backend_of(pool).reading() as lookup:
+        found = lookup.page(after, limit + 1, search)
     keys = list(found)[:limit]
     following = keys[-1] if len(found) > limit else None
     return {"results": [found[key] for key in keys], "next": following, "total": len(pool)}

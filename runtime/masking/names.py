@@ -64,7 +64,7 @@ _CLAUSES = re.compile(r"[,;!?\n/()&]|(?<=\w\w)\.|\band\b| - |  ")
 _CJK_NAME = re.compile(r"(?:我叫|我的名字是|姓名[是:：]|名字叫)\s?([一-鿿]{2,3})(?![一-鿿])")
 _PARTICLES = frozenset({"de", "del", "da", "di", "van", "von", "der", "la", "le", "bin", "al"})
 _LEADING_PARTICLES = re.compile(r"\b(?:de la|van der?|van|von) $")
-_FEW_NAMES = 8  # up to this many are also looked for with a slip in them, or inside usernames
+_FEW_NAMES = 8  # up to this many are also looked for with a typo in them, or inside usernames
 _MOSTLY = 10
 _WIDEST_GAP = 11  # characters between a first name and a surname
 _BRIEF = 15  # characters of a message such as "one moment", after which a question is still fresh

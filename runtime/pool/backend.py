@@ -9,7 +9,7 @@ from ..matcher import Matcher, engine_of
 from ..threads.deadlines import before_commit
 from ..threads.forks import reset_after_fork
 from .entries import Tags
-from .store import Reader, Store, View, Writer, migrations, reading
+from .store import Lookup, Store, View, Writer, migrations, reading
 from .store.revisions import Revisions
 from .store.sqlite import SqliteStore
 from .store.writer import Progress
@@ -38,7 +38,7 @@ class PoolBackend:
         """What a reply reads. Raises `PoolError` if the pool cannot be read, or is not indexed for the model."""
         return self._current().viewing(tags)
 
-    def reading(self) -> AbstractContextManager[Reader]:
+    def reading(self) -> AbstractContextManager[Lookup]:
         return reading(self.store)
 
     @contextmanager

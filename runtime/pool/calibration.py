@@ -12,7 +12,7 @@ from ..masking import mask_chats
 from ..text.chats import Example
 from ..text.messages import ASSISTANT, Turn
 from ..text.wording import spelling_vectors
-from . import suggest
+from . import faq, suggest
 from .backend import PoolBackend
 from .entries import digest
 from .faq import scorer
@@ -31,11 +31,11 @@ T = TypeVar("T")
 Labelled = tuple[tuple[Turn, ...], str | None]
 
 MIN_TURNS = 20
-_MOST_TURNS = 4000
+_MOST_EXAMPLES = 4000
 _OUT_OF_SCOPE_EVERY = 10
 
 
-def calibrate(backend: PoolBackend, examples: Sequence[Example], most: int = _MOST_TURNS) -> dict[str, float]:
+def calibrate(backend: PoolBackend, examples: Sequence[Example], most: int = _MOST_EXAMPLES) -> dict[str, float]:
     """Fit the pool's probabilities to at most `most` turns of chats that it has not seen, and store the weights.
 
     Returns the weights by name. Raises InputError if the pool finds the reply of too few turns.
@@ -44,13 +44,15 @@ def calibrate(backend: PoolBackend, examples: Sequence[Example], most: int = _MO
     with backend.viewing() as view:
         by_questions = is_faq(view)
     if by_questions:
-        with backend.reading() as reader:
-            ids = {stored: id for stored, id, _ in reader.with_digests([digest(reply) for _, reply in examples])}
-        return calibrate_labelled(backend, [(turns, ids.get(digest(reply))) for turns, reply in examples])
+        with backend.reading() as lookup:
+            ids = {stored: id for stored, id, _ in lookup.with_digests([digest(reply) for _, reply in examples])}
+        return calibrate_labelled(backend, [(turns, ids.get(digest(reply))) for turns, reply in examples], most)
     return _store(backend, _fit_history(backend, examples))
 
 
-def calibrate_labelled(backend: PoolBackend, labelled: Sequence[Labelled], most: int = _MOST_TURNS) -> dict[str, float]:
+def calibrate_labelled(
+    backend: PoolBackend, labelled: Sequence[Labelled], most: int = _MOST_EXAMPLES
+) -> dict[str, float]:
     """Like `calibrate`, for conversations that name their reply. Raises InputError for an id that the pool lacks."""
     texts, labelled = reply_texts(backend, labelled), _sample(labelled, most)
     with backend.viewing() as view:
@@ -60,11 +62,11 @@ def calibrate_labelled(backend: PoolBackend, labelled: Sequence[Labelled], most:
     cases = []
     has_out_of_scope = any(id is None for _, id in labelled)
     for view, (turns, id) in _views(backend, labelled):
-        matches = scorer.retrieve(view, Request(turns), EVERY_REPLY)
-        reading = matches and scorer.read(matches)
-        if matches and reading and not reading.exact.any():  # a stored question wins whatever the weights
-            credit = [reply.id == id for reply in matches.replies[: matches.read]]
-            cases.append(Case(measure(scorer.SIGNALS, reading.logits), np.array(credit, float)))
+        matches = faq.retrieve(view, Request(turns), EVERY_REPLY)
+        output = matches and scorer.run_reader(matches)
+        if matches and output and not output.exact.any():  # a stored question wins whatever the weights
+            credit = [reply.id == id for reply in matches.replies[: matches.shortlisted]]
+            cases.append(Case(measure(scorer.SIGNALS, output.logits), np.array(credit, float)))
     _check_enough(cases, "questions that are new to it")
     weights = fit_weights(scorer.SIGNALS, cases, scorer.DEFAULT_WEIGHTS)
     if not has_out_of_scope:  # or it would learn that some reply always fits
@@ -76,8 +78,8 @@ def calibrate_labelled(backend: PoolBackend, labelled: Sequence[Labelled], most:
 def reply_texts(backend: PoolBackend, labelled: Sequence[Labelled]) -> dict[str, str]:
     """The texts of the replies that the labels name. Raises InputError if the pool lacks one."""
     ids = {id for _, id in labelled if id is not None}
-    with backend.reading() as reader:
-        texts = reader.texts(list(ids))
+    with backend.reading() as lookup:
+        texts = lookup.texts(list(ids))
     if unknown := sorted(ids - texts.keys()):
         more = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
         raise InputError(
@@ -135,8 +137,8 @@ def _sample(examples: Sequence[T], most: int) -> Sequence[T]:
 
 
 def _store(backend: PoolBackend, weights: dict[str, float]) -> dict[str, float]:
-    """Beside the stored weights of the other kind: chats fit those of the history, and labels those of questions."""
+    """Beside the stored weights of the other kind: those of mined replies, or those of the reader."""
     with backend.writing() as writer:
-        stored = writer.reader.calibrations().get(backend.engine.manifest.fingerprint)
+        stored = writer.lookup.calibrations().get(backend.engine.manifest.fingerprint)
         writer.set_calibration(read_weights(stored or {}) | weights)
     return weights

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import takewhile
 
 from ..text.markup import written_text
-from ..text.messages import USER, Turn
+from ..text.messages import USER, Turn, well_formed
 from ..text.tfidf import clip
 
 _MOST_MESSAGES = 4
@@ -12,7 +12,9 @@ _MOST_MESSAGES = 4
 
 def cleaned(turns: Sequence[Turn]) -> tuple[Turn, ...]:
     """The turns clipped, and the user's without quoted mail and markup."""
-    return tuple(Turn(speaker, written_text(text) if speaker == USER else clip(text)) for speaker, text in turns)
+    return tuple(
+        Turn(speaker, well_formed(written_text(text) if speaker == USER else clip(text))) for speaker, text in turns
+    )
 
 
 def last_request(turns: Sequence[Turn]) -> str:

@@ -7,10 +7,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from ..calibration import sigmoid
-from ..text.messages import USER
+from ..text.messages import USER, Turn
 from ..text.wording import read_wording, spelling_vectors
 from .conversation import last_request
 from .faq.encoding import ModelEncoder
+from .keywords import MANY_POSTINGS, Query
 from .records import Scored
 from .request import Request
 from .scoring import with_replies
@@ -26,7 +27,7 @@ _UNRELATED, _SAME = 0.45, 0.72
 _FADING = 0.1  # a click's weight falls by a factor of e for each step of this size by which another text is nearer
 # A message rewords a counterexample if it is this similar, and nearer by the margin than the reply's own questions.
 _REWORDING, _MARGIN, _EDGE = 0.7, 0.1, 0.02
-# What stands behind an answer, counted in clicks: any answer, and a stored question that is asked as it stands.
+# Clicks are weighed against a prior, counted in clicks too: that of any answer, and of an exact stored question.
 _ANY_ANSWER, _STORED_QUESTION = 0.5, 1.5
 
 
@@ -88,9 +89,11 @@ def _messages(request: Request, scored: Scored) -> list[str]:
 
 def _find(view: View, message: _Message, scored: Scored) -> _Corrections | None:
     if message.vector is not None:
-        examples = view.corrections_near(message.vector, _MOST)
-    else:  # keywords have brought the replies that were accepted for a message like this one
-        examples = view.corrections_of([reply.key for reply in scored.replies], 3 * _MOST)
+        examples = view.corrections_near(message.vector, _MOST, _UNRELATED)
+    else:  # keywords find the replies that were accepted for a message like this one
+        hits = Query.build(view, [Turn(USER, message.text)]).search(view, EVERY_REPLY, _MOST, MANY_POSTINGS)
+        keys = [reply.key for reply in scored.replies] + [hit.reply for hit in hits if hit.kind == ACCEPTED]
+        examples = view.corrections_of(keys, 3 * _MOST)
     examples = _without_overruled(view, examples)
     near = [pair for pair in zip(examples, message.similarities(examples), strict=True) if pair[1] > _UNRELATED]
     if not near:
@@ -114,7 +117,7 @@ def _find(view: View, message: _Message, scored: Scored) -> _Corrections | None:
 
 
 def _without_overruled(view: View, examples: Sequence[Example]) -> list[Example]:
-    """For a canned reply and one message, the newest verdict counts. Clicks on a mined reply are votes, and all do."""
+    """On a canned reply, a verdict overrules older ones for its message. Clicks on a mined reply are votes."""
     canned = {reply.key for reply in view.replies([example.reply for example in examples]) if reply.canned}
     oldest_first = sorted(examples, key=lambda example: example.key)
     is_accepted = {(one.reply, read_wording(one.text).plain): one.kind == ACCEPTED for one in oldest_first}
@@ -134,7 +137,7 @@ def _similarity_to_questions(view: View, message: _Message, keys: Sequence[int])
         return {}
     if index is not None and message.vector is not None:
         searches = (Subset(keys), _MOST), (EVERY_REPLY, 2)
-        examples = view.examples_behind([index.nearest(view, QUESTIONS, message.vector, *one) for one in searches])
+        examples = view.examples_of([index.nearest(view, QUESTIONS, message.vector, *one) for one in searches])
     else:
         examples = view.questions_of(keys, 3 * _MOST)
     best: dict[int, float] = {}

@@ -20,7 +20,7 @@ from .entries import FIELDS, read_id, read_ids
 from .placeholders import Filling
 from .request import Request
 from .store import Location, MissingPoolError, Store, migrations, open_store, reading
-from .store.reader import all_entries
+from .store.lookup import all_entries
 
 _MOST_MIN_COUNT = 1_000_000
 
@@ -33,8 +33,8 @@ def model_for(location: Location | None, model: Location | None) -> Location | N
         store = open_store(location, create=False)
     except MissingPoolError:
         return None
-    with closing(store), reading(store) as reader:
-        path = reader.last_model()
+    with closing(store), reading(store) as lookup:
+        path = lookup.last_model()
     if path and path != STARTER_LARGE.name and not Path(path).exists():
         raise PoolError(f"{store.name} was indexed with the model in {path}, which is gone; name it with --model")
     return path
@@ -225,8 +225,8 @@ class Pool:
             InputError: The id is malformed.
             PoolError: The pool cannot be read.
         """
-        with self._backend.reading() as reader:
-            return reader.entry(read_id(id))
+        with self._backend.reading() as lookup:
+            return lookup.entry(read_id(id))
 
     def reply(
         self,
@@ -320,8 +320,8 @@ class Pool:
             return pipeline.reply(view, request)
 
     def __len__(self) -> int:
-        with self._backend.reading() as reader:
-            return reader.count()
+        with self._backend.reading() as lookup:
+            return lookup.count()
 
     def __iter__(self) -> Iterator[PoolEntry]:
         return all_entries(self._backend.store)

@@ -17,7 +17,7 @@ from ..calibration import minimise, sigmoid
 from ..checks import describe
 from ..errors import InputError
 
-Evidence = TypeVar("Evidence", bound=Sized)  # what signals read; its length is the number of replies
+Found = TypeVar("Found", bound=Sized)  # what signals read; its length is the number of replies
 Weights = Mapping[str, float]
 
 CEILING = "ceiling"
@@ -30,13 +30,13 @@ _FORMAT_1 = (
 
 
 @dataclass(frozen=True)
-class Signal(Generic[Evidence]):
+class Signal(Generic[Found]):
     """One number for each reply, or with `for_none`, one number for the answer that none is right.
 
     Its weight is stored under the name of `measure`. Fitting starts at `default`, and `pull` holds it near there.
     """
 
-    measure: Callable[[Evidence], ArrayLike]
+    measure: Callable[[Found], ArrayLike]
     default: float = 0.0
     pull: float = 1.0
     for_none: bool = False
@@ -58,21 +58,21 @@ class Choice(NamedTuple):
     offset: float  # a reply's score is this plus the log of its probability
 
 
-def measure(signals: Sequence[Signal[Evidence]], evidence: Evidence) -> np.ndarray:
+def measure(signals: Sequence[Signal[Found]], found: Found) -> np.ndarray:
     """A row for each reply and a last one for none, with a column for each signal."""
-    features = np.zeros((len(evidence) + 1, len(signals)))
+    features = np.zeros((len(found) + 1, len(signals)))
     for column, signal in enumerate(signals):
-        features[-1 if signal.for_none else slice(-1), column] = signal.measure(evidence)
+        features[-1 if signal.for_none else slice(-1), column] = signal.measure(found)
     return features
 
 
-def choose(signals: Sequence[Signal[Evidence]], features: np.ndarray, weights: Weights) -> Choice:
+def choose(signals: Sequence[Signal[Found]], features: np.ndarray, weights: Weights) -> Choice:
     scores = features @ [weights[signal.name] for signal in signals]
     offset = float(np.logaddexp.reduce(scores) - np.log(weights[CEILING]))
     return Choice(np.exp(scores[:-1] - offset), offset)
 
 
-def fit_weights(signals: Sequence[Signal[Evidence]], cases: Sequence[Case], start: Weights) -> dict[str, float]:
+def fit_weights(signals: Sequence[Signal[Found]], cases: Sequence[Case], start: Weights) -> dict[str, float]:
     """The likeliest weights for the cases. With few cases, they stay near `start`."""
     rows = np.concatenate([case.features for case in cases])
     sizes = np.array([len(case.features) for case in cases])

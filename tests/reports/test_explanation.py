@@ -9,6 +9,7 @@ from matcher.reports.heat_maps import similarity_maps
 from matcher.reports.marking import group_by_character, mark
 from matcher.reports.pages import percent
 from matcher.runtime.matcher import engine_of
+from tests.faqs import DESK
 
 
 @pytest.mark.parametrize(
@@ -82,3 +83,15 @@ def test_a_map_has_one_cell_for_two_chinese_characters(starter):
     assert (heat_map.rows, [label.text for label in heat_map.columns]) == ([*"请退款"], [*"已退"])
     block = turn.matrices["M1"][np.array(turn.tokens) == "款"][:, np.array(explanation.tokens) == "已"]
     assert float(heat_map.cells[2][0].value) == pytest.approx(block.mean(), abs=0.006)
+
+
+def test_explaining_a_pools_reply_names_the_message_and_the_question_that_decided(cli, tmp_path):
+    pool, page = tmp_path / "desk.db", tmp_path / "why.html"
+    cli("pool", "add", pool, DESK)
+    messages = ["-m", "<b>I was billed twice", "-m", "What is your order number?", "-m", "48213"]
+    cli("explain", "--pool", pool, *messages, "--out", page)
+    decided = page.read_text(encoding="utf-8").partition("The message that decided")[2].partition("</section>")[0]
+    assert "&lt;b&gt;I was billed twice" in decided and "48213" not in decided
+    assert "I was charged twice" in decided or "You billed me two times" in decided
+    assert "names the pool itself" in cli("explain", "--pool", pool, *messages, "--out", pool, status=2).err
+    assert "no candidates" in cli("explain", "--pool", pool, *messages, "-c", "Hi", "--out", page, status=2).err

@@ -4,6 +4,7 @@ import io
 import logging
 import random
 import warnings
+from contextlib import nullcontext
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from torch.optim.lr_scheduler import LambdaLR
 from matcher.models.reader import Reader
 from matcher.runtime.pool.faq.lexicon import Lexicon
 from matcher.runtime.pool.faq.network import INPUTS, OUTPUTS, WORD_SCALE
+from matcher.training.hardware.bfloat16 import AvoidBfloat16, has_native_bfloat16
 from matcher.training.reader.batches import Batch
 
 logger = logging.getLogger(__name__)
@@ -41,6 +43,7 @@ def fit(batches: list[Batch], valid: list[Batch], lexicon: Lexicon, epochs: int,
     network = Reader(word_vectors.shape[1]).to(device)
     optimizers, steps = _optimizers(network), epochs * len(batches)
     schedules = [LambdaLR(one, lambda step: min((step + 1) / _WARM_UP, 1 - step / steps)) for one in optimizers]
+    muon_precision = nullcontext if has_native_bfloat16(word_vectors.device) else AvoidBfloat16
     size = max(len(batch.right) for batch in batches)
     for epoch in range(1, epochs + 1):
         network.train()
@@ -49,8 +52,10 @@ def fit(batches: list[Batch], valid: list[Batch], lexicon: Lexicon, epochs: int,
             network.zero_grad()
             (loss_of(logits, batch.right) / size).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
-            for part in (*optimizers, *schedules):
-                part.step()
+            with muon_precision():
+                for optimizer, schedule in zip(optimizers, schedules, strict=True):
+                    optimizer.step()
+                    schedule.step()
         logger.info("epoch %d: validation loss %.4f", epoch, mean_loss(network, valid, word_vectors))
     return network.cpu().eval()
 

@@ -18,12 +18,12 @@ class Erased(NamedTuple):
 def erase_chats(backend: PoolBackend, ids: Sequence[str]) -> Erased:
     """Erase chats, the feedback given in them, and feedback with these ids, from the pool and from its files."""
     with backend.writing() as writer:
-        feedback = writer.reader.feedback_named(ids)
-        found = writer.reader.known_chats(ids) | set(ids).intersection(chain.from_iterable(feedback))
+        feedback = writer.lookup.feedback_named(ids)
+        found = writer.lookup.known_chats(ids) | set(ids).intersection(chain.from_iterable(feedback))
         erased = list(found.union(id for id, _ in feedback))
-        used = writer.reader.replies_used_by(erased)
+        used = writer.lookup.replies_used_by(erased)
         writer.forget_chats(erased)
-        kept = sorted(writer.reader.unused_canned(used))
+        kept = sorted(writer.lookup.unused_canned(used))
     if kept:
         logger.warning(
             "the erased chats used these canned replies, which are kept on purpose; remove any that holds a "
@@ -36,6 +36,6 @@ def erase_chats(backend: PoolBackend, ids: Sequence[str]) -> Erased:
 
 def erase_feedback(backend: PoolBackend) -> int:
     """Erase all feedback. Returns how many pieces there were."""
-    with backend.reading() as reader:
-        ids = list({judgement.id for judgement in reader.judgements()})
+    with backend.reading() as lookup:
+        ids = list({judgement.id for judgement in lookup.judgements()})
     return erase_chats(backend, ids).found

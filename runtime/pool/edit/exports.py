@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import Any
 
-from ..store import Reader, Store, reading
+from ..store import Lookup, Store, reading
 from ..store.schema import REJECTED
 
 Record = dict[str, Any]
@@ -12,16 +12,16 @@ Record = dict[str, Any]
 
 def export_records(store: Store) -> Iterator[Record]:
     """All but the vectors, from one moment: replies, uses of unstored replies, chats, feedback and calibrations."""
-    with reading(store) as reader:
-        yield from reply_records(reader)
+    with reading(store) as lookup:
+        yield from reply_records(lookup)
         waiting = defaultdict(list)
-        for digest, chat, times in reader.uses_of_unstored():
+        for digest, chat, times in lookup.uses_of_unstored():
             waiting[digest].append({"chat": chat, "times": times})
         for digest, history in waiting.items():
             yield {"waiting": digest, "history": history}
-        for record in reader.chats():
+        for record in lookup.chats():
             yield {"chat": record.id, "digest": record.digest, "metadata": record.metadata}
-        for judgement in reader.judgements():
+        for judgement in lookup.judgements():
             yield {
                 "feedback": judgement.id,
                 "chat": judgement.chat,
@@ -30,17 +30,17 @@ def export_records(store: Store) -> Iterator[Record]:
                 "turns": [turn.as_dict() for turn in judgement.turns],
                 "metadata": judgement.metadata,
             }
-        for model, calibration in sorted(reader.calibrations().items()):
+        for model, calibration in sorted(lookup.calibrations().items()):
             yield {"model": model, "calibration": calibration}
 
 
 def training_records(store: Store) -> Iterator[Record]:
     """Feedback as labelled candidates, which `train` reads: a group for each piece of it."""
-    with reading(store) as reader:
+    with reading(store) as lookup:
         pieces = defaultdict(list)
-        for judgement in reader.judgements():
+        for judgement in lookup.judgements():
             pieces[judgement.id].append(judgement)
-        texts = reader.texts(list({judgement.reply for piece in pieces.values() for judgement in piece}))
+        texts = lookup.texts(list({judgement.reply for piece in pieces.values() for judgement in piece}))
     for piece in pieces.values():
         yield {
             "messages": [turn.as_dict() for turn in piece[0].turns],
@@ -49,8 +49,8 @@ def training_records(store: Store) -> Iterator[Record]:
         }
 
 
-def reply_records(reader: Reader) -> Iterator[Record]:
-    for entry, min_chats, uses in reader.entries_with_histories():
+def reply_records(lookup: Lookup) -> Iterator[Record]:
+    for entry, min_chats, uses in lookup.entries_with_histories():
         record = {"id": entry.id, "text": entry.text, "questions": entry.questions, "metadata": entry.metadata}
         optional = {"counterexamples": entry.counterexamples, "blanks": entry.blanks}
         record |= {name: values for name, values in optional.items() if values}

@@ -14,7 +14,7 @@ from ...errors import InputError
 from ...text.messages import ASSISTANT, Turn
 from ..entries import KEPT_CHARACTERS, WRITTEN, ChatRecord, Judgement, read_id, read_metadata, read_reply, shortened
 from ..placeholders import names_in
-from ..store import Reader, Writer
+from ..store import Lookup, Writer
 from ..store.schema import ACCEPTED, REJECTED
 from . import mining
 
@@ -56,19 +56,19 @@ class Feedback:
 
 def add(writer: Writer, feedback: Feedback) -> str:
     """Store feedback, masked. Returns its id."""
-    reader, id, verdicts = writer.reader, f"feedback-{secrets.token_hex(10)}", {}
+    lookup, id, verdicts = writer.lookup, f"feedback-{secrets.token_hex(10)}", {}
     if feedback.reply_id is not None:
-        if not reader.keys([feedback.reply_id]):
+        if not lookup.keys([feedback.reply_id]):
             raise InputError(f"the pool has no reply with the id {feedback.reply_id!r}")
         verdicts[feedback.reply_id] = ACCEPTED if feedback.accepted else REJECTED
     turns = [Turn(turn.speaker, shortened(turn.text, 2 * KEPT_CHARACTERS)) for turn in feedback.turns[-_READ_TURNS:]]
     if feedback.text is not None:
         turns.append(Turn(ASSISTANT, feedback.text))
-    (masked,) = masking.mask_chats([turns], partial(mining.is_the_teams, reader))
-    metadata = _metadata(reader, feedback)
+    (masked,) = masking.mask_chats([turns], partial(mining.is_the_teams, lookup))
+    metadata = _metadata(lookup, feedback)
     if feedback.text is not None:
         text = masked.pop().text
-        sent = mining.Sent(text, _blanks_in(reader, text, feedback.reply_id), ChatRecord(id, None, metadata), None)
+        sent = mining.Sent(text, _blanks_in(lookup, text, feedback.reply_id), ChatRecord(id, None, metadata), None)
         (reply_id,) = mining.add_uses(writer, [sent], min_count=1)
         verdicts[reply_id] = WRITTEN
     kept = tuple(Turn(turn.speaker, shortened(turn.text)) for turn in masked[-_KEPT_TURNS:])
@@ -76,33 +76,33 @@ def add(writer: Writer, feedback: Feedback) -> str:
     return id
 
 
-def _blanks_in(reader: Reader, text: str, rewritten: str | None) -> tuple[str, ...]:
+def _blanks_in(lookup: Lookup, text: str, rewritten: str | None) -> tuple[str, ...]:
     """Those that masking put in, and those that the agent left open in a suggestion."""
-    suggestion = reader.entry(rewritten) if rewritten else None
+    suggestion = lookup.entry(rewritten) if rewritten else None
     placeholders = masking.KINDS.union(suggestion.blanks if suggestion else ())
     return tuple(name for name in names_in(text) if name in placeholders)
 
 
-def _metadata(reader: Reader, feedback: Feedback) -> dict[str, Any]:
+def _metadata(lookup: Lookup, feedback: Feedback) -> dict[str, Any]:
     """Whose the feedback is: as given, or else as its chat, or else as the reply that it rewrites."""
     if feedback.metadata is not None:
         return feedback.metadata
-    of_chat = reader.chat_metadata(feedback.chat)
+    of_chat = lookup.chat_metadata(feedback.chat)
     if of_chat or feedback.text is None or feedback.reply_id is None:
         return of_chat
-    return _tenant_of(reader, feedback.reply_id)
+    return _tenant_of(lookup, feedback.reply_id)
 
 
-def _tenant_of(reader: Reader, id: str) -> dict[str, Any]:
+def _tenant_of(lookup: Lookup, id: str) -> dict[str, Any]:
     """A reply's own metadata, or what all of a mined one's chats share.
 
     A list of several values is left out. It may name tenants, and only one of them wrote the rewording.
     """
-    entry = reader.entry(id)
+    entry = lookup.entry(id)
     assert entry is not None
-    if entry.metadata or not reader.min_chats([id])[id]:
+    if entry.metadata or not lookup.min_chats([id])[id]:
         return {name: value for name, value in entry.metadata.items() if not _names_several(value)}
-    first, *others = reader.metadata_of_uses(id) or [{}]
+    first, *others = lookup.metadata_of_uses(id) or [{}]
     return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
 
 

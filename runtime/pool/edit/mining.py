@@ -15,7 +15,7 @@ from ...text.messages import ASSISTANT
 from ...text.terms import terms
 from ...threads.deadlines import stop_if_abandoned
 from ..entries import ChatRecord, NewReply, Use, canonical, digest, read_id, read_metadata, storable, tags_of
-from ..store import Reader, Writer
+from ..store import Lookup, Writer
 
 
 class Sent(NamedTuple):
@@ -54,7 +54,7 @@ def add_chats(writer: Writer, chats: dict[str, Chat], min_count: int, keep_detai
     if keep_details:
         conversations = [[MaskedTurn(*turn) for turn in chat.turns] for chat in chats.values()]
     else:
-        conversations = mask_chats([chat.turns for chat in chats.values()], partial(is_the_teams, writer.reader))
+        conversations = mask_chats([chat.turns for chat in chats.values()], partial(is_the_teams, writer.lookup))
     sent = [
         Sent(reply.text, reply.blanks, record, question.text)
         for record, turns in zip(records, conversations, strict=True)
@@ -68,14 +68,14 @@ def add_chats(writer: Writer, chats: dict[str, Chat], min_count: int, keep_detai
 
 def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int) -> list[str]:
     """Count each use for the stored reply with its text, or for a new one. Returns the reply's id for each."""
-    stored_by_text = _StoredByText(writer.reader, list({digest(use.text) for use in sent}))
+    stored_by_text = _StoredByText(writer.lookup, list({digest(use.text) for use in sent}))
     ids = [stored_by_text.find(use) for use in sent]
     by_reply: dict[str, dict[str, list[Sent]]] = defaultdict(lambda: defaultdict(list))
     for id, use in zip(ids, sent, strict=True):
         by_reply[id][use.chat.id].append(use)
-    stored = writer.reader.keys(list(by_reply))
+    stored = writer.lookup.keys(list(by_reply))
     unstored = [id for id in by_reply if id not in stored]
-    earlier = writer.reader.chat_counts(unstored)
+    earlier = writer.lookup.chat_counts(unstored)
     admitted = {id for id in unstored if earlier.get(id, 0) + len(by_reply[id]) >= min_count}
     new = {
         id: NewReply(id, storable(use.text).strip(), min_chats=min_count, blanks=use.blanks)
@@ -87,18 +87,18 @@ def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int) -> list[str]:
     return ids
 
 
-def is_the_teams(reader: Reader, detail: str, canned_only: bool = False) -> bool:
+def is_the_teams(lookup: Lookup, detail: str, canned_only: bool = False) -> bool:
     """Whether a phone number or the like stands in a canned reply, or in one that several chats have used."""
     wanted = terms(detail)
-    texts = reader.texts_with_terms(wanted, None if canned_only else TEAM_CHATS) if wanted else []
+    texts = lookup.texts_with_terms(wanted, None if canned_only else TEAM_CHATS) if wanted else []
     return any(re.search(rf"(?<!\w){re.escape(detail)}(?!\w)", text, re.IGNORECASE) for text in texts)
 
 
-def are_stored(reader: Reader, chats: Sequence[Chat]) -> list[bool]:
+def are_stored(lookup: Lookup, chats: Sequence[Chat]) -> list[bool]:
     """For each chat, whether the pool was built from it, under any id. Of chats from format 1, only ids are known."""
     digests = [content_digest(chat) for chat in chats]
     names = [storable(chat.id or digest) for chat, digest in zip(chats, digests, strict=True)]
-    by_id, by_content = reader.known_chats(names + digests), reader.known_chat_digests(digests)
+    by_id, by_content = lookup.known_chats(names + digests), lookup.known_chat_digests(digests)
     return [
         digest in by_content or not by_id.isdisjoint([digest, name])
         for digest, name in zip(digests, names, strict=True)
@@ -108,9 +108,9 @@ def are_stored(reader: Reader, chats: Sequence[Chat]) -> list[bool]:
 class _StoredByText:
     """The stored replies that some texts may belong to: those with that text, and those reworded since."""
 
-    def __init__(self, reader: Reader, digests: list[str]) -> None:
+    def __init__(self, lookup: Lookup, digests: list[str]) -> None:
         self._by_digest: dict[str, list[tuple[str, Mapping[str, Any]]]] = defaultdict(list)
-        for text_digest, id, metadata in reader.with_digests(digests) + reader.with_digests(digests, "id"):
+        for text_digest, id, metadata in lookup.with_digests(digests) + lookup.with_digests(digests, "id"):
             self._by_digest[text_digest].append((id, metadata))
 
     def find(self, use: Sent) -> str:

@@ -14,7 +14,7 @@ from ...text.messages import ASSISTANT, USER, Turn
 from ..backend import PoolBackend
 from ..entries import NewReply, Use, digest, read_reply
 from ..placeholders import names_in
-from ..store import Reader
+from ..store import Lookup
 from . import mining
 from .exports import reply_records
 
@@ -32,9 +32,9 @@ class Remasking:
     moved: dict[str, str] = field(default_factory=dict)  # old and new ids, since an id was made from the text
 
 
-def plan(reader: Reader) -> Remasking:
-    stored = {record["id"]: read_reply(record) for record in reply_records(reader)}
-    chats, changes = _masked_chats(reader, list(stored.values())), Remasking()
+def plan(lookup: Lookup) -> Remasking:
+    stored = {record["id"]: read_reply(record) for record in reply_records(lookup)}
+    chats, changes = _masked_chats(lookup, list(stored.values())), Remasking()
     by_new_id: dict[str, list[NewReply]] = defaultdict(list)
     for id, reply in stored.items():
         masked = _masked_reply(reply, chats)
@@ -55,9 +55,9 @@ def plan(reader: Reader) -> Remasking:
 def remask(backend: PoolBackend) -> Remasking:
     """Mask what was mined, in one transaction, and then take the old text out of the files."""
     with backend.writing() as writer:
-        changes = plan(writer.reader)
+        changes = plan(writer.lookup)
         moved = changes.moved
-        judgements = [one._replace(reply=moved[one.reply]) for one in writer.reader.judgements() if one.reply in moved]
+        judgements = [one._replace(reply=moved[one.reply]) for one in writer.lookup.judgements() if one.reply in moved]
         writer.remove(list(moved))
         writer.forget_answered(list(changes.replies))
         writer.put(list(changes.replies.values()))
@@ -66,7 +66,7 @@ def remask(backend: PoolBackend) -> Remasking:
     return changes
 
 
-def _masked_chats(reader: Reader, replies: Sequence[NewReply]) -> MaskedChats:
+def _masked_chats(lookup: Lookup, replies: Sequence[NewReply]) -> MaskedChats:
     speakers: dict[str, dict[str, int]] = defaultdict(dict)
     for reply in replies:
         for use in reply.history:
@@ -74,7 +74,7 @@ def _masked_chats(reader: Reader, replies: Sequence[NewReply]) -> MaskedChats:
                 speakers[use.chat].setdefault(text, USER)  # unless it turns out to be another of the agent's
             speakers[use.chat][reply.text] = ASSISTANT
     chats = [[Turn(speaker, text) for text, speaker in said.items()] for said in speakers.values()]
-    masked = mask_chats(chats, partial(mining.is_the_teams, reader, canned_only=True), in_order=False)
+    masked = mask_chats(chats, partial(mining.is_the_teams, lookup, canned_only=True), in_order=False)
     return {
         chat: dict(zip(said, turns, strict=True)) for (chat, said), turns in zip(speakers.items(), masked, strict=True)
     }

@@ -12,7 +12,7 @@ from ...results import PoolEntry
 from ...text.wording import read_wording
 from ..entries import FIELDS, NewReply, canonical, digest, read_reply
 from ..placeholders import names_in
-from ..store import Reader, Writer
+from ..store import Lookup, Writer
 
 logger = logging.getLogger(__name__)
 
@@ -33,34 +33,34 @@ def read_replies(replies: object) -> list[NewReply]:
 def add(writer: Writer, replies: Sequence[NewReply]) -> None:
     """Of two replies with one id, the later is stored."""
     writer.put(list({reply.id: reply for reply in replies}.values()))
-    _warn_of_twins(writer.reader, replies)
+    _warn_of_twins(writer.lookup, replies)
 
 
 def update(writer: Writer, id: str, changes: Mapping[str, Any]) -> PoolEntry:
     """Replace some fields of a reply, and return it as it then is."""
-    entry = writer.reader.entry(id)
+    entry = writer.lookup.entry(id)
     if entry is None:
         raise InputError(f"the pool has no reply with the id {id!r}; add it first")
     if isinstance(changes.get("text"), str):
         entry = replace(entry, blanks=tuple(name for name in entry.blanks if name in names_in(changes["text"])))
     reply = read_reply({**asdict(entry), **changes})
-    if "counterexamples" not in changes:  # the newest word counts
+    if "counterexamples" not in changes:  # a new question overrules an older counterexample
         new = {read_wording(question).plain for question in reply.questions if question not in entry.questions}
         kept = tuple(text for text in reply.counterexamples if read_wording(text).plain not in new)
         reply = replace(reply, counterexamples=kept)
-    add(writer, [replace(reply, min_chats=writer.reader.min_chats([id])[id])])
+    add(writer, [replace(reply, min_chats=writer.lookup.min_chats([id])[id])])
     return replace(entry, **{name: getattr(reply, name) for name in FIELDS})
 
 
-def _warn_of_twins(reader: Reader, replies: Sequence[NewReply]) -> None:
+def _warn_of_twins(lookup: Lookup, replies: Sequence[NewReply]) -> None:
     """Of replies with the same text, questions and metadata, only the oldest is ever given."""
     wanted = {(digest(reply.text), canonical(reply.metadata)) for reply in replies if reply.questions}
     same_text = defaultdict(list)
-    for text_digest, id, metadata in reader.with_digests([text_digest for text_digest, _ in wanted]):
+    for text_digest, id, metadata in lookup.with_digests([text_digest for text_digest, _ in wanted]):
         same_text[text_digest, canonical(metadata)].append(id)
     suspects = [id for pair in wanted if len(same_text[pair]) > 1 for id in same_text[pair]]
     twins = defaultdict(list)
-    for entry in reader.entries(suspects):
+    for entry in lookup.entries(suspects):
         twins[entry.text, frozenset(entry.questions), canonical(entry.metadata)].append(entry.id)
     added = {reply.id for reply in replies}
     groups = [ids for ids in twins.values() if len(ids) > 1 and not added.isdisjoint(ids)]

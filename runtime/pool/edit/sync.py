@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 from ...results import PoolEntry
 from ..entries import FIELDS, NewReply, as_edit, canonical
-from ..store import Reader, Writer
+from ..store import Lookup, Writer
 from . import replies
 
 
@@ -24,10 +24,10 @@ def wanted_replies(given: Iterable[NewReply]) -> dict[str, NewReply]:
     return {reply.id: replace(reply, history=()) for reply in given if not reply.min_chats}
 
 
-def compare(reader: Reader, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
+def compare(lookup: Lookup, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
     """What `sync` would do. A mined reply is edited if the file names its id, and is never removed."""
-    stored = {entry.id: entry for entry in reader.canned_entries(also=list(wanted))}
-    min_chats = reader.min_chats(list(stored))
+    stored = {entry.id: entry for entry in lookup.canned_entries(also=list(wanted))}
+    min_chats = lookup.min_chats(list(stored))
     changes = Changes(removed=[id for id in stored if removes and id not in wanted])
     for id, reply in wanted.items():
         if id not in stored or (min_chats[id] and reply.min_chats == 0):
@@ -40,7 +40,7 @@ def compare(reader: Reader, wanted: dict[str, NewReply], removes: bool = True) -
 
 
 def sync(writer: Writer, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
-    changes = compare(writer.reader, wanted, removes)
+    changes = compare(writer.lookup, wanted, removes)
     writer.note_model()
     writer.remove(changes.removed)
     replies.add(writer, [wanted[id] for id in (*changes.added, *changes.changed)])

@@ -1,5 +1,10 @@
-"""The scorer of canned replies, by their example questions. The pool calls `retrieve` and `score`, in `scorer.py`."""
+"""The scorer of canned replies, by their example questions.
 
-from .scorer import Evidence, Matches, retrieve, score
+retrieve   in shortlist.py: passages.py cuts the conversation up, and matching.py matches each passage with every reply
+score      in scorer.py: inputs.py matches the likeliest word by word, and the reader in network.py weighs it all
+"""
+
+from .scorer import Evidence, score
+from .shortlist import Matches, retrieve
 
 __all__ = ["Evidence", "Matches", "retrieve", "score"]

@@ -121,7 +121,7 @@ def _agreement(faq: Faq, passages: Sequence[Passage], shortlist: np.ndarray) -> 
     answers = [faq.answers[place] for place in places]
     for passage in passages:
         said = passage.match.wording
-        asking, numbers = faq.asking.get(said.plain, ()), set(said.numbers)
+        asking, numbers = faq.by_question.get(said.plain, ()), set(said.numbers)
         for place, answer, nearest in zip(places, answers, passage.match.nearest[shortlist].tolist(), strict=True):
             stored = answer.wordings[nearest]
             shares_a_number = not numbers.isdisjoint(stored.numbers)
@@ -158,7 +158,7 @@ def _facts(faq: Faq, passages: Sequence[Passage]) -> np.ndarray:
                 min(match.tokens_per_word, 4) / 2,
                 cosines[place][place - 1] if place else 0,
                 cosines[place][-1],
-                match.wording.plain in faq.asking,
+                match.wording.plain in faq.by_question,
                 1 / len(faq.answers) ** 0.5,
                 faq.has_transformer,
             )

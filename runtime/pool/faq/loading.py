@@ -1,8 +1,10 @@
 """A view's canned replies as a `Faq`. It is solved once, and again only when its replies or questions change."""
 
-from collections import defaultdict
+import hashlib
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
+from itertools import chain, islice, zip_longest
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +13,7 @@ from ...text.messages import Turn
 from ..keywords import FEW_POSTINGS, MANY_POSTINGS, Query
 from ..store import EVERY_REPLY, Example, Subset, View
 from ..store.schema import OWN
-from ..store.vectors import MEANINGS, QUESTIONS
+from ..store.vectors import QUESTIONS, REPLY_VECTORS
 from .answers import Answer
 from .encoding import ModelEncoder
 from .matching import Faq
@@ -21,7 +23,7 @@ MOST_AT_ONCE = 3000  # questions and texts. Solving takes cubic time, so a large
 _PART_REPLIES, _PART_QUESTIONS = 20, 50  # the replies of one part, and the questions of each
 _MOST_PART_REPLIES = 100  # for a request that wants a long list
 _PART_TURNS = 4  # of a conversation's last, that choose its part
-_CACHE_OVERHEAD = 200  # what an FAQ's cached matches weigh, counted in examples
+_CACHE_OVERHEAD = 100  # what an FAQ's tables and cached matches weigh, counted in documents
 
 
 class Solved(NamedTuple):
@@ -31,42 +33,60 @@ class Solved(NamedTuple):
 
 def solved_for(view: View, turns: Sequence[Turn], allowed: Subset, top_k: int) -> Solved | None:
     """The whole FAQ, or in a large pool the part around this conversation. None if that has no reply."""
-    documents, name = view.cached(("faq", view.held_out), lambda: _documents(view))
+    documents, name = view.cached(("faq", view.held_out), lambda: _all_documents(view))
     if documents:
-        return view.lasting(name, partial(_solve, view, documents), len(documents) + _CACHE_OVERHEAD)
-    keys = _replies_near(
-        view, turns, EVERY_REPLY, max(_PART_REPLIES, min(top_k + len(allowed.excluded), _MOST_PART_REPLIES))
-    )
+        size = len(documents) + _CACHE_OVERHEAD
+        return view.lasting_cache.get_or_compute(name, partial(_solve, view, documents), size)
+    wanted = max(_PART_REPLIES, min(top_k + len(allowed.excluded), _MOST_PART_REPLIES))
+    near = _documents_near(view, turns, EVERY_REPLY, wanted)
     if allowed.among is not None:
-        keys += _replies_near(view, turns, allowed, _PART_REPLIES // 2)
-    documents = view.faq_documents(Subset(keys), _MOST_PART_REPLIES * MOST_AT_ONCE)
-    return _solve(view, documents, _PART_QUESTIONS) if documents else None
+        near |= _documents_near(view, turns, allowed, _PART_REPLIES // 2)
+    documents = _documents_of_part(view, near)
+    return _solve(view, documents) if documents else None
 
 
-def _documents(view: View) -> tuple[list[Example], bytes]:
-    """None of them if there are too many; and a name for them. A document's key stands for its text for good."""
+def _all_documents(view: View) -> tuple[list[Example], bytes]:
+    """None of them if there are too many; and a digest of them."""
     documents = view.faq_documents(EVERY_REPLY, MOST_AT_ONCE + 1)
     if len(documents) > MOST_AT_ONCE:
         return [], b""
-    return documents, np.array([document.key for document in documents]).tobytes()
+    documents = [document for document in documents if document.key not in view.held_out]
+    return documents, hashlib.blake2b(repr(documents).encode()).digest()
 
 
-def _replies_near(view: View, turns: Sequence[Turn], subset: Subset, limit: int) -> list[int]:
-    """By keywords and by each of the last turns' vectors. The lists take turns, each with its best that is left."""
+def _documents_near(view: View, turns: Sequence[Turn], subset: Subset, limit: int) -> dict[int, set[int]]:
+    """The keys of the nearest replies, each with those of its documents that were found.
+
+    There is a search by keywords, and one by each of the last turns' vectors. They take turns to name a reply.
+    """
     hits = Query.build(view, turns).search(view, subset, limit, FEW_POSTINGS if view.index else MANY_POSTINGS)
-    lists = [[hit.reply for hit in sorted(hits, key=lambda hit: -hit.similarity)]]
+    searches = [[(hit.reply, hit.document) for hit in sorted(hits, key=lambda hit: -hit.similarity)]]
     if view.index is not None:
         vectors = view.engine.vectors([turn.text for turn in turns[-_PART_TURNS:]], "turn")
-        lists += [view.index.nearest(view, QUESTIONS, one, subset, 3 * limit).replies.tolist() for one in vectors[::-1]]
-        lists.append(view.index.nearest(view, MEANINGS, vectors[-1], subset, 2).replies.tolist())
-    ranked = sorted(
-        (rank, number, key) for number, keys in enumerate(lists) for rank, key in enumerate(dict.fromkeys(keys))
-    )
-    return list(dict.fromkeys(key for _, _, key in ranked))[:limit]
+        found = [view.index.nearest(view, QUESTIONS, vector, subset, 3 * limit) for vector in vectors[::-1]]
+        found.append(view.index.nearest(view, REPLY_VECTORS, vectors[-1], subset, 2))
+        searches += [list(zip(one.replies.tolist(), one.documents.tolist(), strict=True)) for one in found]
+    by_turns = zip_longest(*(dict.fromkeys(reply for reply, _ in search) for search in searches))
+    replies = dict.fromkeys(reply for reply in chain.from_iterable(by_turns) if reply is not None)
+    near: dict[int, set[int]] = {reply: set() for reply in islice(replies, limit)}
+    for reply, document in chain.from_iterable(searches):
+        near.get(reply, set()).add(document)
+    return near
 
 
-def _solve(view: View, documents: Sequence[Example], most_questions: int | None = None) -> Solved:
-    by_reply = defaultdict(list)
+def _documents_of_part(view: View, near: dict[int, set[int]]) -> list[Example]:
+    """Of a reply with many questions: the newest, and those that were found."""
+    kept, counts = [], Counter[int]()
+    for document in reversed(view.faq_documents(Subset(list(near)), _MOST_PART_REPLIES * MOST_AT_ONCE)):
+        counts[document.reply] += document.kind != OWN
+        is_wanted = counts[document.reply] <= _PART_QUESTIONS or document.key in near[document.reply]
+        if document.kind == OWN or (is_wanted and document.key not in view.held_out):
+            kept.append(document)
+    return kept
+
+
+def _solve(view: View, documents: Sequence[Example]) -> Solved:
+    by_reply = defaultdict(list)  # its questions, and then its own text
     for document in sorted(documents, key=lambda document: (document.kind == OWN, document.key)):
         by_reply[document.reply].append(document)
     twins = defaultdict(list)
@@ -87,7 +107,7 @@ def _solve(view: View, documents: Sequence[Example], most_questions: int | None 
 
     answers = []
     for first, *_ in twins.values():
-        *questions, text = by_reply[first]
-        examples = [*questions[:most_questions], text]
-        answers.append(view.lasting(tuple(one.key for one in examples), partial(prepare, examples), len(examples)))
+        examples = by_reply[first]
+        name = tuple(example.text for example in examples)
+        answers.append(view.lasting_cache.get_or_compute(name, partial(prepare, examples), len(examples)))
     return Solved(Faq(answers, encoder, shipped_reader().lexicon), list(twins.values()))

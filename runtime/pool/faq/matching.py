@@ -32,7 +32,7 @@ _SHARPNESS, _REGULARISATION = 1.5, 0.1
 _COLUMNS = 1024  # that character n-grams are hashed to
 _CAPITALISED = re.compile(r"(?<=\w )[A-Z]\w+")  # inside a sentence
 _CACHED_MATCHES = 1024
-_CACHED_SCORES = 40_000  # bounds the matches of a large FAQ: so many times one reply
+_CACHED_SCORES = 40_000  # the cached matches times the replies, so that a large FAQ keeps fewer
 
 
 class Match(NamedTuple):
@@ -64,11 +64,12 @@ class Faq:
         self._matches: LRUCache[str, Match] = LRUCache(
             min(_CACHED_MATCHES, len(self) + 64, _CACHED_SCORES // len(answers) + 32)
         )
-        self.after_fork()
+        self._lock = threading.Lock()
         reset_after_fork(self)
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        if self._lock.locked():  # then the cache may be half updated
+            self._matches, self._lock = LRUCache(self._matches.maxsize), threading.Lock()
 
     def __len__(self) -> int:
         """The number of examples."""
@@ -99,10 +100,10 @@ class Faq:
         for answer in self.answers:
             rarity_here = np.array([self._rarity_here[stem] for stem in answer.words.stems.tolist()], np.float32)
             self.key_weights.append(answer.shares * answer.words.rarity * rarity_here)
-        self.asking: dict[str, list[int]] = {}  # the replies that have a question with these words
+        self.by_question: dict[str, list[int]] = {}  # the replies that have a question with these words
         for place, answer in enumerate(self.answers):
             for plain in {wording.plain for wording in answer.wordings[:-1]}:
-                self.asking.setdefault(plain, []).append(place)
+                self.by_question.setdefault(plain, []).append(place)
 
     def _index_examples(self) -> None:
         answers = self.answers

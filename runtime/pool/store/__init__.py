@@ -1,6 +1,6 @@
 """Where a pool is kept. Every SQL statement is in this package.
 
-The rest of the pool never sees a database. It has a `View` to reply from, a `Reader` to look things up, and a `Writer`.
+The rest of the pool never sees a database. It has a `View` to reply from, a `Lookup` to look things up, and a `Writer`.
 """
 
 import os
@@ -8,7 +8,7 @@ from pathlib import Path
 
 from ...errors import PoolError
 from .database import MissingPoolError, Store
-from .reader import Reader, reading
+from .lookup import Lookup, reading
 from .sqlite import SqliteStore
 from .view import EVERY_REPLY, Example, StoredReply, Subset, View
 from .writer import Writer
@@ -17,8 +17,8 @@ __all__ = [
     "EVERY_REPLY",
     "Example",
     "Location",
+    "Lookup",
     "MissingPoolError",
-    "Reader",
     "Store",
     "StoredReply",
     "Subset",

@@ -113,8 +113,8 @@ class PostgresStore:
         self._inherited: list[ConnectionPool] = []
         self._make_connection_pool()
         reset_after_fork(self)
-        with self.transaction() as reader:
-            check_version(reader, self.name)
+        with self.transaction() as lookup:
+            check_version(lookup, self.name)
 
     def after_fork(self) -> None:
         """Closing the parent's connections would end its sessions, so a child only keeps them alive."""

@@ -103,7 +103,7 @@ class View:
     revision: Revision
     tags: Tags
     cache: TenantCache
-    lasting: LastingCache
+    lasting_cache: LastingCache
     held_out: frozenset[int] = frozenset()  # the keys of stored questions to leave out, when evaluation asks them
 
     @property
@@ -248,22 +248,27 @@ class View:
         sql = f"SELECT key FROM replies WHERE min_chats = 0 AND {canned} LIMIT ?"
         keys = {key for (key,) in self.db.run(sql, *canned_values, limit)} | {reply for _, reply, _, _ in rows}
         rows += self.db.run(f"{select} AND reply IN ?", OWN, *values, list(keys))
-        return [Example(*row) for row in sorted(rows) if row[0] not in self.held_out]
+        return [Example(*row) for row in sorted(rows)]
 
     def questions_of(self, keys: Sequence[int], limit: int) -> list[Example]:
         """Some of these replies' questions, without vectors."""
         sql = "SELECT key, reply, kind, text FROM documents WHERE reply IN ? AND kind = ? LIMIT ?"
         return [Example(*row) for row in self.db.run(sql, keys, QUESTION, limit)]
 
-    def examples_behind(self, found: Sequence[Neighbours]) -> list[Example]:
+    def examples_of(self, found: Sequence[Neighbours]) -> list[Example]:
         """The documents behind some vectors, in the order that they were stored."""
-        return self._behind(found, ("1 = 1", []))
+        return self._examples_of(found, ("1 = 1", []))
 
-    def corrections_near(self, vector: np.ndarray, limit: int) -> list[Example]:
+    def corrections_near(self, vector: np.ndarray, limit: int, least_cosine: float) -> list[Example]:
         """The nearest counterexamples and feedback that bear on the tenant, in the order that they were stored."""
         assert self.index is not None
-        found = self.index.nearest(self, CORRECTIONS, vector, EVERY_REPLY, limit)
-        return self._behind([found], filters.feedback_applies(self.tags, "documents.chat"))
+        applies, wanted = filters.feedback_applies(self.tags, "documents.chat"), limit
+        while True:  # other tenants' feedback on a shared reply must not crowd out this one's
+            found = self.index.nearest(self, CORRECTIONS, vector, EVERY_REPLY, wanted)
+            examples = self._examples_of([found], applies)
+            if len(examples) >= limit or len(found.vectors) < wanted or found.vectors[-1] @ vector < least_cosine:
+                return examples
+            wanted *= 8
 
     def corrections_of(self, keys: Sequence[int], limit: int) -> list[Example]:
         """These replies' counterexamples and feedback that bear on the tenant, newest first, without vectors."""
@@ -291,7 +296,7 @@ class View:
         found = [self.index.of_replies(self, roles, keys) for roles in (QUESTIONS, MEANINGS)] if self.index else []
         return _by_document(found)
 
-    def _behind(self, found: Sequence[Neighbours], condition: Condition) -> list[Example]:
+    def _examples_of(self, found: Sequence[Neighbours], condition: Condition) -> list[Example]:
         vectors = _by_document(found)
         sql = f"SELECT key, reply, kind, text FROM documents WHERE key IN ? AND {condition[0]} ORDER BY key"
         rows = self.db.run(sql, list(vectors), *condition[1])

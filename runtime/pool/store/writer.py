@@ -11,7 +11,7 @@ from ...threads.deadlines import stop_if_abandoned
 from ..entries import WRITTEN, ChatRecord, Judgement, NewReply, Use, as_edit, digest, opening, tags_of
 from .database import Transaction, find_model, settings
 from .documents import Document, Documents
-from .reader import Reader
+from .lookup import Lookup
 from .schema import ACCEPTED, ANSWERED, COUNTEREXAMPLE, OWN, QUESTION, REJECTED
 from .vectors import missing_vectors
 
@@ -25,7 +25,7 @@ MOST_IN_ALL = 10_000
 class Writer:
     def __init__(self, db: Transaction, engine: Engine, progress: Progress) -> None:
         self._db, self.engine, self._progress = db, engine, progress
-        self.reader = Reader(db)  # it sees what has been written so far
+        self.lookup = Lookup(db)  # it sees what has been written so far
         stored = settings(db)
         self._revision, self._next_key = stored["revision"] + 1, stored["next_key"]
         self.documents = Documents(db, self._new_key)
@@ -66,7 +66,7 @@ class Writer:
         """What a reply answered is kept only if the reply is."""
         if not histories:
             return
-        db, keys = self._db, self.reader.keys(list(histories))
+        db, keys = self._db, self.lookup.keys(list(histories))
         rows = [(reply, use.chat, use.times) for reply, uses in histories.items() for use in uses]
         db.run_many(
             "INSERT INTO uses VALUES (?, ?, ?) ON CONFLICT (id, chat) DO UPDATE SET times = excluded.times", rows
@@ -84,7 +84,7 @@ class Writer:
 
     def record_feedback(self, judgements: Sequence[Judgement]) -> None:
         """Store judgements of stored replies, oldest first, unless they are there. The oldest over a bound go."""
-        keys = self.reader.keys([one.reply for one in judgements])
+        keys = self.lookup.keys([one.reply for one in judgements])
         known = set(self._db.run("SELECT id, reply FROM feedback WHERE id IN ?", [one.id for one in judgements]))
         new = [one for one in judgements if one.reply in keys and (one.id, keys[one.reply]) not in known]
         if not new:
@@ -105,7 +105,7 @@ class Writer:
 
     def forget_answered(self, ids: Sequence[str]) -> None:
         """Delete the messages that these replies answered in chats."""
-        self.documents.drop("reply IN ? AND kind = ?", list(self.reader.keys(ids).values()), ANSWERED)
+        self.documents.drop("reply IN ? AND kind = ?", list(self.lookup.keys(ids).values()), ANSWERED)
 
     def forget_chats(self, ids: Sequence[str]) -> None:
         """Delete all that chats, or pieces of feedback, with these ids have brought."""
@@ -117,7 +117,7 @@ class Writer:
 
     def remove(self, ids: Sequence[str]) -> int:
         """Returns how many of the replies were there."""
-        keys = self.reader.keys(ids)
+        keys = self.lookup.keys(ids)
         self._db.run("DELETE FROM uses WHERE id IN ?", list(keys))
         self._discard(list(keys.values()))
         return len(keys)
@@ -246,7 +246,7 @@ class Writer:
         self._overrule_rejections([one for one in fresh if one.kind == QUESTION and (one.reply, one.text) not in had])
 
     def _overrule_rejections(self, new_questions: Sequence[Document]) -> None:
-        """The newest word counts: a message that becomes a reply's question is no longer rejected for it."""
+        """A message that becomes a reply's question is no longer rejected for it."""
         sql = "SELECT key, reply, chat, text FROM documents WHERE reply IN ? AND kind = ?"
         rejections = self._db.run(sql, list({one.reply for one in new_questions}), REJECTED)
         if rejections:

@@ -94,7 +94,7 @@ def test_a_counterexample_counts_at_the_end_of_a_conversation(pool):
     assert answer(pool, ["I want a refund", "Are you sure?", "forget it!"]) is None
 
 
-def test_a_yes_or_no_answers_the_question_back_though_the_pool_has_a_reply_to_it(asking):
+def test_a_yes_or_no_answers_the_follow_up_question_though_the_pool_has_a_reply_to_it(asking):
     ask = asking(PARCEL, "yes I think that is right", "no I do not think so")
     assert ask([PARCEL, "Was it sent on Monday?", "yes that is right"]) == PARCEL
 
@@ -149,7 +149,7 @@ def test_order_numbers_and_negation_count_but_accents_and_contractions_do_not(as
 @pytest.mark.parametrize(
     ("asked", "right"), [("Helo", "greeting"), ("Thnaks", "thanks"), ("I forgot my pasword", "password")]
 )
-def test_a_slip_is_read_as_if_spelled_right(desk, asked, right):
+def test_a_typo_is_read_as_if_spelled_right(desk, asked, right):
     assert answer(desk, asked) == right
 
 

@@ -1,4 +1,4 @@
-"""A correction holds for its message and its rewordings, and for nothing else. The newest word counts."""
+"""A correction holds for its message and its rewordings, and for nothing else. The latest one counts."""
 
 import pytest
 
@@ -7,7 +7,7 @@ from tests.faqs import answer, open_desk
 from tests.pools import exported
 
 MISTAKE = "I returned the wrong item by mistake"
-GIFT = "Can I return a present that I was given?"
+GIFT = "How can I return an item that was a present?"
 
 
 @pytest.fixture
@@ -82,3 +82,21 @@ def test_of_two_ids_with_the_same_text_and_questions_one_answers(desk, caplog):
     assert "'refund' and 'refund-2' have the same text and questions" in caplog.text
     assert chance(desk, "when will I be refunded", "refund") == before > 0.5
     assert answer(desk, "when will I be refunded", exclude_ids=["refund", "theirs"]) == "refund-2"
+
+
+@pytest.mark.parametrize("message", ["என் பொருள் எங்கே", "👍👍"])
+def test_an_acceptance_counts_for_a_message_that_the_model_cannot_read(desk, message):
+    for _ in range(3):
+        desk.feedback(message, reply_id="newsletter", accepted=True)
+    assert answer(desk, message) == "newsletter"
+
+
+def test_one_tenants_feedback_does_not_crowd_out_anothers(location, starter):
+    with Pool.open(location, starter) as pool:
+        shared = {"metadata": {"shop": ["north", "south"]}}
+        pool.add({"id": n, "text": f"Answer {n}", "questions": [f"Error {n}"]} | shared for n in range(4))
+        pool.feedback("it is all broken", reply_id="3", accepted=True, metadata={"shop": "south"})
+        before = pool.reply("it is broken", where={"shop": "south"})[0]
+        for number in range(120):
+            pool.feedback("it is broken", reply_id=str(number % 3), accepted=True, metadata={"shop": "north"})
+        assert pool.reply("it is broken", where={"shop": "south"})[0] == before and before.id == "3"

@@ -1,4 +1,4 @@
-"""Example questions, and the tools that mend them, in both stores."""
+"""Example questions, and the tools that correct them, in both stores."""
 
 import numpy as np
 import pytest

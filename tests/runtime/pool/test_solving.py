@@ -1,12 +1,16 @@
 """An FAQ is solved once, and a large one in parts. An edit still counts at the next reply."""
 
 import random
+import sqlite3
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 
 import pytest
 
+from matcher import Pool
 from matcher.runtime.pool.faq import loading
 from matcher.runtime.pool.faq.matching import Faq
+from tests.chats import sentences
 from tests.faqs import answer, open_desk
 
 
@@ -83,3 +87,40 @@ def test_a_large_pool_is_solved_in_parts(desk, calls, monkeypatch):
     desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
     assert answer(desk, "can you gift wrap it") == "gift"
     assert max(solved) < 100
+
+
+def test_in_a_large_pool_every_stored_question_wins_as_it_stands(desk, monkeypatch):
+    monkeypatch.setattr(loading, "MOST_AT_ONCE", 100)
+    questions = list(dict.fromkeys(sentences(200, longest=8)))[:120]
+    desk.add([{"id": "many", "text": "Yes.", "questions": ["Is the walrus asleep?", *questions, "Who fed the yak?"]}])
+    assert min(desk.reply(text)[0].probability for text in ("Is the walrus asleep?", "Who fed the yak?")) > 0.97
+
+
+def test_replies_that_cannot_be_filled_in_do_not_use_up_the_list(pool):
+    named = [
+        {"text": f"{{name}}, see {n}.", "questions": [f"Where is order {n}?"], "blanks": ["name"]} for n in range(14)
+    ]
+    pool.add([*named, {"id": "plain", "text": "We open at nine.", "questions": ["When do you open?"]}])
+    assert [reply.id for reply in pool.reply("Where is my order?", min_probability=0)] == ["plain"]
+
+
+@pytest.mark.parametrize("message", ["\ud800", "", "?!", "\0"])
+def test_a_message_without_words_gets_silence(desk, message):
+    assert answer(desk, [message]) is None
+
+
+def test_a_backup_that_is_restored_in_place_brings_back_no_cached_text(starter, tmp_path):
+    def reply(shop):
+        return {"text": "Answered.", "questions": [f"secret of {shop}"], "metadata": {"shop": shop}}
+
+    path = tmp_path / "pool.db"
+    with Pool.open(path, starter) as pool, closing(sqlite3.connect(":memory:")) as backup:
+        with closing(sqlite3.connect(path)) as live:
+            pool.add(["Hello"])
+            live.backup(backup)
+            pool.add([reply("north")])
+            assert pool.reply("secret", where={"shop": "north"}, min_probability=0)[0].matched == "secret of north"
+            backup.backup(live)
+        for replies in ([reply("south")], ["One"], ["Two"]):
+            pool.add(replies)
+        assert pool.reply("secret", where={"shop": "south"}, min_probability=0)[0].matched == "secret of south"

@@ -20,25 +20,25 @@ _USING_CHATS = "(SELECT count(*) FROM uses WHERE uses.id = replies.id AND times 
 
 
 @contextmanager
-def reading(store: Store) -> Iterator["Reader"]:
+def reading(store: Store) -> Iterator["Lookup"]:
     """One consistent state of the pool."""
     with store.transaction() as db:
-        yield Reader(db)
+        yield Lookup(db)
 
 
 def all_entries(store: Store) -> Iterator[PoolEntry]:
     """Each page has a transaction of its own, so that a slow caller holds none open."""
     after = 0
     while True:
-        with reading(store) as reader:
-            found = reader.page(after, _PAGE)
+        with reading(store) as lookup:
+            found = lookup.page(after, _PAGE)
         if not found:
             return
         yield from found.values()
         after = max(found)
 
 
-class Reader:
+class Lookup:
     def __init__(self, db: Transaction) -> None:
         self._db = db
 
