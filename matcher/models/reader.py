@@ -2,17 +2,40 @@
 
 As in SMN, each turn is matched with each reply, and a GRU accumulates the matches. A reply enters only through its
 matches, so one set of weights serves any pool. B is the batch, R the replies, T the passages, and W their words.
+
+Beside the network stands a linear model of the main matches. It knows nothing of conversations, but holds up better on
+pools unlike those of training. So the order of the replies moves towards the linear one's.
 """
 
 import torch
 from torch import Tensor, nn
 
 from matcher.runtime.pool.faq.inputs import MATCHES, PASSAGE_FACTS, WORD_FACTS, WORD_MATCHES
-from matcher.runtime.pool.faq.matching import BAG, COSINE, REGRESSION, SPELLING
+from matcher.runtime.pool.faq.matching import BAG, COSINE, OVERLAP, REGRESSION, SPELLING, TEXT_COSINE
 
 _NEVER = -1e4
 _WORD, _CONTEXT, _GATES, _ACT = 24, 32, 5, 16
 _DIRECT = [REGRESSION, COSINE, SPELLING, BAG]  # the matches that also reach the logit by a straight path
+# The share of a disagreement that goes to the linear model, and the most that this moves a logit. Chosen on validation.
+_SHRINK, _MOST_SHIFT = 0.4, 3.0
+_PRIOR = 0.3  # added to the log odds, since the last stage of training has more silence than life has
+
+
+class Linear(nn.Module):
+    """Log odds against silence, [B, R], from each reply's matches and from the best of all."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.own = nn.Parameter(torch.tensor([3.0, 1.5, 0.6, 0, 0, 0, -1.0]))
+        self.silence = nn.Parameter(torch.tensor([-0.7, 0.9, 0, 0, 0, 0, 0]))
+        self.pool = nn.Parameter(torch.zeros(PASSAGE_FACTS))
+        self.bias = nn.Parameter(torch.tensor(1.5))
+
+    def forward(self, matches: Tensor, passage_facts: Tensor, is_reply: Tensor) -> Tensor:
+        own = matches[..., [*_DIRECT, TEXT_COSINE, OVERLAP]]
+        own = torch.cat([own, own[..., :1].clamp(0, 1) ** 2], dim=2)  # which lets the regression level off
+        silence = (own * is_reply).amax(dim=1) @ self.silence + passage_facts @ self.pool + self.bias
+        return 4 * (own @ self.own - silence[:, None])  # the factor lets these few weights learn as fast as the others
 
 
 class Reader(nn.Module):
@@ -37,9 +60,18 @@ class Reader(nn.Module):
         self.rivals = nn.Linear(2 * width, width)
         self.compare = nn.Linear(width, width, bias=False)
         self.logit, self.silence = nn.Linear(width, 1), nn.Linear(width, 1)
+        self.linear = Linear()
         self.direct = nn.Parameter(torch.tensor([6.0, 4.0, 2.0, 1.0]))
 
-    def forward(
+    def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
+        """Each reply's log odds against silence [B, R], and each passage's weight for each reply [B, R, T]."""
+        by_network, by_linear, weights = self.both(*inputs)
+        mixed = by_network + (_SHRINK * (by_linear - by_network)).clamp(-_MOST_SHIFT, _MOST_SHIFT)
+        # Only the order changes. The chance of answering at all stays the network's, which alone knows a refusal.
+        answering = by_network.logsumexp(dim=1, keepdim=True) + _PRIOR
+        return mixed.log_softmax(dim=1) + answering, weights
+
+    def both(
         self,
         matches: Tensor,
         word_matches: Tensor,
@@ -47,8 +79,8 @@ class Reader(nn.Module):
         word_facts: Tensor,
         word_vectors: Tensor,
         is_reply: Tensor,
-    ) -> tuple[Tensor, Tensor]:
-        """The logits [B, R + 1], of which the last is silence's; and each passage's weight for each reply [B, R, T]."""
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        """The log odds by the network and by the linear model, which train apart; and the passages' weights."""
         batch, replies, passages, _ = matches.shape
         is_reply = is_reply[:, :, None]
         act, by_word = self._read_words(word_matches, word_facts, word_vectors)
@@ -68,8 +100,12 @@ class Reader(nn.Module):
         summary = torch.relu(self.summary(summary))  # [B, R, width]
         rivals = self.rivals(torch.cat([(summary * is_reply).amax(dim=1), flow[:, -1]], dim=1))
         logits = self.logit(torch.relu(self.compare(summary) + rivals[:, None])) + direct @ self.direct[:, None]
-        logits = logits + _NEVER * (1 - is_reply)
-        return torch.cat([logits[..., 0], 5 + self.silence(torch.relu(rivals))], dim=1), weights[..., 0]
+        by_network = logits[..., 0] - 5 - self.silence(torch.relu(rivals))
+
+        gate, pool_gate = weights.detach(), weights.detach()[:, 0]  # the first reply is the likeliest by rough rank
+        by_linear = self.linear((gate * matches).sum(dim=2), (pool_gate * passage_facts).sum(dim=1), is_reply)
+        padding = _NEVER * (1 - is_reply[..., 0])
+        return by_network + padding, by_linear + padding, weights[..., 0]
 
     def _read_words(self, word_matches: Tensor, word_facts: Tensor, word_vectors: Tensor) -> tuple[Tensor, Tensor]:
         """What a passage does, such as agreeing or closing [B, T, _ACT]; and its words' matches, pooled [B, R, T, …].

@@ -55,7 +55,7 @@ def test_the_graph_gives_the_networks_logits_and_padding_changes_none(examples, 
         values = batch.matches[0, :replies], batch.word_matches[0, :replies, :, :words], batch.passage_facts[0]
         values = [part.astype(np.float32) for part in (*values, batch.word_facts[0, :, :words])]
         logits, _ = graph.run(Inputs(*values, batch.word_rows[0, :, :words]))
-        np.testing.assert_allclose(logits, [*expected[:replies], expected[-1]], atol=1e-4)
+        np.testing.assert_allclose(logits, expected[:replies], atol=1e-4)
 
 
 def test_training_lowers_the_loss(examples, material):
@@ -63,7 +63,7 @@ def test_training_lowers_the_loss(examples, material):
     word_vectors = torch.from_numpy(material.lexicon.vectors * network.WORD_SCALE)
     torch.manual_seed(0)
     untrained = fitting.mean_loss(Reader(WORD_SIZE), batches, word_vectors)
-    trained = fitting.fit(batches, batches[:1], material.lexicon, 3, "cpu", 0)
+    trained = fitting.fit(fitting.new_network(material.lexicon, 0), batches, batches[:1], material.lexicon, 3, "cpu")
     assert fitting.mean_loss(trained, batches, word_vectors) < 0.9 * untrained
 
 
@@ -92,4 +92,4 @@ def test_the_command_writes_a_reader_that_runs(examples, tmp_path):
     subprocess.run([sys.executable, "-m", "matcher.training.reader", tmp_path, *options], check=True)
     *values, rows = examples[0].inputs
     logits, weights = network.ReaderGraph(tmp_path / "reader").run(Inputs(*(one.astype("f4") for one in values), rows))
-    assert len(logits) == len(weights) + 1 and np.allclose(weights.sum(axis=1), 1)
+    assert len(logits) == len(weights) and np.allclose(weights.sum(axis=1), 1)

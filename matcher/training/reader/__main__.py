@@ -23,7 +23,8 @@ logger = logging.getLogger("matcher.training.reader")
 
 _HELD_OUT_EVERY = 9  # of the written FAQs, for validation
 _VALIDATION_POOLS = 100
-_POOLS_AT_ONCE = 200
+_LAST_SHARE = 6  # the last stage has one pool for so many of the first
+_POOLS_AT_ONCE = 150
 
 
 def main(
@@ -32,8 +33,8 @@ def main(
     out: Path = FOLDER,
     teacher: Annotated[str | None, typer.Option(help="Make the lexicon anew with this sentence encoder")] = None,
     model: Annotated[list[str] | None, typer.Option(help="Models to match with  [default: both starters]")] = None,
-    pools: int = 3400,
-    epochs: int = 5,
+    pools: int = 2200,
+    epochs: int = 4,
     batch_size: int = 128,
     processes: int = 1,
     device: str = "cpu",
@@ -61,10 +62,15 @@ def main(
         valid = workers.submit(draw, Material([], held_out, phrases, lexicon), range(-min(pools, _VALIDATION_POOLS), 0))
         drawn = workers.map(partial(draw, Material(sources, faqs, phrases, lexicon)), chunks)
         batches = [batch for chunk in drawn for batch in chunk]
+        last = range(seeds.stop, seeds.stop + max(2, pools // _LAST_SHARE))
+        drawn = workers.map(partial(draw, Material(sources, faqs, phrases, lexicon, True)), [last[::2], last[1::2]])
+        last_batches = [batch for chunk in drawn for batch in chunk]
     logger.info("%d conversations in %.0f s", sum(len(batch.right) for batch in batches), time.monotonic() - started)
 
     torch.set_num_threads(processes)
-    network = fitting.fit(batches, valid.result(), lexicon, epochs, device, seed)
+    network = fitting.fit(fitting.new_network(lexicon, seed), batches, valid.result(), lexicon, epochs, device)
+    # A wrong answer to a refusal or to a "yes" is rare and costly, so a short last stage dwells on those.
+    network = fitting.fit(network, last_batches, valid.result(), lexicon, 3, device, rate=0.4)
     out.mkdir(parents=True, exist_ok=True)
     (out / GRAPH).write_bytes(fitting.export(network, batches[0], lexicon))
     lexicon.save(out / LEXICON)

@@ -11,6 +11,7 @@ from matcher.training.reader.sources import Phrases, Topic, filled
 
 Right = set[str | None]  # the ids of replies; None is silence
 _TERSE = 22  # characters of a question that is little more than the name of a thing
+_NAME = re.compile(r"(?<=[a-z,] )[A-Z]\w{2,}(?: [A-Z]\w+)*")
 _CLAUSE_END = re.compile(r"(?<=[.,!?])\s+")
 
 
@@ -31,12 +32,13 @@ class Composer:
         self.pool, self.phrases, self.off_topic, self.rng = pool, phrases, off_topic, rng
         self.turns: list[Turn] = []
         self.shapes: dict[Callable[[], Right], float] = {
-            self.plain: 40,
+            self.plain: 44,
             self.with_asides: 9,
             self.with_details: 14,
+            self.named_in_text: 3,
             self.mail: 4,
             self.second_request: 6,
-            self.corrected: 3,
+            self.corrected: 4,
             self.small_talk: 3,
             self.after_answer: 5,
             self.asked_to_go_on: 3,
@@ -110,6 +112,17 @@ class Composer:
                 self._agent_asks_for_detail(is_answered=True)
         return right
 
+    def named_in_text(self) -> Right:
+        """A name that one reply's text holds, and no question; or one that the pool lacks."""
+        pool, rng = self.pool, self.rng
+        topic = self._topic(lambda topic: pool.source.is_written and _NAME.search(topic.text))
+        name = rng.choice(_NAME.findall(topic.text))
+        holding = {id for id, text in pool.texts.items() if name.lower() in " ".join([text, *pool.stored[id]]).lower()}
+        if len(holding) > 1:
+            raise NotPossible
+        self._user(self._pick("user.about_a_name").format(name))
+        return {*holding} or {None}
+
     def mail(self) -> Right:
         text, right = self._request()
         rng = self.rng
@@ -139,6 +152,9 @@ class Composer:
     def corrected(self) -> Right:
         self._exchange(self._topic(), is_answered=self.rng.random() < 0.7)
         text, right = self._request()
+        if self.rng.random() < 0.5:
+            topic = self._topic(lambda topic: topic.action or min(map(len, topic.questions)) < _TERSE)
+            text, right = f"{topic.action.split()[0]} it" if topic.action else min(topic.questions, key=len), {topic.id}
         self._user(self._pick("user.correction").format(text))
         return right
 
@@ -172,6 +188,13 @@ class Composer:
         self._user(text)
         self._agent(self._pick("agent.go_on"))
         return self._yes_or_no(right)
+
+    def asked_a_fact(self) -> Right:
+        text, right = self._request()
+        self._user(text)
+        self._agent(self._pick("agent.fact"))
+        self._user(self.phrases.pick_one_or_two(self.rng.choice(["user.yes", "user.no"]), self.rng))
+        return right
 
     def offered(self) -> Right:
         topic, rng = self._topic(), self.rng
@@ -285,7 +308,7 @@ class Composer:
         topics = [topic for topic in self.pool.topics if fits(topic) and (topic.id in self.pool.stored or not stored)]
         if not topics:
             raise NotPossible
-        return self.rng.choice(topics)
+        return self.rng.choices(topics, [self.pool.demand[topic.id] for topic in topics])[0]
 
     def _exchange(self, topic: Topic, is_answered: bool = True) -> None:
         self._user(self._question(topic))
@@ -328,7 +351,11 @@ class Composer:
         return {None, "goodbye", "no"}
 
     def _in_pieces(self, text: str) -> list[str]:
-        return _CLAUSE_END.split(text, 3) if self.rng.random() < 0.5 else [text]
+        kind, words = self.rng.random(), text.split()
+        if kind < 0.15 and len(words) > 3:
+            cut = self.rng.randrange(2, len(words) - 1)
+            return [" ".join(words[:cut]), " ".join(words[cut:])]
+        return _CLAUSE_END.split(text, 3) if kind < 0.6 else [text]
 
     def _within_pool(self, right: Right) -> Right:
         """Silence is right if the pool has none of the replies."""

@@ -18,7 +18,7 @@ from matcher.runtime.pool.faq.passages import MOST_TURNS, read_passages
 from matcher.runtime.text.messages import Turn
 from matcher.training.reader.conversations import Composer
 from matcher.training.reader.encoders import Cipher, Multilingual, Weakened
-from matcher.training.reader.pools import draw_pool
+from matcher.training.reader.pools import add_yes_and_no, draw_pool
 from matcher.training.reader.sources import Phrases, Source, invent_products
 
 _CONVERSATIONS_PER_REPLY, _FEWEST, _MOST = 5, 40, 200  # with one pool
@@ -37,6 +37,7 @@ class Material:
     written: list[Source]
     phrases: Phrases
     lexicon: Lexicon
+    favours_rare: bool = False  # whether refusals, and a yes or no to a question, come far more often than in life
 
     @cached_property
     def plain_words(self) -> list[str]:
@@ -55,6 +56,9 @@ def make_examples(material: Material, models: Sequence[Encoder], seed: int) -> l
     pool = draw_pool(source, material.phrases, texts, rng)
     off_topic = [rng.choice(rng.choice(rng.choice(others).topics).questions) for _ in range(40)]
     composer = Composer(pool, material.phrases, off_topic, rng)
+    if material.favours_rare and rng.random() < 0.5:
+        add_yes_and_no(pool, material.phrases, rng)
+        composer.shapes |= {composer.refused: 45, composer.asked_a_fact: 30, composer.asked_to_go_on: 8}
     count = min(_MOST, max(_FEWEST, _CONVERSATIONS_PER_REPLY * len(pool.stored)))
     conversations = [
         composer.compose() for _ in range(_MOST if pool.conversations and not source.is_written else count)
@@ -83,6 +87,8 @@ def make_examples(material: Material, models: Sequence[Encoder], seed: int) -> l
 
 
 def _draw_source(material: Material, rng: random.Random) -> Source:
+    if material.favours_rare and rng.random() < 0.3:
+        return invent_products(material.phrases, material.plain_words, rng)
     kind = rng.random()
     if kind < _WRITTEN or not material.public:
         return rng.choice(material.written)

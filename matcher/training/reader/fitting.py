@@ -33,24 +33,41 @@ def network_inputs(batch: Batch, word_vectors: Tensor, word_dropout: float = 0) 
 
 def loss_of(logits: Tensor, right: np.ndarray) -> Tensor:
     """The probability that counts is that of all the right answers together."""
+    logits = torch.nn.functional.pad(logits, (0, 1))  # silence
     is_wrong = torch.from_numpy(~right).to(logits.device)
     return (logits.logsumexp(dim=1) - logits.masked_fill(is_wrong, -1e4).logsumexp(dim=1)).sum()
 
 
-def fit(batches: list[Batch], valid: list[Batch], lexicon: Lexicon, epochs: int, device: str, seed: int) -> Reader:
+def new_network(lexicon: Lexicon, seed: int) -> Reader:
     torch.manual_seed(seed)
-    rng, word_vectors = random.Random(seed), torch.from_numpy(lexicon.vectors * WORD_SCALE).to(device)
-    network = Reader(word_vectors.shape[1]).to(device)
+    return Reader(lexicon.vectors.shape[1])
+
+
+def fit(
+    network: Reader,
+    batches: list[Batch],
+    valid: list[Batch],
+    lexicon: Lexicon,
+    epochs: int,
+    device: str,
+    rate: float = 1,
+) -> Reader:
+    """`rate` multiplies the learning rate."""
+    rng, word_vectors = random.Random(0), torch.from_numpy(lexicon.vectors * WORD_SCALE).to(device)
+    network = network.to(device)
     optimizers, steps = _optimizers(network), epochs * len(batches)
-    schedules = [LambdaLR(one, lambda step: min((step + 1) / _WARM_UP, 1 - step / steps)) for one in optimizers]
+    schedules = [LambdaLR(one, lambda step: rate * min((step + 1) / _WARM_UP, 1 - step / steps)) for one in optimizers]
     muon_precision = nullcontext if has_native_bfloat16(word_vectors.device) else AvoidBfloat16
     size = max(len(batch.right) for batch in batches)
     for epoch in range(1, epochs + 1):
         network.train()
         for batch in rng.sample(batches, len(batches)):
-            logits, _ = network(*network_inputs(batch, word_vectors, _WORD_DROPOUT))
+            by_network, by_linear, _ = network.both(*network_inputs(batch, word_vectors, _WORD_DROPOUT))
+            loss = loss_of(by_network, batch.right)
+            if batch.word_rows.shape[1] == 1:  # the linear model learns from lone messages
+                loss = loss + loss_of(by_linear, batch.right)
             network.zero_grad()
-            (loss_of(logits, batch.right) / size).backward()
+            (loss / size).backward()
             torch.nn.utils.clip_grad_norm_(network.parameters(), 1.0)
             with muon_precision():
                 for optimizer, schedule in zip(optimizers, schedules, strict=True):

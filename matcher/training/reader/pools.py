@@ -16,6 +16,7 @@ class DrawnPool:
     stored: dict[str, list[str]] = field(default_factory=dict)  # their questions
     topics: list[Topic] = field(default_factory=list)  # that users ask for, whether the pool has them or not
     unseen: dict[str, list[str]] = field(default_factory=dict)  # their questions that the pool lacks
+    demand: dict[str, float] = field(default_factory=dict)  # how often each topic is asked for
     conversations: list[Real] = field(default_factory=list)
 
 
@@ -24,7 +25,8 @@ def draw_pool(source: Source, phrases: Phrases, other_texts: list[str], rng: ran
     lacking = rng.choice([0.1, 0.15, 0.2, 0.3, 0.4])
     counts = _question_counts(source, len(pool.topics), rng)
     has_own_texts = rng.random() < (0.85 if source.is_written or not source.has_rewordings else 0.55)
-    prefers_short = rng.random() < 0.15
+    prefers_short = rng.random() < 0.25
+    follows_demand = rng.choice([0.3, 0.7, 1, 1])  # teams write more questions for what is asked more
     for topic, count in zip(pool.topics, counts, strict=True):
         questions = rng.sample(topic.questions, len(topic.questions))
         if source.is_written and rng.random() < 0.8:
@@ -32,6 +34,7 @@ def draw_pool(source: Source, phrases: Phrases, other_texts: list[str], rng: ran
         elif prefers_short:
             questions[: 3 * count] = sorted(questions[: 3 * count], key=len)
         count = min(count, max(1, len(questions) - 2))
+        pool.demand[topic.id] = count**follows_demand
         pool.unseen[topic.id] = questions[count:] + (topic.from_text if has_own_texts else [])
         if rng.random() > lacking or not pool.stored:
             pool.stored[topic.id] = questions[:count]
@@ -72,3 +75,10 @@ def _add_small_talk(pool: DrawnPool, phrases: Phrases, rng: random.Random) -> No
         if rng.random() < 0.85:
             pool.stored[kind] = rng.sample(phrases.lists["user"][kind], rng.randint(2, 8))
             pool.texts[kind] = phrases.pick(f"agent.{reply}", rng)
+
+
+def add_yes_and_no(pool: DrawnPool, phrases: Phrases, rng: random.Random) -> None:
+    """Replies to a bare yes and no, which must not win when those only answer the agent's question."""
+    for kind in ("yes", "no"):
+        pool.stored[kind] = [phrases.pick_one_or_two(f"user.{kind}", rng) for _ in range(rng.randint(1, 3))]
+        pool.texts[kind] = phrases.pick("agent.holding", rng)

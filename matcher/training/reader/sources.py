@@ -71,7 +71,7 @@ def read_public(folder: Path) -> Source:
     lines = read_lines(folder / "train.jsonl.gz") if (folder / "train.jsonl.gz").exists() else []
     return Source(
         folder.name,
-        [Topic(reply["id"], reply["text"], reply["questions"]) for reply in replies],
+        [Topic(reply["id"], reply["text"], list(filter(str.strip, reply["questions"]))) for reply in replies],
         conversations=[Real(read_conversation(line["messages"]), line["reply"], line["shape"]) for line in lines],
     )
 
@@ -105,6 +105,9 @@ class Phrases:
         """One phrase of a kind such as "user.yes"."""
         speaker, name = kind.split(".")
         return filled(rng.choice(self.lists[speaker][name]), rng)
+
+    def pick_one_or_two(self, kind: str, rng: random.Random) -> str:
+        return " ".join(self.pick(kind, rng) for _ in range(rng.randint(1, 2)))
 
 
 def filled(phrase: str, rng: random.Random) -> str:
@@ -159,7 +162,7 @@ def invent_products(phrases: Phrases, words: Sequence[str], rng: random.Random) 
             [form.format(action) for form in phrases.lists["user"][kind]] for kind in ("wish", "refusal")
         )
         offer = phrases.pick("agent.offer", rng).format(action.replace("my ", "your "))
-        has_opposite = rng.random() < 0.15
+        has_opposite = rng.random() < 0.3
         add(rng.sample(wishes, 6), action=action, offer=offer, refusal=None if has_opposite else rng.choice(refusals))
         if has_opposite:
             add(rng.sample(refusals, 6))

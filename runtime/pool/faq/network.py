@@ -20,7 +20,7 @@ INPUTS = {
     "word_vectors": ("passages", "words"),
     "is_reply": ("replies",),
 }
-OUTPUTS = {"logits": ("choices",), "weights": ("replies", "passages")}
+OUTPUTS = {"logits": ("replies",), "weights": ("replies", "passages")}
 WORD_SCALE = np.float32(1 / 32)  # from the lexicon's int8 to the graph's input
 
 
@@ -35,7 +35,7 @@ class ReaderGraph:
         self.lexicon = Lexicon.load(folder / LEXICON)
 
     def run(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-        """The logits [replies + 1], of which the last is silence's; and the passages' weights [replies, passages]."""
+        """Each reply's log odds against silence, and the passages' weights [replies, passages]."""
         *values, rows = inputs
         values += [self.lexicon.vectors[rows] * WORD_SCALE, np.ones(len(inputs.matches), np.float32)]
         logits, weights = self._session.run(None, {name: one[None] for name, one in zip(INPUTS, values, strict=True)})

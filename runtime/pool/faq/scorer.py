@@ -59,9 +59,7 @@ def run_reader(matches: Matches) -> ReaderOutput:
     logits, weights = shipped_reader().run(
         build_inputs(matches.faq, matches.passages, matches.places[: matches.shortlisted])
     )
-    return ReaderOutput(
-        logits[:-1].astype(np.float64) - logits[-1], weights, _asked_exactly(matches, logits[:-1].argmax())
-    )
+    return ReaderOutput(logits.astype(np.float64), weights, _asked_exactly(matches, logits.argmax()))
 
 
 def as_calibration(weights: Weights) -> dict[str, float]:

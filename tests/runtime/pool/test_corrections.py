@@ -36,9 +36,9 @@ def test_a_correction_spares_the_replys_own_questions_and_their_rewordings(desk,
 
 def test_a_counterexample_holds_while_the_agent_asks_for_details(desk):
     messages = [GIFT, "What is your order number?", "48213"]
-    assert answer(desk, messages) == "return"
+    assert desk.reply(messages)[0].id == "return"
     desk.update("return", counterexamples=[GIFT])
-    assert answer(desk, messages) is None
+    assert chance(desk, messages, "return") == 0
 
 
 def test_a_rejected_message_that_becomes_a_question_gets_its_reply_also_after_an_export(
