@@ -26,7 +26,7 @@ _VECTOR_SHARE, _TOPIC_SHARE, _NEGATED = 0.75, 0.5, 0.1
 _UNRELATED, _SAME = 0.45, 0.72
 _FADING = 0.1  # a click's weight falls by a factor of e for each step of this size by which another text is nearer
 # A message rewords a counterexample if it is this similar, and nearer by the margin than the reply's own questions.
-_REWORDING, _MARGIN, _EDGE = 0.8, 0.1, 0.02
+_REWORDING, _MARGIN, _EDGE = 0.75, 0.1, 0.02
 _MOST_GAIN = 4  # times, by which the other replies and silence grow to share out what counterexamples rule out
 # Clicks are weighed against a prior, counted in clicks too: that of any answer, and of an exact stored question.
 _ANY_ANSWER, _STORED_QUESTION = 0.5, 1.5
