@@ -156,7 +156,8 @@ def _apply(found: _Corrections, scored: Scored) -> np.ndarray:
     prior = _ANY_ANSWER + scored.probabilities @ standing / 2
     corrected = (prior * scored.probabilities + accepted) / (prior + accepted.sum())
     ruled_out = corrected @ [1 - found.factors.get(reply.key, 1.0) for reply in replies]
-    corrected /= max(1 - ruled_out, 1 / _MOST_GAIN)
+    is_spared = np.array([found.factors.get(reply.key, 1.0) > 0.5 for reply in replies])
+    corrected[is_spared] /= max(1 - ruled_out, 1 / _MOST_GAIN)
     for place, reply in enumerate(replies):
         support = _ANY_ANSWER + standing[place] + accepted[place]
         factor = found.factors.get(reply.key, 1.0) * (support / (support + found.rejected.get(reply.key, 0))) ** 2
