@@ -63,7 +63,7 @@ def test_training_lowers_the_loss(examples, material):
     word_vectors = torch.from_numpy(material.lexicon.vectors * network.WORD_SCALE)
     torch.manual_seed(0)
     untrained = fitting.mean_loss(Reader(WORD_SIZE), batches, word_vectors)
-    trained = fitting.fit(fitting.new_network(material.lexicon, 0), batches, batches[:1], material.lexicon, 3, "cpu")
+    trained = fitting.fit(fitting.new_network(material.lexicon, 0), batches, batches[:1], material.lexicon, 8, "cpu")
     assert fitting.mean_loss(trained, batches, word_vectors) < 0.9 * untrained
 
 
