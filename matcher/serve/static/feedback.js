@@ -22,7 +22,11 @@ async function sendFeedback(messages, id, accepted) {
     accepted,
     metadata: replyOptions().where,
   });
-  return () => call("DELETE", `v1/chats/${receipt.id}`);
+  return () =>
+    call("DELETE", `v1/chats/${receipt.id}`).catch((error) => {
+      // A rejection is gone already if its message has since become the reply's question again.
+      if (error.status !== 404) throw error;
+    });
 }
 
 /** Put `example` in one of a reply's two lists and take it out of the other. Returns a function that reverses this. */
