@@ -17,7 +17,12 @@ def cleaned(turns: Sequence[Turn]) -> tuple[Turn, ...]:
     )
 
 
+def latest_turns(turns: Sequence[Turn]) -> tuple[Turn, ...]:
+    """The user's messages since the assistant last spoke. If there are none, the assistant's last."""
+    by_user = tuple(takewhile(lambda turn: turn.speaker == USER, reversed(turns)))
+    return by_user[::-1] or (turns[-1],)
+
+
 def last_request(turns: Sequence[Turn]) -> str:
-    """The user's messages since the assistant last spoke, as one text. If there are none, the assistant's last."""
-    by_user = list(takewhile(lambda turn: turn.speaker == USER, reversed(turns[-_MOST_MESSAGES:])))
-    return clip(" ".join(turn.text for turn in cleaned(by_user[::-1] or turns[-1:])))
+    """The last few of the `latest_turns`, as one text."""
+    return clip(" ".join(turn.text for turn in cleaned(latest_turns(turns[-_MOST_MESSAGES:]))))

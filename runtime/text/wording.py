@@ -66,19 +66,14 @@ def plain_words(text: str) -> list[str]:
     return words(_CONTRACTED.sub(lambda found: f" {_IN_FULL[found[1]]}" if found[1] else f"{found[2]} is", text))
 
 
-def wording_vectors(wordings: Sequence[Wording], *, by_rarity: bool = True) -> np.ndarray:
-    """Unit vectors of character n-grams, [texts, columns]. `by_rarity` weighs each by its idf among these texts."""
+def spelling_vectors(texts: Sequence[str]) -> np.ndarray:
+    """Unit vectors of character n-grams, [texts, columns]."""
+    wordings = [read_wording(text) for text in texts]
     grams = np.concatenate([wording.grams for wording in wordings]).astype(np.intp)
     rows = np.arange(len(wordings)).repeat([len(wording.grams) for wording in wordings])
     weights = np.ones(len(grams), np.float32)
-    if by_rarity:
-        weights += np.log((len(wordings) + 1) / (np.bincount(grams)[grams] + 1), dtype=np.float32)
     # Grams that share a column have random signs, so their collisions cancel out.
     vectors = np.zeros((len(wordings), _COLUMNS), np.float32)
     np.add.at(vectors.reshape(-1), rows * _COLUMNS + grams % _COLUMNS, np.where(grams & 0x8000, weights, -weights))
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
     return vectors
-
-
-def spelling_vectors(texts: Sequence[str]) -> np.ndarray:
-    return wording_vectors([read_wording(text) for text in texts], by_rarity=False)

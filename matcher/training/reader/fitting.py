@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
+from matcher.export.tracing import OPSET
 from matcher.models.reader import Reader
 from matcher.runtime.pool.faq.lexicon import Lexicon
 from matcher.runtime.pool.faq.network import INPUTS, OUTPUTS, WORD_SCALE
@@ -22,7 +23,6 @@ logger = logging.getLogger(__name__)
 _LEARNING_RATE, _WEIGHT_DECAY = 0.004, 0.05
 _WORD_DROPOUT = 0.1
 _WARM_UP = 200  # steps
-_OPSET = 18
 
 
 def network_inputs(batch: Batch, word_vectors: Tensor, word_dropout: float = 0) -> list[Tensor]:
@@ -105,7 +105,7 @@ def export(network: Reader, batch: Batch, lexicon: Lexicon) -> bytes:
             input_names=list(INPUTS),
             output_names=list(OUTPUTS),
             dynamic_axes={name: dict(enumerate(axes, 1)) for name, axes in (INPUTS | OUTPUTS).items()},
-            opset_version=_OPSET,
+            opset_version=OPSET,
             dynamo=False,
         )
     return buffer.getvalue()

@@ -1,13 +1,12 @@
 """Retrieval: match a conversation with the whole FAQ, and take the replies that the reader is to weigh."""
 
 from collections.abc import Iterator, Sequence
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
 
-from ...text.messages import USER, Turn
-from ..conversation import cleaned
+from ...text.messages import Turn
+from ..conversation import cleaned, latest_turns
 from ..request import Request
 from ..store import StoredReply, Subset, View
 from .inputs import SHORTLIST, rank_replies
@@ -25,13 +24,16 @@ class Matches(NamedTuple):
     places: np.ndarray  # of the replies, among the FAQ's answers
     replies: list[StoredReply]
     is_allowed: np.ndarray
-    shortlisted: int
+
+    @property
+    def shortlisted(self) -> int:
+        return min(SHORTLIST, len(self.replies))
 
 
 def retrieve(view: View, request: Request, allowed: Subset) -> Matches | None:
     turns = cleaned(request.turns[-MOST_TURNS:])
     if view.has_uses() and view.priors().has_history:  # what an agent says later on is the history's to judge
-        turns = tuple(takewhile(lambda turn: turn.speaker == USER, turns[::-1]))[::-1] or turns[-1:]
+        turns = latest_turns(turns)
     solved = solved_for(view, turns, allowed, request.top_k)
     if solved is None:
         return None
@@ -54,8 +56,7 @@ def retrieve(view: View, request: Request, allowed: Subset) -> Matches | None:
             break
     if not replies:
         return None
-    shortlisted = min(SHORTLIST, len(replies))
-    return Matches(solved.faq, turns, passages, np.array(places), replies, np.array(is_allowed), shortlisted)
+    return Matches(solved.faq, turns, passages, np.array(places), replies, np.array(is_allowed))
 
 
 def _replies_in_order(

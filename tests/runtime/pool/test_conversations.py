@@ -3,17 +3,11 @@
 import pytest
 
 from matcher import Pool
-from tests.faqs import answer, from_user, open_desk
+from tests.faqs import answer, from_user
 
 PARCEL = "Where is my parcel?"
 TRACKING = "You can follow your parcel with the tracking link under Account > Orders."
 WELCOME = "You're welcome! Is there anything else I can help with?"
-
-
-@pytest.fixture(scope="module")
-def desk(starter, tmp_path_factory):
-    with open_desk(tmp_path_factory.mktemp("desk") / "pool.db", starter) as pool:
-        yield pool
 
 
 @pytest.fixture

@@ -3,7 +3,7 @@
 import pytest
 
 from matcher import Pool
-from tests.faqs import answer, from_user, open_desk
+from tests.faqs import answer, from_user
 
 CANCEL = "I want to cancel my order"
 FOOTER = (
@@ -33,12 +33,6 @@ GERMAN = {
     "passwort": ("Ich habe mein Passwort vergessen", "Wählen Sie Passwort vergessen."),
     "zeiten": ("Wann haben Sie geöffnet?", "Montag bis Freitag, von 9 bis 17 Uhr."),
 }
-
-
-@pytest.fixture(scope="module")
-def desk(starter, tmp_path_factory):
-    with open_desk(tmp_path_factory.mktemp("desk") / "pool.db", starter) as pool:
-        yield pool
 
 
 @pytest.fixture

@@ -15,12 +15,6 @@ from tests.faqs import answer, open_desk
 
 
 @pytest.fixture
-def desk(location, starter):
-    with open_desk(location, starter) as pool:
-        yield pool
-
-
-@pytest.fixture
 def calls(monkeypatch):
     """The FAQs that were solved, and the texts that were matched."""
     solved, matched = [], []
@@ -30,45 +24,45 @@ def calls(monkeypatch):
     return solved, matched
 
 
-def test_only_a_change_of_texts_or_questions_solves_it_again(desk, calls):
+def test_only_a_change_of_texts_or_questions_solves_it_again(own_desk, calls):
     solved, _ = calls
     with ThreadPoolExecutor(8) as threads:
-        assert set(threads.map(lambda _: answer(desk, "my parcel is late"), range(16))) == {"track"}
-    desk.feedback("hello", reply_id="greeting", accepted=True)
-    desk.update("hours", metadata={"team": "front desk"}, counterexamples=["Open my parcel"])
-    assert desk.reply("when do you open")[0].metadata == {"team": "front desk"}
+        assert set(threads.map(lambda _: answer(own_desk, "my parcel is late"), range(16))) == {"track"}
+    own_desk.feedback("hello", reply_id="greeting", accepted=True)
+    own_desk.update("hours", metadata={"team": "front desk"}, counterexamples=["Open my parcel"])
+    assert own_desk.reply("when do you open")[0].metadata == {"team": "front desk"}
     assert solved == [22]
-    desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
-    assert answer(desk, "can you gift wrap it") == "gift"
+    own_desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
+    assert answer(own_desk, "can you gift wrap it") == "gift"
     assert solved == [22, 23]
 
 
-def test_one_tenants_edit_leaves_anothers_solved(desk, calls):
+def test_one_tenants_edit_leaves_anothers_solved(own_desk, calls):
     solved, _ = calls
-    before = desk.reply("my parcel is late", where={"team": "orders"})
-    desk.update("refund", questions=["My parcel is late, so I want my money back"])
-    assert desk.reply("my parcel is late", where={"team": "orders"}) == before
+    before = own_desk.reply("my parcel is late", where={"team": "orders"})
+    own_desk.update("refund", questions=["My parcel is late, so I want my money back"])
+    assert own_desk.reply("my parcel is late", where={"team": "orders"}) == before
     assert len(solved) == 1
 
 
-def test_a_next_turn_matches_only_what_is_new_and_gets_the_same(desk, calls, location, starter):
+def test_a_next_turn_matches_only_what_is_new_and_gets_the_same(own_desk, calls, location, starter):
     _, matched = calls
     messages = ["Where is my refund?", "What is your order number?", "48213"]
-    desk.reply(messages[:1])
-    replies = desk.reply(messages)
+    own_desk.reply(messages[:1])
+    replies = own_desk.reply(messages)
     assert sorted(matched) == sorted([*messages, "Where is my refund? 48213"])
     with open_desk(location, starter) as fresh:
         again = fresh.reply(messages)
     assert [one.probability for one in again] == pytest.approx([one.probability for one in replies], abs=1e-4)
 
 
-def test_a_long_list_changes_no_probability(desk):
-    short, long = (desk.reply("my parcel is late", top_k=count) for count in (2, 100))
+def test_a_long_list_changes_no_probability(own_desk):
+    short, long = (own_desk.reply("my parcel is late", top_k=count) for count in (2, 100))
     assert long[:2] == short and len(long) == 22
     assert sum(reply.probability for reply in long) <= 1
 
 
-def test_a_large_pool_is_solved_in_parts(desk, calls, monkeypatch):
+def test_a_large_pool_is_solved_in_parts(own_desk, calls, monkeypatch):
     solved, _ = calls
     monkeypatch.setattr(loading, "MOST_AT_ONCE", 300)
     rng = random.Random(0)
@@ -76,24 +70,26 @@ def test_a_large_pool_is_solved_in_parts(desk, calls, monkeypatch):
         ["kettle", "lamp", "sofa", "drill", "tent", "kayak", "piano", "rug"],
         ["Oslo", "Lima", "Cairo", "Perth", "Quito"],
     )
-    desk.add(
+    own_desk.add(
         {"text": f"Aisle {number}.", "questions": [f"Is {rng.choice(things)} {number} sold in {rng.choice(places)}?"]}
         for number in range(400)
     )
-    assert answer(desk, ["I forgot my pasword", "What is your name?", "Ana"]) == "password"
-    assert answer(desk, "How do I cancel my order?", exclude_ids=["cancel"]) is None
-    assert answer(desk, "Who won the football yesterday?") is None
-    assert len(desk.reply("Is the kettle sold in Oslo?", top_k=50)) == 50
-    desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
-    assert answer(desk, "can you gift wrap it") == "gift"
+    assert answer(own_desk, ["I forgot my pasword", "What is your name?", "Ana"]) == "password"
+    assert answer(own_desk, "How do I cancel my order?", exclude_ids=["cancel"]) is None
+    assert answer(own_desk, "Who won the football yesterday?") is None
+    assert len(own_desk.reply("Is the kettle sold in Oslo?", top_k=50)) == 50
+    own_desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
+    assert answer(own_desk, "can you gift wrap it") == "gift"
     assert max(solved) < 100
 
 
-def test_in_a_large_pool_every_stored_question_wins_as_it_stands(desk, monkeypatch):
+def test_in_a_large_pool_every_stored_question_wins_as_it_stands(own_desk, monkeypatch):
     monkeypatch.setattr(loading, "MOST_AT_ONCE", 100)
     questions = list(dict.fromkeys(sentences(200, longest=8)))[:120]
-    desk.add([{"id": "many", "text": "Yes.", "questions": ["Is the walrus asleep?", *questions, "Who fed the yak?"]}])
-    assert min(desk.reply(text)[0].probability for text in ("Is the walrus asleep?", "Who fed the yak?")) > 0.97
+    own_desk.add(
+        [{"id": "many", "text": "Yes.", "questions": ["Is the walrus asleep?", *questions, "Who fed the yak?"]}]
+    )
+    assert min(own_desk.reply(text)[0].probability for text in ("Is the walrus asleep?", "Who fed the yak?")) > 0.97
 
 
 def test_replies_that_cannot_be_filled_in_do_not_use_up_the_list(pool):
@@ -105,8 +101,8 @@ def test_replies_that_cannot_be_filled_in_do_not_use_up_the_list(pool):
 
 
 @pytest.mark.parametrize("message", ["\ud800", "", "?!", "\0"])
-def test_a_message_without_words_gets_silence(desk, message):
-    assert answer(desk, [message]) is None
+def test_a_message_without_words_gets_silence(own_desk, message):
+    assert answer(own_desk, [message]) is None
 
 
 def test_a_backup_that_is_restored_in_place_brings_back_no_cached_text(starter, tmp_path):
