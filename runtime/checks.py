@@ -29,6 +29,12 @@ def check_range(value: object, name: str, low: float, high: float = math.inf) ->
         raise InputError(f"{name} must be a number {span}, not {describe(value)}")
 
 
+def checked_flag(value: object, name: str) -> bool:
+    if not isinstance(value, bool):
+        raise InputError(f"{name} must be true or false, not {describe(value)}")
+    return value
+
+
 def describe(value: object) -> str:
     """A value for an error message: short, however large the value is."""
     return "None" if value is None else f"{type(value).__name__} {reprlib.repr(value)}"

@@ -9,6 +9,14 @@ class InputError(MatcherError, ValueError):
     """An argument or a data file cannot be used as it is."""
 
 
+class ConflictError(InputError):
+    """A change would undo someone's work, and was not forced."""
+
+
+class StaleError(ConflictError):
+    """A reply has changed since the caller read it."""
+
+
 class ModelError(MatcherError):
     """A model folder or a checkpoint is missing, damaged or too new."""
 

@@ -47,7 +47,10 @@ class Reply:
 
 @dataclass(frozen=True, slots=True)
 class PoolEntry:
-    """A stored reply. `count` is how often chats used it, and `blanks` names the placeholders in its text."""
+    """A stored reply. `count` is how often chats used it, and `blanks` names the placeholders in its text.
+
+    `revision` is that of its last change. An update that names it is refused if the reply has changed since.
+    """
 
     id: str
     text: str
@@ -56,6 +59,7 @@ class PoolEntry:
     count: int
     counterexamples: tuple[str, ...] = ()
     blanks: tuple[str, ...] = ()
+    revision: int = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)

@@ -17,8 +17,8 @@ from matcher.cli.opening import open_pool
 from matcher.cli.options import DeviceName, Model
 from matcher.data.layout import Layout
 from matcher.data.replies import read_contents
-from matcher.runtime.pool.edit import imports
-from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.edit.imports import Loading
+from matcher.runtime.pool.pool import add_contents, backend_of
 
 _EXAMPLE_POOL = "example-pool.db"
 _EXAMPLE_FILES = [Path(__file__).parents[1] / "examples" / name for name in ("helpdesk.csv", "placeholders.csv")]
@@ -40,12 +40,12 @@ def console(
 ) -> None:
     """Try, understand and correct a pool's replies in a browser. With no pool, it makes an example."""
     from matcher.serve import create_app, process
+    from matcher.serve.access import Keys
 
     logging.getLogger("matcher").setLevel(logging.WARNING)  # or a line for each request would bury the link
     with open_pool(location or _EXAMPLE_POOL, model, device, create=location is None) as pool:
         if location is None and not len(pool):
-            with backend_of(pool).writing() as writer:
-                imports.load(writer, read_contents(_EXAMPLE_FILES, Layout()))
+            add_contents(pool, read_contents(_EXAMPLE_FILES, Layout()), Loading(from_file=True, force=True))
         key = os.environ.get("MATCHER_API_KEY", "").strip() or _users_key()
 
         def announce(url: str) -> None:
@@ -56,7 +56,7 @@ def console(
                 threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
 
         app = create_app(pool=pool, api_key=key, timeout=_TIMEOUT)
-        process.run(app, _HOST, _default_port() if port is None else port, True, _TIMEOUT, on_listening=announce)
+        process.run(app, _HOST, _default_port() if port is None else port, Keys(key), _TIMEOUT, on_listening=announce)
 
 
 def _users_key() -> str:

@@ -29,6 +29,13 @@ Roles = Annotated[
 DateOrder = Annotated[str | None, Option(help="dmy or mdy, for dates such as 01/02/2024")]
 Encoding = Annotated[str | None, Option(help="Of text files, such as windows-1252 or utf-16  [default: utf-8]")]
 SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Name the rows that cannot be read, and go on")]
+Where = Annotated[
+    list[str] | None, Option(metavar="KEY=VALUE", help="Keep to this metadata, such as a tenant; once for each value")
+]
+Force = Annotated[bool, Option("--force", help="Go ahead, even if that undoes others' work")]
+TenantKey = Annotated[
+    str | None, Option(metavar="KEY", help="From now on, keep tenants apart by this key of the metadata")
+]
 Strategy = Annotated[str, Option(help="How a pool retrieves: combined, or keywords as in the SMN paper")]
 
 

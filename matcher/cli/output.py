@@ -2,8 +2,9 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
+from typing import Any
 
 from rich.console import Console
 from rich.table import Column, Table
@@ -21,6 +22,21 @@ def print_json(value: object) -> None:
 def plain(text: str) -> str:
     """The text with control characters replaced, so that it is safe to print to a terminal."""
     return _CONTROL.sub("\ufffd", well_formed(text))
+
+
+def print_differences(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> None:
+    """The old and the new value of each field, and of a list only the items that went or came."""
+    for name in dict.fromkeys([*(before or ()), *(after or ())]):
+        old, new = (_items((fields or {}).get(name)) for fields in (before, after))
+        for sign, items, others in (("-", old, set(new)), ("+", new, set(old))):
+            for item in items:
+                if item not in others:
+                    print(plain(f"    {sign} {name}: {item}"))
+
+
+def _items(value: Any) -> list[str]:
+    values = value if isinstance(value, list | tuple) else [value] if value else []
+    return [json.dumps(one, ensure_ascii=False) for one in values]
 
 
 def print_table(titles: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

@@ -13,33 +13,36 @@ from typing import Annotated, TextIO
 import typer
 from typer import Argument, Option
 
-from matcher.cli import pool_edits
-from matcher.cli.opening import open_pool, showing_progress
+from matcher.cli import pool_edits, pool_history
+from matcher.cli.opening import for_tenants, open_pool, showing_progress
 from matcher.cli.options import (
     AsJson,
     Columns,
     DateOrder,
     DeviceName,
     Encoding,
-    Files,
+    Force,
     Model,
     PoolArgument,
     Roles,
     SkipBadRows,
+    TenantKey,
+    Where,
     layout,
 )
 from matcher.cli.output import print_json, print_table
 from matcher.data.replies import read_contents
 from matcher.data.sources import Source
 from matcher.data.tables.csv_export import write_csv
-from matcher.evaluation.pools import warn_of_seen_chats
+from matcher.evaluation.pools import own_chats, warn_of_seen_chats
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool import calibration
-from matcher.runtime.pool.edit import exports, imports
-from matcher.runtime.pool.pool import Pool, backend_of, model_for
+from matcher.runtime.pool.edit import exports
+from matcher.runtime.pool.edit.imports import Loading
+from matcher.runtime.pool.pool import Pool, add_contents, backend_of, model_for
+from matcher.runtime.pool.scope import parse_where
 from matcher.runtime.pool.store import open_store
-from matcher.runtime.pool.store.lookup import all_entries
 from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
@@ -52,6 +55,9 @@ def add(
     data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as text lines, a table or JSON")],
     min_count: Annotated[int, Option(min=1, help="Keep out mined replies that fewer chats have used")] = 1,
     keep_details: Annotated[bool, Option("--keep-details", help="Store customers' details, unmasked")] = False,
+    where: Where = None,
+    tenant_key: TenantKey = None,
+    force: Force = False,
     model: Model = None,
     device: DeviceName = "auto",
     columns: Columns = None,
@@ -61,10 +67,12 @@ def add(
     skip_bad_rows: SkipBadRows = False,
 ) -> None:
     """Add replies, all or none. The pool is made if it is not there."""
-    contents = read_contents(data, layout(columns, roles, date_order, encoding, skip_bad_rows))
-    with open_pool(location, model, device, create=True) as pool:
-        with showing_progress(pool, "indexing"), backend_of(pool).writing() as writer:
-            imports.load(writer, contents, min_count, keep_details)
+    options = Loading(parse_where(where), True, force, min_count, keep_details)
+    given = layout(columns, roles, date_order, encoding, skip_bad_rows)
+    contents = read_contents(data, for_tenants(given, location, tenant_key, *options.where))
+    with open_pool(location, model, device, create=True, tenant_key=tenant_key) as pool:
+        with showing_progress(pool, "indexing"):
+            add_contents(pool, contents, options)
         print(
             f"Read {len(contents.replies):,} replies and {len(contents.chats):,} chats; the pool holds {len(pool):,}."
         )
@@ -72,17 +80,21 @@ def add(
 
 for command in (pool_edits.sync, pool_edits.update, pool_edits.remove, pool_edits.feedback, pool_edits.mask):
     app.command()(command)
+app.command()(pool_history.history)
+app.command()(pool_history.restore)
 
 
 @app.command("list")
 def list_replies(
     location: PoolArgument,
     limit: Annotated[int | None, Option(min=0, help="Show at most this many")] = None,
+    where: Where = None,
+    review: Annotated[bool, Option("--review", help="Show the text from feedback that waits for review")] = False,
     as_json: AsJson = False,
 ) -> None:
     """Show the replies."""
     with closing(open_store(location, create=False)) as store:
-        entries = islice(all_entries(store), limit)
+        entries = islice(exports.listed_entries(store, parse_where(where), review), limit)
         if as_json:
             for entry in entries:
                 print_json(entry)
@@ -95,8 +107,10 @@ def export(
     location: PoolArgument,
     out: Annotated[Path | None, Option(metavar="FILE", help="[default: standard output]")] = None,
     format: Annotated[
-        str | None, Option(help="jsonl, which loses nothing; csv; or feedback, for `train`  [default: by FILE's name]")
+        str | None,
+        Option(help="jsonl, which has all but the history; csv; or feedback, for `train`  [default: by FILE's name]"),
     ] = None,
+    where: Where = None,
 ) -> None:
     """Write the pool as a file that `add` reads, or its feedback as one that `train` reads."""
     format = format or ("csv" if out and out.name.lower().endswith((".csv", ".csv.gz")) else "jsonl")
@@ -106,9 +120,10 @@ def export(
         raise InputError("--out names the pool itself; choose another file")
     with closing(open_store(location, create=False)) as store, _output(out, format) as file:
         if format == "csv":
-            write_csv(all_entries(store), file)
+            write_csv(exports.listed_entries(store, parse_where(where)), file)
         else:
-            records = exports.training_records(store) if format == "feedback" else exports.export_records(store)
+            read = exports.training_records if format == "feedback" else exports.export_records
+            records = read(store, parse_where(where))
             file.writelines(json.dumps(record) + "\n" for record in records)
 
 
@@ -124,18 +139,21 @@ def reindex(
         Matcher.load(model_for(location, model), device=device) as matcher,
         Pool(open_store(location, create=False), matcher) as pool,
     ):
-        with showing_progress(pool, "indexing"), backend_of(pool).writing() as writer:
-            writer.reindex()
-            writer.note_model()
+        with showing_progress(pool, "indexing"), backend_of(pool).writing("reindex") as writer:
+            writer.work.reindex()
+            writer.work.note_model()
             if drop_others:
-                writer.drop_other_models()
+                writer.work.drop_other_models()
         print(f"{len(pool):,} replies are indexed for the model {matcher.fingerprint}.")
 
 
 @app.command()
 def calibrate(
     location: PoolArgument,
-    data: Files,
+    data: Annotated[list[Path] | None, Argument(metavar="DATA...", help="Chats or labelled questions")] = None,
+    where: Where = None,
+    reset: Annotated[bool, Option("--reset", help="Delete the calibration")] = False,
+    force: Annotated[bool, Option("--force", help="Store it even if the pool then loses most of its answers")] = False,
     model: Model = None,
     device: DeviceName = "auto",
     columns: Columns = None,
@@ -145,17 +163,28 @@ def calibrate(
     skip_bad_rows: SkipBadRows = False,
 ) -> None:
     """Fit the pool's probabilities to chats, or to labelled questions, that neither it nor the model has seen."""
-    items = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows)).labelled()
-    chats = [item for item in items if isinstance(item, Chat)]
+    if bool(data) == reset:
+        raise InputError("name a file to calibrate on, or else give --reset")
+    wanted, given = parse_where(where), layout(columns, roles, date_order, encoding, skip_bad_rows)
+    items = Source(data, for_tenants(given, location, *wanted)).labelled() if data else []
     labelled = [(item.turns, item.reply) for item in items if not isinstance(item, Chat)]
     with open_pool(location, model, device) as pool, showing_progress(pool, "calibrating"):
-        if chats or not labelled:
-            warn_of_seen_chats(pool, chats)
-            calibration.calibrate(backend_of(pool), [example for chat in chats for example in chat.examples()])
-            print(f"Calibrated on {len(chats):,} chats.")
-        if labelled:
-            calibration.calibrate_labelled(backend_of(pool), labelled)
-            print(f"Calibrated on {len(labelled):,} labelled questions.")
+        if reset:
+            print(f"The calibration is deleted, at revision {calibration.store(backend_of(pool), None, wanted)}.")
+            return
+        chats = own_chats(pool, items, wanted)
+        warn_of_seen_chats(pool, chats, wanted)
+        examples = [example for chat in chats for example in chat.examples()]
+        outcome = calibration.calibrate(backend_of(pool), examples, labelled, wanted, force)
+    if chats:
+        print(f"Calibrated on {len(chats):,} chats.")
+    if labelled:
+        print(f"Calibrated on {len(labelled):,} labelled questions.")
+    effects = (("with a reply", outcome.with_reply), ("out of scope", outcome.out_of_scope))
+    print_table(
+        ("answered", "before", "after"), ((name, *(f"{share:.0%}" for share in one)) for name, one in effects if one)
+    )
+    print(f"This is revision {outcome.revision}; `matcher pool restore` to {outcome.revision - 1} undoes it.")
 
 
 @contextmanager

@@ -8,24 +8,30 @@ from typing import Annotated, Any
 
 from typer import Argument, Option
 
-from matcher.cli.opening import open_pool, showing_progress
+from matcher.cli.opening import for_tenants, open_pool, showing_progress
 from matcher.cli.options import (
     AsJson,
     Columns,
     DeviceName,
     Encoding,
+    Force,
     MessageTexts,
     Model,
     PoolArgument,
     SkipBadRows,
+    TenantKey,
+    Where,
     layout,
 )
-from matcher.cli.output import plain, print_json, print_table
+from matcher.cli.output import plain, print_differences, print_json, print_table
 from matcher.data.replies import read_contents
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.edit import erasure, remasking
 from matcher.runtime.pool.edit import sync as syncing
-from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.edit.conflicts import SYNC
+from matcher.runtime.pool.entries import read_ids, read_metadata
+from matcher.runtime.pool.pool import backend_of, erase_chats
+from matcher.runtime.pool.scope import Scope, parse_where
 from matcher.runtime.pool.store import MissingPoolError, open_store, reading
 
 logger = logging.getLogger(__name__)
@@ -38,6 +44,9 @@ def sync(
     location: PoolArgument,
     data: Annotated[list[Path], Argument(help="All the canned replies that the pool should have")],
     dry_run: DryRun = False,
+    where: Where = None,
+    tenant_key: TenantKey = None,
+    force: Force = False,
     model: Model = None,
     device: DeviceName = "auto",
     columns: Columns = None,
@@ -46,28 +55,27 @@ def sync(
     as_json: AsJson = False,
 ) -> None:
     """Make the canned replies equal to the file, all or none. Mined replies stay."""
-    contents = read_contents(data, layout(columns, None, None, encoding, skip_bad_rows))
+    wanted, given = parse_where(where), layout(columns, None, None, encoding, skip_bad_rows)
+    contents = read_contents(data, for_tenants(given, location, tenant_key, *wanted))
     if contents.chats:
         raise InputError("sync takes canned replies, and these files hold chats; use `matcher pool add` for those")
-    wanted = syncing.wanted_replies(contents.replies.values())
-    if not wanted:
+    if all(reply.min_chats for reply in contents.replies):
         raise InputError("these files hold no canned replies, so a sync would remove them all; use `pool remove`")
-    removes = not contents.bad_rows
-    if not removes:
+    if contents.bad_rows:
         logger.warning("no reply is removed, since a skipped row may hold it")
     if dry_run:
         try:
             with closing(open_store(location, create=False)) as store, reading(store) as lookup:
-                changes = syncing.compare(lookup, wanted, removes)
+                changes, _ = syncing.plan(lookup, contents, wanted)
         except MissingPoolError:
-            changes = syncing.Changes(added=list(wanted))
+            changes = syncing.Changes(added=[reply.id for reply in contents.replies if not reply.min_chats])
     else:
         with (
-            open_pool(location, model, device, create=True) as pool,
+            open_pool(location, model, device, create=True, tenant_key=tenant_key) as pool,
             showing_progress(pool, "indexing"),
-            backend_of(pool).writing() as writer,
+            backend_of(pool).writing(SYNC) as writer,
         ):
-            changes = syncing.sync(writer, wanted, removes)
+            changes = syncing.sync(writer, contents, wanted, force)
     if as_json:
         print_json(changes)
     else:
@@ -78,17 +86,36 @@ def update(
     location: PoolArgument,
     id: Annotated[str, Argument(help="The reply's id")],
     text: str | None = None,
-    questions: Annotated[list[str] | None, Option("--question", help="Once for each; '' for none")] = None,
-    counterexamples: Annotated[list[str] | None, Option("--counterexample", help="Once for each; '' for none")] = None,
+    questions: Annotated[list[str] | None, Option("--question", help="One to add; once for each")] = None,
+    counterexamples: Annotated[list[str] | None, Option("--counterexample", help="One to add; once for each")] = None,
+    dropped: Annotated[list[str] | None, Option("--drop", help="A question or a counterexample to take out")] = None,
+    replace_questions: Annotated[bool, Option("--replace-questions", help="Keep only those that are given")] = False,
+    replace_counterexamples: Annotated[bool, Option("--replace-counterexamples", help="The same, for those")] = False,
     blanks: Annotated[list[str] | None, Option("--blank", help="A placeholder's name; '' for none")] = None,
     metadata: Metadata = None,
+    where: Where = None,
+    revision: Annotated[int | None, Option(help="Refuse the edit if the reply has changed since this one")] = None,
     model: Model = None,
 ) -> None:
-    """Replace the given fields of a reply, and print it."""
-    lists = {"questions": questions, "counterexamples": counterexamples, "blanks": blanks}
-    fields: dict[str, Any] = {name: list(filter(None, values)) for name, values in lists.items() if values}
+    """Change a reply, and print it."""
+    wanted, unwanted = parse_where(where), set(dropped or ())
+    fields: dict[str, Any] = {"blanks": list(filter(None, blanks))} if blanks else {}
     with open_pool(location, model, "cpu") as pool:
-        print_json(pool.update(id, text=text, metadata=_metadata(metadata), **fields))
+        entry = pool.get(id, where=wanted)
+        if entry is None:
+            raise InputError(f"the pool has no reply with the id {id!r}; add it first")
+        if absent := unwanted.difference(entry.questions, entry.counterexamples):
+            raise InputError(f"the reply {id!r} has no question or counterexample {min(absent)!r}")
+        for name, stored, given, replaces in (
+            ("questions", entry.questions, questions or [], replace_questions),
+            ("counterexamples", entry.counterexamples, counterexamples or [], replace_counterexamples),
+        ):
+            if not all(given) and not replaces:
+                raise InputError(f"an empty text adds nothing; to take out all the {name}, give --replace-{name}")
+            if given or replaces or unwanted.intersection(stored):
+                fields[name] = [*(text for text in stored if not replaces and text not in unwanted), *given]
+        based_on = entry.revision if revision is None else revision
+        print_json(pool.update(id, text=text, metadata=_metadata(metadata), where=wanted, revision=based_on, **fields))
 
 
 def feedback(
@@ -99,12 +126,17 @@ def feedback(
     text: Annotated[str | None, Option(help="What was sent instead")] = None,
     chat_id: Annotated[str | None, Option(help="Erasing this chat erases the feedback too")] = None,
     metadata: Metadata = None,
+    where: Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="The tenant, as part of the metadata")] = None,
     model: Model = None,
 ) -> None:
     """Record what an agent did with a suggestion, and print the feedback's id."""
     if not messages:
         raise InputError("give the conversation with -m, once for each message")
     tenant = _metadata(metadata)
+    if where:
+        tenant = Scope(None, parse_where(where)).placed(read_metadata(tenant or {}, "--metadata"))
+        if tenant is None:
+            raise InputError("--where and --metadata give one key different values")
     with open_pool(location, model, "cpu") as pool:
         print(
             pool.feedback(messages, reply_id=reply_id, accepted=accepted, text=text, chat_id=chat_id, metadata=tenant)
@@ -118,31 +150,45 @@ def remove(
         list[str] | None, Option("--chat", metavar="ID", help="Erase everything that this chat or feedback added")
     ] = None,
     all_feedback: Annotated[bool, Option("--all-feedback", help="Erase all feedback")] = False,
+    erase: Annotated[bool, Option("--erase", help="Take canned replies out of the history too")] = False,
+    where: Where = None,
     model: Model = None,
 ) -> None:
     """Remove replies, or erase chats and feedback."""
     if not ids and not chats and not all_feedback:
         raise InputError("name the replies to remove, or a chat with --chat")
+    wanted = parse_where(where)
     with open_pool(location, model, "cpu") as pool:
         if ids:
-            print(f"Removed {pool.remove(ids)} of {len(ids)} replies.")
-        if chats:
-            print(f"Erased {pool.remove_chats(chats)} of {len(chats)} chats.")
+            print(f"Removed {pool.remove(ids, where=wanted, erase=erase)} of {len(ids)} replies.")
         if all_feedback:
-            print(f"Erased {erasure.erase_feedback(backend_of(pool)):,} pieces of feedback.")
+            with backend_of(pool).writing("erase") as writer:
+                count = erasure.erase_feedback(writer, wanted)
+            print(f"Erased {count:,} pieces of feedback.")
+        if chats:
+            erased = erase_chats(pool, read_ids(chats, "--chat"), wanted)
+            print(f"Erased {erased.found} of {len(chats)} chats.")
+            if erased.unknown:
+                unknown = ", ".join(map(repr, erased.unknown))
+                raise InputError(f"the pool has never had a chat or feedback with the id {unknown}; check the id")
 
 
 def mask(location: PoolArgument, dry_run: DryRun = False, model: Model = None, device: DeviceName = "auto") -> None:
     """Turn customers' details into placeholders, in a pool that was mined without masking."""
     if dry_run:
         with closing(open_store(location, create=False)) as store, reading(store) as lookup:
-            done = remasking.plan(lookup)
-        if done.texts:
-            print_table(("reply", "masked"), done.texts.items())
+            done = [remasking.plan(part) for part in lookup.parts()]
     else:
-        with open_pool(location, model, device) as pool, showing_progress(pool, "indexing"):
-            done = remasking.remask(backend_of(pool))
-    print(f"{'Would mask' if dry_run else 'Masked'} {len(done.texts):,} replies and {done.messages:,} messages.")
+        with (
+            open_pool(location, model, device) as pool,
+            showing_progress(pool, "indexing"),
+            backend_of(pool).writing("mask") as writer,
+        ):
+            done = remasking.remask(writer)
+    texts, messages = [pair for one in done for pair in one.texts.items()], sum(one.messages for one in done)
+    if dry_run and texts:
+        print_table(("reply", "masked"), texts)
+    print(f"{'Would mask' if dry_run else 'Masked'} {len(texts):,} replies and {messages:,} messages.")
 
 
 def _metadata(option: str | None) -> Any:
@@ -153,12 +199,14 @@ def _metadata(option: str | None) -> Any:
 
 
 def _print_changes(changes: syncing.Changes, dry_run: bool) -> None:
-    lines = [
-        *(f"+ {id}" for id in changes.added),
-        *(f"~ {id} ({', '.join(fields)})" for id, fields in changes.changed.items()),
-        *(f"- {id}" for id in changes.removed),
-    ]
-    for line in lines:
+    lines = {id: f"+ {id}" for id in changes.added}
+    lines |= {id: f"~ {id} ({', '.join(fields)})" for id, fields in changes.changed.items()}
+    for id, line in (lines | {id: f"- {id}" for id in changes.removed}).items():
         print(plain(line))
+        if dry_run:
+            print_differences(changes.before.get(id), changes.after.get(id))
+    if changes.lost:
+        print("It needs --force, since it would undo others' work:" if dry_run else "It was forced to undo this:")
+        print(plain("\n".join(f"  {loss}" for loss in changes.lost)))
     counts = f"{len(changes.added):,} added, {len(changes.changed):,} changed, {len(changes.removed):,} removed"
     print(f"{counts}, {changes.unchanged:,} unchanged.{' This was a dry run: nothing was stored.' if dry_run else ''}")

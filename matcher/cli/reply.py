@@ -1,6 +1,5 @@
 """`matcher reply` and `matcher chat`."""
 
-import json
 import sys
 from contextlib import suppress
 from typing import Annotated, Any
@@ -8,12 +7,14 @@ from typing import Annotated, Any
 from typer import Option
 
 from matcher.cli.opening import open_pool
-from matcher.cli.options import AsJson, DeviceName, MessageTexts, Model, PoolArgument, Strategy, pairs
+from matcher.cli.options import AsJson, DeviceName, MessageTexts, Model, PoolArgument, Strategy, Where, pairs
 from matcher.cli.output import plain, print_json, print_table
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.scope import parse_where
 
-MinProbability = Annotated[float, Option(help="Give no reply that is less likely than this")]
-Where = Annotated[list[str] | None, Option(metavar="KEY=VALUE", help="Only replies with this metadata")]
+MinProbability = Annotated[
+    float | None, Option(help="Give no reply that is less likely  [default: the pool's threshold]")
+]
 ExcludeSent = Annotated[bool, Option("--exclude-sent", help="Leave out replies that the conversation already holds")]
 
 
@@ -21,7 +22,7 @@ def reply(
     location: PoolArgument,
     messages: MessageTexts = None,
     top_k: int = 3,
-    min_probability: MinProbability = 0.0,
+    min_probability: MinProbability = None,
     where: Where = None,
     exclude_ids: Annotated[list[str] | None, Option("--exclude-id", help="Leave out this reply")] = None,
     exclude_sent: ExcludeSent = False,
@@ -43,7 +44,7 @@ def reply(
             messages,
             top_k=top_k,
             min_probability=min_probability,
-            where=_metadata(where),
+            where=parse_where(where),
             exclude_ids=exclude_ids or (),
             exclude_sent=exclude_sent,
             prefix=prefix,
@@ -62,7 +63,7 @@ def reply(
 
 def chat(
     location: PoolArgument,
-    min_probability: MinProbability = 0.3,
+    min_probability: MinProbability = None,
     where: Where = None,
     exclude_sent: ExcludeSent = False,
     model: Model = None,
@@ -78,7 +79,7 @@ def chat(
                 if not sys.stdin.isatty():
                     print(f"you: {plain(text)}")
                 messages.append({"role": "user", "content": text})
-                options: dict[str, Any] = {"where": _metadata(where), "exclude_sent": exclude_sent}
+                options: dict[str, Any] = {"where": parse_where(where), "exclude_sent": exclude_sent}
                 results = pool.reply(messages, top_k=1, min_probability=min_probability, **options)
                 messages += [{"role": "assistant", "content": best.text} for best in results]
                 print(
@@ -86,14 +87,3 @@ def chat(
                     if results
                     else "bot: (no reply fits)"
                 )
-
-
-def _metadata(where: list[str] | None) -> dict[str, list[Any]]:
-    """A shell has no types, so `tier=2` matches the text and the number."""
-    wanted: dict[str, list[Any]] = {}
-    for condition in where or ():
-        ((name, value),) = pairs([condition], "--where").items()
-        wanted.setdefault(name, []).append(value)
-        with suppress(ValueError):
-            wanted[name].append(json.loads(value, parse_constant=str))
-    return wanted

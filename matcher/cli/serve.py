@@ -28,6 +28,14 @@ def serve(
     port: Annotated[int, Option(envvar="MATCHER_PORT", min=0, max=65535, help="0 takes a free one")] = 8000,
     device: Annotated[str, Option(envvar="MATCHER_DEVICE", help="auto, cpu, cuda[:N], tensorrt or webgpu")] = "auto",
     api_key: Annotated[str | None, Option(envvar="MATCHER_API_KEY", help="Require this bearer token")] = None,
+    reply_key: Annotated[
+        str | None,
+        Option(envvar="MATCHER_REPLY_KEY", help="A second token, which can only rank, ask and give feedback"),
+    ] = None,
+    no_key: Annotated[
+        bool,
+        Option("--no-key", envvar="MATCHER_NO_KEY", help="Serve beyond loopback, or behind a proxy, without a key"),
+    ] = False,
     threads: Annotated[int | None, Option(envvar="MATCHER_THREADS", help="[default: the usable CPUs]")] = None,
     cache_mb: Annotated[int, Option(envvar="MATCHER_CACHE_MB")] = CACHE_MB,
     gpu_memory_mb: Annotated[int, Option(envvar="MATCHER_GPU_MEMORY_MB")] = GPU_MEMORY_MB,
@@ -41,6 +49,7 @@ def serve(
 ) -> None:
     """Serve ranking and replies over HTTP. SIGHUP loads the model and the lists again."""
     from matcher.serve import process
+    from matcher.serve.access import Keys
     from matcher.serve.app import app_for
     from matcher.serve.reloading import Reloader
     from matcher.serve.served import Served
@@ -68,11 +77,12 @@ def serve(
 
     process.log_as_json(log_level)
     logging.getLogger("matcher.runtime").setLevel(logging.NOTSET)
-    settings, reloader = Settings(api_key, max_candidates, max_body_bytes, timeout), Reloader(load)
+    keys = Keys(api_key, reply_key, no_key)
+    settings, reloader = Settings(keys, max_candidates, max_body_bytes, timeout), Reloader(load)
     service = Service(load(), settings)
     reloader.start(service)
     try:
-        process.run(app_for(service), host, port, api_key is not None, timeout)
+        process.run(app_for(service), host, port, keys, timeout)
     finally:
         reloader.stop()
         service.current.close()

@@ -4,10 +4,11 @@ import io
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from matcher.data.fields.columns import COLUMN_NAMES
+from matcher.data.fields.columns import COLUMN_NAMES, column_name
 from matcher.data.fields.times import DATE_ORDERS
 from matcher.runtime.checks import describe
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.entries import NewReply, canonical
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Layout:
         date_order: "dmy" or "mdy", for dates such as 01/02/2024.
         encoding: The encoding of text files, if it is not UTF-8.
         skip_bad_rows: Whether a row that cannot be read is named and left out, instead of stopping the reading.
+        tenant_keys: Keys of the metadata that name a tenant. Their columns are kept, and one id may recur under each.
 
     Raises:
         InputError: If a kind of column, a role, the date order or the encoding is unknown.
@@ -30,6 +32,16 @@ class Layout:
     date_order: str | None = None
     encoding: str | None = None
     skip_bad_rows: bool = False
+    tenant_keys: tuple[str, ...] = ()
+
+    def tenant_key_of(self, title: str) -> str | None:
+        """The tenant key that a column's title spells, in any letter case."""
+        return next((key for key in self.tenant_keys if column_name(key) == column_name(title)), None)
+
+    def identity(self, reply: NewReply) -> str:
+        """What the rows of one reply share."""
+        tenant = [reply.metadata.get(key) for key in self.tenant_keys] + [*(reply.tenant or {}).values()]
+        return canonical([reply.id, *tenant]) if tenant else reply.id
 
     def __post_init__(self) -> None:
         for name, pairs in (("columns", self.columns), ("roles", self.roles)):

@@ -8,11 +8,13 @@ from typing import NamedTuple, Protocol
 from matcher.data.files.streams import DataFile, OpenFile
 from matcher.data.files.tally import Tally, counted
 from matcher.data.formats import benchmark_files, csv_files, excel_files, json_files, parquet_files, text_files
+from matcher.data.layout import Layout
 from matcher.data.records import Conversation, ExportRecord, Group, Item, Labelled, is_for_pool
 from matcher.data.tables import canned_replies, chat_logs
 from matcher.data.tables.chat_detection import is_chat_log
 from matcher.data.tables.table import Table
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.approval import NOT_APPROVED, is_draft
 from matcher.runtime.pool.entries import NewReply, digest
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import ASSISTANT
@@ -67,7 +69,7 @@ def read_file(data: DataFile, wanted: tuple[type, ...]) -> Iterator[Item]:
     with data.open(wanted) as file:
         found: Counter[str] = Counter()
         try:
-            yield from checked(_items(file), wanted, file.tally, found)
+            yield from checked(_items(file), wanted, file.layout, file.tally, found)
         except GeneratorExit:
             if data.once:
                 file.tally.notes.append("no more was needed")
@@ -80,8 +82,10 @@ def read_file(data: DataFile, wanted: tuple[type, ...]) -> Iterator[Item]:
         _report(data, file, found)
 
 
-def checked(items: Iterable[Item], wanted: tuple[type, ...], tally: Tally, found: Counter[str]) -> Iterator[Item]:
-    """The items, counted in `found`. Raises `InputError` for one that is not wanted, or two replies with one id."""
+def checked(
+    items: Iterable[Item], wanted: tuple[type, ...], layout: Layout, tally: Tally, found: Counter[str]
+) -> Iterator[Item]:
+    """The items but for drafts, counted in `found`. Raises `InputError` for an unwanted one, or two with one id."""
     texts: dict[str, str] = {}
     answered = False
     for item in items:
@@ -89,11 +93,13 @@ def checked(items: Iterable[Item], wanted: tuple[type, ...], tally: Tally, found
             tally.skipped["with no reply"] += 1
         elif not isinstance(item, wanted):
             raise _unwanted(tally, type(item), wanted)
+        elif isinstance(item, NewReply) and is_draft(item):
+            tally.skipped[NOT_APPROVED] += 1
         elif isinstance(item, NewReply):
             with tally.checking(tally.place):
-                found["mined reply" if item.min_chats else "canned reply"] += item.id not in texts
-                text = digest(item.text)
-                if texts.setdefault(item.id, text) != text:
+                identity, text = layout.identity(item), digest(item.text)
+                found["mined reply" if item.min_chats else "canned reply"] += identity not in texts
+                if texts.setdefault(identity, text) != text:
                     raise InputError(f"the reply {item.id!r} came before with another text; give each its own id")
                 found["question"] += len(item.questions)
                 found.update(["counterexample"] * len(item.counterexamples))

@@ -11,8 +11,10 @@ from matcher.data.layout import Layout
 from matcher.data.records import ExportRecord
 from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.edit.imports import Contents
-from matcher.runtime.pool.entries import NewReply, digest, read_metadata
+from matcher.runtime.pool.approval import is_approved
+from matcher.runtime.pool.edit.contents import Contents, read_record
+from matcher.runtime.pool.edit.mining import read_chats
+from matcher.runtime.pool.entries import NewReply, canonical, digest, read_metadata
 from matcher.runtime.text.chats import Chat
 
 
@@ -21,34 +23,36 @@ def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
     contents, replies, source = Contents(), [], Source(paths, layout)
     for item in source.read(Chat, NewReply, ExportRecord):
         if isinstance(item, Chat):
-            contents.chats.append(item)
+            contents.chats += read_chats([item])
         elif isinstance(item, NewReply):
             replies.append(item)
         else:
-            contents.read_record(item.value)
-    contents.replies, contents.bad_rows = merge_replies(replies), source.bad_rows
+            contents.records += filter(None, [read_record(item.value)])
+    contents.replies, contents.bad_rows = list(merge_replies(replies, layout).values()), source.bad_rows
     return contents
 
 
 def read_list(path: Path, layout: Layout) -> dict[str, str]:
-    """The canned replies of a file, by the ids that a pool would give them. Raises `InputError` if it has none."""
+    """The replies that a pool of this file would give, by their ids. Raises `InputError` if it has none."""
     contents = read_contents([path], layout)
     if contents.chats or not contents.replies:
         found = "chats" if contents.chats else "no replies"
         raise InputError(f"{path} holds {found}; a list is canned replies, as text lines, a table or JSON")
-    return {reply.id: reply.text for reply in contents.replies.values()}
+    if len({canonical(reply.tenant) for reply in contents.replies}) > 1:
+        raise InputError(f"{path} holds the replies of several tenants; export one of them with --where")
+    return {reply.id: reply.text for reply in contents.replies if is_approved(reply.metadata) and not reply.for_review}
 
 
-def merge_replies(replies: Iterable[NewReply]) -> dict[str, NewReply]:
-    """Replies by id. One may come once for each of its questions, or for each value of a key in its metadata.
+def merge_replies(replies: Iterable[NewReply], layout: Layout) -> dict[str, NewReply]:
+    """One reply may come once for each of its questions, or for each value of a key in its metadata.
 
     Raises:
         InputError: If two texts have one id.
     """
     copies = defaultdict(list)
     for reply in replies:
-        copies[reply.id].append(reply)
-    return {reply_id: _merged(same) if len(same) > 1 else same[0] for reply_id, same in copies.items()}
+        copies[layout.identity(reply)].append(reply)
+    return {identity: _merged(same) if len(same) > 1 else same[0] for identity, same in copies.items()}
 
 
 def _merged(copies: list[NewReply]) -> NewReply:

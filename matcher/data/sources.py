@@ -64,7 +64,9 @@ class Source:
                     yield from read_file(file, wanted)
             else:
                 values = ((f"item {position}", value) for position, value in run)
-                yield from checked(read_items(values, wanted, self.layout, tally), wanted, tally, Counter())
+                yield from checked(
+                    read_items(values, wanted, self.layout, tally), wanted, self.layout, tally, Counter()
+                )
 
     def chats(self) -> list[Chat]:
         """All of the data, which must be whole chats."""

@@ -16,6 +16,7 @@ from matcher.evaluation.ranking import trained_keys
 from matcher.runtime.errors import InputError
 from matcher.runtime.masking import mask_chats
 from matcher.runtime.pool import calibration
+from matcher.runtime.pool.calibration import Where
 from matcher.runtime.pool.edit import mining
 from matcher.runtime.pool.entries import digest, storable
 from matcher.runtime.pool.pipeline import run_steps
@@ -102,7 +103,17 @@ class Result(NamedTuple):
         return self.replies[0].probability if self.replies else 0.0
 
 
-def chat_trials(pool: Pool, chats: Sequence[Chat]) -> list[Trial]:
+def own_chats(pool: Pool, data: Sequence[Chat | Labelled], where: Where) -> list[Chat]:
+    """The chats, but for those whose metadata names another tenant. Raises `InputError` for a bad filter."""
+    with backend_of(pool).viewing(where) as view:
+        chats = [item for item in data if isinstance(item, Chat)]
+        own = [chat for chat in chats if not where or view.scope.placed(chat.metadata) is not None]
+    if len(own) < len(chats):
+        logger.warning("%d chats are outside the filter, and are left out", len(chats) - len(own))
+    return own
+
+
+def chat_trials(pool: Pool, chats: Sequence[Chat], where: Where) -> list[Trial]:
     """Each assistant turn. Its text may be stored as it was sent, or with placeholders for a customer's details."""
     turns = [
         (chat.turns[max(0, place - KEPT_TURNS) : place], turn.text, masked[place].text)
@@ -111,17 +122,19 @@ def chat_trials(pool: Pool, chats: Sequence[Chat]) -> list[Trial]:
         if place and turn.speaker == ASSISTANT
     ]
     ids: dict[str, set[str]] = {digest(text): set() for _, sent, masked in turns for text in (sent, masked)}
-    with backend_of(pool).reading() as lookup:
-        for stored, id, _ in lookup.with_digests(list(ids)):
-            ids[stored].add(id)
+    with backend_of(pool).reading(where) as lookup:
+        same_text = lookup.with_digests(list(ids))
+        visible = {entry.id for entry in lookup.entries([id for _, id, _ in same_text])}
+    for stored, id, _ in same_text:
+        ids[stored] |= {id} & visible
     return [Trial(before, frozenset(ids[digest(sent)] | ids[digest(masked)]), masked) for before, sent, masked in turns]
 
 
-def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") -> list[Result]:
+def run_trials(pool: Pool, trials: Sequence[Trial], where: Where, strategy: str = "combined") -> list[Result]:
     backend, results = backend_of(pool), []
     for trial in trials:
         request = Request(trial.turns, strategy=strategy, filling=Filling(allow_blanks=True))
-        with backend.viewing() as view:
+        with backend.viewing(where) as view:
             replies, retrieved = run_steps(replace(view, held_out=trial.held_out), request)
         retrieved_at = _rank([reply.id for reply in retrieved], trial.right)
         results.append(Result(replies, retrieved_at, _rank([reply.id for reply in replies], trial.right)))
@@ -129,10 +142,10 @@ def run_trials(pool: Pool, trials: Sequence[Trial], strategy: str = "combined") 
     return results
 
 
-def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
+def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat], where: Where) -> int:
     """How many of the chats the pool was built from, or its model was trained on, under these ids or others."""
     backend = backend_of(pool)
-    with backend.reading() as lookup:
+    with backend.reading(where) as lookup:
         stored = np.array(mining.are_stored(lookup, chats), bool)
     trained = np.array([key is not None for key in trained_keys(backend.engine, chats)], bool)
     if stored.any():
@@ -142,10 +155,10 @@ def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat]) -> int:
     return int((stored | trained).sum())
 
 
-def _warn_of_stored_questions(pool: Pool, labelled: Sequence[calibration.Labelled]) -> int:
+def _warn_of_stored_questions(pool: Pool, labelled: Sequence[calibration.Labelled], where: Where) -> int:
     """How many of the conversations end in one of the pool's own example questions."""
     asked = [storable(turns[-1].text) for turns, _ in labelled]
-    with backend_of(pool).reading() as lookup:
+    with backend_of(pool).reading(where) as lookup:
         stored = lookup.stored_questions(asked)
     seen = sum(text in stored for text in asked)
     if seen:
@@ -166,14 +179,19 @@ def _warn_of_trained_questions(pool: Pool, trials: Sequence[Trial]) -> int:
 
 
 def measure_pool(
-    pool: Pool, data: Sequence[Chat | Labelled] | None, strategy: str, wanted_precision: float, judge: Judge | None
+    pool: Pool,
+    data: Sequence[Chat | Labelled] | None,
+    where: Where,
+    strategy: str,
+    wanted_precision: float,
+    judge: Judge | None,
 ) -> PoolEvaluation:
     """Without data, each of the pool's own questions is held out in turn, and asked."""
-    chats = [item for item in data or () if isinstance(item, Chat)]
+    chats = own_chats(pool, data or (), where)
     labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
-    seen = warn_of_seen_chats(pool, chats) + _warn_of_stored_questions(pool, labelled)
-    texts = calibration.reply_texts(backend_of(pool), labelled)
-    trials = _held_out_trials(pool) if data is None else chat_trials(pool, chats)
+    seen = warn_of_seen_chats(pool, chats, where) + _warn_of_stored_questions(pool, labelled, where)
+    texts = calibration.reply_texts(backend_of(pool), labelled, where)
+    trials = _held_out_trials(pool, where) if data is None else chat_trials(pool, chats, where)
     trials += [Trial(turns, frozenset([id] if id else []), texts[id] if id else None) for turns, id in labelled]
     seen += _warn_of_trained_questions(pool, trials) if data is None else 0
     in_pool = np.array([bool(trial.right) for trial in trials], bool)
@@ -182,7 +200,7 @@ def measure_pool(
             f"the pool holds the reply of none of these {len(trials):,} assistant turns, so none can be right; "
             "name a --judge to measure by meaning"
         )
-    results = run_trials(pool, trials, strategy)
+    results = run_trials(pool, trials, where, strategy)
     retrieved, ranked, probabilities = np.array([(r.retrieved, r.ranked, r.probability) for r in results]).T
     right, judged = ranked == 0, None
     out_of_scope = np.array([trial.text is None for trial in trials])
@@ -201,7 +219,7 @@ def measure_pool(
     lowest = 0 if chats or out_of_scope.any() else _LOWEST_IF_ALL_IN_SCOPE
     by_percent = (at(percent / 100) for percent in range(lowest, 100))
     confusions = [] if chats else _confusions(trials, results)
-    few_questions = _few_questions(pool)
+    few_questions = _few_questions(pool, where)
     return PoolEvaluation(
         turns=len(trials),
         in_pool=int(in_pool.sum()),
@@ -217,16 +235,16 @@ def measure_pool(
         judged=judged,
         confusions=confusions,
         few_questions=few_questions,
-        unnamed=_unnamed(pool, [*few_questions, *(id for one in confusions for id in (one.right, one.given))]),
+        unnamed=_unnamed(pool, [*few_questions, *(id for one in confusions for id in (one.right, one.given))], where),
     )
 
 
-def _held_out_trials(pool: Pool) -> list[Trial]:
+def _held_out_trials(pool: Pool, where: Where) -> list[Trial]:
     """Cross-validation, so that the FAQ is solved once for a fold and not for each question.
 
     A reply's only question is not asked: nothing would be left to find the reply by.
     """
-    with backend_of(pool).reading() as lookup:
+    with backend_of(pool).reading(where) as lookup:
         rows = lookup.questions()
     questions = Counter(id for _, _, id, _ in rows)
     rows = [(key, question, id, text) for key, question, id, text in rows if questions[id] > 1]
@@ -252,16 +270,16 @@ def _confusions(trials: Sequence[Trial], results: Sequence[Result]) -> list[Conf
     return [Confusion(*pair, len(wrong[pair]), max(wrong[pair])[1]) for pair in worst]
 
 
-def _few_questions(pool: Pool) -> dict[str, int]:
+def _few_questions(pool: Pool, where: Where) -> dict[str, int]:
     """Canned replies with too few questions, and no history to make up for them. Empty if no reply has any."""
-    with backend_of(pool).reading() as lookup:
+    with backend_of(pool).reading(where) as lookup:
         rows = lookup.question_counts(fewer_uses_than=ENOUGH_QUESTIONS)
     few = {id: count for id, count in sorted(rows, key=lambda row: row[1]) if count < ENOUGH_QUESTIONS}
     return few if any(count for _, count in rows) else {}
 
 
-def _unnamed(pool: Pool, ids: Sequence[str]) -> dict[str, str]:
-    with backend_of(pool).reading() as lookup:
+def _unnamed(pool: Pool, ids: Sequence[str], where: Where) -> dict[str, str]:
+    with backend_of(pool).reading(where) as lookup:
         return {id: text for id, text in lookup.texts(ids).items() if id == digest(text)}
 
 

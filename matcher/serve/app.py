@@ -8,23 +8,25 @@ from fastapi import FastAPI
 from fastapi.exceptions import RequestValidationError
 from fastapi.routing import APIRoute
 from starlette.exceptions import HTTPException
+from starlette.routing import BaseRoute
 
 from matcher.runtime.candidates import Candidates
 from matcher.runtime.errors import MatcherError
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.serve.access import Keys
 from matcher.serve.console import add_console, add_why_route
 from matcher.serve.json_route import JsonRoute
 from matcher.serve.middleware import RequestMiddleware
-from matcher.serve.pool_routes import add_pool_routes
+from matcher.serve.pool_routes import add_feedback_route, add_pool_routes
 from matcher.serve.ranking_routes import add_ranking_routes
 from matcher.serve.rerank_routes import add_rerank_routes
 from matcher.serve.responses import explain_error
-from matcher.serve.route_table import RouteTable
+from matcher.serve.route_table import Access, RouteTable
 from matcher.serve.schemas import Problem
 from matcher.serve.served import Served
 from matcher.serve.service import Service, Settings
-from matcher.serve.status_routes import add_health_route, add_status_routes
+from matcher.serve.status_routes import add_health_route, add_info_route, add_metrics_route
 
 
 class _App(FastAPI):
@@ -42,6 +44,8 @@ def create_app(
     pool: Pool | None = None,
     lists: Mapping[str, Candidates] | None = None,
     api_key: str | None = None,
+    reply_key: str | None = None,
+    no_key: bool = False,
     max_candidates: int = 1000,
     max_body_bytes: int = 2 * 2**20,
     timeout: float = 30,
@@ -53,6 +57,8 @@ def create_app(
         pool: The replies that `/v1/reply` chooses from. It uses the model that the pool was opened with.
         lists: Named lists of candidates. A request to `/v1/rank` may give such a name in place of candidates.
         api_key: The bearer token that requests must carry. Without one, the stored replies cannot be read or edited.
+        reply_key: A second token, which can only rank, ask and give feedback.
+        no_key: Serve any address and site without a key. Otherwise an app without one answers only on loopback.
         max_candidates: The most candidates in one request.
         max_body_bytes: The largest request body.
         timeout: Seconds that a request may take.
@@ -61,10 +67,10 @@ def create_app(
         A FastAPI app, with its model already warmed up.
 
     Raises:
-        InputError: A limit is out of range, the key is blank, or a list is malformed.
+        InputError: A limit is out of range, a key is blank, or a list is malformed.
         ModelError: The matcher is closed, or the starter cannot be loaded.
     """
-    settings = Settings(api_key, max_candidates, max_body_bytes, timeout)
+    settings = Settings(Keys(api_key, reply_key, no_key), max_candidates, max_body_bytes, timeout)
     matcher = matcher or (Matcher.load() if pool is None else backend_of(pool).matcher)
     # It is warmed here and not at startup, since a mounted app gets no startup event.
     return app_for(Service(Served(matcher, pool, lists or {}), settings))
@@ -86,13 +92,22 @@ def app_for(service: Service) -> FastAPI:
 
 def _add_routes(app: FastAPI, service: Service) -> RouteTable:
     app.router.route_class = JsonRoute
+    routes: list[tuple[BaseRoute, Access]] = []
+
+    def those_so_far_need(access: Access) -> None:
+        routes.extend((route, access) for route in app.routes[len(routes) :])
+
     add_console(app)
     add_health_route(app, service)
-    public = list(app.routes)  # all that is added below needs the key
+    those_so_far_need(Access.PUBLIC)
     add_ranking_routes(app, service)
     add_why_route(app, service)
-    add_pool_routes(app, service)
+    add_feedback_route(app, service)
     add_rerank_routes(app, service)
-    add_status_routes(app, service)
+    add_info_route(app, service)
+    those_so_far_need(Access.REPLY)
+    add_pool_routes(app, service)
+    add_metrics_route(app, service)
+    those_so_far_need(Access.EDIT)
     app.router.route_class = APIRoute  # for any that the caller adds
-    return RouteTable(app.routes, public)
+    return RouteTable(routes)

@@ -1,7 +1,6 @@
 """What happens around every request, before its body is parsed: the key, the limits, the deadline and the log."""
 
 import asyncio
-import hmac
 import logging
 import time
 from contextlib import nullcontext, suppress
@@ -12,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 from matcher.serve.admission import LARGE_BODY_BYTES, LONGEST_DELAY, Admission, Lane
 from matcher.serve.request_log import RequestLine
 from matcher.serve.responses import problem
-from matcher.serve.route_table import RouteInfo, RouteTable
+from matcher.serve.route_table import RouteTable
 from matcher.serve.service import Service
 
 _PROBES = ("/health", "/metrics")  # never refused for load, and logged only for debugging
@@ -85,7 +84,6 @@ class _Exchange:
 class RequestMiddleware:
     def __init__(self, app: ASGIApp, routes: RouteTable, service: Service) -> None:
         self._app, self._routes, self._service, self._settings = app, routes, service, service.settings
-        self._key = (service.settings.api_key or "").strip().encode()
         self._admission = Admission(service.max_open, unlimited=_PROBES)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -97,7 +95,8 @@ class RequestMiddleware:
         exchange = _Exchange(receive, send, headers, line.request_id)
         try:
             with line:
-                refusal = self._check_key(route, headers) or await self._serve_in_time(scope, route.name, exchange)
+                refusal = self._settings.keys.refusal(scope, headers, route.needs)
+                refusal = refusal or await self._serve_in_time(scope, route.name, exchange)
             if refusal and not exchange.status:
                 if refusal.status_code == 429:
                     # Bodies would otherwise pile up in memory while their refusals are delayed.
@@ -110,13 +109,6 @@ class RequestMiddleware:
             self._service.metrics.observe(route.name, status, seconds)
             self._service.metrics.follow(self._service.current.matcher)
             line.write(logging.DEBUG if route.name in _PROBES else logging.INFO, status, seconds)
-
-    def _check_key(self, route: RouteInfo, headers: dict[bytes, bytes]) -> Response | None:
-        if self._key and not route.public:
-            scheme, _, token = headers.get(b"authorization", b"").partition(b" ")
-            if not (hmac.compare_digest(token.strip(), self._key) and scheme.lower() == b"bearer"):
-                return problem(401, "the API key is missing or wrong; send it as `Authorization: Bearer KEY`")
-        return None
 
     async def _serve_in_time(self, scope: Scope, route: str, exchange: _Exchange) -> Response | None:
         """Serve the request, or return the refusal that it should get."""

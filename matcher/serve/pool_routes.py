@@ -3,17 +3,22 @@
 import io
 import json
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import FastAPI, HTTPException, Path, Query, Response
+from fastapi import Depends, FastAPI, Header, HTTPException, Path, Query, Response
 from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from matcher.data.tables.csv_export import write_csv
-from matcher.runtime.checks import as_list
-from matcher.runtime.pool.edit import erasure, exports
+from matcher.runtime.pool.edit import exports
+from matcher.runtime.pool.edit.contents import Contents
+from matcher.runtime.pool.edit.imports import Loading
+from matcher.runtime.pool.edit.mining import read_chats
+from matcher.runtime.pool.edit.replies import read_replies
 from matcher.runtime.pool.entries import read_id
-from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.runtime.pool.pool import Pool, add_contents, backend_of, erase_chats
+from matcher.runtime.pool.scope import parse_where
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.threads.deadlines import stop_if_abandoned
 from matcher.serve.responses import answer, as_json
@@ -24,6 +29,7 @@ from matcher.serve.schemas import (
     ChatsRequest,
     FeedbackRequest,
     RepliesPage,
+    RestoreRequest,
     UpdateRequest,
 )
 from matcher.serve.service import Service
@@ -42,93 +48,170 @@ class _IdConvertor(PathConvertor):
 register_url_convertor("matcher_id", _IdConvertor())
 
 
-def add_pool_routes(app: FastAPI, service: Service) -> None:
-    async def edit(body: BaseModel, work: Callable[[Pool], T]) -> T:
-        return await service.edits.run(work, size=len(as_json(dict(body))))
+async def _where(
+    where: Annotated[list[str] | None, Query(description="KEY=VALUE, such as the tenant")] = None,
+) -> dict[str, Any]:
+    return parse_where(where)
 
-    @app.get("/v1/replies", response_model=RepliesPage, tags=["Replies"])
-    async def list_replies(
-        search: Annotated[str, Query(max_length=1000)] = "",
-        after: Annotated[int, Query(ge=0, lt=2**53)] = 0,
-        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
-    ) -> Response:
-        """A page of replies, in the order that they were added. `search` looks in ids, texts and questions."""
-        return await service.reads.run(lambda pool: answer(_page(pool, search, after, limit)), limit)
 
-    @app.post("/v1/replies", tags=["Replies"])
-    async def add_replies(body: AddRequest) -> Response:
-        """Add replies, or replace those with the same ids."""
-        replies = as_list(body.replies, "replies", "strings or objects")
-        return answer({"ids": await edit(body, lambda pool: pool.add(replies))})
+Where = Annotated[dict[str, Any], Depends(_where)]
 
-    @app.get("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
-    async def get_reply(id: ReplyId) -> Response:
-        """One stored reply."""
-        return answer(await service.reads.run(lambda pool: _entry(pool, id)))
 
-    @app.patch("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
-    async def update_reply(id: ReplyId, body: UpdateRequest) -> Response:
-        """Replace the fields given, and keep the others."""
-        return answer(await edit(body, lambda pool: pool.update(_entry(pool, id).id, **body.arguments())))
-
-    @app.delete("/v1/replies/{id:matcher_id}", tags=["Replies"])
-    async def remove_reply(id: ReplyId) -> Response:
-        """Remove a reply, with its history and its feedback."""
-        if not await service.edits.run(lambda pool: pool.remove([id])):
-            raise HTTPException(404, _NO_REPLY)
-        return answer({"removed": 1})
-
-    @app.get("/v1/export", response_class=Response, tags=["Replies"])
-    async def export(format: Literal["jsonl", "csv"] = "jsonl") -> Response:
-        """The pool as a file that `matcher pool add` reads. JSON Lines loses nothing; CSV suits a spreadsheet."""
-        content = await service.exports.run(_as_csv if format == "csv" else _as_json_lines)
-        headers = {"Content-Disposition": f'attachment; filename="replies.{format}"'}
-        return Response(content, headers=headers, media_type="text/csv" if format == "csv" else "application/x-ndjson")
-
-    @app.post("/v1/chats", tags=["Chats and feedback"])
-    async def add_chats(body: ChatsRequest) -> Response:
-        """Mine replies from chats. Customers' details are masked, unless `keep_details` is set."""
-        count = len(as_list(body.chats, "chats", "chats"))
-        await edit(body, lambda pool: pool.add_chats(**body.arguments()))
-        return answer({"chats": count})
-
-    @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])
-    async def remove_chat(id: ChatId) -> Response:
-        """Erase everything that a chat, or a piece of feedback, added. `kept` names the canned replies that it used."""
-        erased = await service.edits.run(lambda pool: erasure.erase_chats(backend_of(pool), [read_id(id)]))
-        if not erased.found:
-            raise HTTPException(404, "the pool has no chat or feedback with this id")
-        return answer({"removed": erased.found, "kept": erased.kept})
-
+def add_feedback_route(app: FastAPI, service: Service) -> None:
     @app.post("/v1/feedback", tags=["Chats and feedback"])
     async def feedback(body: FeedbackRequest) -> Response:
         """Record that a suggestion was accepted or rejected, or the `text` that was sent instead."""
-        return answer({"id": await edit(body, lambda pool: pool.feedback(**body.arguments()))})
+        return await _edit(service, lambda pool: {"id": pool.feedback(**body.arguments())}, body)
 
 
-def _entry(pool: Pool, id: str) -> PoolEntry:
-    entry = pool.get(id)
+def add_pool_routes(app: FastAPI, service: Service) -> None:
+    _add_reply_routes(app, service)
+    _add_chat_routes(app, service)
+    _add_history_routes(app, service)
+
+
+def _add_reply_routes(app: FastAPI, service: Service) -> None:
+    @app.get("/v1/replies", response_model=RepliesPage, tags=["Replies"])
+    async def list_replies(
+        where: Where,
+        search: Annotated[str, Query(max_length=1000)] = "",
+        after: Annotated[int, Query(ge=0, lt=2**53)] = 0,
+        limit: Annotated[int, Query(ge=1, le=1000)] = 100,
+        review: Annotated[bool, Query(description="List the text from feedback that waits for review")] = False,
+    ) -> Response:
+        """A page of replies, in the order that they were added. `search` looks in ids, texts and questions."""
+        return await service.reads.run(lambda pool: answer(_page(pool, where, search, after, limit, review)), limit)
+
+    @app.post("/v1/replies", tags=["Replies"])
+    async def add_replies(body: AddRequest) -> Response:
+        """Add replies, or replace those with the same ids. One that would undo an edit needs `force`."""
+
+        def add(pool: Pool) -> dict[str, Any]:
+            checked = read_replies(body.replies)
+            skipped = add_contents(pool, Contents(checked), Loading(force=bool(body.force)))
+            return {"ids": [reply.id for reply in checked], "skipped": skipped.counts()}
+
+        return await _edit(service, add, body)
+
+    @app.get("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
+    async def get_reply(id: ReplyId, where: Where) -> Response:
+        """One stored reply. Its `revision` is also its `ETag`."""
+        return _with_etag(await service.reads.run(lambda pool: _entry(pool, id, where)))
+
+    @app.patch("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
+    async def update_reply(
+        id: ReplyId, body: UpdateRequest, where: Where, if_match: Annotated[str, Header(max_length=100)] = "*"
+    ) -> Response:
+        """Replace the fields given, and keep the others. With `If-Match`, 412 if it has changed since that revision."""
+        revision = _read_etag(if_match)
+
+        def update(pool: Pool) -> PoolEntry:
+            return pool.update(_entry(pool, id, where).id, where=where, revision=revision, **body.arguments())
+
+        return _with_etag(await service.edits.run(update, size=len(as_json(dict(body)))))
+
+    @app.delete("/v1/replies/{id:matcher_id}", tags=["Replies"])
+    async def remove_reply(id: ReplyId, where: Where, erase: bool = False) -> Response:
+        """Remove a reply, with its uses and its feedback. With `erase`, a canned one leaves the history too."""
+
+        def remove(pool: Pool) -> dict[str, Any]:
+            if not pool.remove([id], where=where, erase=erase):
+                raise HTTPException(404, _NO_REPLY)
+            return {"removed": 1}
+
+        return await _edit(service, remove)
+
+    @app.get("/v1/export", response_class=Response, tags=["Replies"])
+    async def export(where: Where, format: Literal["jsonl", "csv"] = "jsonl") -> Response:
+        """The pool as a file that `matcher pool add` reads. JSON Lines has all but the history; CSV suits people."""
+        content = await service.exports.run(partial(_as_csv if format == "csv" else _as_json_lines, where=where))
+        headers = {"Content-Disposition": f'attachment; filename="replies.{format}"'}
+        return Response(content, headers=headers, media_type="text/csv" if format == "csv" else "application/x-ndjson")
+
+
+def _add_chat_routes(app: FastAPI, service: Service) -> None:
+    @app.post("/v1/chats", tags=["Chats and feedback"])
+    async def add_chats(body: ChatsRequest) -> Response:
+        """Mine replies from chats. Customers' details are masked, unless `keep_details` is set."""
+
+        def add(pool: Pool) -> dict[str, Any]:
+            options = body.arguments()
+            chats = read_chats(options.pop("chats"))
+            return {
+                "chats": len(chats),
+                "skipped": add_contents(pool, Contents(chats=chats), Loading(**options)).counts(),
+            }
+
+        return await _edit(service, add, body)
+
+    @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])
+    async def remove_chat(id: ChatId, where: Where) -> Response:
+        """Erase everything that a chat, or a piece of feedback, added. `kept` names the canned replies that it used."""
+
+        def erase(pool: Pool) -> dict[str, Any]:
+            erased = erase_chats(pool, [read_id(id)], where)
+            if not erased.found:
+                raise HTTPException(404, "the pool has no chat or feedback with this id")
+            return {"removed": erased.found, "kept": erased.kept}
+
+        return await _edit(service, erase)
+
+
+def _add_history_routes(app: FastAPI, service: Service) -> None:
+    @app.get("/v1/history", tags=["History"])
+    async def history(where: Where, limit: Annotated[int, Query(ge=1, le=1000)] = 20) -> Response:
+        """The newest revisions, each with its changes."""
+        return await service.exports.run(lambda pool: answer({"results": pool.history(where=where, limit=limit)}))
+
+    @app.post("/v1/restore", tags=["History"])
+    async def restore(body: RestoreRequest) -> Response:
+        """Make the canned replies, their corrections and the calibration what they were at a revision."""
+        return await _edit(service, lambda pool: {"changed": pool.restore(**body.arguments())}, body)
+
+
+async def _edit(service: Service, work: Callable[[Pool], dict[str, Any]], body: BaseModel | None = None) -> Response:
+    """The result of an edit, with the revision that it made."""
+
+    def run(pool: Pool) -> dict[str, Any]:
+        return work(pool) | {"revision": backend_of(pool).last_written()}
+
+    return answer(await service.edits.run(run, size=len(as_json(dict(body or {})))))
+
+
+def _entry(pool: Pool, id: str, where: dict[str, Any]) -> PoolEntry:
+    entry = pool.get(id, where=where)
     if entry is None:
         raise HTTPException(404, _NO_REPLY)
     return entry
 
 
-def _page(pool: Pool, search: str, after: int, limit: int) -> dict[str, Any]:
-    with backend_of(pool).reading() as lookup:
-        found = lookup.page(after, limit + 1, search)
+def _with_etag(entry: PoolEntry) -> Response:
+    return answer(entry, headers={"ETag": f'"{entry.revision}"'})
+
+
+def _read_etag(header: str) -> int | None:
+    tag = header.strip().removeprefix("W/").strip('"')  # a proxy that compresses makes a tag weak
+    if tag != "*" and not tag.isdecimal():
+        raise HTTPException(412, "If-Match must be the reply's ETag, or a revision that an answer gave")
+    return None if tag == "*" else int(tag)
+
+
+def _page(pool: Pool, where: dict[str, Any], search: str, after: int, limit: int, review: bool) -> dict[str, Any]:
+    with backend_of(pool).reading(where) as lookup:
+        found = lookup.page(after, limit + 1, search, review)
+        facts = {"total": lookup.count(review), "revision": lookup.revision, "tenant_key": lookup.scope.tenant_key}
     keys = list(found)[:limit]
-    following = keys[-1] if len(found) > limit else None
-    return {"results": [found[key] for key in keys], "next": following, "total": len(pool)}
+    return {"results": [found[key] for key in keys], "next": keys[-1] if len(found) > limit else None} | facts
 
 
-def _as_csv(pool: Pool) -> bytes:
+def _as_csv(pool: Pool, where: dict[str, Any]) -> bytes:
     file = io.StringIO(newline="")
-    write_csv(_until_abandoned(pool), file)
+    write_csv(_until_abandoned(exports.listed_entries(backend_of(pool).store, where)), file)
     return file.getvalue().encode("utf-8-sig")  # the mark makes Excel read it as UTF-8
 
 
-def _as_json_lines(pool: Pool) -> bytes:
-    records = _until_abandoned(exports.export_records(backend_of(pool).store))
+def _as_json_lines(pool: Pool, where: dict[str, Any]) -> bytes:
+    records = _until_abandoned(exports.export_records(backend_of(pool).store, where))
     return b"".join(f"{json.dumps(record)}\n".encode() for record in records)
 
 

@@ -1,7 +1,6 @@
 """Running the app as a process of its own."""
 
 import gc
-import ipaddress
 import json
 import logging
 import signal
@@ -13,6 +12,7 @@ import uvicorn
 from fastapi import FastAPI
 
 from matcher.runtime.errors import InputError
+from matcher.serve.access import Keys
 from matcher.serve.connections import allow_connections, guarded_protocol
 
 logger = logging.getLogger(__name__)
@@ -39,21 +39,23 @@ def log_as_json(level: str) -> None:
 
 
 def run(
-    app: FastAPI, host: str, port: int, has_key: bool, timeout: float, on_listening: Callable[[str], None] | None = None
+    app: FastAPI, host: str, port: int, keys: Keys, timeout: float, on_listening: Callable[[str], None] | None = None
 ) -> None:
     """Serve until SIGTERM or Ctrl-C, then finish what was accepted.
 
     A connection has `timeout` seconds to send its request. `on_listening` is called with the server's URL once clients
-    can connect. Raises `InputError` if the address cannot be listened on.
+    can connect. Raises `InputError` if the address cannot be listened on, or needs a key.
     """
     try:
-        listener = socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        address = str(socket.getaddrinfo(host or None, port, family, flags=socket.AI_PASSIVE)[0][4][0])
+        keys.check_address(address)
+        listener = socket.create_server((address, port), family=family)
     except OSError as error:
         raise InputError(
             f"cannot listen on {host}:{port} ({error.strerror}); choose another --host or --port"
         ) from None
     address, port = listener.getsockname()[:2]
-    warn_if_open(address, has_key)
     # uvicorn raises the signal again once it has stopped, which would turn a clean stop into a failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
     gc.freeze()  # full collections then skip all that was loaded, which shortens the slowest requests
@@ -71,8 +73,3 @@ def run(
     if on_listening:
         on_listening(url)
     uvicorn.Server(config).run([listener])
-
-
-def warn_if_open(address: str, has_key: bool) -> None:
-    if not has_key and not ipaddress.ip_address(address).is_loopback:
-        logger.warning("anyone who can reach %s can use this server; set MATCHER_API_KEY", address)

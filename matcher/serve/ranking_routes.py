@@ -1,13 +1,17 @@
 """Ranking, replying and explaining."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 
 from fastapi import FastAPI, Response
+from fastapi import Request as HttpRequest
 
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.pool import ask, backend_of
+from matcher.runtime.pool.request import Request
 from matcher.runtime.threads.batcher import Batcher, call_queue
+from matcher.serve.access import MAY_READ_MESSAGES
 from matcher.serve.request_log import note_counts
 from matcher.serve.responses import answer
 from matcher.serve.schemas import ExplainRequest, RankAnswer, RankRequest, ReplyAnswer, ReplyRequest
@@ -31,14 +35,16 @@ def add_ranking_routes(app: FastAPI, service: Service) -> None:
         return answer(RankAnswer.model_construct(results=results, fingerprint=served.fingerprint))
 
     @app.post("/v1/reply", response_model=ReplyAnswer, tags=["Ranking"])
-    async def reply(body: ReplyRequest) -> Response:
+    async def reply(body: ReplyRequest, http: HttpRequest) -> Response:
         """The pool's best replies; none if none fits."""
         with service.use() as served:
             pool = required(served.pool)
-            results = await pool.areply(**body.arguments())
+            options = body.arguments()
+            request = Request.read(backend_of(pool).engine.read_turns(options.pop("messages")), **options)
+            results, revision = await ask(pool, replace(request, hides_messages=not http.scope[MAY_READ_MESSAGES]))
         fingerprint = backend_of(pool).matcher.fingerprint
         note_counts(body.messages, len(results), fingerprint=fingerprint)
-        return answer({"results": results, "fingerprint": fingerprint})
+        return answer({"results": results, "fingerprint": fingerprint, "revision": revision})
 
     @app.post("/v1/explain", tags=["Ranking"])
     async def explain(body: ExplainRequest) -> Response:

@@ -11,8 +11,9 @@ from pydantic import BaseModel
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from matcher.runtime.errors import InputError, OverloadedError
+from matcher.runtime.errors import ConflictError, InputError, OverloadedError, StaleError
 
+_STATUSES = ((StaleError, 412), (ConflictError, 409), (InputError, 422), (OverloadedError, 429))
 _HEADERS = {
     401: {"WWW-Authenticate": "Bearer"},
     408: {"Connection": "close"},
@@ -49,8 +50,7 @@ async def explain_error(request: Request, error: Exception) -> Response:
         response = problem(error.status_code, error.detail)
         response.headers.update(error.headers or {})
         return response
-    status = 422 if isinstance(error, InputError) else 429 if isinstance(error, OverloadedError) else 503
-    return problem(status, str(error))
+    return problem(next((status for kind, status in _STATUSES if isinstance(error, kind)), 503), str(error))
 
 
 def _plain(value: Any) -> Any:

@@ -56,10 +56,10 @@ class RankRequest(Conversation):
 
 
 class ReplyRequest(Conversation):
-    model_config = example(messages=["Where is my parcel?"], top_k=3, min_probability=0.3)
+    model_config = example(messages=["Where is my parcel?"], top_k=3)
 
     top_k: SkipValidation[int | None] = 3
-    min_probability: SkipValidation[float | None] = 0.0
+    min_probability: SkipValidation[float | None] = Field(None, description="By default, the pool's own threshold")
     where: SkipValidation[dict[str, Any] | None] = None
     exclude_ids: SkipValidation[list[str] | None] = None
     exclude_sent: bool | None = False
@@ -90,6 +90,7 @@ class AddRequest(BaseModel):
     )
 
     replies: SkipValidation[list[str | NewEntry]]
+    force: bool | None = False
 
 
 class UpdateRequest(Body):
@@ -114,6 +115,15 @@ class ChatsRequest(Body):
     chats: SkipValidation[list[NewChat | list[str] | list[Message]]]
     min_count: SkipValidation[int | None] = Field(1, json_schema_extra={"minimum": 1})
     keep_details: SkipValidation[bool | None] = False
+    force: SkipValidation[bool | None] = False
+
+
+class RestoreRequest(Body):
+    model_config = example(revision=1)
+
+    revision: SkipValidation[int]
+    where: SkipValidation[dict[str, Any] | None] = None
+    force: SkipValidation[bool | None] = False
 
 
 class FeedbackRequest(Conversation):
@@ -134,12 +144,15 @@ class RankAnswer(BaseModel):
 class ReplyAnswer(BaseModel):
     results: list[Reply]
     fingerprint: str
+    revision: int
 
 
 class RepliesPage(BaseModel):
     results: list[PoolEntry]
     next: int | None = Field(description="The `after` of the next page, or null on the last one")
-    total: int = Field(description="The replies in the pool, whatever the search")
+    total: int = Field(description="The replies that `where` lets through, whatever the search")
+    revision: int
+    tenant_key: str | None
 
 
 class Problem(BaseModel):

@@ -17,6 +17,7 @@ from matcher.runtime.pool.pool import Pool
 from matcher.runtime.results import Ranked
 from matcher.runtime.threads.batcher import Batcher, batch_observer
 from matcher.runtime.threads.deadlines import Deadline
+from matcher.serve.access import Keys
 from matcher.serve.admission import LARGE_BODY_BYTES
 from matcher.serve.metrics import Metrics
 from matcher.serve.request_log import note, note_counts
@@ -27,7 +28,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Settings:
-    api_key: str | None
+    keys: Keys
     max_candidates: int
     max_body_bytes: int
     timeout: float
@@ -36,8 +37,6 @@ class Settings:
         check_count(self.max_candidates, "max_candidates")
         check_count(self.max_body_bytes, "max_body_bytes")
         check_range(self.timeout, "timeout", 0.001)
-        if self.api_key is not None and not self.api_key.strip():
-            raise InputError("the API key is empty; set a real one, or none at all")
 
 
 class _Task(NamedTuple):
@@ -60,7 +59,7 @@ class PoolQueue:
         If the request is cancelled, by its deadline or a hang-up, an edit is rolled back. One that has begun to commit
         is waited for instead, so that its client gets the real result. Raises 403 on a server without a key.
         """
-        if self._settings.api_key is None:
+        if not self._settings.keys.are_set:
             raise HTTPException(403, "these routes are off until the server has an API key; set MATCHER_API_KEY")
         deadline = Deadline(self._settings.timeout)
         required(self._service.current.pool)

@@ -21,12 +21,12 @@ def add_health_route(app: FastAPI, service: Service) -> None:
                 "fingerprint": served.fingerprint,
                 "pool": served.pool is not None,
                 "pool_error": fault,
-                "needs_key": service.settings.api_key is not None,
+                "needs_key": service.settings.keys.are_set,
             }
         )
 
 
-def add_status_routes(app: FastAPI, service: Service) -> None:
+def add_info_route(app: FastAPI, service: Service) -> None:
     @app.get("/info", tags=["Server"])
     async def info() -> Response:
         """The model and the limits, in the fields of Text Embeddings Inference."""
@@ -52,6 +52,8 @@ def add_status_routes(app: FastAPI, service: Service) -> None:
             }
         )
 
+
+def add_metrics_route(app: FastAPI, service: Service) -> None:
     @app.get("/metrics", response_class=Response, tags=["Server"])
     async def prometheus() -> Response:
         """Prometheus text."""

@@ -2,17 +2,17 @@
 
 import logging
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from typing import Any
 
 from ..matcher import Matcher, engine_of
 from ..threads.deadlines import before_commit
 from ..threads.forks import reset_after_fork
-from .entries import Tags
 from .store import Lookup, Store, View, Writer, migrations, reading
 from .store.revisions import Revisions
 from .store.sqlite import SqliteStore
-from .store.writer import Progress
+from .store.work import Progress
 
 logger = logging.getLogger(__name__)
 
@@ -23,6 +23,7 @@ class PoolBackend:
         self.progress: Progress = lambda done, total: None
         self._revisions = Revisions(store, self.engine)
         self._closed = False
+        self._written = threading.local()
         self.after_fork()
         reset_after_fork(self)
 
@@ -34,26 +35,33 @@ class PoolBackend:
         """Fetch it for each use: it changes if another file is moved to the pool's name."""
         return self._current().store
 
-    def viewing(self, tags: Tags = ()) -> AbstractContextManager[View]:
+    def viewing(self, where: Mapping[str, Any]) -> AbstractContextManager[View]:
         """What a reply reads. Raises `PoolError` if the pool cannot be read, or is not indexed for the model."""
-        return self._current().viewing(tags)
+        return self._current().viewing(where)
 
-    def reading(self) -> AbstractContextManager[Lookup]:
-        return reading(self.store)
+    def reading(self, where: Mapping[str, Any] | None = None) -> AbstractContextManager[Lookup]:
+        return reading(self.store, where)
 
     @contextmanager
-    def writing(self) -> Iterator[Writer]:
-        """One transaction, which commits unless the block raises."""
-        with self.store.transaction(write=True) as db:
-            writer = migrations.start_writing(db, self.engine, self.progress)
-            yield writer
-            writer.finish()
+    def writing(self, command: str) -> Iterator[Writer]:
+        """One transaction, which commits unless the block raises. The history shows it under the name of `command`."""
+        store = self.store
+        with store.transaction(write=True) as db:
+            work = migrations.start_writing(db, self.engine, self.progress, command)
+            yield Writer(work)
+            work.finish()
             before_commit()
+        self._written.revision = work.revision
+        if work.must_scrub:
+            store.scrub()
+
+    def last_written(self) -> int:
+        """The revision that this thread's last write made."""
+        return self._written.revision
 
     def check(self) -> None:
-        """Raises as `viewing` does."""
-        with self.viewing():
-            pass
+        """Raises `PoolError` as `viewing` does."""
+        self._current().check()
 
     def close(self) -> None:
         with self._reopening:

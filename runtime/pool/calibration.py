@@ -2,23 +2,25 @@
 
 import logging
 import random
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
-from ..errors import InputError
+from ..errors import ConflictError, InputError
 from ..masking import mask_chats
 from ..text.chats import Example
 from ..text.messages import ASSISTANT, Turn
 from ..text.wording import spelling_vectors
 from . import faq, suggest
 from .backend import PoolBackend
-from .entries import digest
+from .entries import Calibration, digest
 from .faq import scorer
+from .pipeline import run_steps
+from .placeholders import Filling
 from .request import Request
 from .retrieval import is_faq
-from .softmax import Case, fit_weights, measure, read_weights
+from .softmax import Case, Weights, fit_weights, measure, read_weights
 from .store import EVERY_REPLY, View
 from .store.schema import QUESTION
 from .suggest.look_alikes import LookAlikes, meaning_cosines
@@ -29,39 +31,90 @@ logger = logging.getLogger(__name__)
 T = TypeVar("T")
 # A conversation, and the id of its right reply or None if no reply fits.
 Labelled = tuple[tuple[Turn, ...], str | None]
+Where = Mapping[str, Any]
 
 MIN_TURNS = 20
 _MOST_EXAMPLES = 4000
 _OUT_OF_SCOPE_EVERY = 10
+_MOST_TRIED = 300  # conversations, before and after
+_COLLAPSE = 0.5  # of its answers, that a pool must keep
 
 
-def calibrate(backend: PoolBackend, examples: Sequence[Example], most: int = _MOST_EXAMPLES) -> dict[str, float]:
-    """Fit the pool's probabilities to at most `most` turns of chats that it has not seen, and store the weights.
+class Effect(NamedTuple):
+    """The shares of some conversations that the pool answers at its own threshold."""
 
-    Returns the weights by name. Raises InputError if the pool finds the reply of too few turns.
+    before: float
+    after: float
+
+
+class Outcome(NamedTuple):
+    revision: int
+    with_reply: Effect
+    out_of_scope: Effect | None
+
+
+def calibrate(
+    backend: PoolBackend, examples: Sequence[Example], labelled: Sequence[Labelled], where: Where, force: bool = False
+) -> Outcome:
+    """Fit the pool's probabilities to conversations that it has not seen, and store the weights for this filter.
+
+    Raises InputError if the pool finds the reply of too few, or lacks one that a label names. Raises ConflictError if
+    the pool would lose most of its answers, unless that is forced.
     """
-    examples = _sample(examples, most)
-    with backend.viewing() as view:
-        by_questions = is_faq(view)
-    if by_questions:
-        with backend.reading() as lookup:
-            ids = {stored: id for stored, id, _ in lookup.with_digests([digest(reply) for _, reply in examples])}
-        return calibrate_labelled(backend, [(turns, ids.get(digest(reply))) for turns, reply in examples], most)
-    return _store(backend, _fit_history(backend, examples))
+    with backend.viewing(where) as view:
+        weights = read_weights(view.calibration())  # those of the other kind stay: of mined replies, or of the reader
+    if examples or not labelled:
+        weights |= fit_chats(backend, examples, where)
+    if labelled:
+        weights |= fit_labelled(backend, labelled, where)
+    with_reply = [turns for turns, reply in (*examples, *labelled) if reply is not None]
+    out_of_scope = [turns for turns, reply in labelled if reply is None]
+    effect = _effect(backend, with_reply, where, weights)
+    if effect.after < _COLLAPSE * effect.before and not force:
+        empty = (
+            f", and {len(out_of_scope):,} of {len(labelled):,} labels say that no reply fits" if out_of_scope else ""
+        )
+        raise ConflictError(
+            f"nothing was stored: of the conversations that have a reply, the pool answers {effect.before:.0%} and "
+            f"would answer {effect.after:.0%}{empty}; check the file, or add --force"
+        )
+    others = _effect(backend, out_of_scope, where, weights) if out_of_scope else None
+    return Outcome(store(backend, weights, where), effect, others)
 
 
-def calibrate_labelled(
-    backend: PoolBackend, labelled: Sequence[Labelled], most: int = _MOST_EXAMPLES
+def store(backend: PoolBackend, weights: Weights | None, where: Where) -> int:
+    """Returns the new revision. Without weights, the filter's calibration is deleted."""
+    with backend.writing("calibrate") as whole:
+        scope, model = whole.lookup.where(where).scope, backend.engine.manifest.fingerprint
+        whole.named_in(where).set_calibration(Calibration(model, scope.filter, weights))
+    return whole.work.revision
+
+
+def fit_chats(
+    backend: PoolBackend, examples: Sequence[Example], where: Where, most: int = _MOST_EXAMPLES
 ) -> dict[str, float]:
-    """Like `calibrate`, for conversations that name their reply. Raises InputError for an id that the pool lacks."""
-    texts, labelled = reply_texts(backend, labelled), _sample(labelled, most)
-    with backend.viewing() as view:
+    """The weights, by name, that fit at most `most` turns of chats."""
+    examples = _sample(examples, most)
+    with backend.viewing(where) as view:
+        by_questions = is_faq(view)
+    if not by_questions:
+        return _fit_history(backend, examples, where)
+    with backend.reading(where) as lookup:
+        same_text = lookup.with_digests([digest(reply) for _, reply in examples])
+        visible = {entry.id for entry in lookup.entries([id for _, id, _ in same_text])}
+    ids = {stored: id for stored, id, _ in same_text if id in visible}
+    return fit_labelled(backend, [(turns, ids.get(digest(reply))) for turns, reply in examples], where)
+
+
+def fit_labelled(backend: PoolBackend, labelled: Sequence[Labelled], where: Where) -> dict[str, float]:
+    texts, labelled = reply_texts(backend, labelled, where), _sample(labelled, _MOST_EXAMPLES)
+    with backend.viewing(where) as view:
         has_questions = view.has_examples(QUESTION)
     if not has_questions:
-        return _store(backend, _fit_history(backend, [(turns, texts.get(id or "", "")) for turns, id in labelled]))
+        return _fit_history(backend, [(turns, texts.get(id or "", "")) for turns, id in labelled], where)
     cases = []
     has_out_of_scope = any(id is None for _, id in labelled)
-    for view, (turns, id) in _views(backend, labelled):
+    for view, (turns, id) in _views(backend, labelled, where):
         matches = faq.retrieve(view, Request(turns), EVERY_REPLY)
         output = matches and scorer.run_reader(matches)
         if matches and output and not output.exact.any():  # a stored question wins whatever the weights
@@ -72,14 +125,14 @@ def calibrate_labelled(
     if not has_out_of_scope:  # or it would learn that some reply always fits
         logger.warning("each of these questions has a reply, so the pool stays cautious; add some that none fits")
         weights["silence"], weights["logit"] = max(weights["silence"], 0), min(weights["logit"], 1)
-    return _store(backend, scorer.as_calibration(weights))
+    return scorer.as_calibration(weights)
 
 
-def reply_texts(backend: PoolBackend, labelled: Sequence[Labelled]) -> dict[str, str]:
+def reply_texts(backend: PoolBackend, labelled: Sequence[Labelled], where: Where) -> dict[str, str]:
     """The texts of the replies that the labels name. Raises InputError if the pool lacks one."""
     ids = {id for _, id in labelled if id is not None}
-    with backend.reading() as lookup:
-        texts = lookup.texts(list(ids))
+    with backend.reading(where) as lookup:
+        texts = {entry.id: entry.text for entry in lookup.entries(list(ids))}
     if unknown := sorted(ids - texts.keys()):
         more = f" (and {len(unknown) - 1:,} more)" if len(unknown) > 1 else ""
         raise InputError(
@@ -93,9 +146,9 @@ def as_mined(turns: Sequence[Turn], reply: str) -> str:
     return mask_chats([[*turns, Turn(ASSISTANT, reply)]])[0][-1].text
 
 
-def _fit_history(backend: PoolBackend, examples: Sequence[Example]) -> dict[str, float]:
+def _fit_history(backend: PoolBackend, examples: Sequence[Example], where: Where) -> dict[str, float]:
     cases = []
-    for number, (view, (turns, reply)) in enumerate(_views(backend, examples)):
+    for number, (view, (turns, reply)) in enumerate(_views(backend, examples, where)):
         shortlist = suggest.retrieve(view, Request(turns), EVERY_REPLY)
         cases.append(Case(measure(SIGNALS, shortlist), _credit(view, shortlist, reply)))
         if number % _OUT_OF_SCOPE_EVERY == 0:  # a team's own chats never show a conversation on another subject
@@ -122,10 +175,10 @@ def _check_enough(cases: Sequence[Case], what: str) -> None:
         raise InputError(f"calibration needs {MIN_TURNS} {what}, whose reply the pool finds; this data has {found}")
 
 
-def _views(backend: PoolBackend, examples: Sequence[T]) -> Iterator[tuple[View, T]]:
+def _views(backend: PoolBackend, examples: Sequence[T], where: Where) -> Iterator[tuple[View, T]]:
     """A transaction for each, so that none holds up a writer's clean-up for long."""
     for done, example in enumerate(examples, 1):
-        with backend.viewing() as view:
+        with backend.viewing(where) as view:
             yield view, example
         backend.progress(done, len(examples))
 
@@ -136,9 +189,9 @@ def _sample(examples: Sequence[T], most: int) -> Sequence[T]:
     return [examples[place] for place in sorted(random.Random(0).sample(range(len(examples)), most))]
 
 
-def _store(backend: PoolBackend, weights: dict[str, float]) -> dict[str, float]:
-    """Beside the stored weights of the other kind: those of mined replies, or those of the reader."""
-    with backend.writing() as writer:
-        stored = writer.lookup.calibrations().get(backend.engine.manifest.fingerprint)
-        writer.set_calibration(read_weights(stored or {}) | weights)
-    return weights
+def _effect(backend: PoolBackend, conversations: Sequence[tuple[Turn, ...]], where: Where, weights: Weights) -> Effect:
+    answered = []
+    for view, turns in _views(backend, _sample(conversations, _MOST_TRIED), where):
+        request = Request(turns, top_k=1, min_probability=None, filling=Filling(allow_blanks=True))
+        answered.append([bool(run_steps(one, request).replies) for one in (view, view.calibrated(weights))])
+    return Effect(*np.mean(answered, axis=0).tolist())

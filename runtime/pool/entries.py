@@ -18,7 +18,7 @@ MAX_ID = 200
 MAX_DEPTH = 32  # of metadata
 OPENING = 100  # characters of a reply that are indexed for a search by prefix
 FIELDS = ("text", "questions", "counterexamples", "metadata", "blanks")
-_KEYS = {"id", *FIELDS, "count", "min_chats", "history"}
+_KEYS = {"id", *FIELDS, "count", "min_chats", "history", "revision", "tenant", "for_review"}
 _MOST_TIMES = 1_000_000  # that one chat can use a reply
 WRITTEN = "written"  # the verdict for a reply that an agent sent instead, beside "accepted" and "rejected"
 KEPT_CHARACTERS = 1000  # of each turn of feedback
@@ -45,6 +45,11 @@ class NewReply:
     history: tuple[Use, ...] = ()
     counterexamples: tuple[str, ...] = ()
     blanks: tuple[str, ...] = ()
+    for_review: bool = False  # whether it is text from feedback that is not to be given yet
+    # The rest says where it came from, if that was a pool.
+    was_stored: bool = False
+    revision: int | None = None
+    tenant: dict[str, Any] | None = None
 
 
 def as_edit(reply: NewReply, min_chats: int, blanks: Sequence[str]) -> NewReply:
@@ -62,6 +67,11 @@ class ChatRecord(NamedTuple):
     digest: str | None
     metadata: dict[str, Any]
 
+    @property
+    def parts(self) -> list[str]:
+        """The digest of each part that it came in. Format 1 kept none."""
+        return (self.digest or "").split()
+
 
 class Judgement(NamedTuple):
     """One verdict on one reply, as it is stored and exported."""
@@ -72,11 +82,23 @@ class Judgement(NamedTuple):
     verdict: str
     turns: tuple[Turn, ...]
     metadata: dict[str, Any]
+    key: int = 0  # once it is stored. A later verdict has a higher one.
 
     @property
     def message(self) -> str:
         """What later messages are compared with."""
         return shortened(last_request(self.turns))
+
+
+@dataclass(frozen=True)
+class Calibration:
+    model: str  # its fingerprint
+    where: dict[str, Any]  # the filter that it is for, beside the tenant
+    weights: Any  # as JSON gives them
+
+    @property
+    def name(self) -> str:
+        return f"{self.model} {digest(canonical(self.where))}"
 
 
 def shortened(text: str, most: int = KEPT_CHARACTERS) -> str:
@@ -118,7 +140,7 @@ def read_reply(value: object) -> NewReply:
     if isinstance(value, NewReply):
         return value
     if isinstance(value, PoolEntry):
-        value = {name: getattr(value, name) for name in ("id", *FIELDS)}
+        value = {name: getattr(value, name) for name in ("id", *FIELDS, "count", "revision")}
     reply = {"text": value} if isinstance(value, str) else value
     if not isinstance(reply, Mapping):
         raise InputError(f"a reply must be a string or an object with a text, not {describe(reply)}")
@@ -141,7 +163,20 @@ def read_reply(value: object) -> NewReply:
         history=history,
         counterexamples=_clean_texts(reply.get("counterexamples") or (), "counterexamples"),
         blanks=_read_blanks(reply.get("blanks") or (), text),
+        for_review=reply.get("for_review") is True,
+        was_stored="count" in reply,
+        revision=reply.get("revision"),
+        tenant=read_tenant(reply),
     )
+
+
+def read_tenant(record: Mapping[str, Any]) -> dict[str, Any] | None:
+    """Whose a record of an export is, as a filter. None unless its pool had a tenant key."""
+    if "tenant" not in record:
+        return None
+    if not isinstance(record["tenant"], Mapping) or len(record["tenant"]) != 1:
+        raise InputError("tenant belongs to an export; put a reply's tenant inside metadata")
+    return read_metadata(record["tenant"], "tenant")
 
 
 def read_history(history: object) -> tuple[Use, ...]:

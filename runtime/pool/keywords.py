@@ -35,7 +35,7 @@ class Hit(NamedTuple):
 @dataclass(frozen=True)
 class Query:
     weights: dict[str, float]  # the last message's terms
-    holding: dict[str, int]  # for each term to search for, how many documents hold it
+    holding: dict[str, int]  # for each term to search for, how many documents of the whole pool hold it
     unknown_last: float  # the share of the last message that the pool has never seen, by weight
     unknown_all: float  # the same, of the whole conversation
 
@@ -44,8 +44,9 @@ class Query:
         """The last message, and the five words of the earlier turns with the highest tf-idf."""
         last = dict.fromkeys(_query_terms(turns[-1].text))
         earlier = Counter(chain.from_iterable(_query_terms(turn.text) for turn in turns[:-1]))
-        holding = view.document_counts([*last, *earlier])
-        weights = {term: idf(view.revision.documents, holding.get(term, 0)) for term in (*last, *earlier)}
+        postings = view.document_counts([*last, *earlier])
+        documents, holding = view.own_document_counts() if view.tags else (view.revision.documents, postings)
+        weights = {term: idf(documents, holding.get(term, 0)) for term in (*last, *earlier)}
         others = (term for term in earlier if term in holding and term not in last)
         best = sorted(others, key=lambda term: -earlier[term] * weights[term])[:_EARLIER_TERMS]
 
@@ -54,7 +55,7 @@ class Query:
             return unseen / sum(among.values()) if among else 1
 
         of_last = {term: weights[term] for term in last}
-        searched = {term: holding[term] for term in (*last, *best) if term in holding}
+        searched = {term: postings.get(term, 0) for term in (*last, *best) if term in holding}
         return cls(of_last, searched, unknown(of_last), unknown(weights))
 
     def search(self, view: View, subset: Subset, limit: int, postings: int) -> list[Hit]:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from .. import masking
-from ..checks import describe
+from ..checks import checked_flag, describe
 from ..errors import InputError
 from ..text.messages import check_length
 
@@ -34,8 +34,7 @@ class Filling:
     @classmethod
     def read(cls, values: object, allow_blanks: object) -> "Filling":
         """Check `reply`'s options of these names. A value that is None or blank counts as not given."""
-        if not isinstance(allow_blanks, bool):
-            raise InputError(f"allow_blanks must be true or false, not {describe(allow_blanks)}")
+        allow_blanks = checked_flag(allow_blanks, "allow_blanks")
         if values is None:
             return cls(None, allow_blanks)
         if not isinstance(values, Mapping) or len(values) > _MOST_VALUES:

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
-from ..checks import as_list, check_count, check_range, describe
+from ..checks import check_count, checked_flag, describe
 from ..errors import InputError, PoolError
 from ..folder import STARTER_LARGE
 from ..matcher import Matcher, engine_of
@@ -14,15 +14,22 @@ from ..text.messages import Messages
 from ..threads.batcher import Batcher, call_queue
 from . import pipeline
 from .backend import PoolBackend
-from .edit import erasure, feedback, mining
+from .edit import erasure, feedback, imports, mining, restoring
 from .edit import replies as reply_edits
+from .edit.admission import Skipped
+from .edit.conflicts import IMPORT
+from .edit.contents import Contents
+from .edit.imports import Loading
 from .entries import FIELDS, read_id, read_ids
-from .placeholders import Filling
 from .request import Request
+from .scope import read_where
 from .store import Location, MissingPoolError, Store, migrations, open_store, reading
 from .store.lookup import all_entries
 
-_MOST_MIN_COUNT = 1_000_000
+
+class Replied(NamedTuple):
+    replies: list[Reply]
+    revision: int
 
 
 def model_for(location: Location | None, model: Location | None) -> Location | None:
@@ -46,22 +53,24 @@ class Pool:
     def __init__(self, store: Store, matcher: Matcher) -> None:
         self._backend = PoolBackend(store, matcher)
         # Its own queue, so that a database that hangs does not hold up ranking.
-        self._queue: Batcher[Callable[[], list[Reply]], list[Reply]] = call_queue(engine_of(matcher).batcher.max_queue)
+        self._queue: Batcher[Callable[[], Replied], Replied] = call_queue(engine_of(matcher).batcher.max_queue)
 
     @classmethod
-    def open(cls, location: Location, matcher: Matcher, *, create: bool = True) -> Self:
+    def open(cls, location: Location, matcher: Matcher, *, create: bool = True, tenant_key: str | None = None) -> Self:
         """Open a pool, and migrate it if an earlier release wrote it.
 
         Args:
             location: A SQLite file, or a `postgresql://` address.
             matcher: The model that indexes and ranks the replies.
             create: Make the pool if it is not there.
+            tenant_key: The key of the metadata that names a tenant. The pool stores it. From then on, each request,
+                chat, verdict and edit must name its tenant, and each tenant has its own ids.
 
         Returns:
             The pool. Close it, or use it in a `with` block.
 
         Raises:
-            InputError: `matcher` is no loaded model.
+            InputError: `matcher` is no loaded model; or the pool has another tenant key, or holds what is no tenant's.
             PoolError: The pool is missing, unreachable, not indexed for the model, or old and not writable.
         """
         if not isinstance(matcher, Matcher):
@@ -71,26 +80,28 @@ class Pool:
             migrations.migrate(store, engine_of(matcher))
             pool = cls(store, matcher)
             backend_of(pool).check()
+            if tenant_key is not None:
+                _keep_tenants_apart(backend_of(pool), tenant_key)
             on_failure.pop_all()
         return pool
 
-    def add(self, replies: Iterable[str | Mapping[str, Any] | PoolEntry]) -> list[str]:
-        """Add replies, all or none, replacing those with the same ids.
+    def add(self, replies: Iterable[str | Mapping[str, Any] | PoolEntry], *, force: bool = False) -> list[str]:
+        """Add replies, all or none, replacing those with the same ids. Drafts are skipped, with a logged warning.
 
         Args:
             replies: Each is a text, or an object with a `text` and any of `id`, `questions`, `counterexamples`,
                 `metadata` and `blanks`.
+            force: Replace a reply even if that undoes an update, or changes its metadata.
 
         Returns:
             Their ids. A reply without one is named by a digest of its text.
 
         Raises:
-            InputError: A reply is malformed. The message names it.
+            InputError: A reply is malformed, names no tenant, or needs `force`. The message names it.
             PoolError: The pool cannot be written.
         """
         checked = reply_edits.read_replies(replies)
-        with self._backend.writing() as writer:
-            reply_edits.add(writer, checked)
+        add_contents(self, Contents(replies=checked), Loading(force=force))
         return [reply.id for reply in checked]
 
     def update(
@@ -102,6 +113,8 @@ class Pool:
         counterexamples: Sequence[str] | None = None,
         metadata: Mapping[str, Any] | None = None,
         blanks: Sequence[str] | None = None,
+        where: Mapping[str, Any] | None = None,
+        revision: int | None = None,
     ) -> PoolEntry:
         """Replace the given fields of a reply, and keep the others. A mined reply stays mined.
 
@@ -112,40 +125,41 @@ class Pool:
             counterexamples: Messages that must not get it.
             metadata: What `where` filters by.
             blanks: The names of the placeholders in its text.
+            where: Names the tenant.
+            revision: That of the entry which this edit is based on. The edit is refused if the reply has changed since.
 
         Returns:
             The reply as it now is.
 
         Raises:
-            InputError: There is no reply with this id, or a field is malformed.
+            InputError: There is no reply with this id, a field is malformed, or the edit is stale.
             PoolError: The pool cannot be written.
         """
         id = read_id(id)
         given = zip(FIELDS, (text, questions, counterexamples, metadata, blanks), strict=True)
         changes = {name: value for name, value in given if value is not None}
-        with self._backend.writing() as writer:
-            return reply_edits.update(writer, id, changes)
+        check_count(0 if revision is None else revision, "revision", minimum=0)
+        with self._backend.writing("update") as writer:
+            return reply_edits.update(writer, id, changes, read_where(where), revision)
 
-    def add_chats(self, chats: Iterable[Any], *, min_count: int = 1, keep_details: bool = False) -> None:
+    def add_chats(
+        self, chats: Iterable[Any], *, min_count: int = 1, keep_details: bool = False, force: bool = False
+    ) -> None:
         """Add the assistant's turns as replies, with the messages that they answered.
 
         Args:
             chats: Each is its messages, or an object with `messages` and perhaps an `id` and `metadata`. A chat that
-                is added again replaces itself.
+                comes again is counted once, other messages under its id join it, and one that was erased is skipped.
             min_count: Keep out replies that fewer chats have used.
             keep_details: Store customers' details as they are, and not as placeholders.
+            force: Take a chat for the stored one with its id, even if their metadata differ.
 
         Raises:
-            InputError: A chat or an option is malformed. The message names it.
+            InputError: A chat or an option is malformed, or a chat names no tenant, or needs `force`.
             PoolError: The pool cannot be written.
         """
-        check_count(min_count, "min_count")
-        check_range(min_count, "min_count", 1, _MOST_MIN_COUNT)
-        if not isinstance(keep_details, bool):
-            raise InputError(f"keep_details must be true or false, not {describe(keep_details)}")
-        named = mining.read_chats(as_list(chats, "chats", "chats"))
-        with self._backend.writing() as writer:
-            mining.add_chats(writer, named, min_count, keep_details)
+        options = Loading(force=force, min_count=min_count, keep_details=keep_details)
+        add_contents(self, Contents(chats=mining.read_chats(chats)), options)
 
     def feedback(
         self,
@@ -163,9 +177,9 @@ class Pool:
             messages: The conversation that the suggestion was for.
             reply_id: The reply that was suggested. It needs `accepted` or `text`.
             accepted: Whether the agent sent it.
-            text: What the agent sent instead, which becomes a reply.
+            text: What the agent sent instead, which becomes a reply. Among canned replies alone, it waits for review.
             chat_id: The chat that this belongs to. Erasing the chat erases the feedback.
-            metadata: Keeps the feedback to one tenant.
+            metadata: Names its tenant. Feedback without any has no bearing on a request with `where`.
 
         Returns:
             An id, by which `remove_chats` erases it.
@@ -176,14 +190,16 @@ class Pool:
         """
         turns = self._backend.engine.read_turns(messages)
         given = feedback.Feedback.read(turns, reply_id, accepted, text, chat_id, metadata)
-        with self._backend.writing() as writer:
+        with self._backend.writing("feedback") as writer:
             return feedback.add(writer, given)
 
-    def remove(self, ids: Iterable[str]) -> int:
-        """Remove replies, with their histories and feedback.
+    def remove(self, ids: Iterable[str], *, where: Mapping[str, Any] | None = None, erase: bool = False) -> int:
+        """Remove replies, with their uses and feedback. A mined one is gone for good, and a canned one can be restored.
 
         Args:
             ids: The replies' ids. One that the pool lacks is passed over.
+            where: Names the tenant.
+            erase: Take canned replies out of the history and the files too, even if they were removed before.
 
         Returns:
             How many of them were there.
@@ -193,14 +209,15 @@ class Pool:
             PoolError: The pool cannot be written.
         """
         checked = read_ids(ids, "ids")
-        with self._backend.writing() as writer:
-            return writer.remove(checked)
+        with self._backend.writing("remove") as writer:
+            return erasure.remove_replies(writer, checked, read_where(where), checked_flag(erase, "erase"))
 
-    def remove_chats(self, ids: Iterable[str]) -> int:
-        """Erase all that some chats brought. A canned reply that they used stays, and a logged warning names it.
+    def remove_chats(self, ids: Iterable[str], *, where: Mapping[str, Any] | None = None) -> int:
+        """Erase all that some chats brought, for good. A logged warning names any canned reply that stays.
 
         Args:
             ids: The ids of chats, or of feedback.
+            where: Names the tenant.
 
         Returns:
             How many of them were there.
@@ -210,13 +227,49 @@ class Pool:
             PoolError: The pool cannot be written; or a reader keeps the erased text in the files. The chats are then
                 out of the pool, and calling again finishes the job.
         """
-        return erasure.erase_chats(self._backend, read_ids(ids, "ids")).found
+        return erase_chats(self, read_ids(ids, "ids"), read_where(where)).found
 
-    def get(self, id: str) -> PoolEntry | None:
+    def history(self, *, where: Mapping[str, Any] | None = None, limit: int = 20) -> list[dict[str, Any]]:
+        """List the changes of the canned replies, their corrections and the calibration.
+
+        Args:
+            where: Keep to one tenant.
+            limit: The most revisions to list.
+
+        Returns:
+            The revisions, newest first, each with its `revision`, `time`, `command` and `changes`.
+
+        Raises:
+            InputError: An argument is malformed.
+            PoolError: The pool cannot be read.
+        """
+        with self._backend.reading() as lookup:
+            return restoring.revisions(lookup, read_where(where), limit)
+
+    def restore(self, revision: int, *, where: Mapping[str, Any] | None = None, force: bool = False) -> int:
+        """Undo all that `history` lists after a revision. That is a new revision, so it can be undone too.
+
+        Args:
+            revision: The one to go back to.
+            where: Names the tenant.
+            force: Restore all tenants, if `where` names none.
+
+        Returns:
+            How many replies, verdicts and calibrations changed.
+
+        Raises:
+            InputError: The pool does not have this revision, or the tenant is not named.
+            PoolError: The pool cannot be written.
+        """
+        with self._backend.writing("restore") as writer:
+            return restoring.restore(writer, revision, read_where(where), checked_flag(force, "force"))
+
+    def get(self, id: str, *, where: Mapping[str, Any] | None = None) -> PoolEntry | None:
         """Look a reply up.
 
         Args:
             id: The reply's id.
+            where: Names the tenant.
 
         Returns:
             The stored reply, or None if there is none with this id.
@@ -225,7 +278,7 @@ class Pool:
             InputError: The id is malformed.
             PoolError: The pool cannot be read.
         """
-        with self._backend.reading() as lookup:
+        with self._backend.reading(read_where(where)) as lookup:
             return lookup.entry(read_id(id))
 
     def reply(
@@ -233,7 +286,7 @@ class Pool:
         messages: Messages,
         *,
         top_k: int = 3,
-        min_probability: float = 0.0,
+        min_probability: float | None = None,
         where: Mapping[str, Any] | None = None,
         exclude_ids: Sequence[str] = (),
         exclude_sent: bool = False,
@@ -247,8 +300,8 @@ class Pool:
         Args:
             messages: The conversation, in any form that `Matcher.rank` takes.
             top_k: The most replies to return.
-            min_probability: Leave out replies that are less likely.
-            where: Keep to replies whose metadata has these values.
+            min_probability: Leave out replies that are less likely. By default it is the pool's own threshold.
+            where: Keep to replies whose metadata has these values. In a pool with a tenant key, it names the tenant.
             exclude_ids: Leave out these replies.
             exclude_sent: Leave out replies that the assistant has sent in this conversation.
             strategy: "combined", or "keywords" for the SMN paper's retrieval.
@@ -257,7 +310,7 @@ class Pool:
             allow_blanks: Also offer replies with a placeholder still open.
 
         Returns:
-            The replies, best first. The list is empty if none reaches `min_probability`.
+            The replies, best first. The list is empty if none fits.
 
         Raises:
             InputError: An argument is malformed, or past a limit.
@@ -272,16 +325,17 @@ class Pool:
             exclude_sent=exclude_sent,
             strategy=strategy,
             prefix=prefix,
-            filling=Filling.read(values, allow_blanks),
+            values=values,
+            allow_blanks=allow_blanks,
         )
-        return self._reply(request)
+        return self._reply(request).replies
 
     async def areply(
         self,
         messages: Messages,
         *,
         top_k: int = 3,
-        min_probability: float = 0.0,
+        min_probability: float | None = None,
         where: Mapping[str, Any] | None = None,
         exclude_ids: Sequence[str] = (),
         exclude_sent: bool = False,
@@ -306,18 +360,19 @@ class Pool:
             exclude_sent=exclude_sent,
             strategy=strategy,
             prefix=prefix,
-            filling=Filling.read(values, allow_blanks),
+            values=values,
+            allow_blanks=allow_blanks,
         )
-        return (await self._queue.ask([lambda: self._reply(request)]))[0]
+        return (await ask(self, request)).replies
 
     def close(self) -> None:
         """Close the pool's connections. The Matcher stays open."""
         self._queue.close()
         self._backend.close()
 
-    def _reply(self, request: Request) -> list[Reply]:
-        with self._backend.viewing(request.tags) as view:
-            return pipeline.reply(view, request)
+    def _reply(self, request: Request) -> Replied:
+        with self._backend.viewing(request.where) as view:
+            return Replied(pipeline.reply(view, request), view.seen_revision)
 
     def __len__(self) -> int:
         with self._backend.reading() as lookup:
@@ -339,6 +394,31 @@ class Pool:
         return f"<Pool {self._backend.name}>"
 
 
+# The functions below are for this package's own modules. As methods, they would seem to be released.
+
+
 def backend_of(pool: Pool) -> PoolBackend:
-    """For this package's own modules. It is a function so that `Pool` shows only what is released."""
     return pool._backend  # noqa: SLF001
+
+
+async def ask(pool: Pool, request: Request) -> Replied:
+    return (await pool._queue.ask([lambda: pool._reply(request)]))[0]  # noqa: SLF001
+
+
+def add_contents(pool: Pool, contents: Contents, options: Loading) -> Skipped:
+    with backend_of(pool).writing(IMPORT if options.from_file else "add") as writer:
+        return imports.load(writer, contents, options)
+
+
+def erase_chats(pool: Pool, ids: Sequence[str], where: Mapping[str, Any]) -> erasure.Erased:
+    with backend_of(pool).writing("erase") as writer:
+        return erasure.erase_chats(writer, ids, where)
+
+
+def _keep_tenants_apart(backend: PoolBackend, key: str) -> None:
+    """It writes only the first time, so a replica that only reads can name the key too."""
+    with backend.reading() as lookup:
+        if lookup.scope.tenant_key == key:
+            return
+    with backend.writing("tenant key") as writer:
+        imports.set_tenant_key(writer, key)

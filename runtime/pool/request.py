@@ -1,27 +1,30 @@
 """The arguments of `Pool.reply`, checked."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
+from typing import Any
 
 from ..checks import check_count, check_range, describe
 from ..errors import InputError
 from ..text.messages import ASSISTANT, Turn
-from .entries import Tags, digest, folded, read_ids, read_metadata, storable, tags_of
+from .entries import digest, folded, read_ids, storable
 from .placeholders import Filling
+from .scope import read_where
 
 STRATEGIES = ("combined", "keywords")
 MAX_TOP_K = 1000
 MAX_PREFIX = 10_000
-_MOST_FILTER_KEYS = 32
+CANNED_THRESHOLD = 0.5  # from here a reply is likelier right than wrong
+MINED_THRESHOLD = 0.01  # an agent reads a suggestion first, so this only keeps out guesses on another subject
 
 
 @dataclass(frozen=True)
 class Request:
     turns: tuple[Turn, ...]
     top_k: int = 3
-    min_probability: float = 0.0
-    tags: Tags = ()
+    min_probability: float | None = 0.0  # None is the pool's own threshold
+    where: Mapping[str, Any] = field(default_factory=dict)
     exclude_ids: Sequence[str] = ()
     exclude_sent: bool = False
     strategy: str = "combined"
@@ -29,6 +32,12 @@ class Request:
     filling: Filling = Filling()  # noqa: RUF009
     typed: str = ""  # the prefix as it was given
     mined_only: bool = False
+    hides_messages: bool = False  # whether `matched` may only be the team's own question, and no customer's message
+
+    def threshold(self, is_canned: bool) -> float:
+        if self.min_probability is not None:
+            return self.min_probability
+        return CANNED_THRESHOLD if is_canned else MINED_THRESHOLD
 
     @property
     def keywords_only(self) -> bool:
@@ -43,30 +52,29 @@ class Request:
         cls,
         turns: tuple[Turn, ...],
         *,
-        top_k: int,
-        min_probability: float,
-        where: object,
-        exclude_ids: object,
-        exclude_sent: bool,
-        strategy: str,
-        prefix: object,
-        filling: Filling,
+        top_k: int = 3,
+        min_probability: float | None = None,
+        where: object = None,
+        exclude_ids: object = (),
+        exclude_sent: bool = False,
+        strategy: str = "combined",
+        prefix: object = None,
+        values: object = None,
+        allow_blanks: object = False,
     ) -> "Request":
         """Raises InputError, which names the option that is wrong."""
         check_count(top_k, "top_k")
         check_range(top_k, "top_k", 1, MAX_TOP_K)
-        check_range(min_probability, "min_probability", 0, 1)
+        check_range(0 if min_probability is None else min_probability, "min_probability", 0, 1)
         check_strategy(strategy)
-        tags = tags_of(read_metadata({} if where is None else where, "where"))
-        if len(tags) > _MOST_FILTER_KEYS:
-            raise InputError(f"where has {len(tags):,} keys, over the limit of {_MOST_FILTER_KEYS}")
+        wanted, filling = read_where(where), Filling.read(values, allow_blanks)
         if not isinstance(prefix, str | None):
             raise InputError(f"prefix must be a string, not {describe(prefix)}")
         if prefix and len(prefix) > MAX_PREFIX:
             raise InputError(f"prefix has {len(prefix):,} characters, over the limit of {MAX_PREFIX:,}; shorten it")
         excluded, typed = read_ids(exclude_ids, "exclude_ids"), storable(prefix or "")
         return cls(
-            turns, top_k, min_probability, tags, excluded, exclude_sent, strategy, read_prefix(typed), filling, typed
+            turns, top_k, min_probability, wanted, excluded, exclude_sent, strategy, read_prefix(typed), filling, typed
         )
 
 

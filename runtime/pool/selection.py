@@ -23,7 +23,7 @@ _TINY = 1e-300
 def select(view: View, request: Request, scored: Scored) -> Selected:
     replies = []
     for place, probability in _choose(request, scored):
-        if probability < request.min_probability:
+        if probability < request.threshold(scored.replies[place].canned):
             continue
         reply, probability = scored.replies[place], min(1.0, probability)
         filled = request.filling.fill(reply.text, reply.blanks)
@@ -67,6 +67,8 @@ def _matched(view: View, request: Request, scored: Scored, reply: StoredReply) -
     nearest = evidence.question if evidence else None
     if evidence and (evidence.is_exact or not reply.count) and (nearest or shortlist is None):
         return nearest, evidence.turn.text
+    if request.hides_messages:
+        return (nearest, evidence.turn.text) if evidence and nearest else (None, None)
     if shortlist is None:
         query, hits = Query.build(view, [Turn(USER, last_request(request.turns))]), []
     else:

@@ -42,14 +42,14 @@ def is_private(message: Mapping[str, Any]) -> bool:
 @lru_cache(maxsize=1024)
 def can_mark_private(name: object) -> bool:
     """Whether a key or a column of this name can mark a message as private."""
-    return any(pattern.fullmatch(_letters(name)) for pattern in (_FLAG, _TEXT_OR_FLAG, _KIND))
+    return any(pattern.fullmatch(letters(name)) for pattern in (_FLAG, _TEXT_OR_FLAG, _KIND))
 
 
 def marks_private(name: str, value: object) -> bool:
     """Whether this value of a key or column marks a message as private. An unknown name is read as `private` is."""
     if not isinstance(value, str | int | float):
         return False
-    key, text = _letters(name), str(value).strip().lower()
+    key, text = letters(name), str(value).strip().lower()
     if names_note(text[:100]):
         return True
     kind = _KIND.fullmatch(key)
@@ -68,7 +68,7 @@ def marks_private(name: str, value: object) -> bool:
 @lru_cache(maxsize=1024)
 def names_note(text: str) -> bool:
     """Whether a kind of message or a speaker is "note", "internal", "Private comment" or the like."""
-    return bool(_NOTE.fullmatch(_letters(text)))
+    return bool(_NOTE.fullmatch(letters(text)))
 
 
 def read_flag(text: str) -> bool | None:
@@ -76,5 +76,5 @@ def read_flag(text: str) -> bool | None:
     return _FLAGS.get(text.lower())
 
 
-def _letters(text: object) -> str:
+def letters(text: object) -> str:
     return re.sub(r"\(.*?\)|[\W_]", "", str(text)[:100]).lower()

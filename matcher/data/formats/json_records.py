@@ -13,8 +13,8 @@ from matcher.data.layout import Layout
 from matcher.data.records import Conversation, ExportRecord, Group, Item, Labelled, Record, is_for_pool, read_label
 from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.edit.imports import Contents
-from matcher.runtime.pool.entries import NewReply, read_id, read_reply
+from matcher.runtime.pool.edit import contents
+from matcher.runtime.pool.entries import NewReply, read_id, read_metadata, read_reply
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.text.chats import Chat, read_chat
 from matcher.runtime.text.messages import ASSISTANT, USER, read_conversation, read_texts
@@ -22,7 +22,7 @@ from matcher.runtime.text.notes import is_private, marks_private
 
 # ShareGPT's files and similar ones have other names for a chat's messages.
 MESSAGE_KEYS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "transcript")
-_REPLY_KEYS = {"id", "text", "questions", "counterexamples", "blanks", "metadata", "count", "min_chats"}
+_REPLY_KEYS = {"id", "text", "questions", "counterexamples", "blanks", "metadata", "count", "min_chats", "revision"}
 _STANDARD_KEYS, _STANDARD_ROLES = {"role", "content"}, ("user", "assistant")
 _ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SKIP: "system"}
 
@@ -58,7 +58,7 @@ def read_items(
                 tally.skipped["private"] += 1
                 continue
             record = _normalize_record(value, names, tally)
-            item = _read_item(record, wanted)
+            item = _with_tenant(_read_item(record, wanted), record, layout)
             if Conversation in wanted and isinstance(item, Conversation):
                 item = replace(item, id=record.get("id") if isinstance(record, Mapping) else None, place=place)
             messages = record.get("messages") if isinstance(record, Mapping) else record
@@ -100,11 +100,19 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
         return Labelled(turns, None if value["reply"] in (None, "") else read_id(value["reply"], "reply"))
     if "messages" in value:
         return read_chat(value)
-    if Contents().read_record(value):
+    if contents.read_record(value):
         return ExportRecord(value)
     if value.keys() <= {"id", "text"} and is_transcript(str(value.get("text")).splitlines()):
         raise InputError(f"this text looks like a chat's transcript, and not like a reply; {ADVICE}")
     return read_reply(value) if "text" in value or is_for_pool(wanted) else read_chat(value)
+
+
+def _with_tenant(item: Item, record: Any, layout: Layout) -> Item:
+    """A chat may name its tenant beside its metadata."""
+    if not layout.tenant_keys or not isinstance(item, Chat) or not isinstance(record, Mapping):
+        return item
+    named = {key: value for title, value in record.items() if (key := layout.tenant_key_of(str(title)))}
+    return replace(item, metadata=named | read_metadata(item.metadata, "metadata"))
 
 
 def _messages_key(value: Mapping[str, Any]) -> str | None:

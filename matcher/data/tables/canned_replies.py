@@ -8,9 +8,10 @@ from typing import Any
 
 from matcher.data.fields.columns import COLUMN_NAMES
 from matcher.data.records import Labelled
-from matcher.data.tables.csv_export import EXPORT_COLUMNS, FORMULA
+from matcher.data.tables.csv_export import EXPORT_COLUMNS, FORMULA, read_texts_cell
 from matcher.data.tables.table import Row, Table
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.approval import NOT_APPROVED, is_approved
 from matcher.runtime.pool.entries import NewReply, read_id, read_reply
 from matcher.runtime.text.messages import read_conversation
 
@@ -64,13 +65,17 @@ def read_replies(table: Table) -> Iterator[NewReply]:
             if table.is_private(row):
                 table.file.tally.skipped["private"] += 1
                 continue
+            reply = _read_row(table, row, fields)
+            if not has_reply and not is_approved(reply["metadata"]):
+                table.file.tally.skipped[NOT_APPROVED] += 1
+                continue
             if not has_reply:
                 raise InputError(
                     "the reply is blank; write it, or remove the row. If it is the one above, as in merged cells, "
                     "repeat it on each of its questions' rows"
                 )
             short_rows += [row.place] if row.missing and is_text else []
-            yield read_reply(_read_row(table, row, fields))
+            yield read_reply(reply)
     kept = [title.strip() for title, field in zip(table.titles, fields, strict=True) if field == "other"]
     if kept:
         advice = "" if "questions" in fields else " (if one holds questions, add --column question=NAME)"
@@ -150,11 +155,10 @@ def _read_row(table: Table, row: Row, fields: list[str]) -> dict[str, Any]:
             reply["metadata"] |= _read_object(cell)
         elif field == "other":
             title = table.titles[column].strip() or f"column {column + 1}"
+            title = table.file.layout.tenant_key_of(title) or title
             reply["metadata"][title] = unicodedata.normalize("NFC", cell) if value is cell else value
         else:
-            texts = (
-                value if isinstance(value, list) else map(str.strip, re.split("\n" if exported else r"\n| \| ", cell))
-            )
+            texts = value if isinstance(value, list) else read_texts_cell(cell, exported)
             reply[field] = [*reply.get(field, ()), *texts]
     return reply
 

@@ -59,7 +59,8 @@ def read(table: Table) -> Iterator[Chat]:
     table.check_given("conversation", "time", "date", "parent", "private")
     tally, speakers, time_columns = table.file.tally, Speakers(table.file.layout), _find_time_columns(table)
     metadata_columns = list(_find_metadata_columns(table))
-    messages: dict[str, list[_Message]] = defaultdict(list)
+    tenant_columns = [column for key, column in metadata_columns if key in table.file.layout.tenant_keys]
+    by_tenant: dict[tuple[str, ...], dict[str, list[_Message]]] = defaultdict(lambda: defaultdict(list))
     for row in table.rows():
         with tally.checking(row.place):
             turn = _read_turn(table, row, speaker, text, speakers)
@@ -71,15 +72,19 @@ def read(table: Table) -> Iterator[Chat]:
                 time = read_time(when) if when else None
                 answered = "" if parent is None else table.read_id(row, parent)
                 metadata = tuple((key, row.cells[column]) for key, column in metadata_columns if row.cells[column])
+                messages = by_tenant[tuple(row.cells[column] for column in tenant_columns)]
                 messages[name].append(_Message(row.place, turn, time, answered, metadata))
             if isinstance(turn, str):
                 tally.skipped[turn] += 1
-    if len(messages) > 1 and all(len(rows) == 1 and rows[0].parent not in messages for rows in messages.values()):
+    are_alone = [len(rows) == 1 and rows[0].parent not in own for own in by_tenant.values() for rows in own.values()]
+    if len(are_alone) > 1 and all(are_alone):
         table.fail(
             f"no two rows share a value of {table.titles[chat]!r}; "
             "name the column that tells conversations apart with --column conversation=NAME"
         )
-    return _chats(messages, table) if parent is None else _threads(messages, tally)
+    if parent is None:
+        return _chats([pair for own in by_tenant.values() for pair in own.items()], table)
+    return (thread for own in by_tenant.values() for thread in _threads(own, tally))
 
 
 def _find_speaker_column(table: Table) -> int | None:
@@ -137,7 +142,12 @@ def _find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:
         column = table.find_name([column_name(title)])
         if column is None:
             table.fail_missing_column("metadata")
-        yield table.titles[column].strip(), column
+        if table.file.layout.tenant_key_of(title) is None:
+            yield table.titles[column].strip(), column
+    for key in table.file.layout.tenant_keys:
+        column = table.find_name([column_name(key)])
+        if column is not None:
+            yield key, column
 
 
 def _metadata(messages: Iterable[_Message]) -> dict[str, str]:
@@ -148,9 +158,9 @@ def _metadata(messages: Iterable[_Message]) -> dict[str, str]:
     return metadata
 
 
-def _chats(chats: dict[str, list[_Message]], table: Table) -> Iterator[Chat]:
-    orders = _date_orders(table, (message for messages in chats.values() for message in messages))
-    for name, messages in chats.items():
+def _chats(chats: list[tuple[str, list[_Message]]], table: Table) -> Iterator[Chat]:
+    orders = _date_orders(table, (message for _, messages in chats for message in messages))
+    for name, messages in chats:
         orderings = set()
         with table.file.tally.checking(messages[0].place, rows=len(messages)):
             metadata = _metadata(messages)

@@ -3,7 +3,8 @@
 import csv
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from typing import TextIO
 
 from matcher.runtime.results import PoolEntry
@@ -20,10 +21,21 @@ def write_csv(entries: Iterable[PoolEntry], file: TextIO) -> None:
     extras = [name for name in ("counterexamples", "blanks") if any(getattr(entry, name) for entry in entries)]
     writer.writerow([*EXPORT_COLUMNS, *extras])
     for entry in entries:
-        cells = [entry.id, entry.text, _lines(entry.questions), json.dumps(entry.metadata, ensure_ascii=False)]
-        cells += [str(entry.count), *(_lines(getattr(entry, name)) for name in extras)]
+        cells = [entry.id, entry.text, _texts_cell(entry.questions), json.dumps(entry.metadata, ensure_ascii=False)]
+        cells += [str(entry.count), *(_texts_cell(getattr(entry, name)) for name in extras)]
         writer.writerow(f"'{cell}" if FORMULA.match(cell) else cell for cell in cells)
 
 
-def _lines(texts: Iterable[str]) -> str:
-    return "\n".join(" ".join(text.split()) for text in texts)
+def read_texts_cell(cell: str, is_exported: bool = False) -> list[str]:
+    """A JSON list, or else a text on each line. Outside an export, " | " parts texts too."""
+    if cell.startswith('["'):
+        with suppress(ValueError, RecursionError):
+            return json.loads(cell)
+    return [text.strip() for text in re.split("\n" if is_exported else r"\n| \| ", cell)]
+
+
+def _texts_cell(texts: Sequence[str]) -> str:
+    """A text on each line, unless that would not be read back as the same texts."""
+    lines = "\n".join(texts)
+    is_exact = "\r" not in lines and read_texts_cell(lines) == list(texts)
+    return lines if is_exact or not texts else json.dumps(texts, ensure_ascii=False)

@@ -45,7 +45,7 @@ class TrainingSource(Source):
                 found.append(item)
             else:
                 yield item
-        replies = merge_replies(found)
+        replies = merge_replies(found, self.layout)
         if replies:
             if not replies.keys() <= self.replies.keys():
                 _check_questions(replies.values(), self.names[0] if self.names else "the data")

@@ -23,7 +23,7 @@ from matcher.runtime.folder import TRAINED_CHATS, ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool.calibration import calibrate
+from matcher.runtime.pool.calibration import fit_chats
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
@@ -119,5 +119,5 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | N
         suppress(InputError),  # too few replies recur
     ):
         pool.add_chats(chats)
-        return calibrate(backend_of(pool), held_out, _POOL_TURNS // divisor)
+        return fit_chats(backend_of(pool), held_out, {}, _POOL_TURNS // divisor)
     return None

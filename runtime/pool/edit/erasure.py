@@ -1,41 +1,71 @@
-"""Erasing chats, and saying what stays."""
+"""Erasing chats and removing replies, so that they stay gone."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import chain
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from ..backend import PoolBackend
+from ..store import Writer
 
 logger = logging.getLogger(__name__)
 
 
 class Erased(NamedTuple):
     found: int  # of the ids
+    unknown: list[str]  # the ids that the pool has never had
     kept: list[str]  # the ids of canned replies whose text no other chat has used
 
 
-def erase_chats(backend: PoolBackend, ids: Sequence[str]) -> Erased:
-    """Erase chats, the feedback given in them, and feedback with these ids, from the pool and from its files."""
-    with backend.writing() as writer:
-        feedback = writer.lookup.feedback_named(ids)
-        found = writer.lookup.known_chats(ids) | set(ids).intersection(chain.from_iterable(feedback))
-        erased = list(found.union(id for id, _ in feedback))
-        used = writer.lookup.replies_used_by(erased)
-        writer.forget_chats(erased)
-        kept = sorted(writer.lookup.unused_canned(used))
+def erase_chats(whole: Writer, ids: Sequence[str], where: Mapping[str, Any]) -> Erased:
+    """Erase chats, the feedback given in them, and feedback with these ids, from the history and the files too."""
+    writer, chosen = whole.named_in(where), whole.lookup.where(where)
+    lookup, feedback = writer.lookup, chosen.feedback_named(ids)
+    found = chosen.known_chats(ids) | set(ids).intersection(chain.from_iterable(feedback))
+    # The history holds no tags, so under a further filter it is searched only for what that has found.
+    feedback += writer.history.feedback_named(list(found) if chosen.scope.filter else ids)
+    found |= set(ids).intersection(chain.from_iterable(feedback))
+    unknown = sorted(set(ids) - found - lookup.erased.among("chat", ids))
+    # Under a filter, a chat with such an id may be another tenant's, though feedback of this one names it.
+    others = lookup.known_chats(list(found)) - chosen.known_chats(list(found))
+    erased = list(found.union(id for id, _ in feedback) - others)
+    used = lookup.replies_used_by(erased)
+    lookup.erased.add("chat", erased)
+    lookup.erased.add("said", (part for chat in lookup.chats(erased) for part in chat.parts))
+    writer.forget_chats(erased)
+    lookup.erased.add("reply", map(writer.scope.id, writer.work.discard_rare()))
+    writer.work.must_scrub = True  # also if nothing was found, which finishes an erasure that a reader held up
+    kept = sorted(lookup.unused_canned(used))
     if kept:
         logger.warning(
-            "the erased chats used these canned replies, which are kept on purpose; remove any that holds a "
+            "the erased chats used these canned replies, which stay; `pool remove --erase` takes out any that holds a "
             "customer's details: %s",
             ", ".join(kept),
         )
-    backend.store.scrub()
-    return Erased(len(found), kept)
+    return Erased(len(found), unknown, kept)
 
 
-def erase_feedback(backend: PoolBackend) -> int:
+def erase_feedback(whole: Writer, where: Mapping[str, Any]) -> int:
     """Erase all feedback. Returns how many pieces there were."""
-    with backend.reading() as lookup:
-        ids = list({judgement.id for judgement in lookup.judgements()})
-    return erase_chats(backend, ids).found
+    chosen = whole.lookup.where(where)
+    ids = {judgement.id for judgement in chosen.judgements()}
+    erase_chats(whole, [*ids, *([] if chosen.scope.filter else whole.named_in(where).history.feedback_ids())], where)
+    return len(ids)
+
+
+def remove_replies(whole: Writer, ids: Sequence[str], where: Mapping[str, Any], erase: bool = False) -> int:
+    """A mined reply leaves the files. A canned one can be restored, unless it is to be erased from the history too.
+
+    Returns how many of the replies were there.
+    """
+    writer = whole.named_in(where)
+    lookup, entries = writer.lookup, whole.lookup.where(where).entries(ids, for_review=None)
+    min_chats, found = lookup.min_chats(ids), {entry.id for entry in entries}
+    writer.remove(list(found))
+    erased = [entry for entry in entries if erase or min_chats[entry.id]]
+    writer.forget_quotes([entry.text.strip() for entry in erased])
+    if erase:
+        absent = [id for id in ids if id in found or id not in min_chats]
+        found |= writer.work.journal.forget_replies(writer.scope.tenant, absent)
+        lookup.erased.add("reply", found)
+    writer.work.must_scrub = bool(lookup.erased.among("reply", ids))
+    return len(found)

@@ -3,6 +3,7 @@
 A piece of feedback is stored as a small chat with an id of its own, so tenants and erasure treat it as they do chats.
 """
 
+import logging
 import secrets
 from dataclasses import dataclass
 from functools import partial
@@ -17,6 +18,8 @@ from ..placeholders import names_in
 from ..store import Lookup, Writer
 from ..store.schema import ACCEPTED, REJECTED
 from . import mining
+
+logger = logging.getLogger(__name__)
 
 VERDICTS = (ACCEPTED, REJECTED, WRITTEN)
 _READ_TURNS = 100  # by masking, which learns a name from where it was given
@@ -54,11 +57,14 @@ class Feedback:
         )
 
 
-def add(writer: Writer, feedback: Feedback) -> str:
+def add(whole: Writer, feedback: Feedback) -> str:
     """Store feedback, masked. Returns its id."""
+    writer = whole.named_in(feedback.metadata or {}, "feedback's metadata")
     lookup, id, verdicts = writer.lookup, f"feedback-{secrets.token_hex(10)}", {}
+    if feedback.chat is not None and lookup.erased.among("chat", [feedback.chat]):
+        raise InputError(f"the chat {feedback.chat!r} was erased, so feedback in it is not stored")
     if feedback.reply_id is not None:
-        if not lookup.keys([feedback.reply_id]):
+        if lookup.entry(feedback.reply_id) is None:
             raise InputError(f"the pool has no reply with the id {feedback.reply_id!r}")
         verdicts[feedback.reply_id] = ACCEPTED if feedback.accepted else REJECTED
     turns = [Turn(turn.speaker, shortened(turn.text, 2 * KEPT_CHARACTERS)) for turn in feedback.turns[-_READ_TURNS:]]
@@ -69,11 +75,21 @@ def add(writer: Writer, feedback: Feedback) -> str:
     if feedback.text is not None:
         text = masked.pop().text
         sent = mining.Sent(text, _blanks_in(lookup, text, feedback.reply_id), ChatRecord(id, None, metadata), None)
-        (reply_id,) = mining.add_uses(writer, [sent], min_count=1)
-        verdicts[reply_id] = WRITTEN
+        (reply_id,) = mining.add_uses(writer, [sent], min_count=1, for_review=_needs_review(lookup, metadata))
+        if reply_id is None:
+            logger.warning("the text of this feedback is that of a reply which was removed, so it is not stored")
+        else:
+            verdicts[reply_id] = WRITTEN
     kept = tuple(Turn(turn.speaker, shortened(turn.text)) for turn in masked[-_KEPT_TURNS:])
-    writer.record_feedback([Judgement(id, feedback.chat, *verdict, kept, metadata) for verdict in verdicts.items()])
+    writer.verdicts.record([Judgement(id, feedback.chat, *verdict, kept, metadata) for verdict in verdicts.items()])
     return id
+
+
+def _needs_review(lookup: Lookup, metadata: dict[str, Any]) -> bool:
+    """Whether its tenant has canned replies alone, so that all it is given has been approved."""
+    if lookup.scope.tenant_key is None:  # a key that only feedback has, such as an agent's name, is no tenant
+        lookup = lookup.where({key: value for key, value in metadata.items() if lookup.holds_key(key)})
+    return lookup.has_replies(canned_only=True) and not lookup.has_chats()
 
 
 def _blanks_in(lookup: Lookup, text: str, rewritten: str | None) -> tuple[str, ...]:
@@ -84,27 +100,8 @@ def _blanks_in(lookup: Lookup, text: str, rewritten: str | None) -> tuple[str, .
 
 
 def _metadata(lookup: Lookup, feedback: Feedback) -> dict[str, Any]:
-    """Whose the feedback is: as given, or else as its chat, or else as the reply that it rewrites."""
-    if feedback.metadata is not None:
-        return feedback.metadata
-    of_chat = lookup.chat_metadata(feedback.chat)
-    if of_chat or feedback.text is None or feedback.reply_id is None:
-        return of_chat
-    return _tenant_of(lookup, feedback.reply_id)
-
-
-def _tenant_of(lookup: Lookup, id: str) -> dict[str, Any]:
-    """A reply's own metadata, or what all of a mined one's chats share.
-
-    A list of several values is left out. It may name tenants, and only one of them wrote the rewording.
-    """
-    entry = lookup.entry(id)
-    assert entry is not None
-    if entry.metadata or not lookup.min_chats([id])[id]:
-        return {name: value for name, value in entry.metadata.items() if not _names_several(value)}
-    first, *others = lookup.metadata_of_uses(id) or [{}]
-    return {name: value for name, value in first.items() if all(other.get(name) == value for other in others)}
-
-
-def _names_several(value: object) -> bool:
-    return isinstance(value, list) and len(value) > 1
+    """Whose the feedback is: its chat's, unless it says otherwise."""
+    given, chats = feedback.metadata, lookup.chats([feedback.chat] if feedback.chat else [])
+    if given is None:
+        return chats[0].metadata if chats else {}
+    return given

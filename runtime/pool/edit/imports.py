@@ -1,78 +1,156 @@
-"""What files hold for a pool, an export's records among it, and how it is stored."""
+"""Adding replies, chats and exports to a pool, and giving a pool its tenant key."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from ...checks import describe
+from ...checks import check_count, check_range, checked_flag, describe
 from ...errors import InputError
-from ...text.chats import Chat
-from ...text.messages import read_conversation
-from ..entries import ChatRecord, Judgement, NewReply, Use, read_history, read_id, read_metadata
-from ..softmax import read_weights
-from ..store import Writer
-from . import mining, replies
-from .feedback import VERDICTS
+from ..entries import Calibration, ChatRecord, Judgement, canonical, read_id, read_reply
+from ..scope import Scope
+from ..store import Lookup, Writer
+from . import conflicts, exports, mining, replies
+from .admission import Skipped, admit
+from .contents import Contents, ErasedMark, Waiting, read_record
+
+_MOST_NAMED = 3
+_MOST_MIN_COUNT = 1_000_000
 
 
-@dataclass
-class Contents:
-    """All that some files hold for a pool."""
+@dataclass(frozen=True)
+class Loading:
+    """The options of an add."""
 
-    replies: dict[str, NewReply] = field(default_factory=dict)
-    chats: list[Chat] = field(default_factory=list)
-    bad_rows: int = 0  # that were skipped
-    # The rest comes only from exports.
-    waiting: dict[str, tuple[Use, ...]] = field(default_factory=dict)  # uses of replies that are not stored
-    chat_records: dict[str, ChatRecord] = field(default_factory=dict)
-    feedback: dict[tuple[str, str], Judgement] = field(default_factory=dict)
-    calibrations: dict[str, Any] = field(default_factory=dict)
+    where: Mapping[str, Any] = field(default_factory=dict)
+    from_file: bool = False
+    force: bool = False
+    min_count: int = 1
+    keep_details: bool = False
 
-    def read_record(self, record: object) -> bool:
-        """Take a record that only an export holds. Returns False for a reply, a chat or anything else.
-
-        Raises `InputError` if the record is damaged.
-        """
-        if not isinstance(record, Mapping):
-            return False
-        if "waiting" in record and "history" in record:
-            self.waiting[read_id(record["waiting"])] = read_history(record["history"])
-        elif record.keys() == {"chat", "digest", "metadata"}:
-            digest = None if record["digest"] is None else read_id(record["digest"], "digest")
-            chat = ChatRecord(read_id(record["chat"], "chat"), digest, read_metadata(record["metadata"], "metadata"))
-            self.chat_records[chat.id] = chat
-        elif "feedback" in record and "verdict" in record:
-            judgement = _read_judgement(record)
-            self.feedback[judgement.id, judgement.reply] = judgement
-        elif "calibration" in record and "model" in record:
-            self.calibrations[read_id(record["model"], "model")] = read_weights(record["calibration"])
-        else:
-            return False
-        return True
+    def __post_init__(self) -> None:
+        check_count(self.min_count, "min_count")
+        check_range(self.min_count, "min_count", 1, _MOST_MIN_COUNT)
+        checked_flag(self.keep_details, "keep_details")
+        checked_flag(self.force, "force")
 
 
-def load(writer: Writer, contents: Contents, min_count: int = 1, keep_details: bool = False) -> None:
-    """Store the contents. Of the calibrations, only that of the writer's model is kept."""
-    writer.note_model()
-    replies.add(writer, list(contents.replies.values()))
-    writer.record_uses(contents.waiting)
-    writer.record_chats(list(contents.chat_records.values()))
-    writer.record_feedback(list(contents.feedback.values()))
-    mining.add_chats(writer, mining.read_chats(contents.chats), min_count, keep_details)
-    if calibration := contents.calibrations.get(writer.engine.manifest.fingerprint):
+def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
+    """Store the contents, and log what was left out. Of the calibrations, only those of the writer's model are kept.
+
+    Raises `ConflictError` if this would undo someone's work, and is not forced.
+    """
+    if options.from_file:
+        whole.work.note_model()
+    if contents.tenant_key and not whole.scope.tenant_key:
+        whole = set_tenant_key(whole, contents.tenant_key)
+    skipped, model = Skipped(), whole.work.engine.manifest.fingerprint
+    for tenant, part in admit(whole.lookup, contents, options.where, options.from_file, skipped).items():
+        writer = whole.of_tenant(tenant)
+        lookup, scope = writer.lookup, whole.scope.narrowed(options.where) if options.where else writer.scope
+        edits = conflicts.as_edits(lookup, _with_review(lookup, part), scope)
+        calibrations = [one for one in part.exported(Calibration) if one.model == model]
+        losses = [
+            *conflicts.crossed_tenants(edits, scope),
+            *conflicts.lost_edits(lookup, edits, options.from_file),
+            *_replaced_calibrations(lookup, calibrations),
+        ]
+        conflicts.refuse([f"{tenant}/{loss}" if tenant else loss for loss in losses], options.force)
+        is_first_load = not lookup.has_replies(canned_only=True)  # which stands in for a file
+        replies.add(writer, [edit.after for edit in edits if edit.after])
+        writer.mark_as_given([edit.id for edit in edits], by_file=options.from_file or is_first_load)
+        mining.restore_chats(writer, part.exported(ChatRecord), options.force)
+        _store_records(writer, part, calibrations)
+        removed = mining.add_chats(writer, part.chats, options.min_count, options.keep_details, options.force)
+        skipped.ids["erased or removed replies"] += removed
+    skipped.log()
+    return skipped
+
+
+def set_tenant_key(whole: Writer, key: object) -> Writer:
+    """Give each tenant its own copy of what it could see, and begin the history anew. Returns the pool's new writer.
+
+    Raises `InputError` if the pool has another key, or holds anything that would be no tenant's.
+    """
+    if not isinstance(key, str) or not key.strip():
+        raise InputError(f"tenant_key must be the name of a key of the metadata, not {describe(key)}")
+    key, lookup = read_id(key, "tenant_key"), whole.lookup
+    if whole.scope.tenant_key == key:
+        return whole
+    if whole.scope.tenant_key is not None:
+        raise InputError(f"this pool keeps tenants apart by {whole.scope.tenant_key!r}, and cannot change to {key!r}")
+    keyed, everything = Scope(key), list(exports.records_of(lookup))
+    tenants = {name for record in everything for name in _tenants_of(keyed, record)}
+    parts = {name: list(exports.records_of(lookup.where(keyed.of_tenant(name).where))) for name in sorted(tenants)}
+    _check_nothing_is_lost(key, everything, [record for part in parts.values() for record in part])
+    whole.work.discard_all()
+    whole = whole.set_tenant_key(key)
+    for tenant, records in parts.items():
+        writer, contents = whole.of_tenant(tenant), Contents()
+        for record in records:
+            other = read_record(record)
+            contents.records += [other] if other else []
+            contents.replies += [] if other else [read_reply(record)]
+        writer.put(contents.replies)
+        writer.mark_as_given([reply.id for reply in contents.replies], by_file=False)
+        writer.record_chats(contents.exported(ChatRecord))
+        calibrations = sorted(contents.exported(Calibration), key=lambda one: key in one.where)  # its own come last
+        _store_records(writer, contents, [replace(one, where=Scope(key, one.where).filter) for one in calibrations])
+    whole.work.journal.prune(whole.work.revision)
+    return whole
+
+
+def _store_records(writer: Writer, contents: Contents, calibrations: list[Calibration]) -> None:
+    writer.record_uses(dict(contents.exported(Waiting)))
+    writer.verdicts.record(list({(one.id, one.reply): one for one in contents.exported(Judgement)}.values()))
+    writer.lookup.erased.add_marks(mark for (mark,) in contents.exported(ErasedMark))
+    for calibration in calibrations:
         writer.set_calibration(calibration)
 
 
-def _read_judgement(record: Mapping[str, Any]) -> Judgement:
-    if record["verdict"] not in VERDICTS:
+def _with_review(lookup: Lookup, contents: Contents) -> list[Any]:
+    """The replies. An older export does not say that text from feedback waits for review, in a pool without chats."""
+    has_canned = any(not reply.min_chats for reply in contents.replies)
+    if not has_canned or contents.chats or contents.exported(ChatRecord) or lookup.has_chats():
+        return contents.replies
+    return [
+        replace(reply, for_review=True) if reply.min_chats and not any(use.times for use in reply.history) else reply
+        for reply in contents.replies
+    ]
+
+
+def _replaced_calibrations(lookup: Lookup, calibrations: list[Calibration]) -> Iterator[str]:
+    stored = {one.name: one for one in lookup.calibrations()} if calibrations else {}
+    for one in calibrations:
+        if canonical(stored.get(one.name, one).weights) != canonical(one.weights):
+            yield "the calibration would be replaced by that of the export"
+
+
+def _tenants_of(keyed: Scope, record: Mapping[str, Any]) -> list[str]:
+    metadata = record.get("metadata", {})
+    if keyed.tenant_key not in metadata:
+        return []
+    what = "the metadata of " + next(_pieces(record))
+    return keyed.tenants_in(metadata, what) if "text" in record else [keyed.narrowed(metadata, what).tenant]
+
+
+def _check_nothing_is_lost(key: str, before: list[exports.Record], after: list[exports.Record]) -> None:
+    kept = {piece for record in after for piece in _pieces(record)}
+    lost = [piece for record in before for piece in _pieces(record) if piece not in kept]
+    if lost:
+        more = f", and {len(lost) - _MOST_NAMED:,} more" if lost[_MOST_NAMED:] else ""
         raise InputError(
-            f"a feedback's verdict must be one of {', '.join(VERDICTS)}, not {describe(record['verdict'])}"
+            f"the pool cannot keep tenants apart by {key!r}, since this would be no tenant's: "
+            f"{', '.join(lost[:_MOST_NAMED])}{more}; put that key in its metadata, or remove it"
         )
-    return Judgement(
-        read_id(record["feedback"], "feedback"),
-        None if record.get("chat") is None else read_id(record["chat"], "chat"),
-        read_id(record.get("reply"), "reply"),
-        record["verdict"],
-        read_conversation(record.get("turns")),
-        read_metadata(record.get("metadata", {}), "metadata"),
-    )
+
+
+def _pieces(record: Mapping[str, Any]) -> Iterator[str]:
+    """What an export's record holds, in words."""
+    if "text" in record:
+        yield f"the reply {record['id']!r}"
+    elif "feedback" in record:
+        yield f"the feedback {record['feedback']!r} on {record['reply']!r}"
+    elif "chat" in record:
+        yield f"the chat {record['chat']!r}"
+    for use in record.get("history", ()):
+        yield f"the use of {record.get('id', record.get('waiting'))!r} by {use['chat']!r}"

@@ -2,12 +2,12 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Mapping, Sequence
 from functools import partial
 from itertools import pairwise
 from typing import Any, NamedTuple
 
+from ...checks import as_list
 from ...errors import InputError
 from ...masking import TEAM_CHATS, MaskedTurn, mask_chats
 from ...text.chats import Chat, read_chat
@@ -16,6 +16,7 @@ from ...text.terms import terms
 from ...threads.deadlines import stop_if_abandoned
 from ..entries import ChatRecord, NewReply, Use, canonical, digest, read_id, read_metadata, storable, tags_of
 from ..store import Lookup, Writer
+from .conflicts import quoted, refuse
 
 
 class Sent(NamedTuple):
@@ -27,20 +28,26 @@ class Sent(NamedTuple):
     answered: str | None  # None for feedback, which is not counted
 
 
-def read_chats(chats: Iterable[object]) -> dict[str, Chat]:
-    """Chats by id, with their metadata checked. One without an id is named by what was said in it."""
-    named: dict[str, Chat] = {}
-    for position, value in enumerate(chats):
+def read_chats(chats: object) -> list[Chat]:
+    """With their ids and metadata checked."""
+    checked = []
+    for position, value in enumerate(as_list(chats, "chats", "chats")):
         stop_if_abandoned()
         try:
             chat = read_chat(value)
-            chat = replace(chat, metadata=read_metadata(chat.metadata, "metadata"))
-            name = _name(chat)
-            if replace(named.setdefault(name, chat), id=chat.id) != chat:
-                raise InputError(f"two different chats have the id {name!r}; give each its own")
+            id = None if chat.id is None else read_id(chat.id)
+            checked.append(Chat(chat.turns, id, read_metadata(chat.metadata, "metadata")))
         except InputError as error:
             raise InputError(f"chats[{position}]: {error}") from None
-    return named
+    return checked
+
+
+def chat_name(chat: Chat) -> str:
+    """A chat without an id is named by what was said in it."""
+    if chat.id is not None:
+        return chat.id
+    # Two tenants may have had the very same chat.
+    return digest(content_digest(chat) + canonical(chat.metadata)) if chat.metadata else content_digest(chat)
 
 
 def content_digest(chat: Chat) -> str:
@@ -48,41 +55,88 @@ def content_digest(chat: Chat) -> str:
     return f"{chat.digest():016x}"
 
 
-def add_chats(writer: Writer, chats: dict[str, Chat], min_count: int, keep_details: bool) -> None:
-    """Store the assistant's turns, and what they answered. A chat that comes again replaces itself."""
-    records = [ChatRecord(name, content_digest(chat), dict(chat.metadata)) for name, chat in chats.items()]
+def start_digests(chat: Chat) -> list[str]:
+    """The same for each start of the chat, from no turn to all."""
+    return [f"{start:016x}" for start in chat.digests()]
+
+
+def add_chats(writer: Writer, chats: Sequence[Chat], min_count: int, keep_details: bool, force: bool) -> list[str]:
+    """Store the assistant's turns, and what they answered. Returns the ids of removed replies that they would bring.
+
+    A chat that comes again whole, or has grown, replaces itself. Other messages under its id are one more part of it.
+    """
+    by_name = defaultdict(list)
+    for chat in chats:
+        by_name[chat_name(chat)].append(chat)
+    stored = {record.id: record for record in writer.lookup.chats(list(by_name))}
+    records, replaced, losses, parts = [], [], [], []
+    for name, versions in by_name.items():
+        old, new = stored.get(name), _longest(versions)
+        starts = {start for chat in new for start in start_digests(chat)} if old else set()
+        is_whole = old is not None and bool(old.parts) and starts.issuperset(old.parts)
+        record = ChatRecord(name, " ".join(map(content_digest, new)), dict(versions[-1].metadata))
+        losses += _other_metadata(writer, record, [chat.metadata for chat in versions])
+        if old:
+            only_adds_keys = old.metadata.items() <= record.metadata.items() and (is_whole or not old.parts)
+            losses += [] if only_adds_keys else _other_metadata(writer, record, [old.metadata])
+        if is_whole:
+            replaced.append(name)
+        records.append(_joined(old, record) if old and not is_whole else record)
+        parts += [(records[-1], chat) for chat in new]
+    refuse(losses, force)
     if keep_details:
-        conversations = [[MaskedTurn(*turn) for turn in chat.turns] for chat in chats.values()]
+        conversations = [[MaskedTurn(*turn) for turn in chat.turns] for _, chat in parts]
     else:
-        conversations = mask_chats([chat.turns for chat in chats.values()], partial(is_the_teams, writer.lookup))
-    sent = [
-        Sent(reply.text, reply.blanks, record, question.text)
-        for record, turns in zip(records, conversations, strict=True)
-        for question, reply in pairwise(turns)
-        if reply.speaker == ASSISTANT
-    ]
-    writer.forget_chats(list(chats))
+        conversations = mask_chats([chat.turns for _, chat in parts], partial(is_the_teams, writer.lookup))
+    writer.forget_chats(replaced)
+    sent, extended = [], stored.keys() - set(replaced)
+    for (record, chat), turns in zip(parts, conversations, strict=True):
+        if record.id in extended:  # it may have been stored unmasked
+            pairs = zip(chat.turns, turns, strict=True)
+            writer.forget_turns(record.id, [storable(raw.text) for raw, masked in pairs if raw.text != masked.text])
+        replies = [(question, reply) for question, reply in pairwise(turns) if reply.speaker == ASSISTANT]
+        sent += [Sent(reply.text, reply.blanks, record, question.text) for question, reply in replies]
     writer.record_chats(records)
-    add_uses(writer, sent, min_count)
+    ids = add_uses(writer, sent, min_count)
+    writer.set_min_chats(list({id for id in ids if id}), min_count)
+    if writer.work.discard_rare():
+        writer.work.must_scrub = True
+    return list(dict.fromkeys(digest(use.text) for id, use in zip(ids, sent, strict=True) if id is None))
 
 
-def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int) -> list[str]:
-    """Count each use for the stored reply with its text, or for a new one. Returns the reply's id for each."""
-    stored_by_text = _StoredByText(writer.lookup, list({digest(use.text) for use in sent}))
-    ids = [stored_by_text.find(use) for use in sent]
+def restore_chats(writer: Writer, records: Sequence[ChatRecord], force: bool) -> None:
+    """Store an export's chats, beside what the pool has of them already."""
+    stored = {record.id: record for record in writer.lookup.chats([record.id for record in records])}
+    known = [(stored[record.id], record) for record in records if record.id in stored]
+    refuse([loss for old, new in known for loss in _other_metadata(writer, new, [old.metadata])], force)
+    joined = {record.id: record for record in records} | {new.id: _joined(old, new) for old, new in known}
+    writer.record_chats(list(joined.values()))
+
+
+def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int, for_review: bool = False) -> list[str | None]:
+    """Count each use for the stored reply with its text, or for a new one.
+
+    Returns the reply's id for each, or None where that reply was removed.
+    """
+    lookup, digests = writer.lookup, list({digest(use.text) for use in sent})
+    stored_by_text, removed = _StoredByText(lookup, digests), lookup.erased.among("text", digests)
+    found = [stored_by_text.find(use) for use in sent]
+    stored = lookup.keys(list(set(found)))
+    ids = [
+        None if id not in stored and digest(use.text) in removed else id for id, use in zip(found, sent, strict=True)
+    ]
     by_reply: dict[str, dict[str, list[Sent]]] = defaultdict(lambda: defaultdict(list))
     for id, use in zip(ids, sent, strict=True):
-        by_reply[id][use.chat.id].append(use)
-    stored = writer.lookup.keys(list(by_reply))
+        if id is not None:
+            by_reply[id][use.chat.id].append(use)
     unstored = [id for id in by_reply if id not in stored]
-    earlier = writer.lookup.chat_counts(unstored)
-    admitted = {id for id in unstored if earlier.get(id, 0) + len(by_reply[id]) >= min_count}
-    new = {
-        id: NewReply(id, storable(use.text).strip(), min_chats=min_count, blanks=use.blanks)
-        for id, use in zip(ids, sent, strict=True)
-        if id in admitted
-    }
-    writer.put(list(new.values()))
+    earlier, new = lookup.chats_using(unstored), []
+    for id in unstored:
+        if len(earlier[id].union(by_reply[id])) >= min_count:
+            *_, (*_, use) = by_reply[id].values()
+            text = storable(use.text).strip()
+            new.append(NewReply(id, text, min_chats=min_count, blanks=use.blanks, for_review=for_review))
+    writer.put(new)
     writer.record_uses({id: [_use(chat, uses) for chat, uses in by_chat.items()] for id, by_chat in by_reply.items()})
     return ids
 
@@ -110,7 +164,7 @@ class _StoredByText:
 
     def __init__(self, lookup: Lookup, digests: list[str]) -> None:
         self._by_digest: dict[str, list[tuple[str, Mapping[str, Any]]]] = defaultdict(list)
-        for text_digest, id, metadata in lookup.with_digests(digests) + lookup.with_digests(digests, "id"):
+        for text_digest, id, metadata in lookup.with_digests(digests) + lookup.named_by_digests(digests):
             self._by_digest[text_digest].append((id, metadata))
 
     def find(self, use: Sent) -> str:
@@ -140,8 +194,25 @@ def _use(chat: str, uses: Sequence[Sent]) -> Use:
     return Use(chat, len(answered), tuple(dict.fromkeys(answered)))
 
 
-def _name(chat: Chat) -> str:
-    if chat.id is not None:
-        return read_id(chat.id)
-    # Two tenants may have had the very same chat.
-    return digest(content_digest(chat) + canonical(chat.metadata)) if chat.metadata else content_digest(chat)
+def _longest(versions: Sequence[Chat]) -> list[Chat]:
+    """Of chats with one id, those that are not the start of another."""
+    if len(versions) == 1:
+        return list(versions)
+    shorter = {start for chat in versions for start in start_digests(chat)[:-1]}
+    by_content = {content_digest(chat): chat for chat in versions}
+    return [chat for content, chat in by_content.items() if content not in shorter]
+
+
+def _joined(old: ChatRecord, new: ChatRecord) -> ChatRecord:
+    return new._replace(digest=" ".join(dict.fromkeys(old.parts + new.parts)) or None)
+
+
+def _other_metadata(writer: Writer, record: ChatRecord, others: Sequence[Mapping[str, Any]]) -> list[str]:
+    """Without a tenant key, a chat with the same id and other metadata may be another tenant's."""
+    differing = [other for other in others if canonical(other) != canonical(record.metadata)]
+    if writer.scope.tenant_key or not differing:
+        return []
+    return [
+        f"the chat {record.id!r} has the metadata {quoted(dict(differing[0]))}, and one with {quoted(record.metadata)} "
+        "would join it; if they are two tenants', give the pool a tenant key"
+    ]

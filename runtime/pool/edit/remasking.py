@@ -11,10 +11,10 @@ from functools import partial
 
 from ...masking import MaskedTurn, mask_chats
 from ...text.messages import ASSISTANT, USER, Turn
-from ..backend import PoolBackend
 from ..entries import NewReply, Use, digest, read_reply
 from ..placeholders import names_in
-from ..store import Lookup
+from ..scope import Scope
+from ..store import Lookup, Writer
 from . import mining
 from .exports import reply_records
 
@@ -43,7 +43,8 @@ def plan(lookup: Lookup) -> Remasking:
             changes.texts[reply.text] = masked.text
             new_id = digest(masked.text)
             twin = stored.get(new_id)
-            can_merge = not reply.metadata and (twin is None or (not twin.metadata and twin.text == masked.text))
+            is_plain = not Scope(lookup.scope.tenant_key, reply.metadata).filter
+            can_merge = is_plain and (twin is None or (twin.metadata == reply.metadata and twin.text == masked.text))
             if id == digest(reply.text) and can_merge:
                 changes.moved[id] = new_id
         by_new_id[changes.moved.get(id, id)].append(masked)
@@ -52,18 +53,20 @@ def plan(lookup: Lookup) -> Remasking:
     return changes
 
 
-def remask(backend: PoolBackend) -> Remasking:
-    """Mask what was mined, in one transaction, and then take the old text out of the files."""
-    with backend.writing() as writer:
-        changes = plan(writer.lookup)
+def remask(whole: Writer) -> list[Remasking]:
+    """Mask what each tenant has mined, and have the old text taken out of the files."""
+    done = []
+    for lookup in whole.lookup.parts():
+        writer, changes = whole.of_tenant(lookup.scope.tenant), plan(lookup)
         moved = changes.moved
-        judgements = [one._replace(reply=moved[one.reply]) for one in writer.lookup.judgements() if one.reply in moved]
+        judgements = [one._replace(reply=moved[one.reply], key=0) for one in lookup.judgements() if one.reply in moved]
         writer.remove(list(moved))
         writer.forget_answered(list(changes.replies))
         writer.put(list(changes.replies.values()))
-        writer.record_feedback(list({(one.id, one.reply): one for one in judgements}.values()))
-    backend.store.scrub()
-    return changes
+        writer.verdicts.record(list({(one.id, one.reply): one for one in judgements}.values()))
+        done.append(changes)
+    whole.work.must_scrub = True
+    return done
 
 
 def _masked_chats(lookup: Lookup, replies: Sequence[NewReply]) -> MaskedChats:

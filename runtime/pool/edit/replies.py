@@ -7,10 +7,10 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ...checks import as_list
-from ...errors import InputError
+from ...errors import InputError, StaleError
 from ...results import PoolEntry
 from ...text.wording import read_wording
-from ..entries import FIELDS, NewReply, canonical, digest, read_reply
+from ..entries import NewReply, canonical, digest, read_reply
 from ..placeholders import names_in
 from ..store import Lookup, Writer
 
@@ -31,16 +31,30 @@ def read_replies(replies: object) -> list[NewReply]:
 
 
 def add(writer: Writer, replies: Sequence[NewReply]) -> None:
-    """Of two replies with one id, the later is stored."""
-    writer.put(list({reply.id: reply for reply in replies}.values()))
+    """Store replies with different ids. A canned one approves any text from feedback that waits with its words."""
+    writer.put(replies)
+    canned = {digest(reply.text): reply.id for reply in replies if reply.min_chats == 0}
+    same_text = {id: canned[text_digest] for text_digest, id, _ in writer.lookup.with_digests(list(canned))}
+    others = [id for id, new_id in same_text.items() if id != new_id]
+    writer.replace_waiting({entry.id: same_text[entry.id] for entry in writer.lookup.entries(others, for_review=True)})
     _warn_of_twins(writer.lookup, replies)
 
 
-def update(writer: Writer, id: str, changes: Mapping[str, Any]) -> PoolEntry:
-    """Replace some fields of a reply, and return it as it then is."""
-    entry = writer.lookup.entry(id)
+def update(
+    whole: Writer, id: str, changes: Mapping[str, Any], where: Mapping[str, Any], revision: int | None = None
+) -> PoolEntry:
+    """Replace some fields of a reply, and return it as it then is.
+
+    Raises `StaleError` if it has changed since `revision`, at which the caller read it.
+    """
+    writer, entry = whole.named_in(where), whole.lookup.where(where).entry(id)
     if entry is None:
         raise InputError(f"the pool has no reply with the id {id!r}; add it first")
+    if revision is not None and not entry.revision <= revision < writer.work.revision:
+        raise StaleError(
+            f"the reply {id!r} was last changed at revision {entry.revision}, and this edit is of revision {revision}; "
+            "read it again, and repeat the edit"
+        )
     if isinstance(changes.get("text"), str):
         entry = replace(entry, blanks=tuple(name for name in entry.blanks if name in names_in(changes["text"])))
     reply = read_reply({**asdict(entry), **changes})
@@ -48,8 +62,14 @@ def update(writer: Writer, id: str, changes: Mapping[str, Any]) -> PoolEntry:
         new = {read_wording(question).plain for question in reply.questions if question not in entry.questions}
         kept = tuple(text for text in reply.counterexamples if read_wording(text).plain not in new)
         reply = replace(reply, counterexamples=kept)
-    add(writer, [replace(reply, min_chats=writer.lookup.min_chats([id])[id])])
-    return replace(entry, **{name: getattr(reply, name) for name in FIELDS})
+    metadata, scope = writer.scope.placed(reply.metadata), writer.scope
+    if metadata is None or any(metadata[key] != value for key, value in reply.metadata.items()):
+        raise InputError(
+            f"this reply belongs to the {scope.tenant_key} {scope.tenant!r}; to give it to another, add it"
+        )
+    add(writer, [replace(reply, metadata=metadata, min_chats=writer.lookup.min_chats([id])[id])])
+    (updated,) = writer.lookup.entries([id])
+    return replace(updated, count=entry.count)
 
 
 def _warn_of_twins(lookup: Lookup, replies: Sequence[NewReply]) -> None:

@@ -1,51 +1,137 @@
 """Making a pool's canned replies equal to a file's."""
 
-from collections.abc import Iterable
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ...results import PoolEntry
-from ..entries import FIELDS, NewReply, as_edit, canonical
+from ..entries import FIELDS, NewReply, canonical, read_reply
+from ..scope import Scope
 from ..store import Lookup, Writer
-from . import replies
+from . import conflicts, imports, replies
+from .admission import Skipped, admit
+from .conflicts import Edit
+from .contents import Contents
+
+_FEW = 2  # replies, whose removal is never taken for the sign of a wrong file
 
 
 @dataclass
 class Changes:
-    """What a sync does, by id."""
+    """What a sync does, by id. If it covers several tenants, each id follows its tenant and a slash."""
 
     added: list[str] = field(default_factory=list)
     changed: dict[str, list[str]] = field(default_factory=dict)  # with the fields that differ
     removed: list[str] = field(default_factory=list)
     unchanged: int = 0
+    before: dict[str, dict[str, Any]] = field(default_factory=dict)  # the values of those fields
+    after: dict[str, dict[str, Any]] = field(default_factory=dict)
+    skipped: dict[str, int] = field(default_factory=dict)  # by the reason
+    lost: list[str] = field(default_factory=list)  # others' work, which only a forced sync undoes
 
-
-def wanted_replies(given: Iterable[NewReply]) -> dict[str, NewReply]:
-    """By id, without an export's mined replies and histories, which could bring an erased chat back."""
-    return {reply.id: replace(reply, history=()) for reply in given if not reply.min_chats}
-
-
-def compare(lookup: Lookup, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
-    """What `sync` would do. A mined reply is edited if the file names its id, and is never removed."""
-    stored = {entry.id: entry for entry in lookup.canned_entries(also=list(wanted))}
-    min_chats = lookup.min_chats(list(stored))
-    changes = Changes(removed=[id for id in stored if removes and id not in wanted])
-    for id, reply in wanted.items():
-        if id not in stored or (min_chats[id] and reply.min_chats == 0):
-            changes.added.append(id)
-        elif fields := _differences(stored[id], as_edit(reply, min_chats[id], stored[id].blanks)):
-            changes.changed[id] = fields
+    def note(self, name: str, edit: Edit, is_new: bool) -> None:
+        if not edit.fields and not is_new:
+            self.unchanged += 1
+            return
+        if edit.after is None:
+            self.removed.append(name)
+        elif is_new:
+            self.added.append(name)
         else:
-            changes.unchanged += 1
+            self.changed[name] = edit.fields
+        for values, reply in ((self.before, edit.before), (self.after, edit.after)):
+            if reply:
+                values[name] = {key: getattr(reply, key) for key in FIELDS if key in edit.fields}
+
+
+def plan(whole: Lookup, contents: Contents, where: Mapping[str, Any]) -> tuple[Changes, dict[str, list[Edit]]]:
+    """What `sync` would do, and each tenant's edits. A mined reply is edited if the file names it, and never removed.
+
+    Nothing is removed if a bad row was skipped, since that row may hold it.
+    """
+    canned = [replace(reply, history=()) for reply in contents.replies if not reply.min_chats]
+    changes, skipped, edits = Changes(), Skipped(), {}
+    parts = admit(whole, Contents(canned), where, True, skipped)
+    skipped.log()
+    changes.skipped = dict(skipped.counts())
+    covered = whole.where(where, may_be_new=True).parts() if where else whole.parts()
+    scopes = {name: whole.scope.of_tenant(name) for name in parts} | {one.scope.tenant: one.scope for one in covered}
+    for tenant, scope in scopes.items():
+        lookup, wanted = whole.of_tenant(tenant), parts[tenant].replies if tenant in parts else []
+        given = conflicts.as_edits(lookup, wanted, scope)
+        stored = [entry for entry in lookup.canned_entries() if scope.matches(entry.metadata)]
+        ids = {edit.id for edit in given}
+        dropped = [_dropped(entry, scope) for entry in stored if entry.id not in ids and not contents.bad_rows]
+        label = f"{tenant}/" if len(scopes) > 1 else ""
+        min_chats = lookup.min_chats(list(ids))
+        for edit in given + dropped:
+            becomes_canned = bool(min_chats.get(edit.id) and edit.after and not edit.after.min_chats)
+            changes.note(label + edit.id, edit, edit.before is None or becomes_canned)
+        losses = [
+            *_signs_of_another_file(wanted, dropped, stored, scope),
+            *conflicts.crossed_tenants(given, scope, _keys_with_one_value(wanted, stored)),
+            *conflicts.lost_edits(lookup, given + [edit for edit in dropped if not edit.after], from_file=True),
+        ]
+        changes.lost += [label + loss for loss in losses]
+        edits[tenant] = given + dropped
+    return changes, edits
+
+
+def sync(whole: Writer, contents: Contents, where: Mapping[str, Any], force: bool = False) -> Changes:
+    """Raises `ConflictError` if this would undo someone's work, and is not forced."""
+    if contents.tenant_key and not whole.scope.tenant_key:
+        whole = imports.set_tenant_key(whole, contents.tenant_key)
+    changes, by_tenant = plan(whole.lookup, contents, where)
+    conflicts.refuse(changes.lost, force)
+    whole.work.note_model()
+    for tenant, edits in by_tenant.items():
+        writer, kept = whole.of_tenant(tenant), [edit for edit in edits if edit.after]
+        writer.remove([edit.id for edit in edits if not edit.after])
+        min_chats = writer.lookup.min_chats([edit.id for edit in kept])
+        replies.add(writer, [one.after for one in kept if one.after and (one.fields or min_chats.get(one.id))])
+        writer.mark_as_given([edit.id for edit in kept], by_file=True)
     return changes
 
 
-def sync(writer: Writer, wanted: dict[str, NewReply], removes: bool = True) -> Changes:
-    changes = compare(writer.lookup, wanted, removes)
-    writer.note_model()
-    writer.remove(changes.removed)
-    replies.add(writer, [wanted[id] for id in (*changes.added, *changes.changed)])
-    return changes
+def _dropped(entry: PoolEntry, scope: Scope) -> Edit:
+    """A reply that the file lacks is removed or, if others share it, is left to them."""
+    own = scope.placed(entry.metadata) or {}
+    for key, values in entry.metadata.items():
+        if own[key] != values:
+            others = [value for value in values if scope.placed({key: value}) is None]
+            return Edit(entry.id, entry, replace(read_reply(entry), metadata=entry.metadata | {key: others}))
+    return Edit(entry.id, entry, None)
 
 
-def _differences(entry: PoolEntry, reply: NewReply) -> list[str]:
-    return [name for name in FIELDS if canonical(getattr(entry, name)) != canonical(getattr(reply, name))]
+def _keys_with_one_value(wanted: Sequence[NewReply], stored: Sequence[PoolEntry]) -> set[str]:
+    """The keys on which all of the file's replies agree, as those of one tenant would.
+
+    A list names those who share a reply, so it agrees with each of them.
+    """
+    found = set()
+    for key in {key for entry in stored for key in entry.metadata}:
+        cells = [reply.metadata.get(key) for reply in wanted]
+        values = [set(map(canonical, cell if isinstance(cell, list) else [cell])) for cell in cells]
+        if values and set.intersection(*values):
+            found.add(key)
+    return found
+
+
+def _signs_of_another_file(
+    wanted: Sequence[NewReply], dropped: Sequence[Edit], stored: Sequence[PoolEntry], scope: Scope
+) -> Iterator[str]:
+    """A file that is only a part of what it is compared with."""
+    removed = [edit.before for edit in dropped if edit.before and not edit.after]
+    if scope.tenant_key is None:
+        for key in sorted(_keys_with_one_value(wanted, stored)):
+            in_file = Scope(None, {key: wanted[0].metadata.get(key)})
+            others = [entry for entry in removed if in_file.placed(entry.metadata) is None]
+            if others:
+                yield (
+                    f"{len(others):,} of {len(stored):,} replies would be removed that have another {key!r} than the "
+                    f"file's, such as {others[0].id!r}; --where keeps a sync to one tenant"
+                )
+                return
+    if removed and (not wanted or len(removed) > max(_FEW, len(stored) / 2)):
+        advice = "; --where keeps a sync to one tenant" if not wanted else ""
+        yield f"{len(removed):,} of {len(stored):,} replies would be removed, such as {removed[0].id!r}{advice}"

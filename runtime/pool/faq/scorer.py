@@ -67,7 +67,7 @@ def as_calibration(weights: Weights) -> dict[str, float]:
 
 
 def _calibrated_weights(view: View) -> Weights:
-    stored = read_weights(view.revision.calibration or {})
+    stored = read_weights(view.calibration())
     return {name: stored.get(_PREFIX + name, default) for name, default in DEFAULT_WEIGHTS.items()}
 
 

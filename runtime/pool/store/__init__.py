@@ -1,6 +1,7 @@
 """Where a pool is kept. Every SQL statement is in this package.
 
-The rest of the pool never sees a database. It has a `View` to reply from, a `Lookup` to look things up, and a `Writer`.
+The rest of the pool never sees a database. It has a `View` to reply from, a `Lookup` and a `History` to look things up,
+and a `Writer`.
 """
 
 import os
@@ -8,6 +9,7 @@ from pathlib import Path
 
 from ...errors import PoolError
 from .database import MissingPoolError, Store
+from .history import History
 from .lookup import Lookup, reading
 from .sqlite import SqliteStore
 from .view import EVERY_REPLY, Example, StoredReply, Subset, View
@@ -16,6 +18,7 @@ from .writer import Writer
 __all__ = [
     "EVERY_REPLY",
     "Example",
+    "History",
     "Location",
     "Lookup",
     "MissingPoolError",

@@ -63,11 +63,19 @@ def settings(db: Transaction) -> dict[str, int]:
     return dict(db.run("SELECT name, value FROM settings"))
 
 
-def find_model(db: Transaction, fingerprint: str) -> tuple[int, str | None] | None:
-    """A model's key and stored calibration, or None if the pool is not indexed for it."""
-    if settings(db)["format_version"] < FORMAT_VERSION:
-        return None
-    return next(iter(db.run("SELECT key, calibration FROM models WHERE name = ?", fingerprint)), None)
+def find_model(db: Transaction, fingerprint: str) -> int | None:
+    """A model's key, or None if the pool is not indexed for it."""
+    return _newer_value(db, "SELECT key FROM models WHERE name = ?", fingerprint)
+
+
+def tenant_key(db: Transaction) -> str | None:
+    return _newer_value(db, "SELECT value FROM options WHERE name = ?", "tenant_key")
+
+
+def _newer_value(db: Transaction, sql: str, name: str) -> Any:
+    """None in a pool of an older format."""
+    rows = db.run(sql, name) if settings(db)["format_version"] == FORMAT_VERSION else []
+    return rows[0][0] if rows else None
 
 
 def check_version(db: Transaction, name: str) -> None:

@@ -24,11 +24,8 @@ class Documents:
         self._terms: Counter[str] = Counter()
         self.added = 0  # less those dropped
 
-    def add(self, documents: Iterable[Document]) -> list[int]:
-        """Returns their keys."""
-        keyed = {self._new_key(): document for document in documents}
-        self._insert(keyed)
-        return list(keyed)
+    def add(self, documents: Iterable[Document]) -> None:
+        self.insert({self._new_key(): document for document in documents})
 
     def drop(self, condition: str, *values: object) -> None:
         """Delete the documents that meet a condition, and their vectors."""
@@ -45,7 +42,7 @@ class Documents:
             stored = {key: (joined, Document(*rest)) for key, joined, *rest in rows}
             stale = {key: joined for key, (joined, document) in stored.items() if joined.split() != _terms(document)}
             self._delete(stale)
-            self._insert({key: stored[key][1] for key in stale})
+            self.insert({key: stored[key][1] for key in stale})
 
     def finish(self) -> None:
         changes = sorted((term, change) for term, change in self._terms.items() if change)
@@ -57,7 +54,7 @@ class Documents:
         fewer = [term for term, change in changes if change < 0]
         self._db.run("DELETE FROM terms WHERE term IN ? AND documents <= 0", fewer)
 
-    def _insert(self, documents: dict[int, Document]) -> None:
+    def insert(self, documents: dict[int, Document]) -> None:
         rows = []
         for key, document in documents.items():
             found = _terms(document)

@@ -2,13 +2,20 @@
 
 Each pair of a metadata key and a value is stored as a tag. A reply with metadata is filtered by its own tags. One
 without is let through when a chat that used it matches. The table `tags` then holds the tags of all those chats
-together, which is exact for a filter of one key; `use_counts` is exact for any.
+together, which is exact for a filter of one key; `use_counts` is exact for any. A chat or feedback without metadata
+matches no filter.
 """
 
+import json
 from collections.abc import Sequence
 
+from ...errors import InputError
 from ..entries import Tags
+from ..scope import Scope
 from .database import Condition, Transaction
+
+_WITH_METADATA = ("replies", "chats", "feedback")
+_SAMPLE = 100  # rows whose keys an error names
 
 
 def has_tags(tags: Tags, reply: str, excluded: Sequence[int] = ()) -> Condition:
@@ -17,31 +24,27 @@ def has_tags(tags: Tags, reply: str, excluded: Sequence[int] = ()) -> Condition:
     return " AND ".join([f"NOT ({reply} IN ?)", *[tagged] * len(tags)]), [tuple(excluded), *tags]
 
 
-def is_visible(tags: Tags, chat: str, reply: str) -> Condition:
-    """Whether a use or a document may be counted and shown. `chat` and `reply` name its columns.
-
-    A chat without metadata belongs to no tenant, so it is visible only through a reply that has metadata of its own.
-    """
-    if not tags:
-        return "1 = 1", []
-    has_metadata = f"EXISTS (SELECT 1 FROM replies owner WHERE owner.key = {reply} AND owner.metadata <> '{{}}')"
-    return f"({chat} IS NULL OR {_chat_matches(tags, chat)} OR {_is_untagged(chat)} AND {has_metadata})", [*tags]
+def chat_matches(tags: Tags, chat: str) -> Condition:
+    """Whether the chat or the feedback in this column has a tag of each group."""
+    tagged = f"EXISTS (SELECT 1 FROM chat_tags WHERE chat_tags.chat = {chat} AND tag IN ?)"
+    return " AND ".join([tagged] * len(tags)) or "1 = 1", [*tags]
 
 
-def feedback_applies(tags: Tags, chat: str) -> Condition:
-    """Whether a feedback's document bears on a request. Feedback without metadata bears on all."""
-    return (f"({_chat_matches(tags, chat)} OR {_is_untagged(chat)})", [*tags]) if tags else ("1 = 1", [])
+def is_visible(tags: Tags) -> Condition:
+    """Whether a row of `documents` is the team's own text, or came with a chat or feedback that matches."""
+    matches, values = chat_matches(tags, "documents.chat")
+    return f"(documents.chat IS NULL OR {matches})", values
 
 
 def use_counts(db: Transaction, tags: Tags, keys: Sequence[int] | None = None) -> dict[int, int]:
-    """The replies that the tags let through, of `keys` or of all, each with its count in the visible chats."""
+    """The replies that the tags let through, of `keys` or of all, each with its count in the chats that match."""
     chosen: Condition = ("1 = 1", [])
     if keys is not None:
         chosen = "replies.key IN ?", [keys]
     elif tags:  # start from the index of tags
         chosen = "replies.key IN (SELECT reply FROM tags WHERE tag IN ?)", [tags[0]]
     tagged, tagged_values = has_tags(tags, "replies.key")
-    visible, visible_values = is_visible(tags, "uses.chat", "replies.key")
+    visible, visible_values = chat_matches(tags, "uses.chat")
     rows = db.run(
         f"SELECT key, metadata <> '{{}}', (SELECT sum(times) FROM uses WHERE uses.id = replies.id AND {visible}) "
         f"FROM replies WHERE {chosen[0]} AND {tagged}",
@@ -50,9 +53,30 @@ def use_counts(db: Transaction, tags: Tags, keys: Sequence[int] | None = None) -
     return {key: int(count or 0) for key, has_metadata, count in rows if count is not None or has_metadata or not tags}
 
 
-def _chat_matches(tags: Tags, chat: str) -> str:
-    return " AND ".join([f"EXISTS (SELECT 1 FROM chat_tags WHERE chat_tags.chat = {chat} AND tag IN ?)"] * len(tags))
+def check_keys(db: Transaction, scope: Scope) -> None:
+    """Raises `InputError` for a key that nothing holds, though others are held. It would pass for silence."""
+    for key, tags in zip(scope.where, scope.tags, strict=True):
+        is_found = db.run("SELECT 1 FROM tags WHERE tag IN ? LIMIT 1", tags)
+        if key == scope.tenant_key or is_found or is_held(db, scope, key, _WITH_METADATA):
+            continue
+        rows = [
+            row for table in _WITH_METADATA for row in _metadata(db, scope, table, ("metadata <> '{}'", []), _SAMPLE)
+        ]
+        if rows:
+            others = sorted({other for (metadata,) in rows for other in json.loads(metadata)})
+            raise InputError(
+                f"where has the key {key[:100]!r}, which nothing in this pool holds; "
+                f"it has {', '.join(map(repr, others[:10]))}"
+            )
 
 
-def _is_untagged(chat: str) -> str:
-    return f"NOT EXISTS (SELECT 1 FROM chat_tags WHERE chat_tags.chat = {chat})"
+def is_held(db: Transaction, scope: Scope, key: str, tables: Sequence[str]) -> bool:
+    """Whether any of the tenant's metadata in these tables has the key."""
+    has_key = "replace(metadata, ?, '') <> metadata", [f"{json.dumps(key)}: "]  # LIKE would ignore letter case
+    return any(_metadata(db, scope, table, has_key, 1) for table in tables)
+
+
+def _metadata(db: Transaction, scope: Scope, table: str, condition: Condition, limit: int) -> list[tuple[str]]:
+    prefix = scope.name("")
+    sql = f"SELECT metadata FROM {table} WHERE substr(id, 1, ?) = ? AND {condition[0]} LIMIT ?"
+    return db.run(sql, len(prefix), prefix, *condition[1], limit)

@@ -1,13 +1,15 @@
 """Bringing a stored pool up to date: to the current format, and to the current starter model."""
 
+import json
 import logging
 
 from ...engine import Engine
 from ...errors import PoolError
+from ..approval import is_approved
 from ..entries import opening
 from .database import CannotWriteError, Store, Transaction, find_model, settings
 from .schema import FORMAT_VERSION
-from .writer import Progress, Writer
+from .work import Progress, Work
 
 logger = logging.getLogger(__name__)
 
@@ -23,7 +25,7 @@ def migrate(store: Store, engine: Engine) -> None:
     try:
         with store.transaction(write=True) as db:
             if _is_due(db, engine):  # unless another process was quicker
-                start_writing(db, engine, lambda done, total: None).finish()
+                start_writing(db, engine, lambda done, total: None, "migrate").finish()
     except CannotWriteError as error:
         raise PoolError(
             "this pool is from an earlier release, and cannot be upgraded from here; "
@@ -31,20 +33,21 @@ def migrate(store: Store, engine: Engine) -> None:
         ) from None
 
 
-def start_writing(db: Transaction, engine: Engine, progress: Progress) -> Writer:
-    """A writer for this transaction, which has upgraded the pool and indexed it for the model where needed."""
+def start_writing(db: Transaction, engine: Engine, progress: Progress, command: str) -> Work:
+    """The work of this transaction, which has upgraded the pool and indexed it for the model where needed."""
     version = settings(db)["format_version"]
     if version < FORMAT_VERSION:
         db.upgrade_tables(version)
     if version == 1:
         _fill_columns_of_format_2(db)
     was_indexed = find_model(db, engine.manifest.fingerprint) is not None
-    writer = Writer(db, engine, progress)
+    work = Work(db, engine, progress, command)
     if version < FORMAT_VERSION:
-        writer.documents.split_again()
+        work.documents.split_again()
+        _hold_unapproved(db)
     if not was_indexed:
-        writer.reindex()
-    return writer
+        work.reindex()
+    return work
 
 
 def _is_due(db: Transaction, engine: Engine) -> bool:
@@ -67,3 +70,16 @@ def _fill_columns_of_format_2(db: Transaction) -> None:
         after = rows[-1][0]
     if db.run("SELECT 1 FROM chats LIMIT 1"):
         logger.warning("this pool was mined without masking; `matcher pool mask` takes customers' details out of it")
+
+
+def _hold_unapproved(db: Transaction) -> None:
+    """Older formats served drafts, and text from feedback among canned replies."""
+    canned = db.run("SELECT key, metadata FROM replies WHERE min_chats = 0")
+    keys = [key for key, metadata in canned if not is_approved(json.loads(metadata))]
+    if canned and not db.run("SELECT 1 FROM chats LIMIT 1"):
+        keys += [key for (key,) in db.run("SELECT key FROM replies WHERE min_chats > 0")]
+    db.run("UPDATE replies SET held = 1 WHERE key IN ?", keys)
+    if keys:
+        logger.warning(
+            "%d replies are drafts, archived or from feedback; they stay, and are no longer given", len(keys)
+        )

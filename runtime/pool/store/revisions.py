@@ -1,9 +1,10 @@
 """Following a pool's revisions, whoever writes them, so that each request gets one consistent `View`."""
 
-import json
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from functools import partial
+from typing import Any
 
 from cachetools import LRUCache
 
@@ -11,7 +12,9 @@ from ...engine import Engine
 from ...errors import PoolError
 from ...threads.forks import reset_after_fork
 from ..entries import Tags
-from .database import Store, Transaction, find_model, settings
+from ..scope import Scope
+from . import filters
+from .database import Store, Transaction, find_model, settings, tenant_key
 from .hnsw_index import HnswIndex
 from .lasting_cache import LastingCache
 from .memory_index import MemoryIndex
@@ -25,7 +28,7 @@ class Revisions:
 
     def __init__(self, store: Store, engine: Engine) -> None:
         self.store, self._engine = store, engine
-        self._newest = Revision(-1, None, 0, None, _empty_index(store, engine))
+        self._newest = Revision(-1, None, 0, Scope(), _empty_index(store, engine))
         self._caches: LRUCache[Tags, TenantCache] = LRUCache(_CACHED_TENANTS)
         self._lasting = LastingCache()
         self.after_fork()
@@ -35,31 +38,42 @@ class Revisions:
         self._lock = threading.Lock()
 
     @contextmanager
-    def viewing(self, tags: Tags) -> Iterator[View]:
-        """The pool as it is now. Raises `PoolError` if it is not indexed for the model."""
+    def viewing(self, where: Mapping[str, Any]) -> Iterator[View]:
+        """Raises `PoolError` if the pool is not indexed for the model, and `InputError` for a bad filter."""
         with self.store.transaction() as db:
             stored = settings(db)
             with self._lock:
-                if self._newest.number < stored["revision"]:
-                    self._newest = self._read(db, stored)
-                    self._caches.clear()
-                revision, cache = self._newest, TenantCache()
+                revision, cache = self._caught_up(db, stored), TenantCache()
+                scope = revision.whole.narrowed(where)
                 # A transaction that began before the latest change must not leave what it saw to later requests.
                 if revision.number == stored["revision"]:
-                    cache = self._caches.setdefault(tags, cache)
-            yield View(db, self._engine, revision, tags, cache, self._lasting)
+                    cache = self._caches.setdefault(scope.tags, cache)
+            view = View(db, self._engine, revision, stored["revision"], scope, cache, self._lasting)
+            view.cached("keys are held", partial(filters.check_keys, db, scope))
+            yield view
+
+    def check(self) -> None:
+        with self.store.transaction() as db:
+            stored = settings(db)
+            with self._lock:
+                self._caught_up(db, stored)
+
+    def _caught_up(self, db: Transaction, stored: dict[str, int]) -> Revision:
+        if self._newest.number < stored["revision"]:
+            self._newest = self._read(db, stored)
+            self._caches.clear()
+        return self._newest
 
     def _read(self, db: Transaction, stored: dict[str, int]) -> Revision:
         fingerprint = self._engine.manifest.fingerprint
-        known = find_model(db, fingerprint)
-        if not known and stored["documents"]:
+        model = find_model(db, fingerprint)
+        if model is None and stored["documents"]:
             raise PoolError(
                 f"{self.store.name} is not indexed for the model {fingerprint}; "
                 f"run `matcher pool reindex` on it with --model {self._engine.folder.path}"
             )
-        model, calibration = known or (None, None)
         index = self._newest.index and self._newest.index.refreshed(db, stored["revision"], model)
-        return Revision(stored["revision"], model, stored["documents"], json.loads(calibration or "null"), index)
+        return Revision(stored["revision"], model, stored["documents"], Scope(tenant_key(db)), index)
 
 
 def _empty_index(store: Store, engine: Engine) -> VectorIndex | None:

@@ -75,11 +75,42 @@ INSERT INTO chats SELECT DISTINCT chat, NULL, '{{}}' FROM uses
 """
 
 # Format 3 has other terms for the same texts. It drops the vectors of format 1, which do not name their documents,
-# and what kept that format's processes out of the pool.
+# and what kept that format's processes out of the pool. With a tenant key, the ids of replies, chats and feedback
+# are stored after their tenant's name; see `Scope.name`. Without one, a `tenant` is empty.
+#
+# replies.held     1 if it is never given: a canned one that is not approved, or text from feedback that awaits review.
+# replies.edited   The revision that last changed its fields.
+# replies.added    The last revision at which it was as a caller gave it whole, and `loaded` as a file did. What was
+#                  edited since is someone's own work. Nothing says where an older format's canned replies came from.
+# chats.digest     For a chat that came in parts, those of all, with spaces between them.
+# calibrations     `scope` is the filter that one is for, as JSON. `models.calibration` is no longer used.
+# changes          What would undo each change of a revision; see `journal.py`.
 _FORMAT_3 = """
 DELETE FROM vectors WHERE document IS NULL;
 UPDATE models SET fingerprint = replace(fingerprint, 'format 2: ', '');
-{drop_trigger}
+{drop_trigger};
+ALTER TABLE replies ADD COLUMN held INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE replies ADD COLUMN edited BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE replies ADD COLUMN added BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE replies ADD COLUMN loaded BIGINT NOT NULL DEFAULT 0;
+UPDATE replies SET edited = revision, added = revision, loaded = CASE min_chats WHEN 0 THEN 0 ELSE revision END;
+CREATE INDEX replies_held ON replies (key) WHERE held = 1;
+CREATE TABLE options (name TEXT PRIMARY KEY, value TEXT NOT NULL);
+CREATE TABLE tenants (name TEXT PRIMARY KEY);
+CREATE TABLE calibrations (tenant TEXT NOT NULL, model TEXT NOT NULL, scope TEXT NOT NULL, weights TEXT NOT NULL);
+CREATE INDEX calibrations_tenant ON calibrations (tenant);
+INSERT INTO calibrations SELECT '', fingerprint, '{{}}', calibration FROM models WHERE calibration IS NOT NULL;
+UPDATE models SET calibration = NULL;
+CREATE TABLE revisions (number {key}, seconds BIGINT NOT NULL, command TEXT NOT NULL);
+CREATE TABLE changes (
+    revision BIGINT NOT NULL, tenant TEXT NOT NULL, kind TEXT NOT NULL, reply TEXT NOT NULL, name TEXT NOT NULL,
+    chat TEXT, undo TEXT NOT NULL
+);
+CREATE INDEX changes_revision ON changes (revision);
+CREATE INDEX changes_reply ON changes (reply);
+CREATE INDEX changes_name ON changes (name);
+INSERT INTO settings SELECT 'oldest_revision', value FROM settings WHERE name = 'revision';
+CREATE TABLE erased (tenant TEXT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (tenant, mark))
 """
 
 

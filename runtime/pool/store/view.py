@@ -1,16 +1,19 @@
 """All that a reply may read: the pool as one tenant sees it, at one revision."""
 
+from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple, Protocol, TypeVar
 
 import numpy as np
 
 from ...engine import Engine
 from ..entries import Tags
+from ..scope import Scope
 from . import filters
 from .database import Condition, Transaction
 from .lasting_cache import LastingCache
+from .lookup import Lookup
 from .priors import Depth, Priors
 from .schema import ACCEPTED, ANSWERED, COUNTEREXAMPLE, OWN, QUESTION, REJECTED
 from .vectors import CORRECTIONS, MEANINGS, QUESTIONS, Neighbours, Roles
@@ -20,6 +23,7 @@ T = TypeVar("T")
 _CACHED_CHARACTERS = 4_000_000  # of stored replies, for each tenant
 _ROW_CHARACTERS = 300  # what a row costs beside its text
 _IS_GIVEN = "kind <> 'own' AND kind <> 'answered'"  # spelled as the partial index is, so that it is used
+_IS_APPROVED = "reply NOT IN (SELECT key FROM replies WHERE held = 1)"
 _LAST_CHARACTER = "\U0010ffff"
 
 
@@ -81,7 +85,7 @@ class Revision:
     number: int
     model: int | None  # the key of the engine's model; None in an empty pool
     documents: int
-    calibration: Any  # as JSON gives it; None if the pool has none for the model
+    whole: Scope  # which knows the pool's tenant key
     index: VectorIndex | None  # None for a model without vectors
 
 
@@ -101,7 +105,8 @@ class View:
     db: Transaction
     engine: Engine
     revision: Revision
-    tags: Tags
+    seen_revision: int  # that of the transaction, which another request may have passed since
+    scope: Scope
     cache: TenantCache
     lasting_cache: LastingCache
     held_out: frozenset[int] = frozenset()  # the keys of stored questions to leave out, when evaluation asks them
@@ -109,6 +114,24 @@ class View:
     @property
     def index(self) -> VectorIndex | None:
         return self.revision.index
+
+    @property
+    def tags(self) -> Tags:
+        return self.scope.tags
+
+    def calibration(self) -> Any:
+        """The weights for the model and this filter, as they are stored. Empty if there are none."""
+
+        def look() -> Any:
+            found = Lookup(self.db, self.scope).calibration_for(self.engine.manifest.fingerprint)
+            return found.weights if found else {}
+
+        return self.cached("calibration", look)
+
+    def calibrated(self, weights: Any) -> "View":
+        """The view as it would be with another calibration."""
+        cache = self.cached(("calibrated", repr(weights)), lambda: TenantCache({"calibration": weights}))
+        return replace(self, cache=cache)
 
     def cached(self, name: Hashable, compute: Callable[[], T]) -> T:
         """A value that is computed once for this tenant and revision."""
@@ -127,7 +150,7 @@ class View:
     # Replies
 
     def replies(self, keys: Sequence[int]) -> list[StoredReply]:
-        """Those of the replies that exist and that the tenant may see, in the order given.
+        """Those of the replies that exist, are approved and that the tenant may see, in the order given.
 
         Every reply that a request returns comes through here, so an index that is newer or older leaks nothing.
         """
@@ -137,11 +160,13 @@ class View:
         known = cache.replies
         missing = [key for key in keys if key not in known]
         if missing:
-            sql = "SELECT key, id, text, digest, metadata, blanks, min_chats, count FROM replies WHERE key IN ?"
+            sql = "SELECT key, id, text, digest, metadata, blanks, min_chats, count FROM replies WHERE held = 0"
             counts = filters.use_counts(self.db, self.tags, missing) if self.tags else None
-            for key, id, text, digest, metadata, blanks, min_chats, count in self.db.run(sql, missing):
+            for key, name, text, digest, metadata, blanks, min_chats, count in self.db.run(
+                f"{sql} AND key IN ?", missing
+            ):
                 if counts is None or key in counts:
-                    uses = count if counts is None else counts[key]
+                    id, uses = self.scope.id(name), count if counts is None else counts[key]
                     known[key] = StoredReply(key, id, text, digest, metadata, blanks, not min_chats, uses)
                     cache.characters += len(text) + len(metadata) + _ROW_CHARACTERS
         return [known[key] for key in keys if key in known]
@@ -149,7 +174,7 @@ class View:
     def keys_of(self, ids: Sequence[str], digests: Sequence[str]) -> list[int]:
         """The replies that have one of the ids, or a text with one of the digests."""
         sql = "SELECT key FROM replies WHERE id IN ? UNION SELECT key FROM replies WHERE digest IN ?"
-        return [key for (key,) in self.db.run(sql, ids, digests)]
+        return [key for (key,) in self.db.run(sql, self.scope.names(ids), digests)]
 
     def keys_opening_with(self, prefixes: Iterable[str]) -> list[int]:
         """The replies whose `opening` begins with one of the prefixes."""
@@ -178,10 +203,10 @@ class View:
     def priors(self) -> Priors:
         def read() -> Priors:
             if not self.tags:
-                rows = self.db.run("SELECT count, min_chats, count(*) FROM replies GROUP BY count, min_chats")
+                rows = self.db.run("SELECT count, min_chats, count(*) FROM replies WHERE held = 0 GROUP BY 1, 2")
                 return Priors.of([(count, not min_chats, replies) for count, min_chats, replies in rows])
             counts = self.counts()
-            rows = self.db.run("SELECT key, min_chats FROM replies WHERE key IN ?", list(counts))
+            rows = self.db.run("SELECT key, min_chats FROM replies WHERE key IN ? AND held = 0", list(counts))
             return Priors.of([(counts[key], not min_chats, 1) for key, min_chats in rows])
 
         return self.cached("priors", read)
@@ -202,17 +227,27 @@ class View:
         """For each term that the whole pool has, how many documents hold it."""
         return dict(self.db.run("SELECT term, documents FROM terms WHERE term IN ?", terms)) if terms else {}
 
+    def own_document_counts(self) -> tuple[int, Counter[str]]:
+        """How many documents a filtered view has, and how many of them hold each term."""
+
+        def count() -> tuple[int, Counter[str]]:
+            visible, tags = filters.is_visible(self.tags)
+            rows = self.db.run(f"SELECT terms FROM documents WHERE reply IN ? AND {visible}", [*self.counts()], *tags)
+            return len(rows), Counter(term for (terms,) in rows for term in set(terms.split()))
+
+        return self.cached("document counts", count)
+
     def search_terms(self, terms: Sequence[str], subset: Subset, limit: int) -> list[tuple[int, str, int, str]]:
         """(reply, terms, key, kind) of the documents that best match any of the terms, best first."""
         if not self.tags and not subset:
             return self.db.search(terms, "", [], limit)
         allowed, values = self.condition("documents.reply", subset)
-        visible, tags = filters.is_visible(self.tags, "documents.chat", "documents.reply")
+        visible, tags = filters.is_visible(self.tags)
         return self.db.search(terms, f"{allowed} AND {visible}", [*values, *tags], limit)
 
     def messages_of(self, reply: int, newest: int, also: Sequence[int]) -> list[tuple[str, str]]:
         """The text and terms of the newest messages that a reply is for, and of the documents with the keys `also`."""
-        visible, tags = filters.is_visible(self.tags, "documents.chat", "documents.reply")
+        visible, tags = filters.is_visible(self.tags)
         select, kinds = (
             f"SELECT text, terms FROM documents WHERE kind IN ? AND {visible}",
             (QUESTION, ANSWERED, ACCEPTED),
@@ -229,8 +264,9 @@ class View:
 
         def look() -> bool:
             condition, values = self.condition("documents.reply")
-            sql = f"SELECT 1 FROM documents WHERE kind IN ? AND {_IS_GIVEN} AND {condition} LIMIT 1"
-            return bool(self.db.run(sql, kinds, *values))
+            visible, tags = filters.is_visible(self.tags)
+            sql = f"SELECT 1 FROM documents WHERE kind IN ? AND {_IS_GIVEN} AND {_IS_APPROVED} AND {condition}"
+            return bool(self.db.run(f"{sql} AND {visible} LIMIT 1", kinds, *values, *tags))
 
         return self.cached(kinds, look)
 
@@ -242,7 +278,7 @@ class View:
     def faq_documents(self, subset: Subset, limit: int) -> list[Example]:
         """The questions and own texts of the replies that are canned or have questions, without vectors."""
         condition, values = self.condition("documents.reply", subset)
-        select = f"SELECT key, reply, kind, text FROM documents WHERE kind = ? AND {condition}"
+        select = f"SELECT key, reply, kind, text FROM documents WHERE kind = ? AND {_IS_APPROVED} AND {condition}"
         rows = self.db.run(f"{select} AND {_IS_GIVEN} LIMIT ?", QUESTION, *values, limit)
         canned, canned_values = self.condition("replies.key", subset)
         sql = f"SELECT key FROM replies WHERE min_chats = 0 AND {canned} LIMIT ?"
@@ -262,7 +298,7 @@ class View:
     def corrections_near(self, vector: np.ndarray, limit: int, least_cosine: float) -> list[Example]:
         """The nearest counterexamples and feedback that bear on the tenant, in the order that they were stored."""
         assert self.index is not None
-        applies, wanted = filters.feedback_applies(self.tags, "documents.chat"), limit
+        applies, wanted = filters.is_visible(self.tags), limit
         while True:  # other tenants' feedback on a shared reply must not crowd out this one's
             found = self.index.nearest(self, CORRECTIONS, vector, EVERY_REPLY, wanted)
             examples = self._examples_of([found], applies)
@@ -272,7 +308,7 @@ class View:
 
     def corrections_of(self, keys: Sequence[int], limit: int) -> list[Example]:
         """These replies' counterexamples and feedback that bear on the tenant, newest first, without vectors."""
-        applies, tags = filters.feedback_applies(self.tags, "documents.chat")
+        applies, tags = filters.is_visible(self.tags)
         sql = f"SELECT key, reply, kind, text FROM documents WHERE reply IN ? AND kind IN ? AND {applies}"
         rows = self.db.run(f"{sql} ORDER BY key DESC LIMIT ?", keys, (COUNTEREXAMPLE, ACCEPTED, REJECTED), *tags, limit)
         return [Example(*row) for row in rows]

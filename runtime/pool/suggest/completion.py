@@ -79,7 +79,8 @@ def join(stored: list[Reply], typed: Typed, next_replies: list[Reply], request: 
         text = typed.continued(reply.text)
         if known.isdisjoint([folded(text), reply.id]) and not typed.has_said(reply.text):
             more.append(replace(reply, text=text, probability=left * reply.probability))
-    likely = [reply for reply in more if reply.probability >= request.min_probability][: request.top_k - len(stored)]
+    threshold = request.threshold(is_canned=False)
+    likely = [reply for reply in more if reply.probability >= threshold][: request.top_k - len(stored)]
     if not likely:
         return stored
     # The two searches' scores have different origins, and a list's scores must fall as its probabilities do.

@@ -150,7 +150,7 @@ def score(view: View, shortlist: Shortlist) -> Choice:
 def _weights(view: View) -> Weights:
     """The pool's own calibration, or else the model's, or else the defaults."""
     weights = default_weights() | read_weights(view.engine.manifest.pool_calibration or {})
-    stored = read_weights(view.revision.calibration or {})
+    stored = read_weights(view.calibration())
     if stored.keys() & weights.keys():  # a signal that is newer than the calibration must not upset it
         weights = dict.fromkeys(weights, 0.0) | {CEILING: 1.0}
     return weights | stored

@@ -1,0 +1,134 @@
+"""What of some contents a pool takes, and for which tenant. Every add and every sync passes through here."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from ...errors import InputError
+from ..approval import NOT_APPROVED, is_draft
+from ..entries import ChatRecord, Judgement, Use
+from ..scope import Scope
+from ..store import Lookup
+from . import mining
+from .contents import Contents, Record, Waiting
+
+logger = logging.getLogger(__name__)
+
+_MOST_NAMED = 5
+_FEWEST_TURNS_TO_KNOW = 4  # many chats begin with the same shorter run of turns
+
+
+@dataclass
+class Skipped:
+    """The ids of what was left out, by the reason."""
+
+    ids: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+
+    def counts(self) -> Counter[str]:
+        return Counter({reason: len(ids) for reason, ids in self.ids.items() if ids})
+
+    def log(self) -> None:
+        for reason, count in self.counts().items():
+            named = ", ".join(map(repr, self.ids[reason][:_MOST_NAMED])) + (", …" if count > _MOST_NAMED else "")
+            logger.warning("%s, and so skipped: %s (%s)", reason, f"{count:,}", named)
+
+
+def admit(
+    whole: Lookup, contents: Contents, where: Mapping[str, Any], from_file: bool, skipped: Skipped
+) -> dict[str, Contents]:
+    """The contents by tenant, less drafts, what was erased, and what `where` does not let through.
+
+    What says nothing of a key of `where` gets its value. Raises `InputError` for what names no tenant and must.
+    """
+    parts = _by_tenant(whole.scope, contents, where, skipped)
+    for tenant, part in parts.items():
+        drafts = [reply for reply in part.replies if is_draft(reply)]
+        skipped.ids[NOT_APPROVED] += [reply.id for reply in drafts]
+        part.replies = [reply for reply in part.replies if not is_draft(reply)]
+        _drop_erased(whole.of_tenant(tenant), part, from_file, skipped)
+    return parts
+
+
+def _by_tenant(whole: Scope, contents: Contents, where: Mapping[str, Any], skipped: Skipped) -> dict[str, Contents]:
+    if contents.tenant_key not in (None, whole.tenant_key):
+        raise InputError(f"this is the export of a pool with tenants by {contents.tenant_key!r}; add it to a new pool")
+    chosen = whole.narrowed(where) if where else None
+    parts: dict[str, Contents] = defaultdict(Contents)
+
+    def homes(what: str, metadata: Mapping[str, Any], tenant: Mapping[str, Any] | None) -> list[tuple[Contents, Any]]:
+        """Each tenant's part that it belongs to, with its metadata there."""
+        if tenant:
+            scopes = [scope for scope in [whole.narrowed(tenant)] if not chosen or scope.tenant == chosen.tenant]
+        elif chosen or whole.tenant_key is None:
+            scopes = [chosen or whole]
+        else:
+            scopes = [whole.of_tenant(name) for name in whole.tenants_in(metadata, f"the metadata of {what}")]
+        placed = ((scope.tenant, scope.placed(metadata)) for scope in scopes)
+        return [(parts[name], own) for name, own in placed if own is not None]
+
+    _check_histories(whole, chosen, contents)
+    for reply in contents.replies:
+        found = homes(f"the reply {reply.id!r}", reply.metadata, reply.tenant)
+        skipped.ids["outside the filter"] += [] if found else [reply.id]
+        for part, metadata in found:
+            part.replies.append(replace(reply, metadata=metadata))
+    for chat in contents.chats:
+        what = "a chat" if chat.id is None else f"the chat {chat.id!r}"
+        found = homes(what, chat.metadata, None)
+        if len(found) > 1:
+            raise InputError(f"{what} names {len(found)} tenants; give one value for {whole.tenant_key!r}")
+        skipped.ids["outside the filter"] += [] if found else [mining.chat_name(chat)]
+        for part, metadata in found:
+            part.chats.append(replace(chat, metadata=metadata))
+    for value, tenant in contents.records:
+        for part, metadata in homes("an export's record", getattr(value, "metadata", {}), tenant):
+            own = value._replace(metadata=metadata) if isinstance(value, ChatRecord | Judgement) else value
+            part.records.append(Record(own))
+    return parts
+
+
+def _check_histories(whole: Scope, chosen: Scope | None, contents: Contents) -> None:
+    """In the export of a pool without a tenant key, one reply's history holds the chats of all its tenants."""
+    if contents.tenant_key or not (contents.records or any(reply.history for reply in contents.replies)):
+        return
+    tagged = contents.exported(ChatRecord) + contents.exported(Judgement)
+    if any(chosen.placed(one.metadata) is None for one in tagged) if chosen else whole.tenant_key:
+        raise InputError(
+            "this export may hold the chats of several tenants together; export each tenant by itself with --where, "
+            "and add it with the same --where"
+        )
+
+
+def _drop_erased(lookup: Lookup, contents: Contents, from_file: bool, skipped: Skipped) -> None:
+    erased, names = lookup.erased, [mining.chat_name(chat) for chat in contents.chats]
+    if erased.is_empty:
+        return
+    judgements = contents.exported(Judgement)
+    users = (use.chat for holder in (*contents.replies, *contents.exported(Waiting)) for use in holder.history)
+    recorded = (one.id for one in (*contents.exported(ChatRecord), *judgements))
+    gone = erased.among("chat", {*names, *users, *recorded, *(one.chat for one in judgements if one.chat)})
+    gone |= {one.id for one in judgements if one.chat in gone}
+    # The same chat may come back under another id, and may have grown.
+    starts = [{*digests[_FEWEST_TURNS_TO_KNOW:], digests[-1]} for digests in map(mining.start_digests, contents.chats)]
+    said = erased.among("said", (digest for digests in starts for digest in digests))
+    gone |= {name for name, digests in zip(names, starts, strict=True) if digests & said}
+    skipped.ids["erased chats or feedback"] += sorted(gone)
+
+    def left(history: Iterable[Use]) -> tuple[Use, ...]:
+        return tuple(use for use in history if use.chat not in gone)
+
+    contents.chats = [chat for name, chat in zip(names, contents.chats, strict=True) if name not in gone]
+    contents.records = [
+        Record(value._replace(history=left(value.history)) if isinstance(value, Waiting) else value)
+        for value, _ in contents.records
+        if not (isinstance(value, ChatRecord | Judgement) and value.id in gone)
+    ]
+    # Someone who types a reply anew means to have it. A file or an old entry may only have been overlooked.
+    unwanted = erased.among("reply", (reply.id for reply in contents.replies if from_file or reply.was_stored))
+    replies = [replace(reply, history=left(reply.history)) for reply in contents.replies]
+    unwanted |= {reply.id for reply in replies if len(reply.history) < (reply.min_chats or 0)}
+    unwanted -= lookup.keys(list(unwanted)).keys()
+    skipped.ids["erased or removed replies"] += [reply.id for reply in replies if reply.id in unwanted]
+    contents.replies = [reply for reply in replies if reply.id not in unwanted]

@@ -1,0 +1,100 @@
+"""What a caller or some files give a pool: replies, chats, and the other records of an export."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from ...checks import describe
+from ...errors import InputError
+from ...text.chats import Chat
+from ...text.messages import read_conversation, read_texts
+from ..entries import (
+    Calibration,
+    ChatRecord,
+    Judgement,
+    NewReply,
+    Use,
+    read_history,
+    read_id,
+    read_metadata,
+    read_tenant,
+)
+from ..softmax import read_weights
+from .feedback import VERDICTS
+
+
+class Waiting(NamedTuple):
+    """The uses of a reply that too few chats have used for it to be stored."""
+
+    id: str
+    history: tuple[Use, ...]
+
+
+class ErasedMark(NamedTuple):
+    mark: str
+
+
+Exported = Waiting | ChatRecord | Judgement | Calibration | ErasedMark
+
+
+class Record(NamedTuple):
+    value: Exported
+    tenant: dict[str, Any] | None = None  # as a filter, if its pool had a tenant key
+
+
+@dataclass
+class Contents:
+    replies: list[NewReply] = field(default_factory=list)
+    chats: list[Chat] = field(default_factory=list)
+    records: list[Record] = field(default_factory=list)
+    bad_rows: int = 0  # that were skipped
+
+    @property
+    def tenant_key(self) -> str | None:
+        """That of the pool which they were exported from."""
+        tenants = (item.tenant for items in (self.replies, self.records) for item in items)
+        return next((key for tenant in tenants for key in tenant or ()), None)
+
+    def exported(self, kind: type) -> list[Any]:
+        return [record.value for record in self.records if isinstance(record.value, kind)]
+
+
+def read_record(record: object) -> Record | None:
+    """A record that only an export holds; None for a reply, a chat or anything else.
+
+    Raises `InputError` if the record is damaged.
+    """
+    if not isinstance(record, Mapping):
+        return None
+    value = _read_value(record)
+    return None if value is None else Record(value, read_tenant(record))
+
+
+def _read_value(record: Mapping[str, Any]) -> Exported | None:
+    keys = record.keys() - {"tenant"}
+    if keys >= {"waiting", "history"}:
+        return Waiting(read_id(record["waiting"]), read_history(record["history"]))
+    if keys == {"chat", "digest", "metadata"}:
+        (digest,) = (None,) if record["digest"] is None else read_texts([record["digest"]], "digest")
+        return ChatRecord(read_id(record["chat"], "chat"), digest, read_metadata(record["metadata"], "metadata"))
+    if keys >= {"feedback", "verdict"}:
+        return _read_judgement(record)
+    if keys >= {"calibration", "model"}:
+        where = read_metadata(record.get("where", {}), "where")
+        return Calibration(read_id(record["model"], "model"), where, read_weights(record["calibration"]))
+    return ErasedMark(read_id(record["erased"], "erased")) if keys == {"erased"} else None
+
+
+def _read_judgement(record: Mapping[str, Any]) -> Judgement:
+    if record["verdict"] not in VERDICTS:
+        raise InputError(
+            f"a feedback's verdict must be one of {', '.join(VERDICTS)}, not {describe(record['verdict'])}"
+        )
+    return Judgement(
+        read_id(record["feedback"], "feedback"),
+        None if record.get("chat") is None else read_id(record["chat"], "chat"),
+        read_id(record.get("reply"), "reply"),
+        record["verdict"],
+        read_conversation(record.get("turns")),
+        read_metadata(record.get("metadata", {}), "metadata"),
+    )
