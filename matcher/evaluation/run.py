@@ -143,7 +143,7 @@ def evaluate(  # type: ignore[misc]
         if report:
             from matcher.reports.pool_evaluation import write_pool_report
 
-            write_pool_report(result, pool, Path(report))
+            write_pool_report(result, pool, Path(report), [item.turns for item in items or ()])
         return result
 
 
@@ -167,7 +167,7 @@ def _evaluate_models(
     if files.report:
         from matcher.reports.evaluation import write_report
 
-        write_report(outcomes, engine.manifest, Path(files.report))
+        write_report(outcomes, engine.manifest, Path(files.report), records)
     metrics, baseline, own_turns = means(outcomes.model), means(outcomes.baseline), outcomes.beats_own_turns.mean()
     return Evaluation(
         len(groups), outcomes.skipped, metrics, baseline, outcomes.calibration_error, float(own_turns), comparison

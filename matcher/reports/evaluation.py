@@ -1,17 +1,19 @@
 """An evaluation as a page: how often the model is right, how far to trust its probabilities, and where it is wrong."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from matcher.data.records import Group
+from matcher.data.records import Group, Record
 from matcher.evaluation.metrics import METRICS, confidence_interval
 from matcher.evaluation.ranking import Outcomes, by_context_length
+from matcher.reports.masking import Turns, mask_excerpts
 from matcher.reports.pages import write_page
 from matcher.runtime.calibration import sigmoid
 from matcher.runtime.folder import Manifest
+from matcher.runtime.text.messages import ASSISTANT, Turn
 
 _MISTAKES_SHOWN = 25
 _BANDS = 5
@@ -63,19 +65,22 @@ class Candidate(NamedTuple):
 
 
 class Mistake(NamedTuple):
-    messages: list[dict[str, str]]
+    turns: Turns
     ranked: list[Candidate]
     right_rank: int
     repeats: bool  # whether the first reply repeats a message of the conversation
 
 
-def write_report(outcomes: Outcomes, manifest: Manifest, path: Path) -> None:
-    """Write a self-contained page of `outcomes`, which the model of `manifest` gave, to `path`."""
+def write_report(outcomes: Outcomes, manifest: Manifest, path: Path, records: Sequence[Record] = ()) -> None:
+    """Write a self-contained page of `outcomes`, which the model of `manifest` gave, to `path`.
+
+    Its texts are masked. `records` are the data that the groups were made from, if that is more than the groups.
+    """
     slope, bias = manifest.calibration
     probabilities = [sigmoid(slope * scores.astype(np.float64) + bias) for scores in outcomes.scores]
     everything = np.ones(len(outcomes.groups), bool)
     mistakes = [
-        _mistake(outcomes.groups[index], outcomes.scores[index], probabilities[index], manifest.max_turns)
+        _mistake(outcomes.groups[index], outcomes.scores[index], probabilities[index])
         for index in np.flatnonzero(outcomes.model[:, _RIGHT_FIRST] < 1)
     ]
     mistakes.sort(key=lambda mistake: -mistake.ranked[0].probability)
@@ -92,7 +97,7 @@ def write_report(outcomes: Outcomes, manifest: Manifest, path: Path) -> None:
         by_message=_slices(outcomes, _by_last_message(outcomes.groups)),
         bands=_bands(np.concatenate(probabilities), np.concatenate(labels)),
         mistakes=mistakes,
-        mistakes_shown=_MISTAKES_SHOWN,
+        shown=_masked(mistakes[:_MISTAKES_SHOWN], records or outcomes.groups, manifest.max_turns),
     )
 
 
@@ -121,10 +126,32 @@ def _bands(probabilities: np.ndarray, labels: np.ndarray) -> list[Band]:
     return bands
 
 
-def _mistake(group: Group, scores: np.ndarray, probabilities: np.ndarray, max_turns: int) -> Mistake:
+def _mistake(group: Group, scores: np.ndarray, probabilities: np.ndarray) -> Mistake:
     labels = group.required_labels()
     order = np.lexsort((np.array(labels), -scores))  # in a tie, the wrong reply comes first
     ranked = [Candidate(group.candidates[index], probabilities[index], bool(labels[index])) for index in order]
     right_rank = 1 + [candidate.right for candidate in ranked].index(True)
     repeats = any(turn.text.strip() == ranked[0].text.strip() for turn in group.turns)
-    return Mistake([turn.as_dict() for turn in group.turns[-max_turns:]], ranked, right_rank, repeats)
+    return Mistake(group.turns, ranked, right_rank, repeats)
+
+
+def _masked(mistakes: Sequence[Mistake], records: Sequence[Record], max_turns: int) -> list[Mistake]:
+    """The mistakes as the page shows them: masked, and with only the turns that the model read."""
+    excerpts = [(*one.turns, *(Turn(ASSISTANT, candidate.text) for candidate in one.ranked)) for one in mistakes]
+    masked = []
+    for mistake, texts in zip(mistakes, mask_excerpts(excerpts, _whole_chats(records)), strict=True):
+        said, replies = texts[: len(mistake.turns)], texts[len(mistake.turns) :]
+        turns = tuple(Turn(turn.speaker, text) for turn, text in zip(mistake.turns, said, strict=True))
+        ranked = [candidate._replace(text=text) for candidate, text in zip(mistake.ranked, replies, strict=True)]
+        masked.append(mistake._replace(turns=turns[-max_turns:], ranked=ranked))
+    return masked
+
+
+def _whole_chats(records: Sequence[Record]) -> Iterator[Turns]:
+    """A group's chat goes on with its right replies."""
+    for record in records:
+        if isinstance(record, Group):
+            labelled = zip(record.candidates, record.required_labels(), strict=True)
+            yield (*record.turns, *(Turn(ASSISTANT, text) for text, label in labelled if label))
+        else:
+            yield record.turns

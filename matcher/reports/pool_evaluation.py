@@ -1,23 +1,38 @@
 """A pool's evaluation as a page: which threshold to choose, and which replies to improve."""
 
+from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from matcher.evaluation.pools import ENOUGH_QUESTIONS, PoolEvaluation
+from matcher.reports.masking import Turns, mask_excerpts
 from matcher.reports.pages import write_page
 from matcher.runtime.pool.pool import Pool
+from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 
 _FEW_QUESTIONS_SHOWN = 100
 
 
-def write_pool_report(result: PoolEvaluation, pool: Pool, path: Path) -> None:
-    """Write a self-contained page of `result`, which `pool` gave, to `path`."""
+def write_pool_report(result: PoolEvaluation, pool: Pool, path: Path, chats: Sequence[Turns]) -> None:
+    """Write a self-contained page of `result`, which `pool` gave on these conversations, to `path`. It is masked."""
     confused = {id for confusion in result.confusions for id in (confusion.right, confusion.given)}
+    texts = {entry.id: entry.text for entry in map(pool.get, confused) if entry}
+    # A reply without a name of its own may have been mined with its customer's details.
+    shown = confused.union(list(result.few_questions)[:_FEW_QUESTIONS_SHOWN])
+    unnamed = {id: text for id, text in result.unnamed.items() if id in shown}
+    unnamed = dict(zip(unnamed, _masked(ASSISTANT, list(unnamed.values()), chats), strict=True))
+    examples = _masked(USER, [confusion.example for confusion in result.confusions], chats)
+    confusions = [replace(one, example=text) for one, text in zip(result.confusions, examples, strict=True)]
     write_page(
         path,
         "pool_evaluation.html",
-        result=result,
+        result=replace(result, confusions=confusions, unnamed=unnamed),
         replies=len(pool),
-        texts={entry.id: entry.text for entry in map(pool.get, confused) if entry},
+        texts=texts | unnamed,
         enough_questions=ENOUGH_QUESTIONS,
         few_questions_shown=_FEW_QUESTIONS_SHOWN,
     )
+
+
+def _masked(speaker: int, texts: Sequence[str], chats: Sequence[Turns]) -> list[str]:
+    return [text for (text,) in mask_excerpts([(Turn(speaker, text),) for text in texts], chats)]
