@@ -1,37 +1,15 @@
 """The single graph and the engine files that are exported from a model, and go stale when it is trained again."""
 
 import json
-import shutil
-from collections.abc import Mapping
 from pathlib import Path
 
-from matcher.runtime.errors import InputError
 from matcher.runtime.folder import CONFIG, read_manifest
 
 PRODUCER = "reply-matcher"  # an ONNX file names its producer in its first bytes
 SINGLE_GRAPH = "single.onnx"
 ENGINES = "tensorrt"
 ENGINE_FACTS = "engines.json"
-_ENGINE_FILES = (ENGINE_FACTS, "encode.engine", "score.engine")
-
-
-def write_atomically(files: Mapping[Path, bytes]) -> None:
-    """Replace the files only once all are written. Raises `InputError`, and leaves no partial file, if that fails."""
-    partials = {path: path.with_name(f".{path.name}.partial") for path in files}
-    try:
-        for path, content in files.items():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partials[path].touch()
-            if path.exists():
-                shutil.copymode(path, partials[path])
-            partials[path].write_bytes(content)
-        for path, partial in partials.items():
-            partial.replace(path)
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}; choose another --out, or make room") from None
-    finally:
-        for partial in filter(Path.is_file, partials.values()):
-            partial.unlink()
+ENGINE_FILES = (ENGINE_FACTS, "encode.engine", "score.engine")
 
 
 def stale_exports(folder: Path, fingerprint: str) -> dict[Path, str]:
@@ -40,7 +18,7 @@ def stale_exports(folder: Path, fingerprint: str) -> dict[Path, str]:
     stale: dict[Path, str] = {}
     if manifest.weights_fingerprint != fingerprint:
         others = (path for path in folder.glob("*.onnx") if path.name not in manifest.files)
-        stale |= dict.fromkeys(filter(_is_our_graph, others), "single")
+        stale |= dict.fromkeys(filter(is_our_graph, others), "single")
     for metadata in folder.glob(f"*/{ENGINE_FACTS}"):
         # Beside a config of their own, engines belong to a copy of an older model.
         if _built_for(metadata) not in (None, fingerprint) and not metadata.with_name(CONFIG).exists():
@@ -55,16 +33,16 @@ def removable_files(folder: Path, export: Path) -> list[Path]:
     if not export.is_dir():
         return [export]
     inside = list(export.iterdir())
-    ours = [path for path in inside if path.name in _ENGINE_FILES]
+    ours = [path for path in inside if path.name in ENGINE_FILES]
     return [export] if ours == inside else ours
 
 
 def partial_files(folder: Path) -> list[Path]:
     """The partial files that a killed export may have left."""
-    return [folder / f".{SINGLE_GRAPH}.partial", *(folder / ENGINES / f".{name}.partial" for name in _ENGINE_FILES)]
+    return [folder / f".{SINGLE_GRAPH}.partial", *(folder / ENGINES / f".{name}.partial" for name in ENGINE_FILES)]
 
 
-def _is_our_graph(path: Path) -> bool:
+def is_our_graph(path: Path) -> bool:
     try:
         with path.open("rb") as file:
             return PRODUCER.encode() in file.read(32)

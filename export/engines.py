@@ -10,17 +10,23 @@ from typing import Any
 import onnx
 
 from matcher.runtime.errors import DeviceError
-from matcher.runtime.folder import WEIGHTS, Manifest, ModelFolder, engine_graphs
+from matcher.runtime.folder import CONFIG, WEIGHTS, Manifest, ModelFolder, engine_graphs
 from matcher.runtime.graphs.facts import check_facts
 from matcher.runtime.graphs.nvidia import Profile, has_driver, shape_profile
+from matcher.runtime.outputs import check_model_output, check_output, write_outputs
 
-from .derived import ENGINE_FACTS, write_atomically
+from .derived import ENGINE_FACTS, ENGINE_FILES
 
 
-def export_engines(folder: ModelFolder, out: Path) -> None:
+def export_engines(folder: ModelFolder, out: Path, precision: str, force: bool = False) -> None:
     """Write `encode.engine`, `score.engine`, and `engines.json` with their shapes."""
-    check_facts(folder)
+    _check_folder(folder, out, force)
     trt = load_tensorrt()
+    if precision != folder.manifest.precision:
+        from .formats import rebuild  # needs torch
+
+        folder = rebuild(folder, precision)
+    check_facts(folder)
     graphs = {graph.partition("-")[0]: graph for graph in engine_graphs(folder.manifest)}
     profiles = {name: engine_profile(folder.manifest, graph) for name, graph in graphs.items()}
     engines = {name: build_engine(trt, self_contained(folder, graph), profiles[name]) for name, graph in graphs.items()}
@@ -35,7 +41,16 @@ def export_engines(folder: ModelFolder, out: Path) -> None:
         },
     }
     files = {out / f"{name}.engine": engine for name, engine in engines.items()}
-    write_atomically(files | {out / ENGINE_FACTS: (json.dumps(facts, indent=1) + "\n").encode()})
+    write_outputs(files | {out / ENGINE_FACTS: (json.dumps(facts, indent=1) + "\n").encode()})
+
+
+def _check_folder(folder: ModelFolder, out: Path, force: bool) -> None:
+    if (out / CONFIG).exists() and out.resolve() != folder.path:
+        check_model_output(out, force, folder.manifest.weights_fingerprint)
+    if not out.is_dir():
+        check_output(out, [folder.path])
+    for name in ENGINE_FILES:
+        check_output(out / name, [folder.path])
 
 
 def engine_profile(manifest: Manifest, graph: str) -> Profile:

@@ -10,24 +10,27 @@ import onnxruntime as ort
 
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import CARD, CONFIG, FP16_VARIANT, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.folder import CARD, FP16_VARIANT, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.outputs import Kind, check_model_output, check_output, write_outputs
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
-from .derived import SINGLE_GRAPH, write_atomically
+from .derived import is_our_graph
 from .folders import build_folder
 from .parity import TOLERANCE, check, probes, torch_scores
 from .precision import try_fp16
-from .publishing import check_destination, publish
+from .publishing import publish
 from .stages import single_stage
 from .tracing import trace
 from .weights import load_network
 
 logger = logging.getLogger(__name__)
 
+_GRAPH = Kind("an ONNX graph", lambda path: path.suffix.lower() == ".onnx" or is_our_graph(path))
 
-def export_folder(source: ModelFolder, out: Path, precision: str) -> None:
-    """Write the model to `out` with newly traced graphs."""
-    check_destination(out)
+
+def export_folder(source: ModelFolder, out: Path, precision: str, force: bool = False) -> None:
+    """Write the model to `out` with newly traced graphs. Only with `force` does it replace another model."""
+    check_model_output(out, force, source.manifest.weights_fingerprint)
     card = source.path / CARD
     publish(rebuild(source, precision), card.read_text(encoding="utf-8") if card.exists() else "", out)
 
@@ -48,10 +51,7 @@ def rebuild(source: ModelFolder, precision: str) -> ModelFolder:
 
 def export_single(source: ModelFolder, out: Path, precision: str) -> None:
     """One graph with its weights inside, for plain ONNX Runtime."""
-    if out.is_dir():
-        raise InputError(f"{out} is a folder; give --out a file's name, such as {out / SINGLE_GRAPH}")
-    if out.resolve() in (source.path / name for name in (CONFIG, *source.files)):
-        raise InputError(f"{out} is part of the model; give --out another name, such as {SINGLE_GRAPH}")
+    check_output(out, [source.path], _GRAPH)
     network, tokenizer = _load(source, precision)
     traced = copy.deepcopy(network).half() if precision == "fp16" else network
     content = trace(traced, single_stage(traced)).SerializeToString()
@@ -66,7 +66,7 @@ def export_single(source: ModelFolder, out: Path, precision: str) -> None:
         replies = pad_ids([tokenizer.ids(text)[0] for text in job.candidates], length)
         (logits,) = session.run(None, {"context": np.repeat(context[None], len(replies), axis=0), "reply": replies})
         check(logits, torch_scores(network, tokenizer, job), precision)
-    write_atomically({out: content})
+    write_outputs({out: content})
 
 
 def _load(source: ModelFolder, precision: str) -> tuple[Network, TextTokenizer]:

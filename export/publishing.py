@@ -6,11 +6,11 @@ import os
 import shutil
 import sys
 from collections.abc import Iterable
-from contextlib import suppress
 from pathlib import Path
 
-from matcher.runtime.errors import InputError, ModelError
-from matcher.runtime.folder import CARD, CONFIG, WEIGHTS, ModelFolder, read_manifest
+from matcher.runtime.folder import CARD, WEIGHTS, ModelFolder
+from matcher.runtime.outputs import keep_access, model_files
+from matcher.runtime.termination import signals_deferred
 
 from .derived import partial_files, removable_files, stale_exports
 
@@ -19,33 +19,20 @@ logger = logging.getLogger(__name__)
 _AT_FDCWD, _RENAME_EXCHANGE = -100, 2
 
 
-def check_destination(out: Path) -> set[str]:
-    """The model's own files in `out`. Raises unless `out` is free, empty or a model folder."""
-    try:
-        out.resolve().parent.mkdir(parents=True, exist_ok=True)
-        if not os.access(out.resolve().parent, os.W_OK) or os.path.ismount(out):
-            raise InputError(f"cannot replace {out} as a whole; choose a new folder inside a writable one")
-        if not out.exists() or not any(out.iterdir()):
-            return set()
-        return {CONFIG, CARD, *read_manifest(out).files}
-    except ModelError:
-        raise InputError(f"{out} holds files and is not a model folder; choose a new or empty folder") from None
-    except OSError as error:
-        raise InputError(f"cannot write a model to {out}: {error.strerror}") from None
-
-
+@signals_deferred()
 def publish(folder: ModelFolder, card: str, out: Path) -> None:
-    """Write a draft beside `out`, then put it in its place.
+    """Write a draft beside `out`, which has passed `check_model_output`, then put it in its place.
 
     The user's other files in `out` are kept, and so are the files' modes. The single graph and the engines of the
     model that was there are not.
     """
     out = out.resolve()
-    stale = stale_exports(out, folder.manifest.weights_fingerprint) if check_destination(out) else {}
+    stale = stale_exports(out, folder.manifest.weights_fingerprint) if model_files(out) else {}
     removed = {export: removable_files(out, export) for export in stale}
     draft = out.with_name(f".{out.name}.draft")
     shutil.rmtree(draft, ignore_errors=True)  # left by a killed export
-    draft.mkdir(0o700 if out.exists() else 0o777)  # it gets the mode of `out` once its files have theirs
+    # It gets the mode of `out` once its files have theirs.
+    draft.mkdir(0o700 if out.exists() else 0o777, parents=True)
     try:
         folder.manifest.write(draft)
         for name, content in (folder.files | {CARD: card.encode()}).items():
@@ -56,7 +43,7 @@ def publish(folder: ModelFolder, card: str, out: Path) -> None:
             _keep_access(file, out)
         if out.exists():
             written_names = {file.name for file in draft.iterdir()}
-            replaced = {out / name for name in check_destination(out) | written_names}
+            replaced = {out / name for name in model_files(out) | written_names}
             replaced.update(partial_files(out), *removed.values())
             shutil.copytree(
                 out,
@@ -85,10 +72,7 @@ def _keep_access(file: Path, out: Path) -> None:
     """Give a new file the mode and the owner of the one that it replaces, or else those of the old weights."""
     before = next((path for path in (out / file.name, out / WEIGHTS) if path.exists()), None)
     if before:
-        shutil.copymode(before, file)
-        if hasattr(os, "chown"):
-            with suppress(PermissionError):
-                os.chown(file, before.stat().st_uid, before.stat().st_gid)
+        keep_access(file, before)
 
 
 def _restore_folder(original: Path, out: Path, replaced: Iterable[Path], written: Iterable[str]) -> None:

@@ -13,7 +13,7 @@ from matcher.cli.options import AsJson, Columns, DateOrder, DeviceName, Encoding
 from matcher.cli.output import print_json, print_table
 from matcher.data.sources import Source
 from matcher.evaluation import gate, machine, speed, workloads
-from matcher.evaluation.saved_files import check_target
+from matcher.evaluation.saved_files import check_saved
 from matcher.evaluation.server_load import MOST_CLIENTS, RankClient, measure_server
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
@@ -57,7 +57,7 @@ def bench(
     names = workloads.case_names(turns, candidates)
     baseline = gate.load(compare, [names[case] for case in workloads.CASES]) if compare else gate.Baseline({})
     if save:
-        check_target(save, "cases")
+        check_saved(save, "cases", [data, model])
     if data:
         source = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows), once=True)
         samples = workloads.corpus_samples(source, turns, candidates)

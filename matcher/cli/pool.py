@@ -1,11 +1,12 @@
 """`matcher pool`."""
 
 import gzip
+import io
 import json
 import logging
 import sys
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, nullcontext
 from itertools import islice
 from pathlib import Path
 from typing import Annotated, TextIO
@@ -35,6 +36,7 @@ from matcher.data.tables.csv_export import write_csv
 from matcher.evaluation.pools import warn_of_seen_chats
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
+from matcher.runtime.outputs import check_output, open_output
 from matcher.runtime.pool import calibration
 from matcher.runtime.pool.edit import exports, imports
 from matcher.runtime.pool.pool import Pool, backend_of, model_for
@@ -102,8 +104,8 @@ def export(
     format = format or ("csv" if out and out.name.lower().endswith((".csv", ".csv.gz")) else "jsonl")
     if format not in ("jsonl", "csv", "feedback"):
         raise InputError(f"the format must be jsonl, csv or feedback, not {format!r}")
-    if out and out.resolve() == Path(location).resolve():
-        raise InputError("--out names the pool itself; choose another file")
+    if out:
+        check_output(out, [location])
     with closing(open_store(location, create=False)) as store, _output(out, format) as file:
         if format == "csv":
             write_csv(all_entries(store), file)
@@ -163,12 +165,12 @@ def _output(out: Path | None, format: str) -> Iterator[TextIO]:
     if out is None:
         yield sys.stdout
         return
-    partial = out.with_name(f".{out.name}.partial")
-    opener = gzip.open if out.suffix.lower() == ".gz" else open
     # A spreadsheet needs the byte-order mark to read UTF-8.
-    try:
-        with opener(partial, "wt", encoding="utf-8-sig" if format == "csv" else "utf-8", newline="") as file:
-            yield file
-        partial.replace(out)
-    finally:
-        partial.unlink(missing_ok=True)
+    encoding = "utf-8-sig" if format == "csv" else "utf-8"
+    with (
+        open_output(out, private=True) as file,  # it holds customers' text
+        gzip.GzipFile("", "wb", fileobj=file) if out.suffix.lower() == ".gz" else nullcontext(file) as stream,
+    ):
+        text = io.TextIOWrapper(stream, encoding, newline="")
+        yield text
+        text.detach()  # flushes it, and leaves the file open to be named

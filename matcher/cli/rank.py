@@ -19,6 +19,7 @@ from matcher.data.replies import read_list
 from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
+from matcher.runtime.outputs import check_page
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.messages import read_conversation
 
@@ -76,11 +77,10 @@ def explain(
     """Write a page of why a reply scored as it did. Of several candidates, it explains the best."""
     from matcher.reports.explanation import write_explanation
 
+    check_page(out, [file, pool, model])
     if pool is not None:
         if not messages or candidates or file:
             raise InputError("with --pool, give the conversation with -m, and no candidates or file")
-        if out.resolve() == Path(pool).resolve():
-            raise InputError("--out names the pool itself; choose another file")
         with open_pool(pool, model, device) as opened:
             replies = opened.reply(messages, top_k=1, min_probability=0, allow_blanks=True)
             if not replies:

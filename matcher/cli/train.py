@@ -9,6 +9,7 @@ from matcher.cli.options import AsJson, Columns, DateOrder, Encoding, Files, Rol
 from matcher.cli.output import print_json, print_table
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import CARD, ModelFolder
+from matcher.runtime.outputs import check_model_output
 
 
 def train(
@@ -37,7 +38,7 @@ def train(
     patience: Annotated[int, Option(help="Stop after this many validations without an improvement")] = 4,
     seed: int = 0,
     resume: Annotated[bool, Option("--resume", help="Continue from DIR.checkpoint")] = False,
-    force: Annotated[bool, Option("--force", help="Start again, in place of a run that was not finished")] = False,
+    force: Annotated[bool, Option("--force", help="Replace the model in DIR, or an unfinished run")] = False,
     loss: Annotated[str, Option(help="listwise, or the papers' cross-entropy")] = "listwise",
     negatives: Annotated[str, Option(help="sampled, or given by the file's labels")] = "sampled",
     batch_size: Annotated[int | None, Option(help="Examples in a step  [default: by architecture]")] = None,
@@ -71,6 +72,7 @@ def export(
     format: Annotated[str, Option(help="onnx (a model folder), single (one graph) or tensorrt (engines)")] = "onnx",
     out: Annotated[Path | None, Option(help="[default: DIR, DIR/single.onnx or DIR/tensorrt]")] = None,
     precision: Annotated[str | None, Option(help="fp32, or fp16 for a GPU  [default: the folder's]")] = None,
+    force: Annotated[bool, Option("--force", help="Replace another model in --out")] = False,
 ) -> None:
     """Export again from a model folder's weights."""
     places = {"onnx": folder, "single": folder / "single.onnx", "tensorrt": folder / "tensorrt"}
@@ -83,18 +85,18 @@ def export(
     if format == "onnx" and source.location == "starter-large" and precision == source.manifest.precision:
         from matcher.export.publishing import publish  # its graphs are ready, so this needs no torch
 
+        check_model_output(out, force, source.manifest.weights_fingerprint)
         publish(source, (source.path / CARD).read_text(encoding="utf-8"), out)
     elif format == "tensorrt":
-        from matcher.export import engines
+        from matcher.export.engines import export_engines
 
-        engines.load_tensorrt()
-        if precision != source.manifest.precision:
-            from matcher.export.formats import rebuild
+        export_engines(source, out, precision, force)
+    elif format == "single":
+        from matcher.export.formats import export_single
 
-            source = rebuild(source, precision)
-        engines.export_engines(source, out)
+        export_single(source, out, precision)
     else:
-        from matcher.export import formats
+        from matcher.export.formats import export_folder
 
-        (formats.export_folder if format == "onnx" else formats.export_single)(source, out, precision)
+        export_folder(source, out, precision, force)
     print(out)

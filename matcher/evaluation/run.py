@@ -16,10 +16,11 @@ from matcher.evaluation.judges import Judge, load_judge
 from matcher.evaluation.pools import PoolEvaluation, measure_pool
 from matcher.evaluation.progress import Report, progress_bar
 from matcher.evaluation.ranking import count_seen_chats, means, measure, read_groups, scorable
-from matcher.evaluation.saved_files import check_target
+from matcher.evaluation.saved_files import check_saved
 from matcher.runtime.checks import check_range
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.outputs import check_page
 from matcher.runtime.pool.pool import Pool, backend_of, model_for
 from matcher.runtime.pool.request import check_strategy
 from matcher.runtime.pool.store import Location
@@ -84,7 +85,7 @@ def evaluate(  # type: ignore[misc]
         model: A model folder or a `Matcher`. By default the pool's model, or the starter. Of a list of two, the
             second is measured, and compared with the first.
         pool: A pool's location, or an open `Pool`, to measure in place of the model alone.
-        report: Where to write an HTML page of the results.
+        report: Where to write an HTML page of the results. Customers' details are masked on it.
         save: Where to keep the model's results, for `compare`. They are not kept if it is the worse of two.
         compare: A file that `save` wrote from the same data, to compare the model with.
         device: As for `Matcher.load`.
@@ -103,7 +104,8 @@ def evaluate(  # type: ignore[misc]
         A `PoolEvaluation` if there is a pool, or else an `Evaluation`.
 
     Raises:
-        InputError: The data cannot be read or measured, or the options do not go together.
+        InputError: The data cannot be read or measured, the options do not go together, or an output would replace
+            something other than an earlier one.
         ModelError: The model or the judge cannot be loaded.
         DeviceError: The device that was named cannot run the model.
         PoolError: The pool is missing, unreachable or not indexed for the model.
@@ -119,8 +121,13 @@ def evaluate(  # type: ignore[misc]
         raise InputError("evaluate compares two models: give --model twice, or once beside --compare")
     if pool is not None and (len(models) > 1 or save or compare):
         raise InputError("a second --model, --save and --compare are for models; drop them, or drop --pool")
+    inputs = [*(getattr(item, "path", None) for item in (source.items if source else ())), *models, pool]
     if save:
-        check_target(Path(save), "by_group")
+        check_saved(Path(save), "by_group", inputs)  # it may renew the file that it is compared with
+    if report:
+        check_page(Path(report), [*inputs, compare])
+    if report and save and os.path.realpath(report) == os.path.realpath(save) != os.devnull:
+        raise InputError("--report and --save name the same file; give each its own")
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("evaluating", progress))
         if isinstance(pool, Pool):

@@ -1,32 +1,32 @@
 """The JSON files that `--save` writes and `--compare` reads."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 from matcher.runtime.errors import InputError
+from matcher.runtime.outputs import Kind, check_output, write_outputs
 
 _LARGEST = 256 * 2**20
 
 
-def check_target(path: Path, key: str) -> None:
-    """Raises `InputError` unless saving to `path` would replace nothing but a saved run, which has this key."""
-    if not path.parent.is_dir():
-        raise InputError(f"cannot save to {path}: there is no folder {path.parent}")
-    size = path.stat().st_size if path.is_file() else 0
-    if size:
-        with suppress(ValueError, TypeError, RecursionError):
-            if size < _LARGEST and {"format_version", key} <= set(json.loads(path.read_bytes())):
-                return
-        raise InputError(
-            f"{path} is not a saved run of this command, so --save will not replace it; choose another file"
-        )
+def check_saved(path: Path, key: str, inputs: Iterable[object]) -> None:
+    """`check_output` for a saved run, which replaces only another that has this key."""
+
+    def is_saved_run(file: Path) -> bool:
+        try:
+            return file.stat().st_size < _LARGEST and {"format_version", key} <= set(json.loads(file.read_bytes()))
+        except (ValueError, TypeError, RecursionError):
+            return False
+
+    check_output(path, inputs, Kind("a saved run of this command", is_saved_run))
 
 
 def write_saved(path: Path, version: int, content: dict[str, Any], indent: int | None = 1) -> None:
-    path.write_text(json.dumps({"format_version": version} | content, indent=indent) + "\n", encoding="utf-8")
+    text = json.dumps({"format_version": version} | content, indent=indent) + "\n"
+    write_outputs({path: text.encode()})
 
 
 @contextmanager

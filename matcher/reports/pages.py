@@ -5,7 +5,7 @@ from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from matcher.runtime.errors import InputError
+from matcher.runtime.outputs import write_outputs
 from matcher.runtime.text.messages import well_formed
 
 STYLES = Path(__file__).with_name("styles")
@@ -33,8 +33,5 @@ def render(template: str, **values: Any) -> str:
 
 
 def write_page(path: Path, template: str, **values: Any) -> None:
-    """`render` into the file `path`. Raises `InputError` if its name promises another format."""
-    if path.suffix.lower() in (".png", ".jpg", ".jpeg", ".svg", ".pdf", ".json", ".jsonl", ".csv"):
-        raise InputError(f"this writes an HTML page; name the file {path.with_suffix('.html')}")
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(render(template, **values), encoding="utf-8")
+    """`render` into the file `path`, which has passed `check_page`."""
+    write_outputs({path: render(template, **values).encode()})

@@ -4,13 +4,13 @@ import logging
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Unpack
+from typing import Any, Unpack
 
 import torch
 
 from matcher.data.sources import Data
 from matcher.evaluation.progress import progress_bar
-from matcher.export.publishing import check_destination
+from matcher.runtime.outputs import check_model_output, check_work_file
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.checkpoints.checkpoint import checkpoint_path, mark_published
 from matcher.training.checkpoints.resuming import check_replaceable, hint_on_interrupt, set_aside
@@ -72,7 +72,7 @@ def train(
         patience: Stop after this many validations in a row without an improvement. The default is 4.
         seed: Decides the held-out chats, the initial weights and the order of the batches. The default is 0.
         resume: Continue from the checkpoint, if there is one. Only the budget and the device may change.
-        force: Start again, even if that replaces the checkpoint of a run that was not finished.
+        force: Start again, even if that replaces a model in `out`, or the checkpoint of an unfinished run.
         loss: "listwise" (the default), or the papers' "cross-entropy".
         negatives: Wrong replies are "sampled" (the default), or "given" by the data's labels.
         batch_size: Examples in a step. The default depends on the architecture.
@@ -91,7 +91,8 @@ def train(
         The folder's path, the validation metrics, and the steps and seconds that training took.
 
     Raises:
-        InputError: An option is unknown or invalid, the data cannot be used, or `out` cannot be written.
+        InputError: An option is unknown or invalid, the data cannot be used, or `out` cannot be written or holds
+            a model.
         ModelError: A model or checkpoint to start from is missing or damaged, or the export differs from PyTorch.
         DeviceError: PyTorch cannot use the device.
     """
@@ -103,14 +104,25 @@ def run_training(data: Data, valid: Data | None, out: Path, options: TrainingOpt
     layout, checkpoint = options.layout, checkpoint_path(out)
     if "init" not in options.weight_sources and not options.resume:
         options.network_config()  # refuses a bad shape before the data is read
-    check_destination(out)
-    if not options.resume and not options.force:
-        check_replaceable(checkpoint, out)
     source = TrainingSource(data, layout)
     valid_source = None if valid is None else ValidationSource(valid, source)
+    _check_outputs(out, [*source.items, *(valid_source.items if valid_source else ())], options)
 
     with hint_on_interrupt(checkpoint, options.resume):
         return _fit_and_publish(source, valid_source, out, options)
+
+
+def _check_outputs(out: Path, data: list[Any], options: TrainingOptions) -> None:
+    checkpoint = checkpoint_path(out)
+    inputs = [getattr(item, "path", None) for item in data] + list(options.weight_sources.values())
+    suffixes = [".checkpoint", ".checkpoint.previous"]
+    suffixes += [".vectors"] * options.freezes_encoder + [".teacher"] * bool(options.teacher)
+    for suffix in suffixes:
+        check_work_file(checkpoint.with_suffix(suffix), inputs)
+    may_replace = options.resume or options.force
+    if not may_replace:
+        check_replaceable(checkpoint, out)
+    check_model_output(out, may_replace)
 
 
 def _fit_and_publish(

@@ -38,7 +38,7 @@ def test_a_model_that_is_really_worse_fails_and_is_not_saved(cli, data, model, w
     assert low < mean < high < 0 and comparison["verdict"] == "worse"
     assert (tmp_path / "saved.json").read_text() == saved
     assert "other data, or with another --seed" in cli("evaluate", data, *both, "--seed", 1, status=2).err
-    assert "not a saved run" in cli("evaluate", data, "--save", data, status=2).err
+    assert "is an input" in cli("evaluate", data, "--save", data, status=2).err
 
 
 @pytest.mark.parametrize("chats", [4, 60])

@@ -130,4 +130,4 @@ def test_a_comparison_says_what_differs_from_its_baseline(bench, starter, tmp_pa
 
 def test_a_baseline_replaces_no_other_file(bench, model):
     for file in ("chats.jsonl", model / "config.json"):
-        assert "not a saved run" in bench("--save", file, status=2).err
+        assert "will not be replaced" in bench("--save", file, status=2).err

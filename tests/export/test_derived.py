@@ -8,9 +8,9 @@ from pathlib import Path
 import pytest
 
 from matcher import InputError, Matcher
-from matcher.export.derived import write_atomically
 from matcher.export.publishing import publish
 from matcher.runtime.folder import ModelFolder, read_manifest
+from matcher.runtime.outputs import write_outputs, writing
 
 
 @pytest.fixture
@@ -29,7 +29,7 @@ def other(trained):
 
 def add_engines(folder, fingerprint):
     facts = json.dumps({"fingerprint": fingerprint}).encode()
-    write_atomically({folder / "encode.engine": b"e", folder / "score.engine": b"s", folder / "engines.json": facts})
+    write_outputs({folder / "encode.engine": b"e", folder / "score.engine": b"s", folder / "engines.json": facts})
 
 
 def extra_files(folder):
@@ -67,16 +67,16 @@ def test_what_the_user_named_or_added_is_kept(out, other, caplog):
 
 
 def test_a_full_disk_leaves_the_old_engines_whole(out, monkeypatch):
-    before, write = {path: path.read_bytes() for path in (out / "tensorrt").iterdir()}, Path.write_bytes
+    before, rooms = {path: path.read_bytes() for path in (out / "tensorrt").iterdir()}, [writing._unnamed_file]
 
-    def fill_up(path, content):
-        write(path, content[:1])
-        if "json" in path.name:
+    def fill_up(*arguments):
+        if not rooms:
             raise OSError(errno.ENOSPC, "No space left on device")
+        return rooms.pop()(*arguments)
 
-    monkeypatch.setattr(Path, "write_bytes", fill_up)
+    monkeypatch.setattr(writing, "_unnamed_file", fill_up)
     with pytest.raises(InputError, match=r"engines\.json: No space left"):
-        write_atomically(dict.fromkeys(sorted(before), b"new"))
+        write_outputs(dict.fromkeys(sorted(before), b"new"))
     assert {path: path.read_bytes() for path in (out / "tensorrt").iterdir()} == before
 
 

@@ -24,7 +24,8 @@ def blocks(page):
 def test_examples_run(page, model, tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("matcher.evaluation.gate._SECONDS_APART", 0)
-    shutil.copytree(model, "model")
+    if not any(re.search(r"^matcher train .*--out model\b", code, re.MULTILINE) for _, code in blocks(page)):
+        shutil.copytree(model, "model")
     shutil.copy(ROOT / "examples" / "helpdesk.csv", "replies.csv")
     write_lines(Path("chats.jsonl"), make_chats(120))
     write_lines(Path("new-chats.jsonl"), make_chats(40, seed=1))

@@ -93,5 +93,5 @@ def test_explaining_a_pools_reply_names_the_message_and_the_question_that_decide
     decided = page.read_text(encoding="utf-8").partition("The message that decided")[2].partition("</section>")[0]
     assert "&lt;b&gt;I was billed twice" in decided and "48213" not in decided
     assert "I was charged twice" in decided or "You billed me two times" in decided
-    assert "names the pool itself" in cli("explain", "--pool", pool, *messages, "--out", pool, status=2).err
+    assert "is an input" in cli("explain", "--pool", pool, *messages, "--out", pool, status=2).err
     assert "no candidates" in cli("explain", "--pool", pool, *messages, "-c", "Hi", "--out", page, status=2).err

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,7 +11,8 @@ import safetensors.torch
 from torch import Tensor
 
 from matcher.models.config import NetworkConfig
-from matcher.runtime.errors import InputError, ModelError
+from matcher.runtime.errors import ModelError
+from matcher.runtime.outputs import open_output
 
 FORMAT_VERSION = 3
 
@@ -64,17 +65,9 @@ def save_checkpoint(path: Path, checkpoint: Checkpoint) -> None:
         "seen_before": checkpoint.seen_before.hex(),
         "options": checkpoint.options,
     }
-    partial = path.with_name(f".{path.name}.partial")
     tensors = {name: tensor.detach().cpu().contiguous().clone() for name, tensor in checkpoint.tensors.items()}
-    try:
-        safetensors.torch.save_file(tensors, partial, metadata={"matcher": json.dumps(state)})
-        partial.replace(path)
-    except (safetensors.SafetensorError, OSError) as error:
-        with suppress(OSError):
-            partial.unlink()
-        raise InputError(
-            f"cannot write the checkpoint {path} ({error}); make room there, or choose another --out"
-        ) from None
+    with open_output(path, private=True, noun="checkpoint") as file:
+        file.write(safetensors.torch.save(tensors, metadata={"matcher": json.dumps(state)}))
 
 
 def load_checkpoint(path: Path) -> Checkpoint:

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from matcher.runtime.errors import ModelError
+from matcher.runtime.termination import signals_deferred
 
 logger = logging.getLogger(__name__)
 
@@ -64,6 +65,8 @@ class Teacher:
 
     def _save(self) -> None:
         partial = self._cache.with_name(f".{self._cache.name}.{os.getpid()}.partial")
-        with partial.open("wb") as file:
-            np.savez(file, keys=np.array(list(self._known), np.uint64), vectors=np.array(list(self._known.values())))
-        partial.replace(self._cache)
+        keys, vectors = np.array(list(self._known), np.uint64), np.array(list(self._known.values()))
+        with signals_deferred():
+            with partial.open("wb") as file:
+                np.savez(file, keys=keys, vectors=vectors)
+            partial.replace(self._cache)

@@ -25,6 +25,7 @@ from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool.calibration import calibrate
 from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.runtime.termination import cleanup_on_termination
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.dataset.split import Split
@@ -113,6 +114,7 @@ def _pool_calibration(folder: ModelFolder, split: Split) -> dict[str, float] | N
     chats = [Chat(chat.turns) for chat in chats[:: 1 + len(chats) * divisor // _POOL_CHATS]]
     held_out = list(dict.fromkeys((example.turns, example.reply) for example in right_replies(split.groups)))
     with (
+        cleanup_on_termination(),  # the scratch pool holds chats
         tempfile.TemporaryDirectory() as scratch,
         Matcher(Engine(folder, Device(), usable_cpus())) as matcher,
         Pool.open(Path(scratch, "pool.db"), matcher) as pool,
