@@ -14,8 +14,8 @@ from matcher.evaluation.pools import chat_trials, run_trials
 def main(pool: str, chats: Path, elsewhere: Path, strategy: str = "combined") -> None:
     """CHATS are unseen chats of the pool's own kind. ELSEWHERE holds groups on another subject."""
     with open_pool(pool, None, "auto") as opened:
-        trials = chat_trials(opened, Source(chats).chats())
-        results = run_trials(opened, trials, strategy)
+        trials = chat_trials(opened, Source(chats).chats(), {})
+        results = run_trials(opened, trials, {}, strategy)
         retrieved, ranked, chance = np.array([(r.retrieved, r.ranked, r.probability) for r in results]).T
         own = np.array([bool(trial.right) for trial in trials])
         threshold = float(np.median(chance[own]))

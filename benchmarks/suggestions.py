@@ -46,7 +46,7 @@ def report(pool: Pool, turns: list[Asked], judge: Judge, typed_words: int = 0) -
 
 def fit_cosines(pool: Pool, turns: list[Asked], judge: Judge) -> Cosines:
     """Logistic regressions from the model's cosine of a suggestion and the sent reply to the judge's two verdicts."""
-    pairs = [(reply.text, sent) for messages, sent in turns for reply in pool.reply(messages)]
+    pairs = [(reply.text, sent) for messages, sent in turns for reply in pool.reply(messages, min_probability=0)]
     engine = backend_of(pool).engine
 
     def cosines(encode: Judge) -> np.ndarray:

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 import pytest
@@ -13,6 +13,7 @@ from matcher.runtime.folder import ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.training import train
 from tests.chats import QUICK
+from tests.faqs import nearest
 
 FIXTURES = Path(__file__).with_name("fixtures")
 ARCHITECTURES = ["hybrid", "smn-dynamic", "dua"]
@@ -65,9 +66,11 @@ def test_a_checkpoint_holds_its_model_and_trains_on(expected):
 @pytest.mark.parametrize("expected", [FIXTURES / "format-1"], indirect=True, ids=["format-1"])
 def test_a_pool_has_its_replies_history_and_calibration(expected):
     with Pool.open("pool.db", Matcher.load("hybrid", device="cpu"), create=False) as pool:
-        entries = json.loads(json.dumps([asdict(entry) for entry in pool]))
-        assert entries == [{"counterexamples": [], "blanks": []} | entry for entry in expected["entries"]]
-        replies = {reply.id: reply.probability for reply in pool.reply(expected["messages"])}
+        entries = json.loads(json.dumps([asdict(replace(entry, revision=0)) for entry in pool]))
+        assert entries == [
+            {"counterexamples": [], "blanks": [], "revision": 0} | entry for entry in expected["entries"]
+        ]
+        replies = {reply.id: reply.probability for reply in nearest(pool, expected["messages"])}
         assert replies == pytest.approx(expected["replies"], abs=1e-4)
         assert pool.remove_chats([f"chat-0-{number}" for number in range(30)]) == 30
         assert {entry.text for entry in pool} == {"We open at nine.", "A reply with no history."}

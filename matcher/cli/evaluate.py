@@ -15,10 +15,12 @@ from matcher.cli.options import (
     Roles,
     SkipBadRows,
     Strategy,
+    Where,
     pairs,
 )
 from matcher.cli.output import plain, print_json, print_table
 from matcher.evaluation.pools import ENOUGH_QUESTIONS, FEWEST_ANSWERS
+from matcher.runtime.pool.scope import parse_where
 
 _MOST_NAMED = 10
 _SHOWN = 36  # characters of a reply that has no id of its own
@@ -34,6 +36,7 @@ def evaluate(
         Option(metavar="DIR", help="A model folder; give two to compare them  [default: the pool's, or the starter]"),
     ] = None,
     pool: Annotated[str | None, Option(help="Evaluate this pool's replies")] = None,
+    where: Where = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page")] = None,
     save: Annotated[Path | None, Option(metavar="FILE", help="Keep the model's results")] = None,
     compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if significantly worse than these")] = None,
@@ -54,7 +57,7 @@ def evaluate(
     """Measure a model beside TF-IDF and another model, or a pool."""
     options: dict[str, Any] = locals() | {"columns": pairs(columns, "--column"), "roles": pairs(roles, "--role")}
     del options["as_json"]
-    options |= {"data": data or None, "model": model or None}
+    options |= {"data": data or None, "model": model or None, "where": parse_where(where)}
     result = evaluation.evaluate(**options)
     if isinstance(result, evaluation.PoolEvaluation):
         (print_json if as_json else _print_pool)(result)

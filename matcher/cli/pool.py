@@ -35,7 +35,7 @@ from matcher.cli.output import print_json, print_table
 from matcher.data.replies import read_contents
 from matcher.data.sources import Source
 from matcher.data.tables.csv_export import write_csv
-from matcher.evaluation.pools import own_chats, warn_of_seen_chats
+from matcher.evaluation.pools import warn_of_seen_chats, within
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.outputs import check_output, open_output
@@ -169,12 +169,13 @@ def calibrate(
         raise InputError("name a file to calibrate on, or else give --reset")
     wanted, given = parse_where(where), layout(columns, roles, date_order, encoding, skip_bad_rows)
     items = Source(data, for_tenants(given, location, *wanted)).labelled() if data else []
-    labelled = [(item.turns, item.reply) for item in items if not isinstance(item, Chat)]
     with open_pool(location, model, device) as pool, showing_progress(pool, "calibrating"):
         if reset:
             print(f"The calibration is deleted, at revision {calibration.store(backend_of(pool), None, wanted)}.")
             return
-        chats = own_chats(pool, items, wanted)
+        items = within(pool, items, wanted)
+        chats = [item for item in items if isinstance(item, Chat)]
+        labelled = [(item.turns, item.reply) for item in items if not isinstance(item, Chat)]
         warn_of_seen_chats(pool, chats, wanted)
         examples = [example for chat in chats for example in chat.examples()]
         outcome = calibration.calibrate(backend_of(pool), examples, labelled, wanted, force)

@@ -47,6 +47,7 @@ class Labelled:
 
     turns: tuple[Turn, ...]
     reply: str | None
+    metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)  # only what names its tenant
 
 
 @dataclass(frozen=True)

@@ -103,13 +103,12 @@ class Result(NamedTuple):
         return self.replies[0].probability if self.replies else 0.0
 
 
-def own_chats(pool: Pool, data: Sequence[Chat | Labelled], where: Where) -> list[Chat]:
-    """The chats, but for those whose metadata names another tenant. Raises `InputError` for a bad filter."""
+def within(pool: Pool, data: Sequence[Chat | Labelled], where: Where) -> list[Chat | Labelled]:
+    """The conversations, but for those whose metadata names another tenant. Raises `InputError` for a bad filter."""
     with backend_of(pool).viewing(where) as view:
-        chats = [item for item in data if isinstance(item, Chat)]
-        own = [chat for chat in chats if not where or view.scope.placed(chat.metadata) is not None]
-    if len(own) < len(chats):
-        logger.warning("%d chats are outside the filter, and are left out", len(chats) - len(own))
+        own = [item for item in data if not where or view.scope.placed(item.metadata) is not None]
+    if len(own) < len(data):
+        logger.warning("%d conversations are outside the filter, and are left out", len(data) - len(own))
     return own
 
 
@@ -187,7 +186,8 @@ def measure_pool(
     judge: Judge | None,
 ) -> PoolEvaluation:
     """Without data, each of the pool's own questions is held out in turn, and asked."""
-    chats = own_chats(pool, data or (), where)
+    with backend_of(pool).viewing(where):  # which checks the filter before anything else can fail
+        chats = [item for item in data or () if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
     seen = warn_of_seen_chats(pool, chats, where) + _warn_of_stored_questions(pool, labelled, where)
     texts = calibration.reply_texts(backend_of(pool), labelled, where)

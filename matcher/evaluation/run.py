@@ -13,7 +13,7 @@ from matcher.data.records import Record
 from matcher.data.sources import Data, Source
 from matcher.evaluation.comparison import Comparison, Results, compare_results, load_results, save_results
 from matcher.evaluation.judges import Judge, load_judge
-from matcher.evaluation.pools import PoolEvaluation, measure_pool
+from matcher.evaluation.pools import PoolEvaluation, measure_pool, within
 from matcher.evaluation.progress import Report, progress_bar
 from matcher.evaluation.ranking import count_seen_chats, means, measure, read_groups, scorable
 from matcher.evaluation.saved_files import check_saved
@@ -23,6 +23,7 @@ from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.outputs import check_page
 from matcher.runtime.pool.pool import Pool, backend_of, model_for
 from matcher.runtime.pool.request import check_strategy
+from matcher.runtime.pool.scope import read_where
 from matcher.runtime.pool.store import Location
 
 logger = logging.getLogger(__name__)
@@ -62,6 +63,7 @@ def evaluate(  # type: ignore[misc]
     *,
     model: Model | Sequence[Model] = None,
     pool: Location | Pool | None = None,
+    where: Mapping[str, Any] | None = None,
     report: str | os.PathLike[str] | None = None,
     save: str | os.PathLike[str] | None = None,
     compare: str | os.PathLike[str] | None = None,
@@ -85,6 +87,7 @@ def evaluate(  # type: ignore[misc]
         model: A model folder or a `Matcher`. By default the pool's model, or the starter. Of a list of two, the
             second is measured, and compared with the first.
         pool: A pool's location, or an open `Pool`, to measure in place of the model alone.
+        where: Keeps to the part of the pool with this metadata, such as one tenant.
         report: Where to write an HTML page of the results. Customers' details are masked on it.
         save: Where to keep the model's results, for `compare`. They are not kept if it is the worse of two.
         compare: A file that `save` wrote from the same data, to compare the model with.
@@ -110,12 +113,13 @@ def evaluate(  # type: ignore[misc]
         DeviceError: The device that was named cannot run the model.
         PoolError: The pool is missing, unreachable or not indexed for the model.
     """
-    layout = Layout(columns or {}, roles or {}, date_order, encoding, skip_bad_rows)
+    where = read_where(where)
+    layout = Layout(columns or {}, roles or {}, date_order, encoding, skip_bad_rows, tuple(where))
     source = None if data is None else Source(data, layout)
     check_strategy(strategy)
     check_range(precision, "precision", 0, 1)
-    if judge is not None and pool is None:
-        raise InputError("--judge judges a pool's replies; name the pool with --pool")
+    if (judge is not None or where) and pool is None:
+        raise InputError("--judge and --where are for a pool's replies; name the pool with --pool")
     models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
     if not models or len(models) + bool(compare) > 2:
         raise InputError("evaluate compares two models: give --model twice, or once beside --compare")
@@ -144,13 +148,13 @@ def evaluate(  # type: ignore[misc]
         if not isinstance(pool, Pool):
             pool = stack.enter_context(Pool.open(pool, matchers[0], create=False))
             backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} turns")
-        items = None if source is None else source.labelled()
+        items = None if source is None else within(pool, source.labelled(), where)
         judge = load_judge(judge) if isinstance(judge, str) else judge
-        result = measure_pool(pool, items, strategy, precision, judge)
+        result = measure_pool(pool, items, where, strategy, precision, judge)
         if report:
             from matcher.reports.pool_evaluation import write_pool_report
 
-            write_pool_report(result, pool, Path(report), [item.turns for item in items or ()])
+            write_pool_report(result, pool, where, Path(report), [item.turns for item in items or ()])
         return result
 
 

@@ -7,16 +7,18 @@ from pathlib import Path
 from matcher.evaluation.pools import ENOUGH_QUESTIONS, PoolEvaluation
 from matcher.reports.masking import Turns, mask_excerpts
 from matcher.reports.pages import write_page
-from matcher.runtime.pool.pool import Pool
+from matcher.runtime.pool.calibration import Where
+from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
 
 _FEW_QUESTIONS_SHOWN = 100
 
 
-def write_pool_report(result: PoolEvaluation, pool: Pool, path: Path, chats: Sequence[Turns]) -> None:
+def write_pool_report(result: PoolEvaluation, pool: Pool, where: Where, path: Path, chats: Sequence[Turns]) -> None:
     """Write a self-contained page of `result`, which `pool` gave on these conversations, to `path`. It is masked."""
     confused = {id for confusion in result.confusions for id in (confusion.right, confusion.given)}
-    texts = {entry.id: entry.text for entry in map(pool.get, confused) if entry}
+    with backend_of(pool).reading(where) as lookup:
+        texts, replies = lookup.texts(list(confused)), lookup.count()
     # A reply without a name of its own may have been mined with its customer's details.
     shown = confused.union(list(result.few_questions)[:_FEW_QUESTIONS_SHOWN])
     unnamed = {id: text for id, text in result.unnamed.items() if id in shown}
@@ -27,7 +29,7 @@ def write_pool_report(result: PoolEvaluation, pool: Pool, path: Path, chats: Seq
         path,
         "pool_evaluation.html",
         result=replace(result, confusions=confusions, unnamed=unnamed),
-        replies=len(pool),
+        replies=replies,
         texts=texts | unnamed,
         enough_questions=ENOUGH_QUESTIONS,
         few_questions_shown=_FEW_QUESTIONS_SHOWN,

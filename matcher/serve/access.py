@@ -25,8 +25,9 @@ class Keys:
 
     def __post_init__(self) -> None:
         given = [key.strip() for key in (self.api_key, self.reply_key) if key is not None]
-        if not all(given):
-            raise InputError("the API key or the reply key is empty; set a real one, or none at all")
+        for name, key in (("API", self.api_key), ("reply", self.reply_key)):
+            if key is not None and not key.strip():
+                raise InputError(f"the {name} key is empty; set a real one, or none at all")
         if len(set(given)) < len(given):
             raise InputError("the reply key is the API key, so it could edit; choose another")
 

@@ -16,18 +16,20 @@ _MOST_FIELDS = 100  # Pydantic would describe each of any number of unknown ones
 class JsonRoute(APIRoute):
     """Reads the body as JSON whatever its content type, since `curl -d` calls it a form.
 
-    A route with a body is an async function of `body`, a Pydantic model, and of the strings in its path, and returns
-    a `Response`. It is called directly, which saves resolving dependencies that it does not have.
+    A route with a body is an async function of `body`, a Pydantic model, of the strings in its path, and perhaps of
+    `request`. It returns a `Response`. It is called directly, which saves resolving dependencies that it does not have.
     """
 
     def get_route_handler(self) -> Callable[[Request], Coroutine[Any, Any, Response]]:
-        parameter = inspect.signature(self.endpoint).parameters.get("body")
+        parameters = inspect.signature(self.endpoint).parameters
+        parameter = parameters.get("body")
         if parameter is None:
             return super().get_route_handler()
 
         async def handle(request: Request) -> Response:
             body = _read_body(await request.body(), parameter.annotation)
-            return await self.endpoint(body=body, **request.path_params)
+            more = {"request": request} if "request" in parameters else {}
+            return await self.endpoint(body=body, **request.path_params, **more)
 
         return handle
 

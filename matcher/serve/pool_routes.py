@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import Depends, FastAPI, Header, HTTPException, Path, Query, Response
+from fastapi import Depends, FastAPI, HTTPException, Path, Query, Request, Response
 from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
@@ -55,6 +55,12 @@ async def _where(
 
 
 Where = Annotated[dict[str, Any], Depends(_where)]
+_OF_A_PATCH = {
+    "parameters": [
+        {"name": "where", "in": "query", "required": False, "schema": {"type": "array", "items": {"type": "string"}}},
+        {"name": "If-Match", "in": "header", "required": False, "schema": {"type": "string"}},
+    ]
+}
 
 
 def add_feedback_route(app: FastAPI, service: Service) -> None:
@@ -98,12 +104,11 @@ def _add_reply_routes(app: FastAPI, service: Service) -> None:
         """One stored reply. Its `revision` is also its `ETag`."""
         return _with_etag(await service.reads.run(lambda pool: _entry(pool, id, where)))
 
-    @app.patch("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
-    async def update_reply(
-        id: ReplyId, body: UpdateRequest, where: Where, if_match: Annotated[str, Header(max_length=100)] = "*"
-    ) -> Response:
+    @app.patch("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"], openapi_extra=_OF_A_PATCH)
+    async def update_reply(id: ReplyId, body: UpdateRequest, request: Request) -> Response:
         """Replace the fields given, and keep the others. With `If-Match`, 412 if it has changed since that revision."""
-        revision = _read_etag(if_match)
+        where = parse_where(request.query_params.getlist("where"))
+        revision = _read_etag(request.headers.get("if-match", "*"))
 
         def update(pool: Pool) -> PoolEntry:
             return pool.update(_entry(pool, id, where).id, where=where, revision=revision, **body.arguments())
@@ -191,7 +196,7 @@ def _with_etag(entry: PoolEntry) -> Response:
 
 def _read_etag(header: str) -> int | None:
     tag = header.strip().removeprefix("W/").strip('"')  # a proxy that compresses makes a tag weak
-    if tag != "*" and not tag.isdecimal():
+    if tag != "*" and not (tag.isdecimal() and len(tag) < 20):
         raise HTTPException(412, "If-Match must be the reply's ETag, or a revision that an answer gave")
     return None if tag == "*" else int(tag)
 

@@ -35,13 +35,13 @@ def add_ranking_routes(app: FastAPI, service: Service) -> None:
         return answer(RankAnswer.model_construct(results=results, fingerprint=served.fingerprint))
 
     @app.post("/v1/reply", response_model=ReplyAnswer, tags=["Ranking"])
-    async def reply(body: ReplyRequest, http: HttpRequest) -> Response:
+    async def reply(body: ReplyRequest, request: HttpRequest) -> Response:
         """The pool's best replies; none if none fits."""
         with service.use() as served:
             pool = required(served.pool)
             options = body.arguments()
-            request = Request.read(backend_of(pool).engine.read_turns(options.pop("messages")), **options)
-            results, revision = await ask(pool, replace(request, hides_messages=not http.scope[MAY_READ_MESSAGES]))
+            asked = Request.read(backend_of(pool).engine.read_turns(options.pop("messages")), **options)
+            results, revision = await ask(pool, replace(asked, hides_messages=not request.scope[MAY_READ_MESSAGES]))
         fingerprint = backend_of(pool).matcher.fingerprint
         note_counts(body.messages, len(results), fingerprint=fingerprint)
         return answer({"results": results, "fingerprint": fingerprint, "revision": revision})

@@ -119,7 +119,7 @@ class ChatsRequest(Body):
 
 
 class RestoreRequest(Body):
-    model_config = example(revision=1)
+    model_config = example(revision=-1)  # which no pool has, so that trying the example undoes nothing
 
     revision: SkipValidation[int]
     where: SkipValidation[dict[str, Any] | None] = None

@@ -86,7 +86,8 @@ def test_a_pools_whole_life(cli, model, tmp_path, monkeypatch):
     cli("pool", "calibrate", pool, unseen)
     assert "For a precision of 0.8" in cli("evaluate", unseen, "--pool", pool).out
     assert "We open at nine." in cli("reply", pool, "-m", "when do you open", "--top-k", 1).out
-    assert json.loads(cli("reply", pool, "-m", "hi", "--where", "tier=2", "--json").out)["results"][0]["id"] == "vip"
+    nearest = cli("reply", pool, "-m", "hi", "--where", "tier=2", "--min-probability", 0, "--json").out
+    assert json.loads(nearest)["results"][0]["id"] == "vip"
     monkeypatch.setattr(sys, "stdin", io.StringIO("when do you open\n/new\nkernel modules segfault\n"))
     lines = cli("chat", pool).out.splitlines()
     assert lines[1].startswith("bot: We open at nine.") and lines[3] == "bot: (no reply fits)"

@@ -166,7 +166,7 @@ def test_a_terminated_export_leaves_nothing(number):
     before = set(Path().iterdir())
     code = f"""
 from matcher.runtime.pool.edit import exports
-def records(store):
+def records(store, where):
     yield from [{{"text": "a secret"}}] * 10_000
     os.kill(os.getpid(), {number})
 exports.export_records = records
@@ -197,7 +197,7 @@ from matcher.data.sources import Source
 from matcher.runtime.folder import ModelFolder
 from matcher.training.dataset.split import split_data
 from matcher.training.output import model_folder
-model_folder.calibrate = lambda *arguments: os.kill(os.getpid(), 15)
+model_folder.fit_chats = lambda *arguments: os.kill(os.getpid(), 15)
 model_folder._pool_calibration(ModelFolder.read(Path("model")), split_data(Source("chats.jsonl"), None, 0))
 """
     assert run(code, env=os.environ | {"TMPDIR": str(scratch)}).returncode == -signal.SIGTERM

@@ -66,8 +66,8 @@ def test_excel_cells_keep_their_meaning(save, said):
 def test_each_sheet_of_replies_is_read(for_pool):
     sheets = {"shop": [["Q", "A"], ["When?\nHours?", "At_x000D_\nnine"]], "bank": [["id", "reply"], [7, 12.5]]}
     replies = for_pool(workbook(**sheets), "faq.xlsx").replies
-    assert [(r.text, r.questions) for r in replies.values()] == [("At\nnine", ("When?", "Hours?")), ("12.5", ())]
-    assert "7" in replies
+    assert [(r.text, r.questions) for r in replies] == [("At\nnine", ("When?", "Hours?")), ("12.5", ())]
+    assert replies[1].id == "7"
 
 
 @pytest.mark.parametrize(
@@ -101,7 +101,7 @@ def test_parquet_holds_records_or_a_table(save, for_pool):
     rows = pyarrow.table({"chat": [17, 17], "role": ["agent", "user"], "text": ["3 €", "Un café?"], "sent_at": times})
     assert list(Source(save(parquet(rows)))) == [CHAT]
     faq = [{"id": 7, "text": "At nine", "questions": ["A | B?"], "tier": 2, "tags": ["x", "y"], "team": None}]
-    (reply,) = for_pool(parquet(faq)).replies.values()
+    (reply,) = for_pool(parquet(faq)).replies
     assert (reply.id, reply.questions, reply.metadata) == ("7", ("A | B?",), {"tier": 2, "tags": ["x", "y"]})
 
 

@@ -74,8 +74,8 @@ def test_the_remedies_of_that_refusal_work(for_pool):
         "id,category,text\n1,contact,Write to us\n2,billing,Pay by card\n3,support,Restart it\n",
         "macro,lang,text\nm1,en,Hello\nm1,de,Hallo\nm2,en,Bye\nm2,de,Tschüss\n",
         "id,tenant,team,text\n1,t1,billing,A\n2,t1,orders,B\n3,t2,billing,C\n4,t2,orders,D\n",
-        "body,changed,live\nA,2024-01-01,true\nB,2024-01-01,false\nC,2024-01-01,true\nD,2024-01-01,false\n",
-        "text,approved,urgent\nA,yes,yes\nB,yes,no\nC,no,yes\nD,no,no\n",
+        "body,changed,urgent\nA,2024-01-01,true\nB,2024-01-01,false\nC,2024-01-01,true\nD,2024-01-01,false\n",
+        "text,formal,urgent\nA,yes,yes\nB,yes,no\nC,no,yes\nD,no,no\n",
         "case,text\nrefund,A\nlate,B\n",
         "reply,author\nHello,Ana\nBye,Ben\n",
         "id,text,questions,author\n1,Hello,Hi,Ana\n2,Bye,See you,Ben\n",
@@ -176,7 +176,7 @@ def test_private_rows_are_skipped_and_counted(for_pool, said, title, shown, hidd
     rows = f"a,user,{QUESTION},{shown}\na,agent,A fraud,{hidden}\na,agent,{ANSWER},{shown}\n"
     assert for_pool(f"chat,role,text,{title}\n{rows}").chats == [Chat(TURNS, "a")]
     replies = for_pool(f"reply,{title}\nA fraud,{hidden}\n{ANSWER},{shown}\n").replies
-    assert [reply.text for reply in replies.values()] == [ANSWER]
+    assert [reply.text for reply in replies] == [ANSWER]
     messages = [*(turn.as_dict() | {title: shown} for turn in TURNS), {"role": "agent", "content": "!", title: hidden}]
     assert for_pool(json.dumps({"messages": messages})).chats == [Chat(TURNS)]
     assert "used 2 rows and skipped 1 (1 private)" in said()[0] and "skipped 1 (1 private)" in said()[1]
@@ -189,7 +189,7 @@ def test_other_marks_of_a_json_message(for_pool):
     assert for_pool(json.dumps({"messages": messages}), columns={"private": "intern"}).chats == [Chat(TURNS)]
 
 
-@pytest.mark.parametrize("title", ["internal_id", "public_id", "account_type", "note", "published"])
+@pytest.mark.parametrize("title", ["internal_id", "public_id", "account_type", "note", "publisher"])
 def test_a_column_that_only_sounds_like_a_mark_is_none(for_pool, title):
     assert len(for_pool(f"reply,{title}\nA,0\nB,1\nC,private\n").replies) == 3
 

@@ -15,7 +15,7 @@ from matcher.data.tables.csv_export import write_csv
 def read(tmp_path):
     def run(name, content):
         (tmp_path / name).write_bytes(content.encode())
-        replies = read_contents([tmp_path / name], Layout()).replies.values()
+        replies = read_contents([tmp_path / name], Layout()).replies
         return [(reply.text, reply.questions, reply.metadata) for reply in replies]
 
     return run
@@ -96,7 +96,7 @@ def test_json_lines_below_a_comment_are_not_taken_for_text(tmp_path):
     ],
 )
 def test_questions_are_read_and_counted(for_pool, said, name, content, columns):
-    (reply,) = for_pool(content, name, columns=columns).replies.values()
+    (reply,) = for_pool(content, name, columns=columns).replies
     assert (reply.text, reply.questions, reply.metadata) == ("At nine.", ("When?",), {})
     assert "with 1 canned reply, 1 question; used 1 row and skipped 0" in said()[0]
 
@@ -150,7 +150,7 @@ def test_a_csv_export_reads_back_under_any_name(for_pool, name):
     ]
     write_csv(entries, file := io.StringIO())
     content = file.getvalue().encode("utf-8-sig")
-    replies = for_pool(gzip.compress(content) if name.endswith(".gz") else content, name).replies.values()
+    replies = for_pool(gzip.compress(content) if name.endswith(".gz") else content, name).replies
     for entry, reply in zip(entries, replies, strict=True):
         for field in ("id", "text", "questions", "metadata", "counterexamples", "blanks"):
             assert getattr(reply, field) == getattr(entry, field)
@@ -165,9 +165,9 @@ def test_a_json_export_reads_back_under_any_name(for_pool, name):
     ]
     content = "\n".join(map(json.dumps, records)).encode()
     contents = for_pool(gzip.compress(content) if name.endswith(".gz") else content, name)
-    assert contents.waiting["abc"] == contents.replies["x"].history == (("17", 1, ()),)
+    assert contents.records[0].value.history == contents.replies[0].history == (("17", 1, ()),)
 
 
 def test_counterexamples_in_a_table(for_pool):
-    (reply,) = for_pool("reply,question,Counter-examples\nDone.,Cancel,Do not cancel | Keep it\n").replies.values()
+    (reply,) = for_pool("reply,question,Counter-examples\nDone.,Cancel,Do not cancel | Keep it\n").replies
     assert (reply.questions, reply.counterexamples, reply.metadata) == (("Cancel",), ("Do not cancel", "Keep it"), {})

@@ -17,7 +17,7 @@ from fastapi.testclient import TestClient
 from matcher import Matcher, Pool
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.threads.deadlines import Deadline, stop_if_abandoned
-from matcher.serve import create_app, pool_check, schemas
+from matcher.serve import create_app, pool_check, pool_routes, schemas
 from tests.servers import wait_until
 
 HELPDESK = Path(__file__).parents[2] / "examples" / "helpdesk.csv"
@@ -53,7 +53,10 @@ def as_json(results):
     ],
 )
 def test_every_argument_of_the_library_has_its_field(method, body):
-    assert inspect.signature(method).parameters.keys() - {"self", "id"} == body.model_fields.keys() - {"list_name"}
+    elsewhere = {"id", "where", "revision"} if method is Pool.update else set()  # in the URL, and in If-Match
+    assert inspect.signature(method).parameters.keys() - {"self", *elsewhere} == body.model_fields.keys() - {
+        "list_name"
+    }
 
 
 def test_the_pool_is_edited_while_it_serves(keyed):
@@ -62,7 +65,7 @@ def test_the_pool_is_edited_while_it_serves(keyed):
     first = keyed.get("/v1/replies", params={"limit": 2}).json()
     second = keyed.get("/v1/replies", params={"limit": 2, "after": first["next"]}).json()
     assert ([entry["id"] for entry in first["results"] + second["results"]], second["next"]) == (ids, None)
-    question = {"messages": MESSAGES, "where": {"team": "billing"}, "top_k": None}
+    question = {"messages": MESSAGES, "where": {"team": "billing"}, "top_k": None, "min_probability": 0}
     (reply,) = keyed.post("/v1/reply", json=question).json()["results"]
     assert reply.keys() == {"id", "text", "score", "probability", "metadata", "blanks", "matched", "matched_turn"}
     assert keyed.post("/v1/reply", json={"messages": None}).status_code == 422
@@ -96,7 +99,7 @@ def test_a_patch_changes_only_the_fields_given(keyed, pool, id):
     path, (before,) = f"/v1/replies/{quote(id, safe='')}", as_json([pool.get(id)])
     assert keyed.get(path).json() == before
     changes = {"text": "It is sent.", "questions": []}
-    assert keyed.patch(path, json=changes).json() == before | changes == as_json([pool.get(id)])[0]
+    assert keyed.patch(path, json=changes).json() == before | changes | {"revision": 2} == as_json([pool.get(id)])[0]
     assert keyed.patch(path, json={"txt": "a"}).status_code == keyed.patch(path, json={"text": ""}).status_code == 422
     assert keyed.get(path + "x").status_code == keyed.patch(path + "x", json=changes).status_code == 404
 
@@ -122,9 +125,9 @@ def test_an_export_reads_back(keyed, pool, matcher, model, cli, tmp_path, format
 
 def test_chats_are_masked_and_erased(keyed, pool):
     chat = {"id": "a/1", "messages": ["I am ana@example.com", "I wrote to ana@example.com."], "metadata": {"shop": 1}}
-    assert keyed.post("/v1/chats", json={"chats": [chat]}).json() == {"chats": 1}
+    assert keyed.post("/v1/chats", json={"chats": [chat]}).json() == {"chats": 1, "skipped": {}, "revision": 1}
     assert [entry.text for entry in pool] == ["I wrote to {email}."]
-    question = {"messages": "did you write", "where": {"shop": 1}}
+    question = {"messages": "did you write", "where": {"shop": 1}, "min_probability": 0}
     for options, texts in (
         ({}, []),
         ({"allow_blanks": True}, ["I wrote to {email}."]),
@@ -136,16 +139,17 @@ def test_chats_are_masked_and_erased(keyed, pool):
         assert results == as_json(pool.reply(**question, **options))
     assert [keyed.delete("/v1/chats/a/1").status_code for _ in range(2)] == [200, 404]
     assert len(pool) == 0
-    keyed.post("/v1/chats", json={"chats": [chat], "keep_details": True})
+    assert keyed.post("/v1/chats", json={"chats": [chat]}).json()["skipped"] == {"erased chats or feedback": 1}
+    keyed.post("/v1/chats", json={"chats": [["Hello", chat["messages"][1]]], "keep_details": True})
     assert [entry.text for entry in pool] == [chat["messages"][1]]
 
 
 def test_feedback_is_stored_and_erased_by_its_id(keyed, pool):
     pool.add([REFUND])
     id = keyed.post("/v1/feedback", json={"messages": "when do you open", "text": REPLIES[0]}).json()["id"]
-    assert [entry.text for entry in pool] == [REPLIES[1], REPLIES[0]]
-    assert keyed.delete(f"/v1/chats/{id}").json() == {"removed": 1, "kept": []}
-    assert [entry.text for entry in pool] == [REPLIES[1]]
+    assert [entry["text"] for entry in keyed.get("/v1/replies?review=true").json()["results"]] == [REPLIES[0]]
+    assert keyed.delete(f"/v1/chats/{id}").json() == {"removed": 1, "kept": [], "revision": 3}
+    assert keyed.get("/v1/replies?review=true").json()["results"] == []
     for reply_id, status in (("refund", 200), ("absent", 422)):
         body = {"messages": MESSAGES, "reply_id": reply_id, "accepted": False}
         assert keyed.post("/v1/feedback", json=body).status_code == status
@@ -190,7 +194,7 @@ def test_every_example_of_the_schema_runs(pool, model, cli, keyed):
                 name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
                 (body,) = schema["components"]["schemas"][name]["examples"]
             response = keyed.request(method, path.replace("{id}", "".join(ids)), json=body)
-            assert response.status_code == 200, (method, path, response.text)
+            assert response.status_code == (422 if path == "/v1/restore" else 200), (method, path, response.text)
 
 
 def test_each_answer_names_the_model_that_gave_it(starter, matcher, pool):
@@ -238,16 +242,16 @@ def test_edits_that_pass_their_deadline_are_not_stored_and_replies_go_on(pool):
 
 
 def test_a_large_edit_gives_way_before_a_small_one_runs_out_of_time(pool, monkeypatch):
-    started, add = threading.Event(), pool.add
+    started, add = threading.Event(), pool_routes.add_contents
 
-    def endless_if_long(replies):
-        while len(replies) > 1:
+    def endless_if_long(pool, contents, options):
+        while len(contents.replies) > 1:
             started.set()
             stop_if_abandoned()
             time.sleep(0.01)
-        return add(replies)
+        return add(pool, contents, options)
 
-    monkeypatch.setattr(pool, "add", endless_if_long)
+    monkeypatch.setattr(pool_routes, "add_contents", endless_if_long)
     client = TestClient(create_app(pool=pool, api_key="open-sesame", timeout=3), headers=KEY)
     with ThreadPoolExecutor(1) as other_client:
         large = other_client.submit(client.post, "/v1/replies", json={"replies": ["a" * 100] * 1000})

@@ -12,6 +12,7 @@ from fastapi.testclient import TestClient
 
 from matcher import Matcher, ModelError
 from matcher.serve import create_app
+from matcher.serve.access import Keys
 from matcher.serve.app import app_for
 from matcher.serve.metrics import Metrics
 from matcher.serve.process import JsonFormatter
@@ -77,7 +78,7 @@ def test_a_reload_waits_for_the_requests_that_hold_the_old_model(model, starter,
     old, entered, released = Matcher.load(model), threading.Event(), threading.Event()
     explain = old.explain
     monkeypatch.setattr(old, "explain", lambda *given: entered.set() or (released.wait(30) and explain(*given)))
-    service = Service(Served(old, None, {"faq": ANSWERS}), Settings(None, 10, 10_000, 30))
+    service = Service(Served(old, None, {"faq": ANSWERS}), Settings(Keys(), 10, 10_000, 30))
     client, expected = TestClient(app_for(service)), old.score(ASK["messages"], ["Yes."])[0]
     with ThreadPoolExecutor(2) as threads:
         slow = threads.submit(client.post, "/v1/explain", json=ASK | {"candidate": "Yes."})

@@ -7,7 +7,7 @@ from fastapi.testclient import TestClient
 
 from matcher import InputError, Pool
 from matcher.serve import create_app
-from matcher.serve.process import JsonFormatter, warn_if_open
+from matcher.serve.process import JsonFormatter
 from tests.chats import sentences
 
 MESSAGES = ["hello", "Hi", "can I get a refund"]
@@ -184,11 +184,3 @@ def test_two_apps_on_one_matcher_count_their_own_batches(matcher):
 )
 def test_a_request_id_is_kept_if_it_is_one_word(client, given, kept):
     assert (client.get("/health", headers={"X-Request-ID": given}).headers["x-request-id"] == given) == kept
-
-
-@pytest.mark.parametrize(
-    ("address", "has_key", "warns"), [("0.0.0.0", False, True), ("0.0.0.0", True, False), ("::1", False, False)]
-)
-def test_an_open_address_without_a_key_gets_a_warning(caplog, address, has_key, warns):
-    warn_if_open(address, has_key)
-    assert ("MATCHER_API_KEY" in caplog.text) == warns

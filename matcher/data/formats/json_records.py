@@ -108,11 +108,11 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
 
 
 def _with_tenant(item: Item, record: Any, layout: Layout) -> Item:
-    """A chat may name its tenant beside its metadata."""
-    if not layout.tenant_keys or not isinstance(item, Chat) or not isinstance(record, Mapping):
+    """A conversation may name its tenant in its metadata, or beside it."""
+    if not layout.tenant_keys or not isinstance(item, Chat | Labelled) or not isinstance(record, Mapping):
         return item
     named = {key: value for title, value in record.items() if (key := layout.tenant_key_of(str(title)))}
-    return replace(item, metadata=named | read_metadata(item.metadata, "metadata"))
+    return replace(item, metadata=named | read_metadata(record.get("metadata") or {}, "metadata"))
 
 
 def _messages_key(value: Mapping[str, Any]) -> str | None:

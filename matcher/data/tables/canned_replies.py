@@ -96,12 +96,14 @@ def read_labelled(table: Table) -> Iterator[Labelled]:
     question, label = _labelled_columns(table)
     if question is None or label is None:
         table.fail_missing_column("question" if question is None else "reply")
+    tenant_columns = table.tenant_columns()
     for row in table.rows():
         with table.file.tally.checking(row.place):
             if not row.cells[question]:
                 raise InputError("the question is blank; write it, or remove the row")
-            reply = table.read_id(row, label)
-            yield Labelled(read_conversation(row.cells[question]), None if reply in _NO_REPLY else read_id(reply))
+            turns, reply = read_conversation(row.cells[question]), table.read_id(row, label)
+            tenant = {key: row.cells[column] for key, column in tenant_columns.items() if row.cells[column]}
+            yield Labelled(turns, None if reply in _NO_REPLY else read_id(reply), tenant)
 
 
 def _reply_column(table: Table) -> int | None:

@@ -59,7 +59,7 @@ def read(table: Table) -> Iterator[Chat]:
     table.check_given("conversation", "time", "date", "parent", "private")
     tally, speakers, time_columns = table.file.tally, Speakers(table.file.layout), _find_time_columns(table)
     metadata_columns = list(_find_metadata_columns(table))
-    tenant_columns = [column for key, column in metadata_columns if key in table.file.layout.tenant_keys]
+    tenant_columns = table.tenant_columns().values()
     by_tenant: dict[tuple[str, ...], dict[str, list[_Message]]] = defaultdict(lambda: defaultdict(list))
     for row in table.rows():
         with tally.checking(row.place):
@@ -144,10 +144,7 @@ def _find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:
             table.fail_missing_column("metadata")
         if table.file.layout.tenant_key_of(title) is None:
             yield table.titles[column].strip(), column
-    for key in table.file.layout.tenant_keys:
-        column = table.find_name([column_name(key)])
-        if column is not None:
-            yield key, column
+    yield from table.tenant_columns().items()
 
 
 def _metadata(messages: Iterable[_Message]) -> dict[str, str]:

@@ -64,6 +64,11 @@ class Table:
                 return self.names.index(name)
         return None
 
+    def tenant_columns(self) -> dict[str, int]:
+        """By the tenant key that each one's title spells."""
+        found = {key: self.find_name([column_name(key)]) for key in self.file.layout.tenant_keys}
+        return {key: column for key, column in found.items() if column is not None}
+
     def is_given(self, kind: str) -> bool:
         """Whether the user named a column of this table for this kind."""
         return self.find(kind, ()) is not None

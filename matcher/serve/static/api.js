@@ -21,8 +21,8 @@ export const parseJson = (text) =>
   );
 
 /** The body of a successful answer, as a Blob. Throws a RequestError. */
-export async function request(method, path, body, signal) {
-  const headers = { "Content-Type": "application/json" };
+export async function request(method, path, body, signal, moreHeaders) {
+  const headers = { "Content-Type": "application/json", ...moreHeaders };
   const key = credentials.key;
   // A header holds bytes, and the server compares them with the key's UTF-8.
   if (key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
@@ -53,12 +53,28 @@ export const call = async (...options) => JSON.parse(await (await request(...opt
 /** Like `call`, for stored replies, whose metadata must go back as it came. */
 export const callExactly = async (...options) => parseJson(await (await request(...options)).text());
 
-export const replyPath = (id) => `v1/replies/${encodeURIComponent(id)}`;
+let tenantKey; // null in a pool without one
 
-/** A page of the stored replies that hold `search`. */
-export function searchReplies({ search, after = 0, limit }, signal) {
-  const query = new URLSearchParams({ after, limit, ...(search.trim() && { search: search.trim() }) });
-  return call("GET", `v1/replies?${query}`, undefined, signal);
+/** The query that names the tenant of some metadata or filters, in a pool that keeps tenants apart. */
+export async function tenantQuery(metadata) {
+  if (tenantKey === undefined) await searchReplies({ search: "", limit: 1 });
+  const tenants = [tenantKey ? (metadata?.[tenantKey] ?? []) : []].flat();
+  return tenants.length ? `?${new URLSearchParams(tenants.map((name) => ["where", `${tenantKey}=${name}`]))}` : "";
+}
+
+export const replyPath = async (id, metadata) => `v1/replies/${encodeURIComponent(id)}${await tenantQuery(metadata)}`;
+
+/** Change some fields of a reply that was just read. It fails if someone else has changed the reply since. */
+export const patchReply = (path, { revision }, changes) =>
+  call("PATCH", path, changes, undefined, { "If-Match": `"${revision}"` });
+
+/** A page of the stored replies that hold `search`; with `filters`, of their tenant's. */
+export async function searchReplies({ search, after = 0, limit, filters }, signal) {
+  const query = new URLSearchParams(filters ? await tenantQuery(filters) : "");
+  Object.entries({ after, limit, ...(search.trim() && { search: search.trim() }) }).forEach((pair) => query.set(...pair));
+  const page = await call("GET", `v1/replies?${query}`, undefined, signal);
+  tenantKey = page.tenant_key;
+  return page;
 }
 
 export const TYPING_PAUSE_MS = 150;

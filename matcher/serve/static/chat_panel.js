@@ -53,7 +53,8 @@ export function drawNearest() {
       nearest,
       quiet("The pool found nothing similar to this message. If a filter is set below, it may be too narrow."),
     );
-  const edit = (reply) => canEdit() && button("Edit", () => attempt(outcome, () => editReply(reply.id)), "plain");
+  const edit = (reply) =>
+    canEdit() && button("Edit", () => attempt(outcome, () => editReply(reply.id, replyOptions().where)), "plain");
   fill(nearest, replyList(plain(chat.messages), replies, edit));
 }
 

@@ -55,7 +55,7 @@ export const shownMessages = () => (liveAnswer() ? [...chat.messages, liveAnswer
 /** Messages as the server takes them. */
 export const plain = (messages) => messages.map(({ role, content }) => ({ role, content }));
 
-/** The options of `v1/reply` that the settings stand for. */
+/** The options of `v1/reply` that the settings stand for. The page applies the threshold itself. */
 export function replyOptions() {
   const filled = (pairs, read) =>
     Object.fromEntries(
@@ -63,7 +63,7 @@ export function replyOptions() {
         .filter(({ name, value }) => isFilled(name) && isFilled(value))
         .map(({ name, value }) => [name.trim(), read(value)]),
     );
-  return { values: filled(chat.values, String), where: filled(chat.where, readValue) };
+  return { values: filled(chat.values, String), where: filled(chat.where, readValue), min_probability: 0 };
 }
 
 export function setMessages(messages) {

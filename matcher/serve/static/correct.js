@@ -33,7 +33,7 @@ export function correct({ messages, wrong, oncorrected }) {
   // A reply's examples apply to every tenant, so with a filter they are changed only on request.
   const example = { text: lastQuestion(messages), isKept: !Object.keys(replyOptions().where).length };
   const feedback = () => ({ messages, wrong: wrong?.id, example: example.isKept && example.text.trim() });
-  const query = { search: "", limit: OFFERED + 1 };
+  const query = { search: "", limit: OFFERED + 1, filters: replyOptions().where };
   const options = element("div");
   const outcome = element("div");
   const latest = new Latest(options);
@@ -76,7 +76,7 @@ export function correct({ messages, wrong, oncorrected }) {
 
   /** Until something is typed, the nearest replies come first. */
   async function find(signal) {
-    const body = { messages, where: replyOptions().where, top_k: query.limit, allow_blanks: true };
+    const body = { messages, where: query.filters, top_k: query.limit, min_probability: 0, allow_blanks: true };
     const nearest = query.search.trim() ? [] : [call("POST", "v1/reply", body, signal)];
     const answers = await Promise.all([...nearest, searchReplies(query, signal)]);
     return answers.flatMap(({ results }) => results);

@@ -1,5 +1,5 @@
 // The dialog that adds or edits one reply.
-import { call, callExactly, replyPath } from "./api.js";
+import { call, callExactly, patchReply, replyPath } from "./api.js";
 import { confirmed, openDialog } from "./dialogs.js";
 import { bound, checkbox, element, field, fill, quiet, toast } from "./dom.js";
 import { lastFeedback, teach } from "./feedback.js";
@@ -8,7 +8,7 @@ import { attempt } from "./problems.js";
 import { saved } from "./saved.js";
 import { refreshScreens } from "./server.js";
 
-// A draft has the form's `fields`, those fields `before` any typing, `isNew`, and maybe `feedback` for `teach`.
+// A draft has the form's `fields`, those fields `before` any typing, `isNew`, and a `path` or `feedback` for `teach`.
 const state = saved("editor", { draft: null });
 const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
@@ -25,9 +25,10 @@ function start({ id = "", text = "", questions = [], counterexamples = [], metad
   return reopenEditor();
 }
 
-/** Edit a stored reply. */
-export async function editReply(id) {
-  start(await callExactly("GET", replyPath(id)), { isNew: false });
+/** Edit a stored reply. `metadata` names its tenant. */
+export async function editReply(id, metadata) {
+  const path = await replyPath(id, metadata);
+  start(await callExactly("GET", path), { isNew: false, path });
 }
 
 /** Add a reply that starts with `fields`. Once it is saved, `feedback` is sent. Resolves to it, or to null. */
@@ -41,9 +42,9 @@ function readMetadata(pairs) {
   return metadata;
 }
 
-async function isTaken(id) {
+async function isTaken(id, metadata) {
   try {
-    return Boolean(await call("GET", replyPath(id)));
+    return Boolean(await call("GET", await replyPath(id, metadata)));
   } catch (error) {
     if (error.status === 404) return false;
     throw error;
@@ -51,29 +52,31 @@ async function isTaken(id) {
 }
 
 /** Adding replaces the reply with the same id, so the id must be a free one. */
-async function freeId({ id, text }) {
+async function freeId({ id, text }, metadata) {
   if (isFilled(id)) {
-    if (await isTaken(id.trim()))
+    if (await isTaken(id.trim(), metadata))
       throw new Error(`The pool already has a reply with the id “${id.trim()}”. Choose another id.`);
     return id.trim();
   }
   const words = text.toLowerCase().match(/[\p{L}\p{M}\p{N}]{1,12}/gu) ?? ["reply"];
   const stem = words.slice(0, 4).join("-");
   let candidate = stem;
-  for (let number = 2; await isTaken(candidate); number++) candidate = `${stem}-${number}`;
+  for (let number = 2; await isTaken(candidate, metadata); number++) candidate = `${stem}-${number}`;
   return candidate;
 }
 
 async function add({ fields }) {
+  const metadata = readMetadata(fields.metadata);
   const reply = {
     text: fields.text,
     blanks: blanksOf(fields),
     questions: fields.questions.filter(isFilled),
     counterexamples: fields.counterexamples.filter(isFilled),
-    metadata: readMetadata(fields.metadata),
-    id: await freeId(fields),
+    metadata,
+    id: await freeId(fields, metadata),
   };
-  await call("POST", "v1/replies", { replies: [reply] });
+  const { skipped } = await call("POST", "v1/replies", { replies: [reply] });
+  if (Object.keys(skipped).length) throw new Error("Its metadata says that it is not approved, so it was not saved.");
   return reply;
 }
 
@@ -84,10 +87,13 @@ function merged(edited, before, current) {
 }
 
 /** Sends only what was changed here, so that no other field can be lost. */
-async function update({ fields, before }) {
-  const path = replyPath(fields.id);
+async function update({ fields, before, path }) {
   const current = await callExactly("GET", path);
   const changes = fields.text === before.text ? {} : { text: fields.text };
+  if (changes.text && ![before.text, fields.text].includes(current.text)) {
+    before.text = current.text;
+    throw new Error(`Someone has changed this reply to “${current.text}”. Save again to replace that with yours.`);
+  }
   if (!same(blanksOf(fields), blanksOf(before))) changes.blanks = blanksOf(fields);
   for (const name of ["questions", "counterexamples"]) {
     if (!same(fields[name], before[name])) changes[name] = merged(fields[name], before[name], current[name]);
@@ -98,7 +104,7 @@ async function update({ fields, before }) {
     for (const { name } of before.metadata.filter(notIn(fields.metadata))) delete current.metadata[name];
     changes.metadata = { ...current.metadata, ...readMetadata(fields.metadata.filter(notIn(before.metadata))) };
   }
-  return Object.keys(changes).length ? call("PATCH", path, changes) : current;
+  return Object.keys(changes).length ? patchReply(path, current, changes) : current;
 }
 
 function controls({ fields, isNew }) {

@@ -1,5 +1,5 @@
 // Feedback for the pool. The last piece stays in view, so that a mistake can be undone.
-import { call, replyPath } from "./api.js";
+import { call, patchReply, replyPath, tenantQuery } from "./api.js";
 import { replyOptions } from "./chat_state.js";
 import { button, element, fill } from "./dom.js";
 import { attempt } from "./problems.js";
@@ -16,14 +16,11 @@ const wordsOf = (text) =>
 
 /** Returns a function that erases the feedback. The filters go with it, so that it holds for their tenant alone. */
 async function sendFeedback(messages, id, accepted) {
-  const receipt = await call("POST", "v1/feedback", {
-    messages,
-    reply_id: id,
-    accepted,
-    metadata: replyOptions().where,
-  });
+  const metadata = replyOptions().where;
+  const receipt = await call("POST", "v1/feedback", { messages, reply_id: id, accepted, metadata });
+  const tenant = await tenantQuery(metadata);
   return () =>
-    call("DELETE", `v1/chats/${receipt.id}`).catch((error) => {
+    call("DELETE", `v1/chats/${receipt.id}${tenant}`).catch((error) => {
       // A rejection is gone already if its message has since become the reply's question again.
       if (error.status !== 404) throw error;
     });
@@ -32,17 +29,18 @@ async function sendFeedback(messages, id, accepted) {
 /** Put `example` in one of a reply's two lists and take it out of the other. Returns a function that reverses this. */
 async function moveExample(id, example, list) {
   const isExample = (text) => wordsOf(text) === wordsOf(example);
+  const path = await replyPath(id, replyOptions().where);
   const rewrite = (reply, additions) => {
     const lists = EXAMPLE_LISTS.map((name) => [
       name,
       [...reply[name].filter((text) => !isExample(text)), ...additions(name)],
     ]);
-    return call("PATCH", replyPath(id), Object.fromEntries(lists));
+    return patchReply(path, reply, Object.fromEntries(lists));
   };
-  const before = await call("GET", replyPath(id));
+  const before = await call("GET", path);
   if (!before.questions.length) return () => {}; // such a reply is found by its history, which feedback adds to
   await rewrite(before, (name) => (name === list ? [example] : []));
-  return async () => rewrite(await call("GET", replyPath(id)), (name) => before[name].filter(isExample));
+  return async () => rewrite(await call("GET", path), (name) => before[name].filter(isExample));
 }
 
 /**

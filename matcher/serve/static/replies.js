@@ -92,7 +92,7 @@ function replyRow(reply) {
     element(
       "div.row",
       {},
-      iconButton("edit", `Edit ${reply.id}`, () => attempt(outcome, () => editReply(reply.id))),
+      iconButton("edit", `Edit ${reply.id}`, () => attempt(outcome, () => editReply(reply.id, reply.metadata))),
       iconButton("delete", `Delete ${reply.id}`, () => remove(reply)),
     ),
   );
@@ -101,11 +101,11 @@ function replyRow(reply) {
 async function remove(reply) {
   const warning = [
     element("p.notice.text.clamped", {}, reply.text),
-    quiet("Its questions and counterexamples go with it. This cannot be undone."),
+    quiet("Its questions and counterexamples go with it. The pool's history keeps it, unless it came from chats."),
   ];
   if (!(await confirmed("Delete this reply?", element("div.stack", {}, warning), "Delete"))) return;
   await attempt(outcome, async () => {
-    await call("DELETE", replyPath(reply.id));
+    await call("DELETE", await replyPath(reply.id, reply.metadata));
     toast(`Deleted ${reply.id}.`);
   });
   load();

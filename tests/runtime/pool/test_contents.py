@@ -10,6 +10,7 @@ from matcher.runtime.pool import calibration
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.chats import read_chat
 from tests.chats import make_chats
+from tests.faqs import nearest
 
 REFUND = {
     "id": "refund",
@@ -30,16 +31,16 @@ def counts(pool):
 def test_replies_are_added_replaced_and_removed(pool):
     plain, _ = pool.add(["We open at nine.", REFUND])
     assert pool.get("refund") == PoolEntry("refund", REFUND["text"], ("Where is my money?",), {"a": 1}, 0)
-    pool.add([{"id": "refund", "text": "Refunded."}, "We open at nine."])
+    pool.add([{"id": "refund", "text": "Refunded."}, "We open at nine."], force=True)
     assert list(pool) == [PoolEntry(plain, "We open at nine.", (), {}, 0), PoolEntry("refund", "Refunded.", (), {}, 0)]
     assert pool.remove(["refund", "absent"]) == 1
     assert (len(pool), pool.get("refund"), plain in pool) == (1, None, True)
-    assert [reply.id for reply in pool.reply("Where is my money?")] == [plain]
+    assert [reply.id for reply in nearest(pool, "Where is my money?")] == [plain]
 
 
 def test_two_ids_never_merge(pool):
     pool.add([{"id": "a", "text": "Hello"}, {"id": "b", "text": "Hello"}])
-    assert {reply.id for reply in pool.reply("hi")} == {"a", "b"}
+    assert {reply.id for reply in nearest(pool, "hi")} == {"a", "b"}
 
 
 @pytest.mark.parametrize(
@@ -61,7 +62,7 @@ def test_one_bad_reply_adds_nothing(pool, bad, cause):
 
 def test_odd_text_is_stored(pool):
     pool.add([{"id": "a\0'\ud83d", "text": "caf\ud83d \0 <b>%s ?", "metadata": {"\0": "\ud83d"}}])
-    (reply,) = pool.reply("caf\ud83d \0", where={"\0": "\ud83d"})
+    (reply,) = nearest(pool, "caf\ud83d \0", where={"\0": "\ud83d"})
     assert (reply.text, reply.metadata) == ("caf? \ufffd <b>%s ?", {"\0": "\ud83d"})
 
 
@@ -72,8 +73,6 @@ def test_mined_replies_merge_and_a_chat_counts_once(pool):
     assert counts(pool) == {"Hello": 3, "Howdy": 1}
     pool.add_chats([chat("2", "hey", "Hello", "bye", "Goodbye")])
     assert counts(pool) == {"Hello": 3, "Howdy": 1, "Goodbye": 1}
-    with pytest.raises(InputError, match="two different chats have the id '3'"):
-        pool.add_chats([chat("3", "a", "b"), chat("3", "c", "d")])
 
 
 def test_min_count_counts_chats_across_calls(pool):
@@ -89,10 +88,10 @@ def test_erasing_a_chat_spares_replies_added_by_hand(pool):
     pool.add([REFUND])
     pool.add_chats([chat("1", "zebra", REFUND["text"], "my pin?", "It is 4821")])
     assert pool.get("refund").count == 1
-    assert pool.reply("zebra", strategy="keywords")[0].id == "refund"
+    assert nearest(pool, "zebra", strategy="keywords")[0].id == "refund"
     pool.remove_chats(["1"])
     assert counts(pool) == {REFUND["text"]: 0}
-    assert pool.reply("zebra", strategy="keywords") == []
+    assert nearest(pool, "zebra", strategy="keywords") == []
 
 
 def test_an_erased_chat_and_a_reply_kept_out_leave_no_trace_in_the_file(tmp_path, matcher):
@@ -106,12 +105,12 @@ def test_an_erased_chat_and_a_reply_kept_out_leave_no_trace_in_the_file(tmp_path
 
 
 def test_a_reader_sees_changes_without_reopening(pool, location, matcher):
-    assert pool.reply("hello") == []
+    assert nearest(pool, "hello") == []
     with Pool.open(location, matcher) as writer:
         writer.add([REFUND, "We open at nine."])
-        assert pool.reply("can I get a refund")[0].id == "refund"
+        assert nearest(pool, "can I get a refund")[0].id == "refund"
         writer.remove(["refund"])
-    assert [reply.text for reply in pool.reply("can I get a refund")] == ["We open at nine."]
+    assert [reply.text for reply in nearest(pool, "can I get a refund")] == ["We open at nine."]
 
 
 def test_two_models_share_a_pool_after_reindexing(pool, location, cli):
@@ -122,8 +121,8 @@ def test_two_models_share_a_pool_after_reindexing(pool, location, cli):
     cli("pool", "reindex", location, "--model", "starter")
     with Pool.open(location, starter) as newer:
         newer.add([{"id": "hours", "text": "We open at nine."}])
-        assert newer.reply("Where is my money?")[0].id == "refund"
-    assert pool.reply("when do you open")[0].id == "hours"
+        assert nearest(newer, "Where is my money?")[0].id == "refund"
+    assert nearest(pool, "when do you open")[0].id == "hours"
 
 
 def test_a_kill_during_add_leaves_all_or_nothing(pool, location, model):
@@ -145,10 +144,9 @@ def test_an_export_moves_to_another_store_with_nothing_lost(location, model, mat
     with Pool.open(tmp_path / "first.db", matcher) as first:
         first.add([REFUND, {"id": "=1+1", "text": "=SUM(A1)\n退款"}])
         first.add_chats(make_chats(40), min_count=2)
-        calibration.calibrate(
-            backend_of(first), [example for chat in make_chats(30, seed=1) for example in read_chat(chat).examples()]
-        )
-        expected = first.reply("can I get a refund")
+        examples = [example for chat in make_chats(30, seed=1) for example in read_chat(chat).examples()]
+        calibration.calibrate(backend_of(first), examples, [], {})
+        expected = nearest(first, "can I get a refund")
     exported = cli("pool", "export", tmp_path / "first.db").out
     assert '"waiting"' in exported and '"calibration"' in exported
     (tmp_path / "all.jsonl").write_text(exported)
@@ -156,7 +154,7 @@ def test_an_export_moves_to_another_store_with_nothing_lost(location, model, mat
         cli("pool", "add", location, tmp_path / "all.jsonl", "--model", model)
     assert cli("pool", "export", location).out == exported
     with Pool.open(location, matcher) as second:
-        moved = second.reply("can I get a refund")
+        moved = nearest(second, "can I get a refund")
     assert [reply.id for reply in moved] == [reply.id for reply in expected]
     assert moved[0].probability == pytest.approx(expected[0].probability, abs=1e-3)
 

@@ -3,7 +3,7 @@
 import pytest
 
 from matcher import Pool
-from tests.faqs import answer, from_user
+from tests.faqs import answer, from_user, nearest
 
 PARCEL = "Where is my parcel?"
 TRACKING = "You can follow your parcel with the tracking link under Account > Orders."
@@ -156,7 +156,7 @@ def test_a_typo_is_read_as_if_spelled_right(desk, asked, right):
     ],
 )
 def test_quoted_mail_and_markup_are_left_out(desk, message):
-    assert desk.reply(message)[0] == desk.reply("I need an invoice")[0]
+    assert nearest(desk, message)[0] == nearest(desk, "I need an invoice")[0]
 
 
 def test_a_question_about_markup_keeps_its_text(asking):

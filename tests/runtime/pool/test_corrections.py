@@ -3,7 +3,7 @@
 import pytest
 
 from matcher import Pool
-from tests.faqs import answer
+from tests.faqs import answer, nearest
 from tests.pools import exported
 
 MISTAKE = "I returned the wrong item by mistake"
@@ -11,7 +11,7 @@ GIFT = "How can I return an item that was a present?"
 
 
 def chance(pool, messages, id):
-    return {reply.id: reply.probability for reply in pool.reply(messages, top_k=10)}.get(id, 0)
+    return {reply.id: reply.probability for reply in nearest(pool, messages, top_k=10)}.get(id, 0)
 
 
 @pytest.mark.parametrize("kind", ["counterexample", "rejection"])
@@ -32,7 +32,7 @@ def test_a_correction_spares_the_replys_own_questions_and_their_rewordings(own_d
 
 def test_a_counterexample_holds_while_the_agent_asks_for_details(own_desk):
     messages = [GIFT, "What is your order number?", "48213"]
-    assert own_desk.reply(messages)[0].id == "return"
+    assert nearest(own_desk, messages)[0].id == "return"
     own_desk.update("return", counterexamples=[GIFT])
     assert chance(own_desk, messages, "return") == 0
 
@@ -92,7 +92,7 @@ def test_one_tenants_feedback_does_not_crowd_out_anothers(location, starter):
         shared = {"metadata": {"shop": ["north", "south"]}}
         pool.add({"id": n, "text": f"Answer {n}", "questions": [f"Error {n}"]} | shared for n in range(4))
         pool.feedback("it is all broken", reply_id="3", accepted=True, metadata={"shop": "south"})
-        before = pool.reply("it is broken", where={"shop": "south"})[0]
+        before = nearest(pool, "it is broken", where={"shop": "south"})[0]
         for number in range(120):
             pool.feedback("it is broken", reply_id=str(number % 3), accepted=True, metadata={"shop": "north"})
-        assert pool.reply("it is broken", where={"shop": "south"})[0] == before and before.id == "3"
+        assert nearest(pool, "it is broken", where={"shop": "south"})[0] == before and before.id == "3"

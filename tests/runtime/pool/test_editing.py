@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 
 from matcher import InputError, PoolEntry
-from matcher.runtime.pool.entries import tags_of
 from matcher.runtime.pool.pipeline import run_steps
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.store import writer
+from matcher.runtime.pool.store import verdicts
 from tests.chats import write_lines
+from tests.faqs import nearest
 from tests.pools import exported, stored_text
 
 REFUND = {"id": "refund", "text": "Refunded.", "questions": ["I want a refund"], "metadata": {"team": "a"}}
@@ -45,11 +45,11 @@ def test_what_could_not_be_kept_is_refused(pool, extra):
 def test_details_are_not_written_and_placeholders_come_only_when_asked_for(pool, location):
     pool.add_chats([ANA])
     assert "quimby" not in stored_text(location)
-    assert pool.reply("zebra") == pool.reply("zebra", values={"city": "Oslo"}) == []
-    assert texts(pool.reply("zebra", values={"name": "{Li}"})) == ["Thanks {Li}, the zebra is on its way."]
-    assert [reply.blanks for reply in pool.reply("zebra", allow_blanks=True)] == [("name",)]
+    assert nearest(pool, "zebra") == nearest(pool, "zebra", values={"city": "Oslo"}) == []
+    assert texts(nearest(pool, "zebra", values={"name": "{Li}"})) == ["Thanks {Li}, the zebra is on its way."]
+    assert [reply.blanks for reply in nearest(pool, "zebra", allow_blanks=True)] == [("name",)]
     pool.add_chats([ANA], keep_details=True)
-    assert texts(pool.reply("zebra")) == [ANA["messages"][1]]
+    assert texts(nearest(pool, "zebra")) == [ANA["messages"][1]]
 
 
 def test_a_number_in_a_canned_reply_is_the_teams(pool):
@@ -69,7 +69,7 @@ def test_an_edited_mined_reply_keeps_its_placeholders_and_goes_with_its_chat(poo
     else:
         cli("pool", "export", location, "--out", tmp_path / "all.csv")
         cli("pool", "add" if way == "csv" else "sync", location, tmp_path / "all.csv")
-    assert pool.reply("zebra") == []
+    assert nearest(pool, "zebra") == []
     pool.remove_chats(["ana"])
     assert "zebra" not in stored_text(location)
 
@@ -78,7 +78,7 @@ def test_a_mined_reply_that_was_made_canned_is_named_as_kept(pool, caplog):
     pool.add_chats([{"id": "a", "messages": ["hi", "Hello"]}])
     (id,) = pool.add(["Hello"])
     pool.remove_chats(["a"])
-    assert id in pool and id in caplog.text and "kept on purpose" in caplog.text
+    assert id in pool and id in caplog.text and "which stay" in caplog.text
 
 
 def test_sync_says_what_it_does_and_spares_mined_replies(pool, location, tmp_path, cli):
@@ -88,12 +88,16 @@ def test_sync_says_what_it_does_and_spares_mined_replies(pool, location, tmp_pat
     wanted = [REFUND | {"questions": []}, {"id": "same", "text": "Same."}, {"id": "new", "text": "New."}]
     file = write_lines(tmp_path / "replies.jsonl", wanted)
     said = "+ new\n~ refund (questions)\n- old\n1 added, 1 changed, 1 removed, 1 unchanged."
-    assert cli("pool", "sync", location, file, "--dry-run").out.startswith(said)
+    assert cli("pool", "sync", location, file, "--dry-run").out.splitlines()[:6] == [
+        *("+ new", '    + text: "New."'),
+        *("~ refund (questions)", '    - questions: "I want a refund"'),
+        *("- old", '    - text: "Old."'),
+    ]
     assert exported(location) == before
     assert cli("pool", "sync", location, file).out == said + "\n"
     assert (texts(pool), pool.get("refund").questions) == (["Refunded.", "Same.", "Hello", "New."], ())
     again = json.loads(cli("pool", "sync", location, file, "--json").out)
-    assert again == {"added": [], "changed": {}, "removed": [], "unchanged": 3}
+    assert again.items() >= {"added": [], "changed": {}, "removed": [], "unchanged": 3}.items()
 
 
 def test_a_sync_that_skips_a_bad_row_removes_nothing(pool, location, tmp_path, cli):
@@ -116,22 +120,22 @@ def test_a_tenant_gets_only_its_own_wordings_and_messages(pool):
         {"id": shop, "metadata": {"shop": shop}, "messages": [f"parcel {shop}", "It has left.", "ok", f"Bye {shop}s"]}
         for shop in ("north", "south")
     )
-    replies = pool.reply("parcel south", where={"shop": "north"}, top_k=10)
+    replies = nearest(pool, "parcel south", where={"shop": "north"}, top_k=10)
     assert {reply.text for reply in replies} == {"It has left.", "Bye norths"}
     assert "parcel north" in {reply.matched for reply in replies}
     assert "south" not in str([replace(reply, matched_turn=None) for reply in replies])  # that is the caller's own text
     pool.remove_chats(["north"])
-    assert pool.reply("parcel", where={"shop": "north"}) == []
+    assert nearest(pool, "parcel", where={"shop": "north"}) == []
 
 
 def test_a_request_under_way_does_not_keep_a_retagged_reply_for_its_old_tenant(pool):
     pool.add([REFUND])
-    request = Request(backend_of(pool).engine.read_turns("I want a refund"), tags=(tags_of({"team": "a"})))
-    with backend_of(pool).viewing(request.tags) as view:
+    request = Request(backend_of(pool).engine.read_turns("I want a refund"), where={"team": "a"})
+    with backend_of(pool).viewing(request.where) as view:
         pool.update("refund", metadata={"team": "b"})
-        assert texts(pool.reply("I want a refund", where={"team": "b"})) == ["Refunded."]
+        assert texts(nearest(pool, "I want a refund", where={"team": "b"})) == ["Refunded."]
         run_steps(view, request)
-    assert pool.reply("I want a refund", where={"team": "a"}) == []
+    assert nearest(pool, "I want a refund", where={"team": "a"}) == []
 
 
 def test_feedback_is_masked_exported_for_training_and_erased(pool, location, cli):
@@ -153,10 +157,11 @@ def test_feedback_is_masked_exported_for_training_and_erased(pool, location, cli
 
 
 def test_only_the_newest_feedback_is_kept(pool, location, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_FOR_A_REPLY", 2)
-    monkeypatch.setattr(writer, "MOST_IN_ALL", 3)
-    pool.add([REFUND])
-    accepted = [pool.feedback(["long " * 10_000] * 31, reply_id="refund", accepted=True) for _ in range(3)]
+    monkeypatch.setattr(verdicts, "MOST_FOR_A_REPLY", 2)
+    monkeypatch.setattr(verdicts, "MOST_IN_ALL", 3)
+    pool.add_chats([["I want a refund", "Refunded."]])
+    (refund,) = pool
+    accepted = [pool.feedback(["long " * 10_000] * 31, reply_id=refund.id, accepted=True) for _ in range(3)]
     written = [pool.feedback("hi", text=f"Reply {n}") for n in range(5)]
     kept = [record for record in exported(location) if "feedback" in record]
     assert [record["feedback"] for record in kept] == accepted[1:] + written[2:]
@@ -165,8 +170,9 @@ def test_only_the_newest_feedback_is_kept(pool, location, monkeypatch):
 
 
 def test_a_rewrite_outlives_its_verdict_on_the_suggestion(pool, monkeypatch):
-    monkeypatch.setattr(writer, "MOST_FOR_A_REPLY", 1)
+    monkeypatch.setattr(verdicts, "MOST_FOR_A_REPLY", 1)
     pool.add([REFUND])
+    pool.add_chats([["I want a refund", "Refunded."]])
     rewrite = pool.feedback("Do you gift-wrap?", reply_id="refund", text="Yes, we do.")
     pool.feedback("hi", reply_id="refund", accepted=False)
     assert texts(pool) == ["Refunded.", "Yes, we do."]
@@ -175,6 +181,16 @@ def test_a_rewrite_outlives_its_verdict_on_the_suggestion(pool, monkeypatch):
 
 def test_update_has_a_command(pool, location, cli):
     pool.add([REFUND])
-    cli("pool", "update", location, "refund", "--question", "", "--counterexample", "No", "--metadata", '{"team": 2}')
+    cli(
+        "pool",
+        "update",
+        location,
+        "refund",
+        "--replace-questions",
+        "--counterexample",
+        "No",
+        "--metadata",
+        '{"team": 2}',
+    )
     assert pool.get("refund") == PoolEntry("refund", "Refunded.", (), {"team": 2}, 0, ("No",))
     assert "JSON object" in cli("pool", "update", location, "refund", "--metadata", "team=2", status=2).err

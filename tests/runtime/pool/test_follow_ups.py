@@ -3,7 +3,7 @@
 import pytest
 
 from matcher import Pool
-from tests.faqs import answer, from_user
+from tests.faqs import answer, from_user, nearest
 
 CANCEL = "I want to cancel my order"
 FOOTER = (
@@ -103,7 +103,7 @@ def test_a_follow_up_keeps_what_it_does_not_change(faq, first, then, right):
 
 
 def test_the_reply_names_the_turn_and_the_question_that_decided(desk):
-    (reply,) = desk.reply(["My package has not arrived", "Please give me your order number", "48213"], top_k=1)
+    (reply,) = nearest(desk, ["My package has not arrived", "Please give me your order number", "48213"], top_k=1)
     assert (reply.matched_turn, reply.matched) == ("My package has not arrived", "My package hasn't arrived yet")
 
 

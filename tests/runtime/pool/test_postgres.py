@@ -15,6 +15,7 @@ from matcher import Pool, PoolError
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.threads.deadlines import Deadline
 from tests.chats import make_chats
+from tests.faqs import nearest
 from tests.pools import restore
 from tests.postgres import PASSWORD
 from tests.servers import free_port, running, wait_for_port
@@ -64,7 +65,7 @@ def use_fully(address, matcher):
         pool.add_chats(make_chats(10))
         pool.feedback("are you open", reply_id="hours", accepted=True)
         assert pool.remove_chats(["chat-0-1"]) == 1
-        assert set(threads.map(lambda _: pool.reply("when do you open")[0].id, range(12))) == {"hours"}
+        assert set(threads.map(lambda _: nearest(pool, "when do you open")[0].id, range(12))) == {"hours"}
 
 
 def test_pgbouncer_works_and_its_other_clients_see_no_setting(pgbouncer, matcher):
@@ -113,7 +114,7 @@ def test_a_program_that_never_closes_its_pool_ends_without_a_word(location, mode
 def test_many_threads_share_eight_connections(pool, location):
     pool.add([HOURS])
     with ThreadPoolExecutor(32) as threads:
-        assert set(threads.map(lambda _: pool.reply("when do you open")[0].id, range(200))) == {"hours"}
+        assert set(threads.map(lambda _: nearest(pool, "when do you open")[0].id, range(200))) == {"hours"}
     with psycopg.connect(location) as connection:
         sql = "SELECT count(*) FROM pg_stat_activity WHERE datname = current_database() AND pid <> pg_backend_pid()"
         assert 1 < connection.execute(f"{sql} AND backend_type = 'client backend'").fetchone()[0] <= 8
@@ -124,7 +125,7 @@ def test_a_role_that_only_reads_replies(role, location, starter):
     Pool.open(location, starter).close()
     address = role("GRANT USAGE ON SCHEMA matcher TO {role}; GRANT SELECT ON ALL TABLES IN SCHEMA matcher TO {role}")
     with Pool.open(address, starter) as pool:
-        assert pool.reply("I want a refund")[0].id == "refund"
+        assert nearest(pool, "I want a refund")[0].id == "refund"
 
 
 def test_replies_go_on_while_edits_wait_and_a_refused_edit_is_not_stored(pool, location, matcher):
@@ -134,7 +135,7 @@ def test_replies_go_on_while_edits_wait_and_a_refused_edit_is_not_stored(pool, l
             patient = [threads.submit(pool.add, [f"patient {n}"]) for n in range(10)]
             hasty = [threads.submit(Deadline(0.2).run, lambda: pool.add(["hasty"])) for _ in range(10)]
             assert all(isinstance(edit.exception(), PoolError) for edit in hasty)
-            assert pool.reply("when do you open")[0].id == "hours"
+            assert nearest(pool, "when do you open")[0].id == "hours"
             with Pool.open(location, matcher) as third, pytest.raises(PoolError, match="nothing was stored"):
                 Deadline(0.05).run(lambda: third.add(["hasty"]))
         stored = [edit.result()[0] for edit in patient]

@@ -12,6 +12,7 @@ from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.terms import terms
 from matcher.runtime.text.wording import read_wording
 from tests.chats import TOPICS, make_chats, sentences
+from tests.faqs import nearest
 
 CANNED = [{"id": id, "text": text, "questions": questions} for id, (questions, text) in TOPICS.items()]
 
@@ -24,13 +25,13 @@ def faq(location, starter):
 
 
 def chance(pool, messages, id, **options):
-    return {reply.id: reply.probability for reply in pool.reply(messages, top_k=10, **options)}.get(id, 0)
+    return {reply.id: reply.probability for reply in nearest(pool, messages, top_k=10, **options)}.get(id, 0)
 
 
 def test_matched_names_the_likest_question(faq):
-    assert faq.reply("my delivery seems late")[0].matched == "my delivery is late"
+    assert nearest(faq, "my delivery seems late")[0].matched == "my delivery is late"
     faq.add([{"id": "bare", "text": "Gift vouchers are sold at the till."}])
-    first = faq.reply("are gift vouchers sold here")[0]
+    first = nearest(faq, "are gift vouchers sold here")[0]
     assert (first.id, first.matched) == ("bare", None)
 
 
@@ -69,9 +70,9 @@ def test_one_tenants_replies_do_not_weaken_anothers(location, starter):
 def test_canned_and_mined_replies_share_a_pool(faq):
     faq.add_chats(make_chats(40))
     faq.add([{"id": "gift", "text": "Ask at the till.", "questions": ["do you sell gift vouchers"]}])
-    assert faq.reply("do you sell any gift vouchers?")[0].id == "gift"
-    assert faq.reply("I forgot my password")[0].id == "password"
-    assert faq.reply("thanks, bye")[0].text.endswith("goodbye!")
+    assert nearest(faq, "do you sell any gift vouchers?")[0].id == "gift"
+    assert nearest(faq, "I forgot my password")[0].id == "password"
+    assert nearest(faq, "thanks, bye")[0].text.endswith("goodbye!")
 
 
 def test_a_model_without_vectors_goes_by_spelling(location, trained):
@@ -81,23 +82,25 @@ def test_a_model_without_vectors_goes_by_spelling(location, trained):
         assert pool.reply("grub fails after upgrading", min_probability=0.5) == []
 
 
+def calibrate(pool, labelled):
+    calibration.calibrate(backend_of(pool), [], labelled, {}, force=True)
+
+
 def test_labels_calibrate_the_probabilities(faq):
     asked = [(f"{text} {tail}", id) for id, (texts, _) in TOPICS.items() for text in texts for tail in ("now", "sir")]
     before = chance(faq, "reset my password today", "password")
     # Half of the labels say that no reply fits, so the pool should be about half sure.
-    calibration.calibrate_labelled(
-        backend_of(faq), [(alternate([text]), label) for text, id in asked for label in (id, None)]
-    )
+    calibrate(faq, [(alternate([text]), label) for text, id in asked for label in (id, None)])
     assert before > 0.75 and 0.3 < chance(faq, "reset my password today", "password") < 0.7
     with pytest.raises(InputError, match="no reply with the id 'refunds'"):
-        calibration.calibrate_labelled(backend_of(faq), [(alternate(["hi"]), "refunds")])
+        calibrate(faq, [(alternate(["hi"]), "refunds")])
     with pytest.raises(InputError, match="needs 20 questions"):
-        calibration.calibrate_labelled(backend_of(faq), [(alternate([text]), id) for text, id in asked[:5]])
+        calibrate(faq, [(alternate([text]), id) for text, id in asked[:5]])
 
 
 def test_labels_that_all_have_a_reply_do_not_teach_that_one_always_fits(faq, caplog):
     asked = [(f"{text} {tail}", id) for id, (texts, _) in TOPICS.items() for text in texts for tail in ("now", "sir")]
-    calibration.calibrate_labelled(backend_of(faq), [(alternate([text]), id) for text, id in asked])
+    calibrate(faq, [(alternate([text]), id) for text, id in asked])
     assert "stays cautious" in caplog.text and chance(faq, "reset my password today", "password") > 0.5
     assert faq.reply("when do you open a window", min_probability=0.9) == []
 
@@ -112,7 +115,7 @@ def test_sign_bits_find_what_an_exact_search_finds_after_edits_too(tmp_path, sta
         for stored, removed in ((200, 0), (210, 5), (len(texts), 20)):
             pool.add([{"id": n, "text": "Yes.", "questions": [texts[n]]} for n in range(len(pool), stored)])
             pool.remove(map(str, range(removed)))
-            with backend.viewing() as view:
+            with backend.viewing({}) as view:
                 for vector in vectors[:20]:
                     found = view.index.nearest(view, QUESTIONS, vector, EVERY_REPLY, 1)
                     assert found.vectors[0] @ vector == pytest.approx(
@@ -124,6 +127,6 @@ def test_only_the_ends_of_a_long_message_are_read(faq):
     def around(middle):
         return f"I forgot my password {'so ' * 2000}{middle}{' so' * 2000} please"
 
-    assert faq.reply(around("where is my parcel " * 1000)) == faq.reply(around(""))
+    assert nearest(faq, around("where is my parcel " * 1000)) == nearest(faq, around(""))
     swelling = "\ufdfa" * 90_000  # each becomes four words when it is normalised
     assert len(terms(swelling)) < 1000 and len(read_wording(swelling).words) < 1000

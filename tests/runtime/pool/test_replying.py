@@ -10,6 +10,7 @@ from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.terms import terms
 from tests.chats import TOPICS, make_chats
+from tests.faqs import nearest
 
 
 @pytest.fixture
@@ -21,7 +22,7 @@ def mined(pool):
 @pytest.mark.parametrize("strategy", ["combined", "keywords"])
 def test_each_question_finds_its_answer(mined, strategy):
     for questions, answer in TOPICS.values():
-        replies = mined.reply(questions[0], strategy=strategy)
+        replies = nearest(mined, questions[0], strategy=strategy)
         assert replies[0].text == answer
         assert sum(reply.probability for reply in replies) <= 1
 
@@ -31,12 +32,12 @@ def test_each_question_finds_its_answer(mined, strategy):
 def test_a_model_without_vectors_replies_too(location, trained, arch, strategy):
     with Pool.open(location, Matcher.load(trained(arch))) as pool:
         pool.add_chats(make_chats(50))
-        assert pool.reply("退款", strategy=strategy)[0].text == "退款已经发出。"
+        assert nearest(pool, "退款", strategy=strategy)[0].text == "退款已经发出。"
 
 
 def test_the_papers_query_adds_five_rare_words_of_earlier_turns(pool):
     pool.add(["alpha bravo delta golf kilo lima common", "common final", "common lima", "common kilo lima"])
-    with backend_of(pool).viewing() as view:
+    with backend_of(pool).viewing({}) as view:
         query = Query.build(view, alternate(["common lima kilo golf unheard", "delta bravo alpha", "final"]))
     assert set(query.holding) == {"final", "alpha", "bravo", "delta", "golf", "kilo"}
 
@@ -52,7 +53,7 @@ def test_keywords_find_the_same_with_a_condition_that_leaves_nothing_out(mined):
 @pytest.mark.parametrize("message", ["""what's "up"? AND e-mail*""", "NOT e-mail OR (", "e-mail' | !x & \\ %s ?"])
 def test_search_syntax_is_ordinary_text(pool, message):
     pool.add(["Send an e-mail, and do not wait.", "We open at nine."])
-    assert [reply.text for reply in pool.reply(message, strategy="keywords")] == ["Send an e-mail, and do not wait."]
+    assert [reply.text for reply in nearest(pool, message, strategy="keywords")] == ["Send an e-mail, and do not wait."]
 
 
 def test_a_question_from_elsewhere_gets_no_reply(mined):
@@ -78,7 +79,7 @@ def test_a_new_reply_wins_without_a_history(mined):
     mined.add(
         [{"id": "gift", "text": "Gift vouchers are sold at the till.", "questions": ["do you sell gift vouchers"]}]
     )
-    assert mined.reply("I want gift vouchers")[0].id == "gift"
+    assert nearest(mined, "I want gift vouchers")[0].id == "gift"
 
 
 @pytest.mark.parametrize("strategy", ["combined", "keywords"])
@@ -96,7 +97,7 @@ def test_filters_apply_before_the_shortlist_is_cut(pool, strategy):
     )
 
     def ids(**options):
-        return [reply.id for reply in pool.reply("can I get a refund", strategy=strategy, **options)]
+        return [reply.id for reply in nearest(pool, "can I get a refund", strategy=strategy, **options)]
 
     assert ids(where={"team": "it"}) == ids(where={"team": ["hr", "sales"], "tier": 2.0}) == ["it"]
     assert ids(where={"team": "it", "tier": "2"}) == ids(where={"team": "it"}, exclude_ids=["it"]) == []
@@ -106,8 +107,8 @@ def test_filters_apply_before_the_shortlist_is_cut(pool, strategy):
 
 def test_sent_replies_can_be_left_out(mined):
     messages = ["when do you open", "We open at nine.", *["hello", "Hi"] * 5, "when do you open"]
-    assert "We open at nine." in [reply.text for reply in mined.reply(messages, top_k=20)]
-    assert "We open at nine." not in [reply.text for reply in mined.reply(messages, top_k=20, exclude_sent=True)]
+    assert "We open at nine." in [reply.text for reply in nearest(mined, messages, top_k=20)]
+    assert "We open at nine." not in [reply.text for reply in nearest(mined, messages, top_k=20, exclude_sent=True)]
 
 
 @pytest.mark.parametrize(
@@ -115,7 +116,7 @@ def test_sent_replies_can_be_left_out(mined):
 )
 def test_a_bad_option_is_named(pool, options):
     with pytest.raises(InputError, match=next(iter(options))):
-        pool.reply("hi", **options)
+        nearest(pool, "hi", **options)
 
 
 @pytest.mark.filterwarnings("ignore:.*fork")
@@ -123,7 +124,7 @@ def test_threads_coroutines_and_forked_children_reply_while_a_writer_works(mined
     def best(number=0):
         if number % 8 == 1:
             mined.add([f"Filler {number}"])
-        return mined.reply("when do you open")[0].text
+        return nearest(mined, "when do you open")[0].text
 
     with ThreadPoolExecutor(8) as threads:
         assert set(threads.map(best, range(48))) == {"We open at nine."}

@@ -11,13 +11,14 @@ from matcher.runtime.pool.suggest.signals import SIGNALS, default_weights, sent_
 from matcher.runtime.text.chats import read_chat
 from matcher.runtime.text.messages import alternate
 from tests.chats import make_chats
+from tests.faqs import nearest
 
 
 def test_a_shortlist_marks_replies_sent_before_and_those_mined_once(pool):
     pool.add_chats([["hi", "Hello."], ["hey", "Hello."], ["yo", "Sup?"]])
     pool.add(["Welcome."])
     turns = alternate(["hi", "Hello.", "hi again"])
-    with backend_of(pool).viewing() as view:
+    with backend_of(pool).viewing({}) as view:
         shortlist = suggest.retrieve(view, Request(turns), EVERY_REPLY)
     marks = zip(shortlist.replies, sent_before(shortlist), used_once(shortlist), strict=True)
     assert {reply.text: found for reply, *found in marks} == {"Hello.": [1, 0], "Sup?": [0, 1], "Welcome.": [0, 0]}
@@ -31,9 +32,9 @@ def test_a_new_signal_is_one_function_and_one_default(tmp_path, matcher):
     try:
         with Pool.open(tmp_path / "pool.db", matcher) as pool:
             pool.add_chats(make_chats(40))
-            assert "courier" in pool.reply("when do you open")[0].text
+            assert "courier" in nearest(pool, "when do you open")[0].text
             examples = [example for chat in make_chats(30, seed=5) for example in read_chat(chat).examples()]
-            assert calibration.calibrate(backend_of(pool), examples)["mentions_courier"] < 100
+            assert calibration.fit_chats(backend_of(pool), examples, {})["mentions_courier"] < 100
     finally:
         SIGNALS.pop()
 

@@ -11,7 +11,7 @@ from matcher import Pool
 from matcher.runtime.pool.faq import loading
 from matcher.runtime.pool.faq.matching import Faq
 from tests.chats import sentences
-from tests.faqs import answer, open_desk
+from tests.faqs import answer, nearest, open_desk
 
 
 @pytest.fixture
@@ -30,7 +30,7 @@ def test_only_a_change_of_texts_or_questions_solves_it_again(own_desk, calls):
         assert set(threads.map(lambda _: answer(own_desk, "my parcel is late"), range(16))) == {"track"}
     own_desk.feedback("hello", reply_id="greeting", accepted=True)
     own_desk.update("hours", metadata={"team": "front desk"}, counterexamples=["Open my parcel"])
-    assert own_desk.reply("when do you open")[0].metadata == {"team": "front desk"}
+    assert nearest(own_desk, "when do you open")[0].metadata == {"team": "front desk"}
     assert solved == [22]
     own_desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
     assert answer(own_desk, "can you gift wrap it") == "gift"
@@ -39,25 +39,25 @@ def test_only_a_change_of_texts_or_questions_solves_it_again(own_desk, calls):
 
 def test_one_tenants_edit_leaves_anothers_solved(own_desk, calls):
     solved, _ = calls
-    before = own_desk.reply("my parcel is late", where={"team": "orders"})
+    before = nearest(own_desk, "my parcel is late", where={"team": "orders"})
     own_desk.update("refund", questions=["My parcel is late, so I want my money back"])
-    assert own_desk.reply("my parcel is late", where={"team": "orders"}) == before
+    assert nearest(own_desk, "my parcel is late", where={"team": "orders"}) == before
     assert len(solved) == 1
 
 
 def test_a_next_turn_matches_only_what_is_new_and_gets_the_same(own_desk, calls, location, starter):
     _, matched = calls
     messages = ["Where is my refund?", "What is your order number?", "48213"]
-    own_desk.reply(messages[:1])
-    replies = own_desk.reply(messages)
+    nearest(own_desk, messages[:1])
+    replies = nearest(own_desk, messages)
     assert sorted(matched) == sorted([*messages, "Where is my refund? 48213"])
     with open_desk(location, starter) as fresh:
-        again = fresh.reply(messages)
+        again = nearest(fresh, messages)
     assert [one.probability for one in again] == pytest.approx([one.probability for one in replies], abs=1e-4)
 
 
 def test_a_long_list_changes_no_probability(own_desk):
-    short, long = (own_desk.reply("my parcel is late", top_k=count) for count in (2, 100))
+    short, long = (nearest(own_desk, "my parcel is late", top_k=count) for count in (2, 100))
     assert long[:2] == short and len(long) == 22
     assert sum(reply.probability for reply in long) <= 1
 
@@ -77,7 +77,7 @@ def test_a_large_pool_is_solved_in_parts(own_desk, calls, monkeypatch):
     assert answer(own_desk, ["I forgot my pasword", "What is your name?", "Ana"]) == "password"
     assert answer(own_desk, "How do I cancel my order?", exclude_ids=["cancel"]) is None
     assert answer(own_desk, "Who won the football yesterday?") is None
-    assert len(own_desk.reply("Is the kettle sold in Oslo?", top_k=50)) == 50
+    assert len(nearest(own_desk, "Is the kettle sold in Oslo?", top_k=50)) == 50
     own_desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
     assert answer(own_desk, "can you gift wrap it") == "gift"
     assert max(solved) < 100
@@ -89,7 +89,7 @@ def test_in_a_large_pool_every_stored_question_wins_as_it_stands(own_desk, monke
     own_desk.add(
         [{"id": "many", "text": "Yes.", "questions": ["Is the walrus asleep?", *questions, "Who fed the yak?"]}]
     )
-    assert min(own_desk.reply(text)[0].probability for text in ("Is the walrus asleep?", "Who fed the yak?")) > 0.97
+    assert min(nearest(own_desk, text)[0].probability for text in ("Is the walrus asleep?", "Who fed the yak?")) > 0.97
 
 
 def test_replies_that_cannot_be_filled_in_do_not_use_up_the_list(pool):

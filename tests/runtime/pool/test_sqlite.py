@@ -14,6 +14,7 @@ from matcher.runtime.pool.edit import exports
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.store import fork_gate, open_store, sqlite
 from matcher.runtime.threads.deadlines import Deadline
+from tests.faqs import nearest
 from tests.pools import exported, stored_text
 
 
@@ -80,7 +81,7 @@ def test_a_child_forked_beside_a_busy_thread_loses_no_write(pool, location):
     def keep_busy():
         while not stop.is_set():
             added.extend(pool.add([f"parent {len(added)}"]))
-            pool.reply("parent")
+            nearest(pool, "parent")
 
     thread = threading.Thread(target=keep_busy)
     thread.start()
@@ -108,7 +109,7 @@ def test_a_child_forked_inside_a_long_transaction_gets_an_error(pool, location, 
 @pytest.mark.parametrize(("old", "new"), [(2, 300), (300, 2)])
 def test_moving_a_file_over_an_open_pool_harms_neither(pool, location, matcher, old, new, first_to_look):
     pool.add({"id": f"old {n}", "text": f"Old reply {n}"} for n in range(old))
-    pool.reply("reply")
+    nearest(pool, "reply")
     with Pool.open(location.with_name("new.db"), matcher) as other:
         ids = other.add({"id": f"new {n}", "text": f"New reply {n}"} for n in range(new))
     location.with_name("old.db").hardlink_to(location)
@@ -116,7 +117,7 @@ def test_moving_a_file_over_an_open_pool_harms_neither(pool, location, matcher, 
     if first_to_look == "another":
         with Pool.open(location, matcher) as other:
             ids += other.add(["From another process"])
-    assert {reply.id for reply in pool.reply("old reply")} <= set(ids)
+    assert {reply.id for reply in nearest(pool, "old reply")} <= set(ids)
     ids += pool.add(["After the move"])
     pool.close()
     assert whole_ids(location) == set(ids)

@@ -5,7 +5,6 @@ import pytest
 
 from matcher import InputError, Pool
 from matcher.runtime.folder import STARTER, read_manifest
-from matcher.runtime.pool.entries import tags_of
 from matcher.runtime.pool.pipeline import run_steps
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.request import Request
@@ -15,6 +14,7 @@ from matcher.runtime.pool.suggest.look_alikes import BY_MEANING, LookAlikes, cho
 from matcher.runtime.text.facts import read_facts
 from matcher.runtime.text.messages import alternate
 from tests.chats import make_chats
+from tests.faqs import nearest
 
 ASKED = "I want to return these boots"
 NAME = ["May I have your full name?", "May I have your full name, please?", "may i have your full name"]
@@ -29,7 +29,7 @@ def shop(location, starter):
 
 
 def texts(pool, messages=ASKED, **options):
-    return [reply.text for reply in pool.reply(messages, **options)]
+    return [reply.text for reply in nearest(pool, messages, **options)]
 
 
 def covered(probabilities, canned=False, wordings=("Hello", "Hi", "Bye")):
@@ -83,7 +83,7 @@ def test_a_prefix_searches_the_whole_pool(pool):
     assert texts(pool, prefix="Let ") == texts(pool, prefix="%") == texts(pool, prefix="L_t") == []
     assert texts(pool, "when do you open", prefix="")[0] == "We open at nine."
     with pytest.raises(InputError, match="prefix"):
-        pool.reply("hi", prefix=3)
+        nearest(pool, "hi", prefix=3)
 
 
 def test_a_prefix_runs_through_a_filled_placeholder(pool):
@@ -94,15 +94,15 @@ def test_a_prefix_runs_through_a_filled_placeholder(pool):
 
 def test_feedback_changes_the_next_answer_for_like_questions_until_it_is_erased(shop):
     like, unlike = "I want to return these shoes", "what time do you close on Sunday"
-    before = shop.reply(like)
-    first, *_, last = shop.reply(ASKED)
+    before = nearest(shop, like)
+    first, *_, last = nearest(shop, ASKED)
     given = [shop.feedback(ASKED, reply_id=last.id, accepted=True)]
     assert texts(shop)[0] == texts(shop, like)[0] == last.text
     given += [shop.feedback(ASKED, text="Boots go back free of charge.") for _ in range(2)]
     assert texts(shop)[0] == texts(shop, like)[0] == "Boots go back free of charge."
     assert texts(shop, unlike, min_probability=0.01) == []
     shop.remove_chats(given)
-    assert shop.reply(like) == before and texts(shop)[0] == first.text
+    assert nearest(shop, like) == before and texts(shop)[0] == first.text
 
 
 def test_a_frozen_encoders_lower_cosines_still_make_twins(frozen_model):
@@ -132,9 +132,9 @@ def test_a_search_reaches_as_far_as_the_probability_spreads(scores, count):
 
 def test_one_mistaken_click_does_not_wreck_a_well_used_reply(pool):
     pool.add_chats(make_chats(150))
-    first = pool.reply("when do you open")[0]
+    first = nearest(pool, "when do you open")[0]
     pool.feedback("when do you open", reply_id=first.id, accepted=False)
-    after = pool.reply("when do you open")[0]
+    after = nearest(pool, "when do you open")[0]
     assert after.id == first.id and first.probability / 2 < after.probability < first.probability
     for _ in range(10):
         pool.feedback("when do you open", reply_id=first.id, accepted=False)
@@ -148,16 +148,17 @@ def test_a_tenant_sees_only_its_own_wordings_counts_and_messages(pool):
         ]
 
     pool.add_chats(chats("a", ["where is my parcel", "It comes tomorrow."], ["my parcel is late", "So sorry."]))
-    alone = pool.reply("where is my parcel", where={"tenant": "a"})
+    alone = nearest(pool, "where is my parcel", where={"tenant": "a"})
     pool.add_chats(chats("b", *[["where is my parcel", "So sorry."]] * 30, ["where is my parcel", "Ask Bolt."]))
     pool.feedback("where is my parcel", text="Ring the depot.", metadata={"tenant": "b"})
-    beside = pool.reply("where is my parcel", where={"tenant": "a"})
+    beside = nearest(pool, "where is my parcel", where={"tenant": "a"})
     assert [(reply.text, reply.matched) for reply in beside] == [(reply.text, reply.matched) for reply in alone]
-    assert [reply.probability for reply in beside] == pytest.approx([reply.probability for reply in alone], abs=0.05)
+    assert [reply.probability for reply in beside] == pytest.approx([reply.probability for reply in alone])
 
 
 def test_a_rewrite_of_a_shared_reply_reaches_only_the_tenant_of_its_chat(pool):
     pool.add([{"id": "lost", "text": "We will look.", "questions": [ASKED], "metadata": {"tenant": ["a", "b"]}}])
+    pool.add_chats([["hi", "Hello."]])
     pool.feedback(ASKED, reply_id="lost", text="Have a voucher.", chat_id="open")
 
     def offered_to():
@@ -166,21 +167,22 @@ def test_a_rewrite_of_a_shared_reply_reaches_only_the_tenant_of_its_chat(pool):
     assert offered_to() == [] and "Have a voucher." in texts(pool)
     pool.add_chats([{"id": "open", "messages": ["hi", "Hello."], "metadata": {"tenant": "a"}}])
     assert offered_to() == ["a"]
-    assert pool.reply(ASKED, where={"tenant": "b"})[0].probability > 0.9
+    assert nearest(pool, ASKED, where={"tenant": "b"})[0].probability > 0.9
 
 
 def test_a_placeholder_that_a_rewrite_leaves_open_stays_one(pool):
     pool.add([{"id": "soon", "text": "It comes on {day}.", "blanks": ["day"]}])
+    pool.add_chats([["I am Ana", "Hello Ana."]])
     pool.feedback(ASKED, reply_id="soon", text="{name}, it comes on {day}, in {curly} wrapping.")
     assert texts(pool) == []
-    assert pool.reply(ASKED, allow_blanks=True)[0].blanks == ("name", "day")
+    assert nearest(pool, ASKED, allow_blanks=True)[0].blanks == ("name", "day")
 
 
 @pytest.mark.parametrize("questions", [[], ["where is my parcel"]])
 def test_a_retagged_reply_never_reaches_its_old_tenant(pool, questions):
     pool.add([{"id": "it", "text": "Your parcel is near.", "questions": questions, "metadata": {"tenant": "a"}}])
-    request = Request(alternate(["where is my parcel"]), tags=(tags_of({"tenant": "a"})))
-    with backend_of(pool).viewing(request.tags) as under_way:
+    request = Request(alternate(["where is my parcel"]), where={"tenant": "a"})
+    with backend_of(pool).viewing(request.where) as under_way:
         pool.update("it", metadata={"tenant": "b"})
         assert texts(pool, "where is my parcel", where={"tenant": "b"}) == ["Your parcel is near."]
         run_steps(under_way, request)
@@ -196,20 +198,20 @@ def test_a_retagged_reply_never_reaches_its_old_tenant(pool, questions):
     ],
 )
 def test_an_opening_that_no_reply_has_is_continued_from_its_last_clause(shop, typed, completed):
-    (reply,) = shop.reply(ASKED, prefix=typed)
+    (reply,) = nearest(shop, ASKED, prefix=typed)
     assert reply.text == completed
     assert reply.text.lower().endswith(shop.get(reply.id).text.lower())
 
 
 def test_continuations_fill_a_list_in_order_and_keep_to_its_options(shop):
     shop.add_chats([[ASKED, "Sorry, is it the size?"]])
-    replies = shop.reply(ASKED, prefix="Sorry,")
+    replies = nearest(shop, ASKED, prefix="Sorry,")
     assert len(replies) == 3 and "Sorry, is it the size?" in [reply.text for reply in replies]
     assert all(reply.text.startswith("Sorry, ") for reply in replies) and sum(r.probability for r in replies) <= 1
     for key in ("probability", "score"):
         assert replies == sorted(replies, key=lambda reply: -getattr(reply, key))
     ids = [reply.id for reply in replies]
-    assert not {reply.id for reply in shop.reply(ASKED, prefix="Sorry,", exclude_ids=ids)} & set(ids)
+    assert not {reply.id for reply in nearest(shop, ASKED, prefix="Sorry,", exclude_ids=ids)} & set(ids)
     assert texts(shop, prefix="Oh, let", min_probability=0.999) == texts(shop, prefix="Oh, let", where={"a": 1}) == []
 
 
