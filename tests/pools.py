@@ -25,9 +25,9 @@ def restore(version, location):
     return [json.loads(line) for line in (folder / "export.jsonl").read_bytes().splitlines()]
 
 
-def exported(location):
+def exported(location, where=None):
     with closing(open_store(location, create=False)) as store:
-        return json.loads(json.dumps(list(exports.export_records(store))))
+        return json.loads(json.dumps(list(exports.export_records(store, where))))
 
 
 def stored_text(location):

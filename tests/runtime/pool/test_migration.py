@@ -69,7 +69,10 @@ def test_a_stored_export_is_read_whole(format, location, model, cli, tmp_path):
     assert exported(location) == records
 
 
-def test_a_kill_at_any_point_leaves_the_old_pool_or_the_new(location, starter, request, tmp_path):
+@pytest.mark.parametrize("format", [1, 2])
+def test_a_kill_at_any_point_leaves_the_old_pool_or_the_new(format, location, starter, request, tmp_path):
+    model = starter if format == 1 else Matcher.load(FIXTURES / "format-1" / "hybrid", device="cpu")
+
     def open_in_a_child(where, last_call):
         """Returns how many calls, into Python or C, it made before it ended or was killed."""
         calls, made = count(), multiprocessing.RawValue("q")
@@ -81,7 +84,7 @@ def test_a_kill_at_any_point_leaves_the_old_pool_or_the_new(location, starter, r
 
         def run():
             sys.setprofile(watch)
-            Pool.open(where, starter)
+            Pool.open(where, model)
 
         child = multiprocessing.get_context("fork").Process(target=run)
         child.start()
@@ -89,19 +92,19 @@ def test_a_kill_at_any_point_leaves_the_old_pool_or_the_new(location, starter, r
         assert child.exitcode in (0, -signal.SIGKILL)
         return made.value
 
-    records = restore(1, location)
+    records = restore(format, location)
     calls = open_in_a_child(location, None)
     versions = set()
     for point in (*random.Random(0).sample(range(calls), 7), 2 * calls):
         if version(location) == 3:
             is_file = not isinstance(location, str)
             location = tmp_path / f"{point}.db" if is_file else request.getfixturevalue("postgres").new_database()
-            restore(1, location)
+            restore(format, location)
         open_in_a_child(location, point)
         versions.add(version(location))
-        assert of_format_1(exported(location)) == records
-    assert versions == {1, 3}
-    with Pool.open(location, starter) as pool:
+        assert (of_format_1 if format == 1 else list)(exported(location)) == records
+    assert versions == {format, 3}
+    with Pool.open(location, model) as pool:
         assert pool.reply("I want a refund")[0].id == "refund"
 
 

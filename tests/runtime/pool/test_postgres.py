@@ -131,7 +131,7 @@ def test_a_role_that_only_reads_replies(role, location, starter):
 def test_replies_go_on_while_edits_wait_and_a_refused_edit_is_not_stored(pool, location, matcher):
     pool.add([HOURS])
     with Pool.open(location, matcher) as other, ThreadPoolExecutor(20) as threads:
-        with backend_of(other).writing():
+        with backend_of(other).writing("test"):
             patient = [threads.submit(pool.add, [f"patient {n}"]) for n in range(10)]
             hasty = [threads.submit(Deadline(0.2).run, lambda: pool.add(["hasty"])) for _ in range(10)]
             assert all(isinstance(edit.exception(), PoolError) for edit in hasty)
