@@ -9,7 +9,8 @@ REPLIES = ["Which city would you like to eat in?", "Your balance is $420.", "Hav
 
 matcher = Matcher.load()
 app = FastAPI()
-app.mount("/matcher", create_app(matcher))  # optional: every route of the server, under /matcher/
+# Optional: every route of the server, under /matcher/. Beyond loopback it needs api_key=, or no_key=True.
+app.mount("/matcher", create_app(matcher))
 
 
 @app.post("/suggest")

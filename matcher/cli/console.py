@@ -7,6 +7,7 @@ import socket
 import threading
 import webbrowser
 from contextlib import suppress
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from typing import Annotated
 from urllib.parse import quote
@@ -24,6 +25,7 @@ _EXAMPLE_POOL = "example-pool.db"
 _EXAMPLE_FILES = [Path(__file__).parents[1] / "examples" / name for name in ("helpdesk.csv", "placeholders.csv")]
 _HOST, _USUAL_PORT = "127.0.0.1", 8000
 _TIMEOUT = 30
+_BROWSER_SECONDS = 120
 
 
 def console(
@@ -52,11 +54,33 @@ def console(
             link = f"{url}/#key={quote(key, safe='')}"
             print(f"The console is at {link}")
             print(f"Changes are saved in {backend_of(pool).store.name}. Ctrl-C stops it.", flush=True)
-            if browser:  # in a thread, since some browsers return only when they are closed
-                threading.Thread(target=webbrowser.open, args=[link], daemon=True).start()
+            if browser:
+                threading.Thread(target=_open_in_browser, args=[link], daemon=True).start()
 
         app = create_app(pool=pool, api_key=key, timeout=_TIMEOUT)
         process.run(app, _HOST, _default_port() if port is None else port, Keys(key), _TIMEOUT, on_listening=announce)
+
+
+def _open_in_browser(link: str) -> None:
+    """Other users can read a browser's arguments. So it gets no key, but an address that leads to the link once."""
+    path, served = f"/{secrets.token_urlsafe(16)}", threading.Event()
+
+    class Redirect(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            is_first = self.path == path and not served.is_set()
+            self.send_response_only(303 if is_first else 404)
+            if is_first:
+                served.set()
+                self.send_header("Location", link)
+            self.end_headers()
+
+    with ThreadingHTTPServer((_HOST, 0), Redirect) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        # In a thread too, since some browsers return only when they are closed.
+        address = f"http://{_HOST}:{server.server_port}{path}"
+        threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
+        served.wait(_BROWSER_SECONDS)
+        server.shutdown()
 
 
 def _users_key() -> str:

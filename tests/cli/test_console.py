@@ -1,7 +1,10 @@
 """`matcher console`, up to where it would listen. tests/integration/console runs it whole."""
 
+import queue
 import socket
+import threading
 
+import httpx
 import pytest
 
 from matcher.cli import console
@@ -36,3 +39,17 @@ def test_it_starts_where_no_key_can_be_kept_and_the_port_is_taken(start, tmp_pat
 def test_a_named_pool_is_never_created(cli, tmp_path):
     assert "typo.db" in cli("console", tmp_path / "typo.db", "--no-browser", "--port", 0, status=2).err
     assert not list(tmp_path.iterdir())
+
+
+def test_a_browsers_arguments_hold_no_key_and_lead_to_it_once(monkeypatch):
+    addresses = queue.Queue()
+    monkeypatch.setattr(console.webbrowser, "open", addresses.put)
+    opener = threading.Thread(target=console._open_in_browser, args=["http://127.0.0.1:8000/#key=secret"])
+    opener.start()
+    address = addresses.get(timeout=30)
+    with httpx.Client(trust_env=False) as browser:
+        assert "secret" not in address and browser.get(address + "x").status_code == 404
+        assert browser.get(address).headers["Location"].endswith("#key=secret")
+        opener.join()
+        with pytest.raises(httpx.ConnectError):
+            browser.get(address)
