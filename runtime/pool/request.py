@@ -16,8 +16,7 @@ STRATEGIES = ("combined", "keywords")
 MAX_TOP_K = 1000
 MAX_PREFIX = 10_000
 CANNED_THRESHOLD = 0.5  # from here a reply is likelier right than wrong
-# For a mined reply, and for what completes an agent's typing. The agent reads it first, so this only keeps out guesses.
-SUGGESTION_THRESHOLD = 0.01
+MINED_THRESHOLD = 0.01  # an agent reads a suggestion first, so this only keeps out guesses on another subject
 
 
 @dataclass(frozen=True)
@@ -38,7 +37,9 @@ class Request:
     def threshold(self, is_canned: bool) -> float:
         if self.min_probability is not None:
             return self.min_probability
-        return CANNED_THRESHOLD if is_canned and not self.typed else SUGGESTION_THRESHOLD
+        if self.prefix:  # what the agent has typed has chosen among the replies already
+            return 0
+        return CANNED_THRESHOLD if is_canned else MINED_THRESHOLD
 
     @property
     def keywords_only(self) -> bool:

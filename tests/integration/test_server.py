@@ -126,7 +126,7 @@ def test_oversize_and_chunked_bodies(server):
     assert httpx.post(f"{server.url}/v1/rank", content=iter([body[:9], body[9:]])).status_code == 200
     assert httpx.post(f"{server.url}/v1/rank", content=iter([b" " * 2**16] * 33)).status_code == 413
     with socket.create_connection(("127.0.0.1", urlsplit(server.url).port), 10) as connection:
-        connection.sendall(b"POST /v1/rank HTTP/1.1\r\nHost: x\r\nContent-Length: 9000000000\r\n\r\n")
+        connection.sendall(b"POST /v1/rank HTTP/1.1\r\nHost: localhost\r\nContent-Length: 9000000000\r\n\r\n")
         assert connection.recv(12) == b"HTTP/1.1 413"  # before any of the body is sent
 
 
@@ -160,7 +160,7 @@ def test_a_flood_gets_only_200_and_429_and_sigterm_finishes_what_was_accepted():
         assert rank(0) == 200
         with socket.create_connection(("127.0.0.1", urlsplit(server.url).port), 10) as connection:
             body = json.dumps({"messages": "hi", "candidates": sentences(1000, 999)}).encode()
-            head = f"POST /v1/rank HTTP/1.1\r\nHost: x\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
+            head = f"POST /v1/rank HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
             connection.sendall(head.encode())
             assert connection.recv(99).startswith(b"HTTP/1.1 100")
             server.process.send_signal(signal.SIGTERM)

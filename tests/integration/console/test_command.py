@@ -21,7 +21,7 @@ def test_one_command_opens_an_example_pool_behind_a_key(tmp_path, cli):
     command = [sys.executable, "-m", "matcher", "console", "--port", 0]
     with running(command, cwd=tmp_path, env=variables, stdout=subprocess.PIPE, text=True) as process:
         link, url, key = re.search(r"((http://127\.0\.0\.1:\d+)/#key=(\S{32}))", process.stdout.readline()).groups()
-        assert wait_until(opened.read_text).strip() == link
+        assert httpx.get(wait_until(opened.read_text).strip()).headers["Location"] == link
         assert httpx.get(f"{url}/v1/replies", timeout=60).status_code == 401
         with httpx.Client(base_url=url, headers={"Authorization": f"Bearer {key}"}, timeout=60) as client:
             assert "{name}" in client.get("/v1/replies/callback").json()["text"]
