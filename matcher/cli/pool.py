@@ -1,20 +1,15 @@
 """`matcher pool`."""
 
-import gzip
-import io
-import json
 import logging
-import sys
-from collections.abc import Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
-from typing import Annotated, TextIO
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from matcher.cli import pool_edits, pool_history
+from matcher.cli import pool_edits, pool_export, pool_history
 from matcher.cli.opening import for_tenants, open_pool, showing_progress
 from matcher.cli.options import (
     AsJson,
@@ -31,20 +26,18 @@ from matcher.cli.options import (
     Where,
     layout,
 )
-from matcher.cli.output import print_json, print_table
+from matcher.cli.output import plain, print_json, print_table
 from matcher.data.replies import read_contents
 from matcher.data.sources import Source
-from matcher.data.tables.csv_export import write_csv
 from matcher.evaluation.pools import warn_of_seen_chats, within
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.outputs import check_output, open_output
 from matcher.runtime.pool import calibration
 from matcher.runtime.pool.edit import exports
 from matcher.runtime.pool.edit.imports import Loading
 from matcher.runtime.pool.pool import Pool, add_contents, backend_of, model_for
 from matcher.runtime.pool.scope import parse_where
-from matcher.runtime.pool.store import open_store
+from matcher.runtime.pool.store import open_store, reading
 from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
@@ -96,37 +89,18 @@ def list_replies(
 ) -> None:
     """Show the replies."""
     with closing(open_store(location, create=False)) as store:
+        with reading(store) as lookup:
+            keys = list(filter(None, [lookup.scope.tenant_key]))
         entries = islice(exports.listed_entries(store, parse_where(where), review), limit)
         if as_json:
             for entry in entries:
                 print_json(entry)
         else:
-            print_table(("id", "count", "reply"), ((entry.id, entry.count, entry.text) for entry in entries))
+            rows = ((*map(entry.metadata.get, keys), entry.id, entry.count, entry.text) for entry in entries)
+            print_table((*map(plain, keys), "id", "count", "reply"), rows)
 
 
-@app.command()
-def export(
-    location: PoolArgument,
-    out: Annotated[Path | None, Option(metavar="FILE", help="[default: standard output]")] = None,
-    format: Annotated[
-        str | None,
-        Option(help="jsonl, which has all but the history; csv; or feedback, for `train`  [default: by FILE's name]"),
-    ] = None,
-    where: Where = None,
-) -> None:
-    """Write the pool as a file that `add` reads, or its feedback as one that `train` reads."""
-    format = format or ("csv" if out and out.name.lower().endswith((".csv", ".csv.gz")) else "jsonl")
-    if format not in ("jsonl", "csv", "feedback"):
-        raise InputError(f"the format must be jsonl, csv or feedback, not {format!r}")
-    if out:
-        check_output(out, [location])
-    with closing(open_store(location, create=False)) as store, _output(out, format) as file:
-        if format == "csv":
-            write_csv(exports.listed_entries(store, parse_where(where)), file)
-        else:
-            read = exports.training_records if format == "feedback" else exports.export_records
-            records = read(store, parse_where(where))
-            file.writelines(json.dumps(record) + "\n" for record in records)
+app.command()(pool_export.export)
 
 
 @app.command()
@@ -188,19 +162,3 @@ def calibrate(
         ("answered", "before", "after"), ((name, *(f"{share:.0%}" for share in one)) for name, one in effects if one)
     )
     print(f"This is revision {outcome.revision}; `matcher pool restore` to {outcome.revision - 1} undoes it.")
-
-
-@contextmanager
-def _output(out: Path | None, format: str) -> Iterator[TextIO]:
-    if out is None:
-        yield sys.stdout
-        return
-    # A spreadsheet needs the byte-order mark to read UTF-8.
-    encoding = "utf-8-sig" if format == "csv" else "utf-8"
-    with (
-        open_output(out, private=True) as file,  # it holds customers' text
-        gzip.GzipFile("", "wb", fileobj=file) if out.suffix.lower() == ".gz" else nullcontext(file) as stream,
-    ):
-        text = io.TextIOWrapper(stream, encoding, newline="")
-        yield text
-        text.detach()  # flushes it, and leaves the file open to be named

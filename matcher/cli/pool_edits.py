@@ -28,7 +28,6 @@ from matcher.data.replies import read_contents
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.edit import erasure, remasking
 from matcher.runtime.pool.edit import sync as syncing
-from matcher.runtime.pool.edit.conflicts import SYNC
 from matcher.runtime.pool.entries import read_ids, read_metadata
 from matcher.runtime.pool.pool import backend_of, erase_chats
 from matcher.runtime.pool.scope import Scope, parse_where
@@ -73,7 +72,7 @@ def sync(
         with (
             open_pool(location, model, device, create=True, tenant_key=tenant_key) as pool,
             showing_progress(pool, "indexing"),
-            backend_of(pool).writing(SYNC) as writer,
+            backend_of(pool).writing("sync") as writer,
         ):
             changes = syncing.sync(writer, contents, wanted, force)
     if as_json:

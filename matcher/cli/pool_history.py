@@ -56,8 +56,9 @@ def restore(
     with open_pool(location, model, device) as pool:
         with showing_progress(pool, "indexing"):
             count = pool.restore(revision, where=parse_where(where), force=force)
-        new = backend_of(pool).last_written()
+        new, made = backend_of(pool).last_written(), pool.history(where=parse_where(where), limit=1)
     if count:
+        _print_revision(made[0])
         print(f"Revision {new} is as {revision} was: {count:,} changed. Restoring {new - 1} undoes this.")
     else:
         print(f"Nothing has changed since revision {revision}. To undo that one, restore an earlier one.")

@@ -85,7 +85,7 @@ def read_file(data: DataFile, wanted: tuple[type, ...]) -> Iterator[Item]:
 def checked(
     items: Iterable[Item], wanted: tuple[type, ...], layout: Layout, tally: Tally, found: Counter[str]
 ) -> Iterator[Item]:
-    """The items but for drafts, counted in `found`. Raises `InputError` for an unwanted one, or two with one id."""
+    """The items, counted in `found`. Raises `InputError` for one that is not wanted, or two replies with one id."""
     texts: dict[str, str] = {}
     answered = False
     for item in items:
@@ -95,6 +95,7 @@ def checked(
             raise _unwanted(tally, type(item), wanted)
         elif isinstance(item, NewReply) and is_draft(item):
             tally.skipped[NOT_APPROVED] += 1
+            yield from [item] if is_for_pool(wanted) else []  # it may withdraw a stored reply
         elif isinstance(item, NewReply):
             with tally.checking(tally.place):
                 identity, text = layout.identity(item), digest(item.text)

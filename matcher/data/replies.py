@@ -11,7 +11,7 @@ from matcher.data.layout import Layout
 from matcher.data.records import ExportRecord
 from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.approval import is_approved
+from matcher.runtime.pool.approval import is_approved, is_draft
 from matcher.runtime.pool.edit.contents import Contents, read_record
 from matcher.runtime.pool.edit.mining import read_chats
 from matcher.runtime.pool.entries import NewReply, canonical, digest, read_metadata
@@ -20,15 +20,15 @@ from matcher.runtime.text.chats import Chat
 
 def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
     """What these files hold for a pool. Raises `InputError` for a file that cannot be used."""
-    contents, replies, source = Contents(), [], Source(paths, layout)
+    contents, source = Contents(), Source(paths, layout)
     for item in source.read(Chat, NewReply, ExportRecord):
         if isinstance(item, Chat):
             contents.chats += read_chats([item])
         elif isinstance(item, NewReply):
-            replies.append(item)
+            (contents.drafts if is_draft(item) else contents.replies).append(item)
         else:
             contents.records += filter(None, [read_record(item.value)])
-    contents.replies, contents.bad_rows = list(merge_replies(replies, layout).values()), source.bad_rows
+    contents.replies, contents.bad_rows = list(merge_replies(contents.replies, layout).values()), source.bad_rows
     return contents
 
 

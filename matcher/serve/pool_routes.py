@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
-from fastapi import Depends, FastAPI, HTTPException, Path, Query, Request, Response
+from fastapi import Depends, FastAPI, Header, HTTPException, Path, Query, Request, Response
 from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from matcher.data.tables.csv_export import write_csv
-from matcher.runtime.pool.edit import exports
+from matcher.runtime.pool.edit import erasure, exports
 from matcher.runtime.pool.edit.contents import Contents
 from matcher.runtime.pool.edit.imports import Loading
 from matcher.runtime.pool.edit.mining import read_chats
@@ -95,7 +95,7 @@ def _add_reply_routes(app: FastAPI, service: Service) -> None:
         def add(pool: Pool) -> dict[str, Any]:
             checked = read_replies(body.replies)
             skipped = add_contents(pool, Contents(checked), Loading(force=bool(body.force)))
-            return {"ids": [reply.id for reply in checked], "skipped": skipped.counts()}
+            return {"ids": [reply.id for reply in checked if reply.id in skipped.taken], "skipped": skipped.counts()}
 
         return await _edit(service, add, body)
 
@@ -116,11 +116,15 @@ def _add_reply_routes(app: FastAPI, service: Service) -> None:
         return _with_etag(await service.edits.run(update, size=len(as_json(dict(body)))))
 
     @app.delete("/v1/replies/{id:matcher_id}", tags=["Replies"])
-    async def remove_reply(id: ReplyId, where: Where, erase: bool = False) -> Response:
+    async def remove_reply(
+        id: ReplyId, where: Where, erase: bool = False, if_match: Annotated[str, Header()] = "*"
+    ) -> Response:
         """Remove a reply, with its uses and its feedback. With `erase`, a canned one leaves the history too."""
 
         def remove(pool: Pool) -> dict[str, Any]:
-            if not pool.remove([id], where=where, erase=erase):
+            with backend_of(pool).writing("remove") as writer:
+                removed = erasure.remove_replies(writer, [read_id(id)], where, erase, _read_etag(if_match))
+            if not removed:
                 raise HTTPException(404, _NO_REPLY)
             return {"removed": 1}
 

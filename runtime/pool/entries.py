@@ -3,8 +3,9 @@
 import hashlib
 import json
 import unicodedata
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from enum import IntEnum
 from typing import Any, NamedTuple
 
 from ..checks import as_list, check_count, check_range, describe
@@ -24,6 +25,12 @@ WRITTEN = "written"  # the verdict for a reply that an agent sent instead, besid
 KEPT_CHARACTERS = 1000  # of each turn of feedback
 
 Tags = tuple[tuple[str, ...], ...]  # a filter: a reply needs one tag of each group
+
+
+class Source(IntEnum):
+    """Who gives replies whole. Each knows nothing of what those before it have done, nor of updates."""
+
+    PROGRAM, EXPORT, FILE = range(3)
 
 
 class Use(NamedTuple):
@@ -105,6 +112,11 @@ def shortened(text: str, most: int = KEPT_CHARACTERS) -> str:
     """The start and the end, which are what a model reads."""
     half = most // 2
     return storable(text if len(text) <= most else f"{text[: half - 1]} {text[-half:]}")
+
+
+def without_quotes(turns: Iterable[tuple[int, str]], quotes: Container[str]) -> tuple[Turn, ...]:
+    """The turns that feedback keeps, with a mark in place of each removed reply."""
+    return tuple(Turn(speaker, "(removed)" if text.strip() in quotes else text) for speaker, text in turns)
 
 
 def storable(text: str) -> str:

@@ -17,7 +17,6 @@ from .backend import PoolBackend
 from .edit import erasure, feedback, imports, mining, restoring
 from .edit import replies as reply_edits
 from .edit.admission import Skipped
-from .edit.conflicts import IMPORT
 from .edit.contents import Contents
 from .edit.imports import Loading
 from .entries import FIELDS, read_id, read_ids
@@ -94,15 +93,15 @@ class Pool:
             force: Replace a reply even if that undoes an update, or changes its metadata.
 
         Returns:
-            Their ids. A reply without one is named by a digest of its text.
+            The ids of those that were not skipped. A reply without one is named by a digest of its text.
 
         Raises:
             InputError: A reply is malformed, names no tenant, or needs `force`. The message names it.
             PoolError: The pool cannot be written.
         """
         checked = reply_edits.read_replies(replies)
-        add_contents(self, Contents(replies=checked), Loading(force=force))
-        return [reply.id for reply in checked]
+        skipped = add_contents(self, Contents(replies=checked), Loading(force=force, may_seed=True))
+        return [reply.id for reply in checked if reply.id in skipped.taken]
 
     def update(
         self,
@@ -406,7 +405,7 @@ async def ask(pool: Pool, request: Request) -> Replied:
 
 
 def add_contents(pool: Pool, contents: Contents, options: Loading) -> Skipped:
-    with backend_of(pool).writing(IMPORT if options.from_file else "add") as writer:
+    with backend_of(pool).writing("import" if options.from_file else "add") as writer:
         return imports.load(writer, contents, options)
 
 

@@ -1,6 +1,7 @@
 """Whose part of a pool a call is about: its `where` and, in a pool with a tenant key, its tenant."""
 
 import json
+import re
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -13,6 +14,7 @@ from .entries import Tags, read_metadata, storable, tags_of
 
 _MOST_KEYS = 32
 _LONGEST_TENANT = 100
+_WHOLE_NUMBER = re.compile(r"0|-?[1-9][0-9]*")
 _DECODER = json.JSONDecoder()
 
 
@@ -32,7 +34,7 @@ class Scope:
         if others:
             raise InputError(f"{name} names {len(others) + 1} tenants; give one value for {self.tenant_key!r}")
         # A table has "7" where JSON has 7, and both mean one tenant.
-        spellings = [tenant, int(tenant)] if tenant.isdecimal() and str(int(tenant)) == tenant else tenant
+        spellings = [tenant, int(tenant)] if _WHOLE_NUMBER.fullmatch(tenant) else tenant
         return Scope(self.tenant_key, {**where, self.tenant_key: spellings}, tenant)
 
     def of_tenant(self, tenant: str) -> "Scope":
@@ -43,11 +45,16 @@ class Scope:
         """Raises `InputError` if there is none."""
         assert self.tenant_key is not None
         given = [str(value) for value in _values(metadata.get(self.tenant_key)) if type(value) in (str, int)]
-        if not given or not all(_is_a_name(value) for value in given):
-            found = f"it has {describe(dict(metadata))}" if metadata else "it is missing"
+        if self.tenant_key not in metadata:
+            found = f"; it has only {describe(list(metadata))}" if metadata else ""
             raise InputError(
-                f"this pool keeps tenants apart by {self.tenant_key!r}, so {name} must give that key a text of 1 to "
-                f"{_LONGEST_TENANT} characters or a whole number; {found}"
+                f"this pool keeps tenants apart by {self.tenant_key!r}, so {name} must name one{found}; "
+                f"on the command line, add --where {self.tenant_key}=NAME"
+            )
+        if not given or not all(map(_is_a_name, given)):
+            raise InputError(
+                f"in {name}, a tenant must be a text of 1 to {_LONGEST_TENANT} characters or a whole number, "
+                f"not {describe(metadata[self.tenant_key])}"
             )
         return list(dict.fromkeys(given))
 

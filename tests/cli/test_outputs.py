@@ -202,3 +202,15 @@ model_folder._pool_calibration(ModelFolder.read(Path("model")), split_data(Sourc
 """
     assert run(code, env=os.environ | {"TMPDIR": str(scratch)}).returncode == -signal.SIGTERM
     assert not list(scratch.rglob("pool.db*"))
+
+
+@pytest.mark.parametrize(
+    "content", [b"reply,status\nSoon.,Draft\n", b'{"messages": ["hi", "Hello"]}\n', b"PK\x03\x04\0\0", None]
+)
+def test_an_export_replaces_other_data_only_if_forced(cli, content):
+    cli(*EXPORT, "file.txt", "--format", "csv")
+    content = content or Path("file.txt").read_bytes()
+    Path("file.txt").write_bytes(content)
+    assert "--force" in cli(*EXPORT, "file.txt", status=2).err and Path("file.txt").read_bytes() == content
+    cli(*EXPORT, "file.txt", "--force")
+    cli(*EXPORT, "file.txt")

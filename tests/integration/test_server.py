@@ -160,7 +160,8 @@ def test_a_flood_gets_only_200_and_429_and_sigterm_finishes_what_was_accepted():
         assert rank(0) == 200
         with socket.create_connection(("127.0.0.1", urlsplit(server.url).port), 10) as connection:
             body = json.dumps({"messages": "hi", "candidates": sentences(1000, 999)}).encode()
-            head = f"POST /v1/rank HTTP/1.1\r\nHost: localhost\r\nExpect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
+            head = "POST /v1/rank HTTP/1.1\r\nHost: localhost\r\n"
+            head += f"Expect: 100-continue\r\nContent-Length: {len(body)}\r\n\r\n"
             connection.sendall(head.encode())
             assert connection.recv(99).startswith(b"HTTP/1.1 100")
             server.process.send_signal(signal.SIGTERM)

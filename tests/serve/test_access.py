@@ -98,6 +98,7 @@ def test_the_second_of_two_edits_that_read_the_same_reply_gets_412(pool, client)
 
     first = patch("One", read.headers["ETag"])
     assert [patch("Two", tag).status_code for tag in (read.headers["ETag"], str(answered), "99", "odd")] == [412] * 4
+    assert client.delete("/v1/replies/refund", headers={"If-Match": read.headers["ETag"]}).status_code == 412
     assert pool.get("refund").questions == ("I want a refund", "One")
     assert patch("Two", first.headers["ETag"]).status_code == 200
 

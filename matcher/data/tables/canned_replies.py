@@ -11,9 +11,10 @@ from matcher.data.records import Labelled
 from matcher.data.tables.csv_export import EXPORT_COLUMNS, FORMULA, read_texts_cell
 from matcher.data.tables.table import Row, Table
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.approval import NOT_APPROVED, is_approved
+from matcher.runtime.pool.approval import NOT_APPROVED, is_approved, must_be_true
 from matcher.runtime.pool.entries import NewReply, read_id, read_reply
 from matcher.runtime.text.messages import read_conversation
+from matcher.runtime.text.notes import read_flag
 
 _REPLIES = (*COLUMN_NAMES["reply"][:5], "text", *COLUMN_NAMES["reply"][5:], "content", "body", "answertext", "output")
 _QUESTIONS = re.compile(r"(example|sample|user|customer)?(questions?|examples?|quer(y|ies))\d*|q\d*")
@@ -52,6 +53,9 @@ def read_replies(table: Table) -> Iterator[NewReply]:
     widths = [len(row) for row in table.sample if len(row) > 1]
     # A table that was typed by hand may leave out empty cells at the ends of its rows.
     mostly_full = len(widths) - widths.count(len(fields)) <= max(2, len(widths) / 10) and len(fields) in widths
+    # Where other rows say yes, a blank cell is a box that nobody has ticked.
+    approving = [column for column, title in enumerate(table.titles) if must_be_true(title)]
+    ticked = [column for column in approving if any(map(read_flag, table.sampled(column)))]
     for row in table.rows():
         ends_row_above = mostly_full and row.missing and row.missing + missing_above == len(fields) - 1 > row.missing
         missing_above = row.missing
@@ -66,6 +70,7 @@ def read_replies(table: Table) -> Iterator[NewReply]:
                 table.file.tally.skipped["private"] += 1
                 continue
             reply = _read_row(table, row, fields)
+            reply["metadata"] |= {table.titles[column].strip(): False for column in ticked if not row.cells[column]}
             if not has_reply and not is_approved(reply["metadata"]):
                 table.file.tally.skipped[NOT_APPROVED] += 1
                 continue
@@ -143,7 +148,7 @@ def _read_row(table: Table, row: Row, fields: list[str]) -> dict[str, Any]:
     exported = tuple(table.names[: len(EXPORT_COLUMNS)]) == EXPORT_COLUMNS
     reply: dict[str, Any] = {"text": "", "metadata": {}}
     for column, (field, cell) in enumerate(zip(fields, row.cells, strict=True)):
-        if not cell or field == "count":  # an export's count comes from chats
+        if not cell:
             continue
         cell = cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
         value = row.values[column] if row.values and isinstance(row.values[column], list | int | float) else cell
@@ -151,6 +156,8 @@ def _read_row(table: Table, row: Row, fields: list[str]) -> dict[str, Any]:
             reply["text"] = value if isinstance(value, list) else cell
         elif field == "id":
             reply["id"] = cell if exported or cell != row.cells[column] else table.read_id(row, column)
+        elif field == "count":  # it comes from chats, and only shows that the row is a pool's
+            reply["count"] = cell
         elif field == "blanks":
             reply["blanks"] = re.findall(r"\w+", cell)
         elif field == "metadata":

@@ -3,21 +3,25 @@
 import logging
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import accumulate
 from typing import Any
 
 from ...errors import InputError
+from ...text.chats import Chat
+from ...text.messages import USER
 from ..approval import NOT_APPROVED, is_draft
 from ..entries import ChatRecord, Judgement, Use
 from ..scope import Scope
 from ..store import Lookup
 from . import mining
-from .contents import Contents, Record, Waiting
+from .contents import Contents, ErasedMark, RareUses, Record
 
 logger = logging.getLogger(__name__)
 
 _MOST_NAMED = 5
-_FEWEST_TURNS_TO_KNOW = 4  # many chats begin with the same shorter run of turns
+_FEWEST_TO_KNOW = 15  # characters of the user's; many chats begin with the same greetings
 
 
 @dataclass
@@ -25,6 +29,7 @@ class Skipped:
     """The ids of what was left out, by the reason."""
 
     ids: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
+    taken: set[str] = field(default_factory=set)  # the ids of the replies that were not
 
     def counts(self) -> Counter[str]:
         return Counter({reason: len(ids) for reason, ids in self.ids.items() if ids})
@@ -38,7 +43,7 @@ class Skipped:
 def admit(
     whole: Lookup, contents: Contents, where: Mapping[str, Any], from_file: bool, skipped: Skipped
 ) -> dict[str, Contents]:
-    """The contents by tenant, less drafts, what was erased, and what `where` does not let through.
+    """The contents by tenant, less what was erased or `where` does not let through, and with drafts set apart.
 
     What says nothing of a key of `where` gets its value. Raises `InputError` for what names no tenant and must.
     """
@@ -46,8 +51,9 @@ def admit(
     for tenant, part in parts.items():
         drafts = [reply for reply in part.replies if is_draft(reply)]
         skipped.ids[NOT_APPROVED] += [reply.id for reply in drafts]
-        part.replies = [reply for reply in part.replies if not is_draft(reply)]
+        part.drafts, part.replies = part.drafts + drafts, [reply for reply in part.replies if not is_draft(reply)]
         _drop_erased(whole.of_tenant(tenant), part, from_file, skipped)
+        skipped.taken.update(reply.id for reply in part.replies)
     return parts
 
 
@@ -74,6 +80,10 @@ def _by_tenant(whole: Scope, contents: Contents, where: Mapping[str, Any], skipp
         skipped.ids["outside the filter"] += [] if found else [reply.id]
         for part, metadata in found:
             part.replies.append(replace(reply, metadata=metadata))
+    for reply in contents.drafts:
+        with suppress(InputError):  # one that names no tenant withdraws nobody's reply
+            for part, metadata in homes("a draft", reply.metadata, None):
+                part.drafts.append(replace(reply, metadata=metadata))
     for chat in contents.chats:
         what = "a chat" if chat.id is None else f"the chat {chat.id!r}"
         found = homes(what, chat.metadata, None)
@@ -103,15 +113,16 @@ def _check_histories(whole: Scope, chosen: Scope | None, contents: Contents) -> 
 
 def _drop_erased(lookup: Lookup, contents: Contents, from_file: bool, skipped: Skipped) -> None:
     erased, names = lookup.erased, [mining.chat_name(chat) for chat in contents.chats]
+    erased.expect(mark for (mark,) in contents.exported(ErasedMark))
     if erased.is_empty:
         return
     judgements = contents.exported(Judgement)
-    users = (use.chat for holder in (*contents.replies, *contents.exported(Waiting)) for use in holder.history)
+    users = (use.chat for holder in (*contents.replies, *contents.exported(RareUses)) for use in holder.history)
     recorded = (one.id for one in (*contents.exported(ChatRecord), *judgements))
     gone = erased.among("chat", {*names, *users, *recorded, *(one.chat for one in judgements if one.chat)})
     gone |= {one.id for one in judgements if one.chat in gone}
     # The same chat may come back under another id, and may have grown.
-    starts = [{*digests[_FEWEST_TURNS_TO_KNOW:], digests[-1]} for digests in map(mining.start_digests, contents.chats)]
+    starts = list(map(_telling_starts, contents.chats))
     said = erased.among("said", (digest for digests in starts for digest in digests))
     gone |= {name for name, digests in zip(names, starts, strict=True) if digests & said}
     skipped.ids["erased chats or feedback"] += sorted(gone)
@@ -121,7 +132,7 @@ def _drop_erased(lookup: Lookup, contents: Contents, from_file: bool, skipped: S
 
     contents.chats = [chat for name, chat in zip(names, contents.chats, strict=True) if name not in gone]
     contents.records = [
-        Record(value._replace(history=left(value.history)) if isinstance(value, Waiting) else value)
+        Record(value._replace(history=left(value.history)) if isinstance(value, RareUses) else value)
         for value, _ in contents.records
         if not (isinstance(value, ChatRecord | Judgement) and value.id in gone)
     ]
@@ -132,3 +143,10 @@ def _drop_erased(lookup: Lookup, contents: Contents, from_file: bool, skipped: S
     unwanted -= lookup.keys(list(unwanted)).keys()
     skipped.ids["erased or removed replies"] += [reply.id for reply in replies if reply.id in unwanted]
     contents.replies = [reply for reply in replies if reply.id not in unwanted]
+
+
+def _telling_starts(chat: Chat) -> set[str]:
+    """The digests of the whole chat, and of each start that is long enough to be one chat's."""
+    digests = mining.start_digests(chat)
+    said = accumulate((len(turn.text) * (turn.speaker == USER) for turn in chat.turns), initial=0)
+    return {digests[-1], *(start for start, length in zip(digests, said, strict=True) if length >= _FEWEST_TO_KNOW)}

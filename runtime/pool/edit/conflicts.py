@@ -1,21 +1,21 @@
 """What replacing or removing replies would undo of someone's work.
 
-A reply's base is what it was when a file last gave it. An edit is lost if it made the reply differ from the base, and
-the new version does not have it. So a file that already holds the edits, as a fresh export does, meets no conflict.
+A reply's base is what it was when the same kind of source last gave it. An edit is lost if it made the reply differ
+from the base, and the new version does not have it. So a file that already holds the edits meets no conflict.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from ...errors import ConflictError
+from ...errors import ConflictError, StaleError
 from ...results import PoolEntry
-from ..entries import FIELDS, NewReply, as_edit, canonical
+from ..approval import says_approval
+from ..entries import FIELDS, NewReply, Source, as_edit, canonical
 from ..scope import Scope
 from ..store import History, Lookup
 from ..store.history import reply_state
 
-IMPORT, SYNC = "import", "sync"  # the commands that load files
 _EXAMPLES = {"questions": "question", "counterexamples": "counterexample"}
 _MOST_NAMED = 8
 _LONGEST_QUOTE = 80
@@ -38,9 +38,10 @@ class Edit(NamedTuple):
         ]
 
     @property
-    def is_up_to_date(self) -> bool:
-        """Whether the new version names the reply's last revision, so that its author has seen every edit."""
-        return self.before is not None and self.after is not None and self.after.revision == self.before.revision
+    def based_on(self) -> int | None:
+        """The revision that the new version was read at, if it says so."""
+        revision = self.after.revision if self.after else None
+        return revision if isinstance(revision, int) and revision else None
 
 
 def as_edits(lookup: Lookup, replies: Sequence[NewReply], scope: Scope) -> list[Edit]:
@@ -55,42 +56,44 @@ def as_edits(lookup: Lookup, replies: Sequence[NewReply], scope: Scope) -> list[
             continue
         reply = as_edit(reply, min_chats[id], entry.blanks)
         if scope.matches(entry.metadata) or (min_chats[id] and not entry.metadata):
-            # A filter shows only its own values, so those of the tenants that share the reply stay.
-            own = {
-                key: value for key, value in reply.metadata.items() if key in entry.metadata or key not in scope.filter
-            }
-            reply = replace(
-                reply, metadata=own | {key: entry.metadata[key] for key in own.keys() & scope.filter.keys()}
-            )
+            # Under a filter, its keys have only its own values. The stored ones also name those who share the reply.
+            others = {key: value for key, value in reply.metadata.items() if key not in scope.filter}
+            filtered = {key: value for key, value in entry.metadata.items() if key in scope.filter}
+            reply = replace(reply, metadata=filtered | others)
         edits.append(Edit(id, entry, reply))
     return edits
 
 
-def lost_edits(lookup: Lookup, edits: Sequence[Edit], from_file: bool) -> Iterator[str]:
-    """A file undoes any work that was done by other means. A program's add undoes only the edits of single fields."""
-    history = History(lookup)
-    if from_file:
-        removed = history.removed_by_hand([edit.id for edit in edits if edit.before is None], (IMPORT, SYNC))
-        yield from (f"{id}: it was removed at revision {number}, and would come back" for id, number in removed.items())
-    replacing = [edit for edit in edits if edit.before and edit.fields and not edit.is_up_to_date]
-    standings = lookup.standings([edit.id for edit in replacing])
-    given_at = {id: standing.loaded if from_file else standing.added for id, standing in standings.items()}
-    given_at = {id: revision for id, revision in given_at.items() if revision < standings[id].edited}
-    known = [id for id, revision in given_at.items() if revision >= history.oldest]
-    bases = {}
-    for step in history.steps_since(min(given_at.values(), default=0), known):
-        if step.revision > given_at[step.thing.reply]:
+def lost_edits(lookup: Lookup, edits: Sequence[Edit], source: Source) -> Iterator[str]:
+    """The work that these edits would undo, and that their source cannot know of."""
+    if source != Source.PROGRAM:
+        removed = lookup.erased.among("removed", (edit.id for edit in edits if edit.before is None))
+        yield from (f"{id}: it was removed in the pool, and would come back" for id in sorted(removed))
+    replacing = {edit.id: edit for edit in edits if edit.before and edit.fields}
+    known_at = {}  # by id, the last revision that the source knows, if the reply was edited since
+    for id, stored in lookup.bookkeeping(list(replacing)).items():
+        based_on = replacing[id].based_on
+        revision = based_on if based_on and based_on <= stored.edited else stored.given_at(source)
+        if revision < stored.edited:
+            known_at[id] = revision
+    history, bases = History(lookup), {}
+    recorded = [id for id, revision in known_at.items() if revision >= history.oldest]
+    for step in history.steps_since(min(known_at.values(), default=0), recorded):
+        if step.revision > known_at[step.thing.reply]:
             bases[step.thing.reply] = step.before
-    for id, before, after in replacing:
-        if id in given_at and before is not None:
-            losses = _losses(bases.get(id), reply_state(before), reply_state(after) if after else None)
-            yield from (f"{id}: {loss}" for loss in losses)
+    for id, revision in known_at.items():
+        _, before, after = replacing[id]
+        assert before is not None
+        losses = list(_losses(bases.get(id), reply_state(before), reply_state(after) if after else None))
+        if not losses and 0 < revision < history.oldest:
+            losses = ["it was edited before the history begins, and would change"]
+        yield from (f"{id}: {loss}" for loss in losses)
 
 
-def crossed_tenants(edits: Sequence[Edit], scope: Scope, keys: set[str] | None = None) -> Iterator[str]:
+def crossed_tenants(edits: Sequence[Edit], scope: Scope, keys: Collection[str] | None = None) -> Iterator[str]:
     """Without a tenant key, other metadata under one id may be another tenant's reply.
 
-    `keys` are those that could name a tenant; by default, any.
+    The keys of a filter name the tenant. Without one, any of `keys` might; by default, any key at all.
     """
     for edit in edits if scope.tenant_key is None else ():
         id, before, after = edit
@@ -98,11 +101,32 @@ def crossed_tenants(edits: Sequence[Edit], scope: Scope, keys: set[str] | None =
             continue
         old, new = before.metadata, after.metadata
         changed = {key for key in old.keys() | new.keys() if canonical(old.get(key)) != canonical(new.get(key))}
+        suspects = scope.where or ({key for key in changed if not says_approval(key)} if keys is None else keys)
         only_adds_keys = changed.isdisjoint(old) and edit.fields == ["metadata"]
-        if changed & (changed if keys is None else keys) and not only_adds_keys:
-            yield f"{id}: it has the metadata {quoted(old)}, and another with {quoted(new)} would replace it"
-        elif set(edit.fields) - {"metadata"} and scope.placed(old) not in (old, None) and scope.matches(old):
+        is_shared = scope.matches(old) and scope.placed(old) != old
+        if changed.intersection(suspects) and not only_adds_keys:
+            yield f"{id}: it has the metadata {quoted(old)}, so one with {quoted(new)} may be another tenant's"
+        elif is_shared and edit.fields:
             yield f"{id}: it is shared by {quoted(old)}, and would change for all of them"
+
+
+def check_not_shared(chosen: Lookup, entries: Sequence[PoolEntry]) -> None:
+    """Raises `ConflictError` if a change under this lookup's filter would reach others."""
+    for entry in entries:
+        if chosen.is_shared(entry):
+            raise ConflictError(
+                f"others than {quoted(chosen.scope.filter)} have the reply {entry.id!r} too; leave out that filter "
+                "to change it for all, or give the pool a tenant key"
+            )
+
+
+def check_not_stale(entry: PoolEntry, read_at: int | None, newest: int) -> None:
+    """Raises `StaleError` if the reply has changed since the revision at which the caller read it."""
+    if read_at is not None and not entry.revision <= read_at <= newest:
+        raise StaleError(
+            f"the reply {entry.id!r} was last changed at revision {entry.revision}, and this edit is of revision "
+            f"{read_at}; read it again, and repeat the edit"
+        )
 
 
 def refuse(losses: Sequence[str], force: bool) -> None:
@@ -110,7 +134,7 @@ def refuse(losses: Sequence[str], force: bool) -> None:
     if losses and not force:
         more = [f"and {len(losses) - _MOST_NAMED:,} more"] if losses[_MOST_NAMED:] else []
         raise ConflictError(
-            "nothing was stored, since this would undo or replace others' work; to go ahead, add --force (force=True):"
+            "nothing was stored, since this may undo or replace others' work; to go ahead, add --force (force=True):"
             + "".join(f"\n  {loss}" for loss in (*losses[:_MOST_NAMED], *more))
         )
 

@@ -13,6 +13,7 @@ from ..entries import (
     ChatRecord,
     Judgement,
     NewReply,
+    Source,
     Use,
     read_history,
     read_id,
@@ -23,7 +24,7 @@ from ..softmax import read_weights
 from .feedback import VERDICTS
 
 
-class Waiting(NamedTuple):
+class RareUses(NamedTuple):
     """The uses of a reply that too few chats have used for it to be stored."""
 
     id: str
@@ -34,7 +35,7 @@ class ErasedMark(NamedTuple):
     mark: str
 
 
-Exported = Waiting | ChatRecord | Judgement | Calibration | ErasedMark
+Exported = RareUses | ChatRecord | Judgement | Calibration | ErasedMark
 
 
 class Record(NamedTuple):
@@ -47,6 +48,7 @@ class Contents:
     replies: list[NewReply] = field(default_factory=list)
     chats: list[Chat] = field(default_factory=list)
     records: list[Record] = field(default_factory=list)
+    drafts: list[NewReply] = field(default_factory=list)  # that a file's reader has counted as skipped
     bad_rows: int = 0  # that were skipped
 
     @property
@@ -54,6 +56,11 @@ class Contents:
         """That of the pool which they were exported from."""
         tenants = (item.tenant for items in (self.replies, self.records) for item in items)
         return next((key for tenant in tenants for key in tenant or ()), None)
+
+    @property
+    def file_source(self) -> Source:
+        """A file that began as an export knows what was done in the pool until then, which a team's own does not."""
+        return Source.EXPORT if any(reply.was_stored for reply in self.replies) else Source.FILE
 
     def exported(self, kind: type) -> list[Any]:
         return [record.value for record in self.records if isinstance(record.value, kind)]
@@ -73,7 +80,7 @@ def read_record(record: object) -> Record | None:
 def _read_value(record: Mapping[str, Any]) -> Exported | None:
     keys = record.keys() - {"tenant"}
     if keys >= {"waiting", "history"}:
-        return Waiting(read_id(record["waiting"]), read_history(record["history"]))
+        return RareUses(read_id(record["waiting"]), read_history(record["history"]))
     if keys == {"chat", "digest", "metadata"}:
         (digest,) = (None,) if record["digest"] is None else read_texts([record["digest"]], "digest")
         return ChatRecord(read_id(record["chat"], "chat"), digest, read_metadata(record["metadata"], "metadata"))

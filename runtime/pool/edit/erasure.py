@@ -5,7 +5,10 @@ from collections.abc import Mapping, Sequence
 from itertools import chain
 from typing import Any, NamedTuple
 
+from ...results import PoolEntry
+from ..entries import digest
 from ..store import Writer
+from .conflicts import check_not_shared, check_not_stale
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +35,7 @@ def erase_chats(whole: Writer, ids: Sequence[str], where: Mapping[str, Any]) -> 
     lookup.erased.add("chat", erased)
     lookup.erased.add("said", (part for chat in lookup.chats(erased) for part in chat.parts))
     writer.forget_chats(erased)
-    lookup.erased.add("reply", map(writer.scope.id, writer.work.discard_rare()))
+    writer.drop_rare(used)
     writer.work.must_scrub = True  # also if nothing was found, which finishes an erasure that a reader held up
     kept = sorted(lookup.unused_canned(used))
     if kept:
@@ -52,20 +55,36 @@ def erase_feedback(whole: Writer, where: Mapping[str, Any]) -> int:
     return len(ids)
 
 
-def remove_replies(whole: Writer, ids: Sequence[str], where: Mapping[str, Any], erase: bool = False) -> int:
+def remove_replies(
+    whole: Writer, ids: Sequence[str], where: Mapping[str, Any], erase: bool = False, revision: int | None = None
+) -> int:
     """A mined reply leaves the files. A canned one can be restored, unless it is to be erased from the history too.
 
-    Returns how many of the replies were there.
+    Returns how many of the replies were there. Raises `StaleError` if one has changed since `revision`.
     """
-    writer = whole.named_in(where)
-    lookup, entries = writer.lookup, whole.lookup.where(where).entries(ids, for_review=None)
+    writer, chosen = whole.named_in(where), whole.lookup.where(where)
+    lookup, entries = writer.lookup, chosen.entries(ids, for_review=None)
+    check_not_shared(chosen, entries)
+    for entry in entries:
+        check_not_stale(entry, revision, lookup.revision)
     min_chats, found = lookup.min_chats(ids), {entry.id for entry in entries}
-    writer.remove(list(found))
-    erased = [entry for entry in entries if erase or min_chats[entry.id]]
-    writer.forget_quotes([entry.text.strip() for entry in erased])
-    if erase:
-        absent = [id for id in ids if id in found or id not in min_chats]
-        found |= writer.work.journal.forget_replies(writer.scope.tenant, absent)
-        lookup.erased.add("reply", found)
+    texts = [entry.text for entry in entries if erase or min_chats[entry.id]]
+    # The history holds no tags, so under a further filter it is searched only for what that has found.
+    past = [id for id in ids if erase and (id in found or not (id in min_chats or chosen.scope.filter))]
+    texts += [step.before["text"] for step in writer.history.steps_since(0, past) if step.before]
+    retire(writer, entries)
+    lookup.erased.add("removed", [id for id in found if not min_chats[id]])
+    writer.forget_quotes(texts)
+    erased = writer.work.journal.forget_replies(writer.scope.tenant, past) | found.intersection(past)
+    lookup.erased.add("reply", erased)
     writer.work.must_scrub = bool(lookup.erased.among("reply", ids))
-    return len(found)
+    return len(found | erased)
+
+
+def retire(writer: Writer, entries: Sequence[PoolEntry]) -> None:
+    """Remove replies so that no chat brings their texts back, and no file a mined one."""
+    ids, erased = [entry.id for entry in entries], writer.lookup.erased
+    mined = [id for id, min_chats in writer.lookup.min_chats(ids).items() if min_chats]
+    erased.add("reply", mined)
+    erased.add("text", [*(digest(entry.text) for entry in entries), *mined])  # an id is its first wording's digest
+    writer.remove(ids)

@@ -54,13 +54,16 @@ def records_of(lookup: Lookup) -> Iterator[Record]:
 
 
 def reply_records(lookup: Lookup) -> Iterator[Record]:
-    for entry, standing, uses in lookup.entries_with_histories():
+    for entry, stored, uses in lookup.entries_with_histories():
         entry = _as_seen(entry, lookup.scope)
         record: Record = {"id": entry.id, "text": entry.text, "questions": entry.questions, "metadata": entry.metadata}
-        for_review = bool(standing.held and standing.min_chats)
-        optional = {"counterexamples": entry.counterexamples, "blanks": entry.blanks, "for_review": for_review}
+        optional = {
+            "counterexamples": entry.counterexamples,
+            "blanks": entry.blanks,
+            "for_review": stored.is_for_review,
+        }
         record |= {name: values for name, values in optional.items() if values}
-        record |= {"count": sum(use.times for use in uses), "min_chats": min(standing.min_chats, len(uses) or 1)}
+        record |= {"count": sum(use.times for use in uses), "min_chats": min(stored.min_chats, len(uses) or 1)}
         yield record | {"history": [use._asdict() for use in uses]}
 
 
@@ -95,6 +98,5 @@ def _as_seen(entry: PoolEntry, scope: Scope) -> PoolEntry:
 
 
 def _bears_on(calibration: Calibration, scope: Scope) -> bool:
-    return scope.placed(calibration.where) is not None and (
-        not calibration.where or scope.filter.keys() <= calibration.where.keys() or scope.is_within(calibration.where)
-    )
+    """Whether it is for the scope, for more than that, or for a part of it."""
+    return scope.is_within(calibration.where) or Scope(None, calibration.where).is_within(scope.filter)

@@ -67,11 +67,13 @@ def add(whole: Writer, feedback: Feedback) -> str:
         if lookup.entry(feedback.reply_id) is None:
             raise InputError(f"the pool has no reply with the id {feedback.reply_id!r}")
         verdicts[feedback.reply_id] = ACCEPTED if feedback.accepted else REJECTED
-    turns = [Turn(turn.speaker, shortened(turn.text, 2 * KEPT_CHARACTERS)) for turn in feedback.turns[-_READ_TURNS:]]
+    turns = [
+        Turn(turn.speaker, shortened(turn.text.strip(), 2 * KEPT_CHARACTERS)) for turn in feedback.turns[-_READ_TURNS:]
+    ]
     if feedback.text is not None:
         turns.append(Turn(ASSISTANT, feedback.text))
     (masked,) = masking.mask_chats([turns], partial(mining.is_the_teams, lookup))
-    metadata = _metadata(lookup, feedback)
+    metadata = writer.scope.placed(_metadata(lookup, feedback)) or {}
     if feedback.text is not None:
         text = masked.pop().text
         sent = mining.Sent(text, _blanks_in(lookup, text, feedback.reply_id), ChatRecord(id, None, metadata), None)
@@ -86,10 +88,12 @@ def add(whole: Writer, feedback: Feedback) -> str:
 
 
 def _needs_review(lookup: Lookup, metadata: dict[str, Any]) -> bool:
-    """Whether its tenant has canned replies alone, so that all it is given has been approved."""
+    """Whether the pool has canned replies, and no chats of this tenant, so that all it gives has been approved."""
+    if not lookup.has_replies(canned_only=True):
+        return False
     if lookup.scope.tenant_key is None:  # a key that only feedback has, such as an agent's name, is no tenant
         lookup = lookup.where({key: value for key, value in metadata.items() if lookup.holds_key(key)})
-    return lookup.has_replies(canned_only=True) and not lookup.has_chats()
+    return not lookup.has_chats()
 
 
 def _blanks_in(lookup: Lookup, text: str, rewritten: str | None) -> tuple[str, ...]:

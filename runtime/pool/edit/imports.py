@@ -6,12 +6,12 @@ from typing import Any
 
 from ...checks import check_count, check_range, checked_flag, describe
 from ...errors import InputError
-from ..entries import Calibration, ChatRecord, Judgement, canonical, read_id, read_reply
+from ..entries import Calibration, ChatRecord, Judgement, NewReply, Source, canonical, read_id, read_reply
 from ..scope import Scope
 from ..store import Lookup, Writer
 from . import conflicts, exports, mining, replies
 from .admission import Skipped, admit
-from .contents import Contents, ErasedMark, Waiting, read_record
+from .contents import Contents, ErasedMark, RareUses, read_record
 
 _MOST_NAMED = 3
 _MOST_MIN_COUNT = 1_000_000
@@ -26,6 +26,7 @@ class Loading:
     force: bool = False
     min_count: int = 1
     keep_details: bool = False
+    may_seed: bool = False  # whether a file may later replace what a program fills an empty pool with
 
     def __post_init__(self) -> None:
         check_count(self.min_count, "min_count")
@@ -43,24 +44,25 @@ def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
         whole.work.note_model()
     if contents.tenant_key and not whole.scope.tenant_key:
         whole = set_tenant_key(whole, contents.tenant_key)
+    source = contents.file_source if options.from_file else Source.PROGRAM
     skipped, model = Skipped(), whole.work.engine.manifest.fingerprint
     for tenant, part in admit(whole.lookup, contents, options.where, options.from_file, skipped).items():
         writer = whole.of_tenant(tenant)
         lookup, scope = writer.lookup, whole.scope.narrowed(options.where) if options.where else writer.scope
-        edits = conflicts.as_edits(lookup, _with_review(lookup, part), scope)
+        edits = conflicts.as_edits(lookup, [*_withdrawn(lookup, part), *_with_review(lookup, part)], scope)
         calibrations = [one for one in part.exported(Calibration) if one.model == model]
         losses = [
             *conflicts.crossed_tenants(edits, scope),
-            *conflicts.lost_edits(lookup, edits, options.from_file),
+            *conflicts.lost_edits(lookup, edits, source),
             *_replaced_calibrations(lookup, calibrations),
         ]
         conflicts.refuse([f"{tenant}/{loss}" if tenant else loss for loss in losses], options.force)
-        is_first_load = not lookup.has_replies(canned_only=True)  # which stands in for a file
+        stands_for_a_file = options.may_seed and not lookup.has_replies()
         replies.add(writer, [edit.after for edit in edits if edit.after])
-        writer.mark_as_given([edit.id for edit in edits], by_file=options.from_file or is_first_load)
+        writer.mark_as_given([edit.id for edit in edits], Source.FILE if stands_for_a_file else source)
         mining.restore_chats(writer, part.exported(ChatRecord), options.force)
         _store_records(writer, part, calibrations)
-        removed = mining.add_chats(writer, part.chats, options.min_count, options.keep_details, options.force)
+        removed = mining.add_chats(writer, part.chats, options.min_count, options.keep_details, options.force, scope)
         skipped.ids["erased or removed replies"] += removed
     skipped.log()
     return skipped
@@ -82,6 +84,7 @@ def set_tenant_key(whole: Writer, key: object) -> Writer:
     tenants = {name for record in everything for name in _tenants_of(keyed, record)}
     parts = {name: list(exports.records_of(lookup.where(keyed.of_tenant(name).where))) for name in sorted(tenants)}
     _check_nothing_is_lost(key, everything, [record for part in parts.values() for record in part])
+    stored = lookup.bookkeeping([record["id"] for record in everything if "text" in record])
     whole.work.discard_all()
     whole = whole.set_tenant_key(key)
     for tenant, records in parts.items():
@@ -90,8 +93,10 @@ def set_tenant_key(whole: Writer, key: object) -> Writer:
             other = read_record(record)
             contents.records += [other] if other else []
             contents.replies += [] if other else [read_reply(record)]
-        writer.put(contents.replies)
-        writer.mark_as_given([reply.id for reply in contents.replies], by_file=False)
+        writer.put([replace(one, metadata=writer.scope.placed(one.metadata) or {}) for one in contents.replies])
+        ids = [reply.id for reply in contents.replies]
+        for source in Source:
+            writer.mark_as_given([id for id in ids if stored[id].given_at(source) >= stored[id].edited], source)
         writer.record_chats(contents.exported(ChatRecord))
         calibrations = sorted(contents.exported(Calibration), key=lambda one: key in one.where)  # its own come last
         _store_records(writer, contents, [replace(one, where=Scope(key, one.where).filter) for one in calibrations])
@@ -100,14 +105,20 @@ def set_tenant_key(whole: Writer, key: object) -> Writer:
 
 
 def _store_records(writer: Writer, contents: Contents, calibrations: list[Calibration]) -> None:
-    writer.record_uses(dict(contents.exported(Waiting)))
+    writer.record_uses(dict(contents.exported(RareUses)))
     writer.verdicts.record(list({(one.id, one.reply): one for one in contents.exported(Judgement)}.values()))
     writer.lookup.erased.add_marks(mark for (mark,) in contents.exported(ErasedMark))
     for calibration in calibrations:
         writer.set_calibration(calibration)
 
 
-def _with_review(lookup: Lookup, contents: Contents) -> list[Any]:
+def _withdrawn(lookup: Lookup, contents: Contents) -> list[NewReply]:
+    """The drafts that take back the approval of a stored reply. One with another text is only its next version."""
+    texts = lookup.texts([draft.id for draft in contents.drafts])
+    return [draft for draft in contents.drafts if texts.get(draft.id) == draft.text]
+
+
+def _with_review(lookup: Lookup, contents: Contents) -> list[NewReply]:
     """The replies. An older export does not say that text from feedback waits for review, in a pool without chats."""
     has_canned = any(not reply.min_chats for reply in contents.replies)
     if not has_canned or contents.chats or contents.exported(ChatRecord) or lookup.has_chats():

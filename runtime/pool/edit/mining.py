@@ -15,8 +15,11 @@ from ...text.messages import ASSISTANT
 from ...text.terms import terms
 from ...threads.deadlines import stop_if_abandoned
 from ..entries import ChatRecord, NewReply, Use, canonical, digest, read_id, read_metadata, storable, tags_of
+from ..scope import Scope
 from ..store import Lookup, Writer
 from .conflicts import quoted, refuse
+
+_MOST_PARTS = 100  # of one chat, whose digests are kept
 
 
 class Sent(NamedTuple):
@@ -60,11 +63,17 @@ def start_digests(chat: Chat) -> list[str]:
     return [f"{start:016x}" for start in chat.digests()]
 
 
-def add_chats(writer: Writer, chats: Sequence[Chat], min_count: int, keep_details: bool, force: bool) -> list[str]:
+def add_chats(
+    writer: Writer, chats: Sequence[Chat], min_count: int, keep_details: bool, force: bool, scope: Scope
+) -> list[str]:
     """Store the assistant's turns, and what they answered. Returns the ids of removed replies that they would bring.
 
     A chat that comes again whole, or has grown, replaces itself. Other messages under its id are one more part of it.
     """
+
+    def is_own(record: ChatRecord) -> bool:
+        return bool(scope.where) and scope.matches(record.metadata)
+
     by_name = defaultdict(list)
     for chat in chats:
         by_name[chat_name(chat)].append(chat)
@@ -74,11 +83,14 @@ def add_chats(writer: Writer, chats: Sequence[Chat], min_count: int, keep_detail
         old, new = stored.get(name), _longest(versions)
         starts = {start for chat in new for start in start_digests(chat)} if old else set()
         is_whole = old is not None and bool(old.parts) and starts.issuperset(old.parts)
-        record = ChatRecord(name, " ".join(map(content_digest, new)), dict(versions[-1].metadata))
-        losses += _other_metadata(writer, record, [chat.metadata for chat in versions])
+        record = ChatRecord(name, " ".join(map(content_digest, new[-_MOST_PARTS:])), dict(new[-1].metadata))
+        losses += [] if is_own(record) else _other_metadata(writer, record, [chat.metadata for chat in new])
         if old:
             only_adds_keys = old.metadata.items() <= record.metadata.items() and (is_whole or not old.parts)
-            losses += [] if only_adds_keys else _other_metadata(writer, record, [old.metadata])
+            has_grown = is_whole and set(record.parts).isdisjoint(old.parts)  # so it is no other tenant's
+            losses += (
+                [] if only_adds_keys or has_grown or is_own(old) else _other_metadata(writer, record, [old.metadata])
+            )
         if is_whole:
             replaced.append(name)
         records.append(_joined(old, record) if old and not is_whole else record)
@@ -88,6 +100,7 @@ def add_chats(writer: Writer, chats: Sequence[Chat], min_count: int, keep_detail
         conversations = [[MaskedTurn(*turn) for turn in chat.turns] for _, chat in parts]
     else:
         conversations = mask_chats([chat.turns for _, chat in parts], partial(is_the_teams, writer.lookup))
+    used_before = writer.lookup.replies_used_by(list(stored))
     writer.forget_chats(replaced)
     sent, extended = [], stored.keys() - set(replaced)
     for (record, chat), turns in zip(parts, conversations, strict=True):
@@ -98,9 +111,9 @@ def add_chats(writer: Writer, chats: Sequence[Chat], min_count: int, keep_detail
         sent += [Sent(reply.text, reply.blanks, record, question.text) for question, reply in replies]
     writer.record_chats(records)
     ids = add_uses(writer, sent, min_count)
-    writer.set_min_chats(list({id for id in ids if id}), min_count)
-    if writer.work.discard_rare():
-        writer.work.must_scrub = True
+    used = list({id for id in ids if id})
+    writer.set_min_chats(_counted_otherwise(writer.lookup, used, min_count), min_count)
+    writer.drop_rare([*used, *used_before])
     return list(dict.fromkeys(digest(use.text) for id, use in zip(ids, sent, strict=True) if id is None))
 
 
@@ -119,7 +132,7 @@ def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int, for_review: b
     Returns the reply's id for each, or None where that reply was removed.
     """
     lookup, digests = writer.lookup, list({digest(use.text) for use in sent})
-    stored_by_text, removed = _StoredByText(lookup, digests), lookup.erased.among("text", digests)
+    stored_by_text, removed = _StoredByText(lookup, digests, for_review), lookup.erased.among("text", digests)
     found = [stored_by_text.find(use) for use in sent]
     stored = lookup.keys(list(set(found)))
     ids = [
@@ -162,20 +175,24 @@ def are_stored(lookup: Lookup, chats: Sequence[Chat]) -> list[bool]:
 class _StoredByText:
     """The stored replies that some texts may belong to: those with that text, and those reworded since."""
 
-    def __init__(self, lookup: Lookup, digests: list[str]) -> None:
+    def __init__(self, lookup: Lookup, digests: list[str], for_review: bool) -> None:
+        """Text that waits for review never merges with a mined reply, which others' chats would put in use."""
+        rows = lookup.with_digests(digests) + lookup.named_by_digests(digests)
+        stored = lookup.bookkeeping([id for _, id, _ in rows])
+        self._taken, self._for_review = set(stored), for_review
         self._by_digest: dict[str, list[tuple[str, Mapping[str, Any]]]] = defaultdict(list)
-        for text_digest, id, metadata in lookup.with_digests(digests) + lookup.named_by_digests(digests):
-            self._by_digest[text_digest].append((id, metadata))
+        for text_digest, id, metadata in rows:
+            if not stored[id].min_chats or stored[id].is_for_review == for_review:
+                self._by_digest[text_digest].append((id, metadata))
 
     def find(self, use: Sent) -> str:
         """The oldest that the chat's tenant may share, or else the id for a new reply."""
         id = digest(use.text)
-        candidates = self._by_digest.get(id, [])
-        for candidate, metadata in candidates:
+        for candidate, metadata in self._by_digest.get(id, []):
             if _may_merge(metadata, use.chat.metadata):
                 return candidate
-        taken = {candidate for candidate, _ in candidates}
-        while id in taken:
+        id = digest(f"for review {id}") if self._for_review else id
+        while id in self._taken:
             id = digest(id)
         return id
 
@@ -194,17 +211,27 @@ def _use(chat: str, uses: Sequence[Sent]) -> Use:
     return Use(chat, len(answered), tuple(dict.fromkeys(answered)))
 
 
+def _counted_otherwise(lookup: Lookup, ids: Sequence[str], min_count: int) -> list[str]:
+    """Those of the replies that were mined with another count. One that someone has edited is theirs to remove."""
+    others = [id for id, min_chats in lookup.min_chats(ids).items() if min_chats not in (0, min_count)]
+    return [
+        entry.id
+        for entry in lookup.entries(others)
+        if entry.id == digest(entry.text) and not entry.questions and not entry.counterexamples
+    ]
+
+
 def _longest(versions: Sequence[Chat]) -> list[Chat]:
     """Of chats with one id, those that are not the start of another."""
     if len(versions) == 1:
         return list(versions)
     shorter = {start for chat in versions for start in start_digests(chat)[:-1]}
-    by_content = {content_digest(chat): chat for chat in versions}
-    return [chat for content, chat in by_content.items() if content not in shorter]
+    distinct = {(content_digest(chat), canonical(chat.metadata)): chat for chat in versions}
+    return [chat for (content, _), chat in distinct.items() if content not in shorter]
 
 
 def _joined(old: ChatRecord, new: ChatRecord) -> ChatRecord:
-    return new._replace(digest=" ".join(dict.fromkeys(old.parts + new.parts)) or None)
+    return new._replace(digest=" ".join([*dict.fromkeys(old.parts + new.parts)][-_MOST_PARTS:]) or None)
 
 
 def _other_metadata(writer: Writer, record: ChatRecord, others: Sequence[Mapping[str, Any]]) -> list[str]:

@@ -11,11 +11,11 @@ from functools import partial
 
 from ...masking import MaskedTurn, mask_chats
 from ...text.messages import ASSISTANT, USER, Turn
-from ..entries import NewReply, Use, digest, read_reply
+from ..entries import NewReply, Source, Use, digest, read_reply
 from ..placeholders import names_in
 from ..scope import Scope
 from ..store import Lookup, Writer
-from . import mining
+from . import erasure, mining
 from .exports import reply_records
 
 _AGREEING = 1 / 3  # of a reply's chats must find a detail in it, so that one mistake does not spoil a common reply
@@ -60,11 +60,13 @@ def remask(whole: Writer) -> list[Remasking]:
         writer, changes = whole.of_tenant(lookup.scope.tenant), plan(lookup)
         moved = changes.moved
         judgements = [one._replace(reply=moved[one.reply], key=0) for one in lookup.judgements() if one.reply in moved]
-        writer.remove(list(moved))
+        erasure.retire(writer, lookup.entries(list(moved)))
         writer.forget_answered(list(changes.replies))
         writer.put(list(changes.replies.values()))
+        writer.mark_as_given([id for id, reply in changes.replies.items() if reply.min_chats], Source.FILE)
         writer.verdicts.record(list({(one.id, one.reply): one for one in judgements}.values()))
         done.append(changes)
+    whole.work.journal.forget_uses()  # the messages that removed replies answered are not masked either
     whole.work.must_scrub = True
     return done
 

@@ -7,12 +7,13 @@ from dataclasses import asdict, replace
 from typing import Any
 
 from ...checks import as_list
-from ...errors import InputError, StaleError
+from ...errors import InputError
 from ...results import PoolEntry
 from ...text.wording import read_wording
 from ..entries import NewReply, canonical, digest, read_reply
 from ..placeholders import names_in
 from ..store import Lookup, Writer
+from .conflicts import check_not_shared, check_not_stale
 
 logger = logging.getLogger(__name__)
 
@@ -36,7 +37,7 @@ def add(writer: Writer, replies: Sequence[NewReply]) -> None:
     canned = {digest(reply.text): reply.id for reply in replies if reply.min_chats == 0}
     same_text = {id: canned[text_digest] for text_digest, id, _ in writer.lookup.with_digests(list(canned))}
     others = [id for id, new_id in same_text.items() if id != new_id]
-    writer.replace_waiting({entry.id: same_text[entry.id] for entry in writer.lookup.entries(others, for_review=True)})
+    writer.replace_reviewed({entry.id: same_text[entry.id] for entry in writer.lookup.entries(others, for_review=True)})
     _warn_of_twins(writer.lookup, replies)
 
 
@@ -47,14 +48,12 @@ def update(
 
     Raises `StaleError` if it has changed since `revision`, at which the caller read it.
     """
-    writer, entry = whole.named_in(where), whole.lookup.where(where).entry(id)
+    writer, chosen = whole.named_in(where), whole.lookup.where(where)
+    entry = chosen.entry(id)
     if entry is None:
         raise InputError(f"the pool has no reply with the id {id!r}; add it first")
-    if revision is not None and not entry.revision <= revision < writer.work.revision:
-        raise StaleError(
-            f"the reply {id!r} was last changed at revision {entry.revision}, and this edit is of revision {revision}; "
-            "read it again, and repeat the edit"
-        )
+    check_not_shared(chosen, [entry])
+    check_not_stale(entry, revision, chosen.revision)
     if isinstance(changes.get("text"), str):
         entry = replace(entry, blanks=tuple(name for name in entry.blanks if name in names_in(changes["text"])))
     reply = read_reply({**asdict(entry), **changes})

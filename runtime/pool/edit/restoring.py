@@ -5,18 +5,23 @@ from collections.abc import Mapping
 from datetime import UTC, datetime
 from typing import Any
 
-from ...checks import check_count
+from ... import masking
+from ...checks import check_count, check_range
 from ...errors import ConflictError, InputError
 from ...text.messages import Turn
 from ..entries import WRITTEN, Calibration, Judgement, NewReply, Use, canonical
+from ..placeholders import names_in
 from ..store import History, Lookup, Writer
 from ..store.history import Step
 from ..store.journal import CALIBRATION, FEEDBACK, REPLY, USE, State, Thing
+
+_MOST_LISTED = 1_000_000
 
 
 def revisions(whole: Lookup, where: Mapping[str, Any], limit: int) -> list[dict[str, Any]]:
     """The newest revisions, each with its changes."""
     check_count(limit, "limit")
+    check_range(limit, "limit", 1, _MOST_LISTED)
     history = History(_chosen(whole, where))
     listed = history.revisions(limit)
     changes = defaultdict(list)
@@ -48,7 +53,9 @@ def restore(whole: Writer, revision: int, where: Mapping[str, Any], force: bool 
         )
     now: dict[Thing, State] = {}
     then: dict[str, dict[Thing, State]] = defaultdict(dict)
+    first: dict[Thing, State] = {}  # what the oldest of those changes made
     for step in history.steps_since(revision):
+        first[step.thing] = step.after
         is_newest = step.thing not in now
         now.setdefault(step.thing, step.after)
         if is_newest or step.thing.kind != USE:  # a reply gets back the uses that it had last
@@ -56,7 +63,7 @@ def restore(whole: Writer, revision: int, where: Mapping[str, Any], force: bool 
     count = 0
     for tenant, states in then.items():
         changed = {thing: state for thing, state in states.items() if canonical(state) != canonical(now[thing])}
-        _apply(whole.of_tenant(tenant), changed, now)
+        _apply(whole.of_tenant(tenant), changed, now, first)
         count += sum(thing.kind != USE for thing in changed)
     return count
 
@@ -84,11 +91,17 @@ def _check_revision(history: History, revision: int) -> None:
         raise InputError(f"this pool has the revisions {history.oldest} to {history.newest}, and not {revision}")
 
 
-def _apply(writer: Writer, states: Mapping[Thing, State], now: Mapping[Thing, State]) -> None:
+def _apply(
+    writer: Writer, states: Mapping[Thing, State], now: Mapping[Thing, State], first: Mapping[Thing, State]
+) -> None:
     def of_kind(kind: str) -> list[tuple[Thing, Any]]:
         return [(thing, state) for thing, state in states.items() if thing.kind == kind]
 
-    writer.remove([thing.reply for thing, state in of_kind(REPLY) if state is None])
+    stale = {(thing.name, thing.reply) for thing, _ in of_kind(FEEDBACK)}
+    stored = writer.lookup.judgements([id for id, _ in stale])
+    writer.verdicts.withdraw([one for one in stored if (one.id, one.reply) in stale])
+
+    _take_back(writer, {thing.reply: first[thing] or {} for thing, state in of_kind(REPLY) if state is None})
     writer.put([_as_reply(thing.reply, state) for thing, state in of_kind(REPLY) if state], overrules=False)
     returned = {thing.reply for thing, state in of_kind(REPLY) if state and now[thing] is None}
     uses = defaultdict(list)
@@ -96,9 +109,6 @@ def _apply(writer: Writer, states: Mapping[Thing, State], now: Mapping[Thing, St
         if thing.reply in returned:
             uses[thing.reply].append(Use(**state))
 
-    stale = {(thing.name, thing.reply) for thing, _ in of_kind(FEEDBACK)}
-    stored = writer.lookup.judgements([id for id, _ in stale])
-    writer.verdicts.withdraw([one for one in stored if (one.id, one.reply) in stale])
     judgements = sorted((_as_judgement(state) for _, state in of_kind(FEEDBACK) if state), key=lambda one: one.key)
     for one in judgements:
         uses[one.reply] += [Use(one.id, 0, ())] if one.verdict == WRITTEN else []
@@ -107,6 +117,21 @@ def _apply(writer: Writer, states: Mapping[Thing, State], now: Mapping[Thing, St
 
     for thing, state in of_kind(CALIBRATION):
         writer.set_calibration(Calibration(**(state or {**(now[thing] or {}), "weights": None})))
+
+
+def _take_back(writer: Writer, first_states: Mapping[str, Mapping[str, Any]]) -> None:
+    """Undo the adding of canned replies. Those that were mined before, or waited for review, are so again."""
+    stored = writer.lookup.bookkeeping(list(first_states))
+    histories = writer.lookup.histories({one.key: id for id, one in stored.items() if one.was_mined})
+    mined = []
+    for id, uses in histories.items():
+        text, blanks = first_states[id]["text"], first_states[id]["blanks"]
+        open_names = tuple(name for name in names_in(text) if name in blanks or name in masking.KINDS)
+        for_review = not any(use.times for use in uses)
+        mined.append(NewReply(id, text, min_chats=stored[id].was_mined, blanks=open_names, for_review=for_review))
+    writer.make_mined_again(mined)
+    writer.remove([id for id in first_states if id not in histories])
+    writer.lookup.erased.add("removed", first_states)
 
 
 def _as_reply(id: str, state: Mapping[str, Any]) -> NewReply:

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...results import PoolEntry
+from ..approval import says_approval
 from ..entries import FIELDS, NewReply, canonical, read_reply
 from ..scope import Scope
 from ..store import Lookup, Writer
-from . import conflicts, imports, replies
+from . import conflicts, erasure, imports, replies
 from .admission import Skipped, admit
 from .conflicts import Edit
 from .contents import Contents
@@ -44,7 +45,12 @@ class Changes:
                 values[name] = {key: getattr(reply, key) for key in FIELDS if key in edit.fields}
 
 
-def plan(whole: Lookup, contents: Contents, where: Mapping[str, Any]) -> tuple[Changes, dict[str, list[Edit]]]:
+class Edits(NamedTuple):
+    given: list[Edit]  # by the file
+    dropped: list[Edit]
+
+
+def plan(whole: Lookup, contents: Contents, where: Mapping[str, Any]) -> tuple[Changes, dict[str, Edits]]:
     """What `sync` would do, and each tenant's edits. A mined reply is edited if the file names it, and never removed.
 
     Nothing is removed if a bad row was skipped, since that row may hold it.
@@ -63,17 +69,18 @@ def plan(whole: Lookup, contents: Contents, where: Mapping[str, Any]) -> tuple[C
         ids = {edit.id for edit in given}
         dropped = [_dropped(entry, scope) for entry in stored if entry.id not in ids and not contents.bad_rows]
         label = f"{tenant}/" if len(scopes) > 1 else ""
+        signs = _signs_of_another_file(wanted, dropped, stored, scope)
+        changes.lost += [f"of {tenant!r}, {sign}" if label else sign for sign in signs]
         min_chats = lookup.min_chats(list(ids))
         for edit in given + dropped:
             becomes_canned = bool(min_chats.get(edit.id) and edit.after and not edit.after.min_chats)
             changes.note(label + edit.id, edit, edit.before is None or becomes_canned)
         losses = [
-            *_signs_of_another_file(wanted, dropped, stored, scope),
             *conflicts.crossed_tenants(given, scope, _keys_with_one_value(wanted, stored)),
-            *conflicts.lost_edits(lookup, given + [edit for edit in dropped if not edit.after], from_file=True),
+            *conflicts.lost_edits(lookup, given + [edit for edit in dropped if not edit.after], contents.file_source),
         ]
         changes.lost += [label + loss for loss in losses]
-        edits[tenant] = given + dropped
+        edits[tenant] = Edits(given, dropped)
     return changes, edits
 
 
@@ -84,12 +91,12 @@ def sync(whole: Writer, contents: Contents, where: Mapping[str, Any], force: boo
     changes, by_tenant = plan(whole.lookup, contents, where)
     conflicts.refuse(changes.lost, force)
     whole.work.note_model()
-    for tenant, edits in by_tenant.items():
-        writer, kept = whole.of_tenant(tenant), [edit for edit in edits if edit.after]
-        writer.remove([edit.id for edit in edits if not edit.after])
-        min_chats = writer.lookup.min_chats([edit.id for edit in kept])
-        replies.add(writer, [one.after for one in kept if one.after and (one.fields or min_chats.get(one.id))])
-        writer.mark_as_given([edit.id for edit in kept], by_file=True)
+    for tenant, (given, dropped) in by_tenant.items():
+        writer, ids = whole.of_tenant(tenant), [edit.id for edit in given]
+        erasure.retire(writer, [edit.before for edit in dropped if edit.before and not edit.after])
+        mined = {id for id, min_chats in writer.lookup.min_chats(ids).items() if min_chats}  # it may become canned
+        replies.add(writer, [one.after for one in given + dropped if one.after and (one.fields or one.id in mined)])
+        writer.mark_as_given(ids, contents.file_source)
     return changes
 
 
@@ -109,7 +116,7 @@ def _keys_with_one_value(wanted: Sequence[NewReply], stored: Sequence[PoolEntry]
     A list names those who share a reply, so it agrees with each of them.
     """
     found = set()
-    for key in {key for entry in stored for key in entry.metadata}:
+    for key in {key for entry in stored for key in entry.metadata if not says_approval(key)}:
         cells = [reply.metadata.get(key) for reply in wanted]
         values = [set(map(canonical, cell if isinstance(cell, list) else [cell])) for cell in cells]
         if values and set.intersection(*values):

@@ -6,9 +6,14 @@ from typing import Literal
 from ..entries import digest
 from .database import Transaction
 
-# The id of a chat or of feedback; the digest of what a chat said; the id of a reply that no file may bring back; and
-# the digest of a text that is not to be mined again.
-Kind = Literal["chat", "said", "reply", "text"]
+Kind = Literal[
+    "chat",  # the id of a chat or of feedback
+    "said",  # the digest of what a chat said
+    "reply",  # the id of a reply that no file may bring back
+    "removed",  # the id of a canned reply that a file may bring back only by force
+    "text",  # the digest of a text that is not to be mined again
+    "quote",  # the digest of a text that is not to be kept as a turn of a chat or of feedback
+]
 
 
 class Erased:
@@ -16,6 +21,7 @@ class Erased:
 
     def __init__(self, db: Transaction, tenant: str, has_table: bool) -> None:
         self._db, self._tenant, self._tenants = db, tenant, [tenant, ""]
+        self._has_table, self._expected = has_table, set[str]()
         # Most pools have erased nothing, and need no digests worked out.
         self.is_empty = not has_table or not db.run("SELECT 1 FROM erased WHERE tenant IN ? LIMIT 1", self._tenants)
 
@@ -25,7 +31,13 @@ class Erased:
         if not marks:
             return set()
         sql = "SELECT mark FROM erased WHERE tenant IN ? AND mark IN ?"
-        return {marks[mark] for (mark,) in self._db.run(sql, self._tenants, list(marks))}
+        stored = self._db.run(sql, self._tenants, list(marks)) if self._has_table else []
+        return {marks[mark] for mark in self._expected.intersection(marks).union(mark for (mark,) in stored)}
+
+    def expect(self, marks: Iterable[str]) -> None:
+        """Let `among` count the marks of an export too, before they are stored."""
+        self._expected.update(marks)
+        self.is_empty = self.is_empty and not self._expected
 
     def add(self, kind: Kind, values: Iterable[str]) -> None:
         self.add_marks(digest(f"{kind} {value}") for value in values)

@@ -30,6 +30,22 @@ def chat_matches(tags: Tags, chat: str) -> Condition:
     return " AND ".join([tagged] * len(tags)) or "1 = 1", [*tags]
 
 
+def is_tenants(scope: Scope, column: str) -> Condition:
+    """Whether the stored name in this column is one of the scope's tenant."""
+    prefix = scope.name("")
+    return (f"substr({column}, 1, ?) = ?", [len(prefix), prefix]) if prefix else ("1 = 1", [])
+
+
+def found_by_tags(tags: Tags, column: str, table: str) -> Condition:
+    """A wider condition than the tags', by which a search starts from the index of `tags` or `chat_tags`."""
+    owner = "reply" if table == "tags" else "chat"
+    return (f"{column} IN (SELECT {owner} FROM {table} WHERE tag IN ?)", [tags[0]]) if tags else ("1 = 1", [])
+
+
+def both(one: Condition, other: Condition) -> Condition:
+    return f"{one[0]} AND {other[0]}", [*one[1], *other[1]]
+
+
 def is_visible(tags: Tags) -> Condition:
     """Whether a row of `documents` is the team's own text, or came with a chat or feedback that matches."""
     matches, values = chat_matches(tags, "documents.chat")
@@ -38,11 +54,7 @@ def is_visible(tags: Tags) -> Condition:
 
 def use_counts(db: Transaction, tags: Tags, keys: Sequence[int] | None = None) -> dict[int, int]:
     """The replies that the tags let through, of `keys` or of all, each with its count in the chats that match."""
-    chosen: Condition = ("1 = 1", [])
-    if keys is not None:
-        chosen = "replies.key IN ?", [keys]
-    elif tags:  # start from the index of tags
-        chosen = "replies.key IN (SELECT reply FROM tags WHERE tag IN ?)", [tags[0]]
+    chosen = found_by_tags(tags, "replies.key", "tags") if keys is None else ("replies.key IN ?", [keys])
     tagged, tagged_values = has_tags(tags, "replies.key")
     visible, visible_values = chat_matches(tags, "uses.chat")
     rows = db.run(
@@ -77,6 +89,5 @@ def is_held(db: Transaction, scope: Scope, key: str, tables: Sequence[str]) -> b
 
 
 def _metadata(db: Transaction, scope: Scope, table: str, condition: Condition, limit: int) -> list[tuple[str]]:
-    prefix = scope.name("")
-    sql = f"SELECT metadata FROM {table} WHERE substr(id, 1, ?) = ? AND {condition[0]} LIMIT ?"
-    return db.run(sql, len(prefix), prefix, *condition[1], limit)
+    chosen, values = both(is_tenants(scope, "id"), condition)
+    return db.run(f"SELECT metadata FROM {table} WHERE {chosen} LIMIT ?", *values, limit)

@@ -66,13 +66,6 @@ class History:
             states[thing] = undone(thing.kind, after, json.loads(undo))
             yield Step(number, thing, states[thing], after)
 
-    def removed_by_hand(self, ids: Sequence[str], file_commands: Sequence[str]) -> dict[str, int]:
-        """Of replies that the pool lacks, those that some other command removed, each with that revision."""
-        sql = "SELECT reply, revision, command FROM changes JOIN revisions ON number = revision"
-        rows = self._run(f"{sql} WHERE {self._chosen} AND reply IN ? AND kind = ?", *self._values, ids, REPLY)
-        last = {id: (revision, command) for id, revision, command in sorted(rows)}
-        return {id: revision for id, (revision, command) in last.items() if command not in file_commands}
-
     def feedback_named(self, names: Sequence[str]) -> list[tuple[str, str | None]]:
         """As `Lookup.feedback_named`, of the feedback that any revision holds."""
         sql = f"SELECT name, chat FROM changes WHERE {self._chosen} AND kind = ? AND (name IN ? OR chat IN ?)"

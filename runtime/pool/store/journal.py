@@ -2,11 +2,11 @@
 
 import json
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from ..entries import canonical
+from ..entries import canonical, without_quotes
 from .database import Transaction
 
 # The kinds of thing that have a history. A use is kept only so that a removed reply can get it back.
@@ -61,6 +61,24 @@ class Journal:
         unwanted = {(tenant, id) for id in ids}
         self._changes = {one: pair for one, pair in self._changes.items() if (one.tenant, one.reply) not in unwanted}
         return held
+
+    def forget_uses(self) -> None:
+        """Of removed replies, in all revisions."""
+        self._db.run("DELETE FROM changes WHERE kind = ?", USE)
+
+    def forget_quotes(self, tenant: str, quotes: Container[str]) -> None:
+        """Take these texts out of the turns that the revisions hold."""
+        sql = "SELECT revision, kind, reply, name, undo FROM changes WHERE tenant = ? AND kind IN ? AND undo <> 'null'"
+        changed = []
+        for *row, undo in self._db.run(sql, tenant, [FEEDBACK, USE]):
+            state = json.loads(undo)
+            if "turns" in state:
+                state["turns"] = without_quotes(state["turns"], quotes)
+            else:
+                state["answered"] = [text for text in state["answered"] if text.strip() not in quotes]
+            changed += [(json.dumps(state), tenant, *row)] if json.dumps(state) != undo else []
+        sql = "UPDATE changes SET undo = ? WHERE tenant = ? AND revision = ? AND kind = ? AND reply = ? AND name = ?"
+        self._db.run_many(sql, changed)
 
     def prune(self, oldest: int) -> None:
         """Make this the oldest revision that can be restored."""

@@ -11,29 +11,42 @@ from ...errors import PoolError
 from ...results import PoolEntry
 from ...text.messages import Turn
 from ...text.terms import terms
-from ..entries import Calibration, ChatRecord, Judgement, Tags, Use, storable, tags_of
+from ..entries import Calibration, ChatRecord, Judgement, Source, Tags, Use, storable, tags_of
 from ..scope import Scope
 from . import filters
 from .database import Condition, Store, Transaction, settings, tenant_key
 from .erased import Erased
-from .schema import ANSWERED, COUNTEREXAMPLE, FORMAT_VERSION, OWN, QUESTION
+from .schema import ANSWERED, COUNTEREXAMPLE, FOR_REVIEW, FORMAT_VERSION, OWN, QUESTION
 
 _PAGE = 1000
 _MOST_SEARCH_TERMS = 16
 _USING_CHATS = "(SELECT count(*) FROM uses WHERE uses.id = replies.id AND times > 0)"
 # What stands for the columns that an older format lacks, by the format that added them.
-_NEWER_COLUMNS = {2: {"blanks": "''"}, 3: {"held": "0", "edited": "revision", "added": "revision", "loaded": "0"}}
+_NEWER_COLUMNS = {
+    2: {"blanks": "''"},
+    3: dict.fromkeys(("held", "was_mined", "by_export", "by_file"), "0")
+    | {"edited": "revision", "by_program": "revision"},
+}
 
 
-class Standing(NamedTuple):
+class Bookkeeping(NamedTuple):
     """What the store knows of a reply beside its fields. `schema.py` explains each."""
 
     key: int
     min_chats: int
     held: int
+    was_mined: int
     edited: int
-    added: int
-    loaded: int
+    by_program: int
+    by_export: int
+    by_file: int
+
+    @property
+    def is_for_review(self) -> bool:
+        return self.held == FOR_REVIEW
+
+    def given_at(self, source: Source) -> int:
+        return (self.by_program, self.by_export, self.by_file)[source]
 
 
 @contextmanager
@@ -94,11 +107,11 @@ class Lookup:
     # Replies. Text from feedback that waits for review is left out, unless `for_review` is true or None.
 
     def count(self, for_review: bool = False) -> int:
-        chosen, values = self._chosen(self.scope.tags, for_review)
+        chosen, values = self._listed(for_review)
         return self.db.run(f"SELECT count(*) FROM replies WHERE {chosen}", *values)[0][0]
 
     def has_replies(self, canned_only: bool = False) -> bool:
-        chosen, values = self._chosen(self.scope.tags, False)
+        chosen, values = self._listed(False)
         canned = "AND min_chats = 0" if canned_only else ""
         return bool(self.db.run(f"SELECT 1 FROM replies WHERE {chosen} {canned} LIMIT 1", *values))
 
@@ -116,7 +129,7 @@ class Lookup:
         With `search`, only those whose id starts with it, or whose text or one question has a word that starts with
         each of its words.
         """
-        search, chosen = storable(search).strip(), self._chosen(self.scope.tags, for_review)
+        search, chosen = storable(search).strip(), self._listed(for_review)
         if not search:
             return self._entries(chosen, "key > ? ORDER BY key LIMIT ?", after, limit)
         keys: list[tuple[int]] = []
@@ -134,10 +147,10 @@ class Lookup:
     def canned_entries(self, ids: Sequence[str] | None = None) -> list[PoolEntry]:
         """All canned replies, or those of them with these ids."""
         if ids is None:
-            return list(self._entries(self._chosen(self.scope.tags, None), "min_chats = 0 ORDER BY key").values())
+            return list(self._entries(self._listed(None), "min_chats = 0 ORDER BY key").values())
         return list(self._entries(self._chosen((), None), "min_chats = 0 AND id IN ?", self.scope.names(ids)).values())
 
-    def entries_with_histories(self) -> Iterator[tuple[PoolEntry, Standing, list[Use]]]:
+    def entries_with_histories(self) -> Iterator[tuple[PoolEntry, Bookkeeping, list[Use]]]:
         """Every reply, with the chats that used it."""
         tags = self.scope.tags
         rows = filters.use_counts(self.db, tags) if tags else dict(self.db.run("SELECT key, count FROM replies"))
@@ -145,14 +158,14 @@ class Lookup:
         for start in range(0, len(keys), _PAGE):
             found = self._entries(self._chosen((), None), "key IN ? ORDER BY key", keys[start : start + _PAGE])
             ids = {key: entry.id for key, entry in found.items()}
-            histories, standings = self.histories(ids), self.standings(list(ids.values()))
+            histories, bookkeeping = self.histories(ids), self.bookkeeping(list(ids.values()))
             for entry in found.values():
-                yield entry, standings[entry.id], histories[entry.id]
+                yield entry, bookkeeping[entry.id], histories[entry.id]
 
-    def standings(self, ids: Sequence[str]) -> dict[str, Standing]:
+    def bookkeeping(self, ids: Sequence[str]) -> dict[str, Bookkeeping]:
         """This and the next three give a value for each of the replies that is stored, by its id."""
-        columns = ", ".join(map(self._column, Standing._fields))
-        return {id: Standing(*row) for id, *row in self._rows(columns, ids)}
+        columns = ", ".join(map(self._column, Bookkeeping._fields))
+        return {id: Bookkeeping(*row) for id, *row in self._rows(columns, ids)}
 
     def keys(self, ids: Sequence[str]) -> dict[str, int]:
         return dict(self._rows("key", ids))
@@ -165,9 +178,9 @@ class Lookup:
 
     def with_digests(self, digests: Sequence[str]) -> list[tuple[str, str, dict[str, Any]]]:
         """(digest, id, metadata) of the replies whose text has one of the digests, oldest first."""
-        sql = "SELECT digest, id, metadata FROM replies WHERE digest IN ? AND substr(id, 1, ?) = ? ORDER BY key"
-        prefix = self.scope.name("")
-        rows = self.db.run(sql, digests, len(prefix), prefix)
+        own, values = filters.is_tenants(self.scope, "id")
+        sql = f"SELECT digest, id, metadata FROM replies WHERE digest IN ? AND {own} ORDER BY key"
+        rows = self.db.run(sql, digests, *values)
         return [(digest, self.scope.id(name), json.loads(metadata)) for digest, name, metadata in rows]
 
     def named_by_digests(self, digests: Sequence[str]) -> list[tuple[str, str, dict[str, Any]]]:
@@ -185,6 +198,13 @@ class Lookup:
         )
         return [text for (text,) in rows]
 
+    def is_shared(self, entry: PoolEntry) -> bool:
+        """Whether a reply that the filter lets through is also one of others, by its metadata or by their chats."""
+        if entry.metadata or not self.scope.filter:
+            return Scope(None, self.scope.filter).placed(entry.metadata) != entry.metadata
+        own = self.histories({key: id for id, key in self.keys([entry.id]).items()})[entry.id]
+        return len(own) < len(self.chats_using([entry.id])[entry.id])
+
     def unused_canned(self, ids: Sequence[str]) -> list[str]:
         """Those of the replies that are canned, and that no chat has used."""
         is_unused = "min_chats = 0 AND NOT EXISTS (SELECT 1 FROM uses WHERE uses.id = replies.id)"
@@ -194,7 +214,7 @@ class Lookup:
 
     def questions(self) -> list[tuple[int, str, str, str]]:
         """Each example question's key and text, with its reply's id and text."""
-        chosen, values = self._chosen(self.scope.tags, None)
+        chosen, values = self._listed(None)
         rows = self.db.run(
             "SELECT documents.key, documents.text, id, replies.text FROM documents JOIN replies ON reply = replies.key "
             f"WHERE kind = ? AND held = 0 AND {chosen} ORDER BY documents.key",
@@ -210,7 +230,7 @@ class Lookup:
 
     def question_counts(self, fewer_uses_than: int) -> list[tuple[str, int]]:
         """The ids of canned replies that chats have seldom used, each with its number of questions."""
-        chosen, values = self._chosen(self.scope.tags, None)
+        chosen, values = self._listed(None)
         rows = self.db.run(
             "SELECT id, (SELECT count(*) FROM documents WHERE reply = replies.key AND kind = ?) FROM replies "
             f"WHERE min_chats = 0 AND count < ? AND {chosen} ORDER BY key",
@@ -224,14 +244,12 @@ class Lookup:
         """All, or those with these ids."""
         if self.format_version == 1:
             return []
-        chosen, values = filters.chat_matches(self.scope.tags, "chats.id")
-        if ids is not None:
-            chosen, values = f"{chosen} AND id IN ?", [*values, self.scope.names(ids)]
+        chosen, values = self._listed_chats("chats.id") if ids is None else ("id IN ?", [self.scope.names(ids)])
         rows = sorted(self.db.run(f"SELECT id, digest, metadata FROM chats WHERE {chosen}", *values))
         return [ChatRecord(self.scope.id(name), digest, json.loads(metadata)) for name, digest, metadata in rows]
 
     def has_chats(self) -> bool:
-        chosen, values = filters.chat_matches(self.scope.tags, "chats.id")
+        chosen, values = self._listed_chats("chats.id")
         return bool(self.db.run(f"SELECT 1 FROM chats WHERE {chosen} LIMIT 1", *values))
 
     def holds_key(self, key: str) -> bool:
@@ -266,7 +284,7 @@ class Lookup:
 
     def uses_of_unstored(self) -> list[tuple[str, str, int]]:
         """(digest, chat, times) for the replies that too few chats have used for them to be stored."""
-        chosen, values = filters.chat_matches(self.scope.tags, "uses.chat")
+        chosen, values = self._listed_chats("uses.chat")
         sql = "SELECT id, chat, times FROM uses WHERE NOT EXISTS (SELECT 1 FROM replies WHERE replies.id = uses.id)"
         rows = sorted(self.db.run(f"{sql} AND {chosen}", *values))
         return [(self.scope.id(name), self.scope.id(chat), times) for name, chat, times in rows]
@@ -289,7 +307,7 @@ class Lookup:
     def judgements(self, ids: Sequence[str] | None = None) -> list[Judgement]:
         """All feedback, or that with these ids, oldest first."""
         if ids is None:
-            return self._judgements(*filters.chat_matches(self.scope.tags, "feedback.id"))
+            return self._judgements(*self._listed_chats("feedback.id"))
         return self.judgements_with("id", self.scope.names(ids))
 
     def judgements_with(self, column: str, values: Sequence[str | int]) -> list[Judgement]:
@@ -329,8 +347,17 @@ class Lookup:
 
     def _chosen(self, tags: Tags, for_review: bool | None) -> Condition:
         tagged, values = filters.has_tags(tags, "replies.key")
-        waits = f"({self._column('held')} = 1 AND min_chats > 0)"
+        waits = f"({self._column('held')} = {FOR_REVIEW})"
         return tagged + {True: f" AND {waits}", False: f" AND NOT {waits}", None: ""}[for_review], values
+
+    def _listed(self, for_review: bool | None) -> Condition:
+        """All of the scope's replies."""
+        tags = self.scope.tags
+        return filters.both(filters.found_by_tags(tags, "replies.key", "tags"), self._chosen(tags, for_review))
+
+    def _listed_chats(self, column: str) -> Condition:
+        tags = self.scope.tags
+        return filters.both(filters.found_by_tags(tags, column, "chat_tags"), filters.chat_matches(tags, column))
 
     def _rows(self, columns: str, ids: Sequence[str]) -> list[Any]:
         rows = self.db.run(f"SELECT id, {columns} FROM replies WHERE id IN ? ORDER BY key", self.scope.names(ids))

@@ -8,7 +8,7 @@ from ...errors import PoolError
 from ..approval import is_approved
 from ..entries import opening
 from .database import CannotWriteError, Store, Transaction, find_model, settings
-from .schema import FORMAT_VERSION
+from .schema import FOR_REVIEW, FORMAT_VERSION, UNAPPROVED
 from .work import Progress, Work
 
 logger = logging.getLogger(__name__)
@@ -74,12 +74,14 @@ def _fill_columns_of_format_2(db: Transaction) -> None:
 
 def _hold_unapproved(db: Transaction) -> None:
     """Older formats served drafts, and text from feedback among canned replies."""
-    canned = db.run("SELECT key, metadata FROM replies WHERE min_chats = 0")
-    keys = [key for key, metadata in canned if not is_approved(json.loads(metadata))]
-    if canned and not db.run("SELECT 1 FROM chats LIMIT 1"):
-        keys += [key for (key,) in db.run("SELECT key FROM replies WHERE min_chats > 0")]
-    db.run("UPDATE replies SET held = 1 WHERE key IN ?", keys)
-    if keys:
+    rows = db.run("SELECT key, metadata, min_chats FROM replies")
+    drafts = [key for key, metadata, _ in rows if not is_approved(json.loads(metadata))]
+    mined = [key for key, _, min_chats in rows if min_chats]
+    from_feedback = mined if len(mined) < len(rows) and not db.run("SELECT 1 FROM chats LIMIT 1") else []
+    for reason, keys in ((UNAPPROVED, drafts), (FOR_REVIEW, from_feedback)):
+        db.run("UPDATE replies SET held = ? WHERE key IN ?", reason, keys)
+    if drafts or from_feedback:
         logger.warning(
-            "%d replies are drafts, archived or from feedback; they stay, and are no longer given", len(keys)
+            "%d replies are drafts or archived, and %d from feedback wait for review; they are no longer given",
+            *(len(drafts), len(from_feedback)),
         )

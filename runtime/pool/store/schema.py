@@ -8,6 +8,8 @@ FORMAT_VERSION = 3
 OWN, QUESTION, ANSWERED = "own", "question", "answered"
 # A message that must not get the reply, and messages for which an agent took it or turned it down.
 COUNTEREXAMPLE, ACCEPTED, REJECTED = "counterexample", "accepted", "rejected"
+# A reply whose metadata says that it is a draft or the like, and text from feedback that nobody has approved.
+UNAPPROVED, FOR_REVIEW = 1, 2
 
 # Keys come from the `next_key` setting, and are never used twice. A reply's `min_chats` is how many chats must have
 # used it for it to stay; 0 marks a canned one. `uses` also counts replies that are not stored, by their digest.
@@ -78,11 +80,12 @@ INSERT INTO chats SELECT DISTINCT chat, NULL, '{{}}' FROM uses
 # and what kept that format's processes out of the pool. With a tenant key, the ids of replies, chats and feedback
 # are stored after their tenant's name; see `Scope.name`. Without one, a `tenant` is empty.
 #
-# replies.held     1 if it is never given: a canned one that is not approved, or text from feedback that awaits review.
+# replies.held     Why it is never given: `UNAPPROVED` or `FOR_REVIEW`; or else 0.
+# replies.was_mined  Its `min_chats` before it became a canned reply, for a restore to go back to.
 # replies.edited   The revision that last changed its fields.
-# replies.added    The last revision at which it was as a caller gave it whole, and `loaded` as a file did. What was
-#                  edited since is someone's own work. Nothing says where an older format's canned replies came from.
-# chats.digest     For a chat that came in parts, those of all, with spaces between them.
+# replies.by_…     For each `Source`, the last revision at which it was as that source, or a later one, gave it. What
+#                  was edited since is someone else's work. Nothing says where an older format's canned ones came from.
+# chats.digest     For a chat that came in parts, those of the last hundred, with spaces between them.
 # calibrations     `scope` is the filter that one is for, as JSON. `models.calibration` is no longer used.
 # changes          What would undo each change of a revision; see `journal.py`.
 _FORMAT_3 = """
@@ -90,11 +93,14 @@ DELETE FROM vectors WHERE document IS NULL;
 UPDATE models SET fingerprint = replace(fingerprint, 'format 2: ', '');
 {drop_trigger};
 ALTER TABLE replies ADD COLUMN held INTEGER NOT NULL DEFAULT 0;
+ALTER TABLE replies ADD COLUMN was_mined INTEGER NOT NULL DEFAULT 0;
 ALTER TABLE replies ADD COLUMN edited BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE replies ADD COLUMN added BIGINT NOT NULL DEFAULT 0;
-ALTER TABLE replies ADD COLUMN loaded BIGINT NOT NULL DEFAULT 0;
-UPDATE replies SET edited = revision, added = revision, loaded = CASE min_chats WHEN 0 THEN 0 ELSE revision END;
-CREATE INDEX replies_held ON replies (key) WHERE held = 1;
+ALTER TABLE replies ADD COLUMN by_program BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE replies ADD COLUMN by_export BIGINT NOT NULL DEFAULT 0;
+ALTER TABLE replies ADD COLUMN by_file BIGINT NOT NULL DEFAULT 0;
+UPDATE replies SET edited = revision, by_program = revision;
+UPDATE replies SET by_export = revision, by_file = revision WHERE min_chats > 0;
+CREATE INDEX replies_held ON replies (key) WHERE held > 0;
 CREATE TABLE options (name TEXT PRIMARY KEY, value TEXT NOT NULL);
 CREATE TABLE tenants (name TEXT PRIMARY KEY);
 CREATE TABLE calibrations (tenant TEXT NOT NULL, model TEXT NOT NULL, scope TEXT NOT NULL, weights TEXT NOT NULL);

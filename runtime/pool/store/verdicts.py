@@ -1,11 +1,12 @@
 """Feedback as a writer stores it: one verdict on one reply at a time, within bounds."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from ...text.wording import read_wording
-from ..entries import WRITTEN, Judgement
+from ..entries import WRITTEN, Judgement, digest, without_quotes
+from . import filters
 from .documents import Document
 from .history import verdict_thing
 from .schema import ACCEPTED, REJECTED
@@ -24,14 +25,18 @@ class Verdicts:
         self._writer, self._scope, self._lookup = writer, writer.scope, writer.lookup
         self._db, self._work = writer.work.db, writer.work
 
-    def record(self, judgements: Sequence[Judgement]) -> None:
+    def record(self, judgements: Sequence[Judgement], is_logged: bool = True) -> None:
         """Store judgements of stored replies, oldest first, unless they are there. The oldest over a bound go."""
         scope, keys = self._scope, self._lookup.keys([one.reply for one in judgements])
         known = {(one.id, one.reply) for one in self._lookup.judgements([one.id for one in judgements])}
         new = [one for one in judgements if one.reply in keys and (one.id, one.reply) not in known]
         if not new:
             return
-        new = [one._replace(key=one.key or self._work.new_key()) for one in new]
+        texts = {digest(turn.text): turn.text.strip() for one in new for turn in one.turns}
+        quotes = {texts[quote] for quote in self._lookup.erased.among("quote", texts)}
+        new = [
+            one._replace(key=one.key or self._work.new_key(), turns=without_quotes(one.turns, quotes)) for one in new
+        ]
         documents, rows = {}, []
         for one in new:
             name, kind = scope.name(one.id), REJECTED if one.verdict == REJECTED else ACCEPTED
@@ -43,7 +48,7 @@ class Verdicts:
         self._db.insert("feedback", rows)
         self._writer.tag_chats({one.id: one.metadata for one in new})
         self._work.touched.update(scope.names(keys))
-        self._note(new, are_new=True)
+        self._note(new if is_logged else [], are_new=True)
         self._drop_oldest({(keys[one.reply], one.verdict) for one in new})
         self._work.embed(list(keys.values()))
 
@@ -69,15 +74,23 @@ class Verdicts:
             keys = [key for key, reply, text in rejections if (reply, read_wording(text).plain) in asked]
             self.withdraw(self._lookup.judgements_with("key", keys))
 
+    def forget_quotes(self, quotes: Container[str]) -> None:
+        """A verdict that is about such a text goes. Any other only loses those turns."""
+        quoting = [one for one in self._lookup.judgements() if any(turn.text.strip() in quotes for turn in one.turns)]
+        self._drop([one.key for one in quoting if one.turns[-1].text.strip() in quotes])
+        changed = [(json.dumps(without_quotes(one.turns, quotes)), one.key) for one in quoting]
+        self._db.run_many("UPDATE feedback SET messages = ? WHERE key = ?", changed)
+
     def withdraw(self, judgements: Sequence[Judgement]) -> None:
         """Delete verdicts so that a restore can bring them back."""
         self._note(judgements, are_new=False)
         self._delete(judgements)
 
     def _note(self, judgements: Sequence[Judgement], are_new: bool) -> None:
-        min_chats = self._lookup.min_chats([one.reply for one in judgements])
+        """That of a mined reply has no history, unless the reply was a canned one at some revision."""
+        replies = self._lookup.bookkeeping([one.reply for one in judgements])
         for one in judgements:
-            if not min_chats[one.reply]:
+            if not replies[one.reply].min_chats or replies[one.reply].was_mined:
                 before, after = (None, one._asdict()) if are_new else (one._asdict(), None)
                 self._work.journal.note(verdict_thing(self._scope.tenant, one), before, after)
 
@@ -90,12 +103,12 @@ class Verdicts:
                 f"SELECT key FROM ({aged} AND reply = ?) own WHERE age > ?", verdict, reply, MOST_FOR_A_REPLY
             )
         self._drop([key for (key,) in keys])
-        prefix = self._scope.name("")
-        own, values = "substr(id, 1, ?) = ?", (len(prefix), prefix)
+        own, values = filters.found_by_tags(self._scope.tags, "id", "chat_tags")
         for verdict in {verdict for _, verdict in judged}:
             ((count,),) = db.run(f"SELECT count(*) FROM feedback WHERE verdict = ? AND {own}", verdict, *values)
             if count > MOST_IN_ALL:
-                rows = db.run(f"{aged} AND {own} ORDER BY age DESC, key LIMIT ?", verdict, *values, count - MOST_IN_ALL)
+                excess = count - MOST_IN_ALL + MOST_IN_ALL // 100  # or each later verdict would sort them all again
+                rows = db.run(f"{aged} AND {own} ORDER BY age DESC, key LIMIT ?", verdict, *values, excess)
                 self._drop([key for key, _ in rows])
 
     def _drop(self, keys: Sequence[int]) -> None:

@@ -23,7 +23,7 @@ T = TypeVar("T")
 _CACHED_CHARACTERS = 4_000_000  # of stored replies, for each tenant
 _ROW_CHARACTERS = 300  # what a row costs beside its text
 _IS_GIVEN = "kind <> 'own' AND kind <> 'answered'"  # spelled as the partial index is, so that it is used
-_IS_APPROVED = "reply NOT IN (SELECT key FROM replies WHERE held = 1)"
+_IS_APPROVED = "reply NOT IN (SELECT key FROM replies WHERE held > 0)"
 _LAST_CHARACTER = "\U0010ffff"
 
 

@@ -61,10 +61,10 @@ class Work:
         db.run("DELETE FROM chat_tags WHERE chat IN ?", list(judged))
         db.insert("removed", [(key, self.revision) for key in keys])
 
-    def discard_rare(self) -> list[str]:
-        """Delete the mined replies that too few chats are now left to use. Returns their stored names."""
+    def discard_rare(self, names: Sequence[str]) -> list[str]:
+        """Delete those of the replies that are mined, and that too few chats are left to use. Returns their names."""
         uses = "SELECT count(*) FROM uses WHERE uses.id = replies.id"
-        rare = dict(self.db.run(f"SELECT id, key FROM replies WHERE id IN ? AND min_chats > ({uses})", [*self.touched]))
+        rare = dict(self.db.run(f"SELECT id, key FROM replies WHERE id IN ? AND min_chats > ({uses})", names))
         self.discard(list(rare.values()))
         return list(rare)
 
@@ -76,11 +76,10 @@ class Work:
 
     def finish(self) -> None:
         """Bring counts, tags, the history and the settings in line with the changes."""
-        self.discard_rare()
         db, touched = self.db, list(self.touched)
+        self.discard_rare(touched)
         count = "SELECT coalesce(sum(times), 0) FROM uses WHERE uses.id = replies.id"
         db.run(f"UPDATE replies SET revision = ?, count = ({count}) WHERE id IN ?", self.revision, touched)
-        db.run("UPDATE replies SET held = 0 WHERE held = 1 AND min_chats > 0 AND count > 0")  # chats have used it since
         self._inherit_tags(touched)
         self.documents.finish()
         self.journal.finish()

@@ -6,19 +6,31 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from ...results import PoolEntry
 from ...threads.deadlines import stop_if_abandoned
 from ..approval import is_approved
-from ..entries import Calibration, ChatRecord, NewReply, Use, as_edit, canonical, digest, opening, tags_of
+from ..entries import (
+    Calibration,
+    ChatRecord,
+    NewReply,
+    Source,
+    Use,
+    as_edit,
+    canonical,
+    digest,
+    opening,
+    shortened,
+    tags_of,
+)
 from ..scope import Scope
+from . import filters
 from .documents import Document
 from .history import History, calibration_thing, reply_state
 from .journal import REPLY, USE, Thing
-from .lookup import Lookup
-from .schema import ANSWERED, COUNTEREXAMPLE, OWN, QUESTION
+from .lookup import Bookkeeping, Lookup
+from .schema import ANSWERED, COUNTEREXAMPLE, FOR_REVIEW, OWN, QUESTION, UNAPPROVED
 from .verdicts import Verdicts
 from .work import CHUNK, Work
-
-_REMOVED = "(removed)"  # stands for a removed reply in the turns that feedback has kept
 
 
 class Writer:
@@ -67,26 +79,30 @@ class Writer:
                 self.verdicts.overrule(new_questions)
             self.work.embed(list(keyed))
             self.work.touched.update(self.scope.names(ids))
-            self.lookup.erased.discard("reply", ids)
+            erased = self.lookup.erased
+            erased.discard("reply", ids)
+            erased.discard("removed", ids)
             self.record_uses({reply.id: reply.history for reply in chunk if reply.history})
             self.work.progress(start + len(chunk), len(replies))
 
-    def mark_as_given(self, ids: Sequence[str], by_file: bool) -> None:
-        """Note that these replies now are as a caller, or a file, has given them whole."""
+    def mark_as_given(self, ids: Sequence[str], source: Source) -> None:
+        """Note that these replies now are as this source gave them, so that none of their edits is unknown to it."""
         revision, names = self.work.revision, self.scope.names(ids)
-        for column in ("added", "loaded") if by_file else ("added",):
+        for column in ("by_program", "by_export", "by_file")[: source + 1]:
             self._db.run(f"UPDATE replies SET {column} = ? WHERE id IN ? AND {column} < edited", revision, names)
 
     def set_min_chats(self, ids: Sequence[str], min_chats: int) -> None:
-        """For those of the replies that are mined."""
-        sql = "UPDATE replies SET min_chats = ? WHERE id IN ? AND min_chats > 0 AND min_chats <> ?"
-        self._db.run(sql, min_chats, self.scope.names(ids), min_chats)
+        self._db.run("UPDATE replies SET min_chats = ? WHERE id IN ?", min_chats, self.scope.names(ids))
+
+    def drop_rare(self, ids: Sequence[str]) -> None:
+        """Erase those of the replies that are mined, and that too few chats are left to use."""
+        dropped = self.work.discard_rare(self.scope.names(ids))
+        self.lookup.erased.add("reply", map(self.scope.id, dropped))
+        self.work.must_scrub |= bool(dropped)
 
     def remove(self, ids: Sequence[str]) -> None:
-        """Delete replies with their uses and feedback. No chat brings their texts back."""
-        entries, tenant = self.lookup.entries(ids, for_review=None), self.scope.tenant
-        keys, min_chats = self.lookup.keys(ids), self.lookup.min_chats(ids)
-        canned = [entry for entry in entries if not min_chats[entry.id]]
+        """Delete replies with their uses and feedback. The history keeps those of a canned one."""
+        tenant, keys, canned = self.scope.tenant, self.lookup.keys(ids), self.lookup.canned_entries(ids)
         histories = self.lookup.histories({keys[entry.id]: entry.id for entry in canned})
         for entry in canned:
             self.work.journal.note(Thing(tenant, REPLY, entry.id), reply_state(entry), None)
@@ -94,37 +110,36 @@ class Writer:
                 if use.times:
                     self.work.journal.note(Thing(tenant, USE, entry.id, use.chat), use._asdict(), None)
         self.verdicts.withdraw(self.lookup.judgements_with("reply", [keys[entry.id] for entry in canned]))
-        mined = [entry for entry in entries if min_chats[entry.id]]
-        self.lookup.erased.add("reply", [entry.id for entry in mined])
-        # A mined reply's id is the digest of its first wording.
-        self.lookup.erased.add("text", [*(digest(entry.text) for entry in entries), *(entry.id for entry in mined)])
         self._db.run("DELETE FROM uses WHERE id IN ?", self.scope.names(keys))
         self.work.discard(list(keys.values()))
 
-    def replace_waiting(self, new_ids: Mapping[str, str]) -> None:
-        """Texts from feedback have been approved under other ids, and those replies take over their verdicts."""
-        keys = list(self.lookup.keys(list(new_ids)).values())
-        judgements = self.lookup.judgements_with("reply", keys)
-        self._db.run("DELETE FROM uses WHERE id IN ?", self.scope.names(new_ids))
-        self.work.discard(keys)
-        self.verdicts.record([one._replace(reply=new_ids[one.reply], key=0) for one in judgements])
+    def make_mined_again(self, replies: Sequence[NewReply]) -> None:
+        """Undo that mined replies, or texts from feedback, were made canned ones."""
+        for entry in self.lookup.canned_entries([reply.id for reply in replies]):
+            self.work.journal.note(Thing(self.scope.tenant, REPLY, entry.id), reply_state(entry), None)
+            self.set_min_chats([entry.id], 1)
+        self.put(replies)
+
+    def replace_reviewed(self, new_ids: Mapping[str, str]) -> None:
+        """Texts from feedback have been approved under other ids, and those replies take over their feedback."""
+        keys = self.lookup.keys(list(new_ids))
+        judgements = self.lookup.judgements_with("reply", list(keys.values()))
+        histories = self.lookup.histories({key: id for id, key in keys.items()})
+        self.remove(list(new_ids))
+        self.record_uses({new_ids[id]: uses for id, uses in histories.items()})
+        self.verdicts.record([one._replace(reply=new_ids[one.reply], key=0) for one in judgements], is_logged=False)
+        sql = "UPDATE replies SET was_mined = 1 WHERE id IN ? AND was_mined = 0"
+        self._db.run(sql, self.scope.names(new_ids.values()))
 
     def forget_quotes(self, texts: Sequence[str]) -> None:
-        """Delete a removed reply's text where it was kept as an earlier turn of a chat or of feedback."""
-        if not texts:
-            return
-        db, prefix = self._db, self.scope.name("")
-        own = "substr({}, 1, ?) = ?"
-        quoting = f"trim(text) IN ? AND kind = ? AND {own.format('chat')}"
-        self.work.documents.drop(quoting, texts, ANSWERED, len(prefix), prefix)
-        for text in map(json.dumps, texts):
-            for table, column, chosen, values in (
-                ("feedback", "messages", own.format("id"), (len(prefix), prefix)),
-                ("changes", "undo", "tenant = ? AND kind <> ?", (self.scope.tenant, REPLY)),
-            ):
-                without = f"replace({column}, ?, '\"{_REMOVED}\"')"
-                sql = f"UPDATE {table} SET {column} = {without} WHERE {column} <> {without} AND {chosen}"
-                db.run(sql, text, text, *values)
+        """Delete removed replies' texts where they were kept as earlier turns of chats or of feedback, and for good."""
+        quotes = {form.strip() for text in texts for form in (text, shortened(text))}
+        if quotes:
+            self.lookup.erased.add("quote", map(digest, quotes))
+            own, values = filters.is_tenants(self.scope, "chat")
+            self.work.documents.drop(f"trim(text) IN ? AND kind = ? AND {own}", list(quotes), ANSWERED, *values)
+            self.verdicts.forget_quotes(quotes)
+            self.work.journal.forget_quotes(self.scope.tenant, quotes)
 
     # Chats
 
@@ -155,7 +170,7 @@ class Writer:
             for use in histories[id]
             for text in use.answered
         ]
-        removed = self.lookup.erased.among("text", (digest(document.text) for document in answered))
+        removed = self.lookup.erased.among("quote", (digest(document.text) for document in answered))
         new = (document for document in answered if document not in known)
         self.work.documents.add(one for one in new if not removed or digest(one.text) not in removed)
         self.work.touched.update(self.scope.names(histories))
@@ -206,34 +221,44 @@ class Writer:
     def _put_rows(self, replies: Sequence[NewReply]) -> dict[int, NewReply]:
         db, ids, revision = self._db, [reply.id for reply in replies], self.work.revision
         entries = {entry.id: entry for entry in self.lookup.entries(ids, for_review=None)}
-        stored = self.lookup.standings(ids)
+        stored = self.lookup.bookkeeping(ids)
         if stored:
-            old_keys = [standing.key for standing in stored.values()]
+            old_keys = [old.key for old in stored.values()]
             db.run("DELETE FROM replies WHERE key IN ?", old_keys)
             db.run("DELETE FROM tags WHERE reply IN ?", old_keys)
         keyed, rows = {}, []
         for given in replies:
-            old, entry = stored.get(given.id), entries.get(given.id)
-            reply = as_edit(given, old.min_chats, entry.blanks) if old and entry else as_edit(given, 0, ())
-            if old and not old.min_chats:  # an older export does not make a canned reply a mined one again
-                reply = replace(reply, min_chats=0)
-            before, after = reply_state(entry) if entry else None, reply_state(reply)
-            if not reply.min_chats:
-                was_canned = old is not None and not old.min_chats
-                self.work.journal.note(Thing(self.scope.tenant, REPLY, reply.id), before if was_canned else None, after)
-            elif reply.metadata.keys() == {self.scope.tenant_key}:  # so that its chats' tags go on filtering it
-                reply = replace(reply, metadata={})
-            edited = old.edited if old and canonical(before) == canonical(after) else revision
-            given_at = (old.added, old.loaded) if old else (revision, revision) if reply.min_chats else (0, 0)
-            is_held = reply.for_review if reply.min_chats else not is_approved(reply.metadata)
-            key = old.key if old else self.work.new_key()
+            reply, kept = self._replacing(given, entries.get(given.id), stored.get(given.id))
             content = self.scope.name(reply.id), reply.text, digest(reply.text), json.dumps(reply.metadata)
-            derived = " ".join(reply.blanks), opening(reply.text), int(is_held)
-            rows.append((key, *content, reply.min_chats, 0, revision, *derived, edited, *given_at))
+            key, min_chats, *newer_columns = kept
+            searched = " ".join(reply.blanks), opening(reply.text)
+            rows.append((key, *content, min_chats, 0, revision, *searched, *newer_columns))
             keyed[key] = reply
         db.insert("replies", rows)
         db.insert("tags", [(key, tag) for key, reply in keyed.items() for tag in _all_tags(reply.metadata)])
         return keyed
+
+    def _replacing(
+        self, given: NewReply, entry: PoolEntry | None, old: Bookkeeping | None
+    ) -> tuple[NewReply, Bookkeeping]:
+        """A reply as it is to be stored in place of this entry, with its new bookkeeping. The history gets a note."""
+        revision, thing = self.work.revision, Thing(self.scope.tenant, REPLY, given.id)
+        if entry is None or old is None:
+            reply, before = as_edit(given, 0, ()), None
+            given_at = revision if reply.min_chats else 0  # a mined reply is nobody's work until it is edited
+            old = Bookkeeping(self.work.new_key(), reply.min_chats or 0, 0, 0, revision, given_at, given_at, given_at)
+        else:  # an older export does not make a canned reply a mined one again
+            reply, before = as_edit(given, old.min_chats, entry.blanks), reply_state(entry)
+            reply = reply if old.min_chats else replace(reply, min_chats=0)
+        kept = old._replace(min_chats=reply.min_chats or 0, held=0 if is_approved(reply.metadata) else UNAPPROVED)
+        if canonical(before) != canonical(reply_state(reply)):
+            kept = kept._replace(edited=revision)
+        if not reply.min_chats:
+            self.work.journal.note(thing, None if old.min_chats else before, reply_state(reply))
+            return reply, kept._replace(was_mined=old.min_chats or old.was_mined)
+        if reply.metadata.keys() == {self.scope.tenant_key}:  # so that its chats' tags go on filtering it
+            reply = replace(reply, metadata={})
+        return reply, kept._replace(held=FOR_REVIEW) if reply.for_review else kept
 
     def _put_documents(self, replies: Mapping[int, NewReply]) -> list[Document]:
         """Stored documents stay, with their vectors, as far as they come in the wanted order.

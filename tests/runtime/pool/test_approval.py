@@ -42,6 +42,8 @@ def test_mined_replies_have_a_low_threshold_that_another_subject_does_not_reach(
         ("published", "TRUE", "FALSE"),
         ("active", "true", "false"),
         ("is_archived", "0", "1"),
+        ("status", "Final", "Draft - legal"),
+        ("Approved", "x", ""),
         ("IsContextOnly", "false", "true"),
     ],
 )
@@ -77,13 +79,17 @@ def test_text_from_feedback_waits_for_review_among_canned_replies(own_desk, loca
     assert PROMISE not in {reply.text for reply in nearest(own_desk, ASKED, top_k=100, strategy="keywords")}
     own_desk.add([{"id": id, "text": PROMISE}])
     assert own_desk.reply(ASKED)[0].text == PROMISE and cli("pool", "list", location, "--review", "--json").out == ""
+    own_desk.restore(3)
+    assert PROMISE not in {reply.text for reply in nearest(own_desk, ASKED, top_k=100)}
+    assert PROMISE in cli("pool", "list", location, "--review").out
 
 
 def test_another_tenants_chats_do_not_spare_text_its_review(pool):
     pool.add([{"text": "Sorry.", "metadata": {"shop": "south"}}])
     pool.add_chats([{"messages": ["hi", "Hello."], "metadata": {"shop": "north"}}])
-    for shop, is_given in (("south", False), ("north", True)):
+    for shop, is_given in (("south", False), ("east", False), ("north", True)):
         pool.feedback(ASKED, text=f"We will pay, {shop}s.", metadata={"shop": shop, "agent": 7})
+        pool.add_chats([{"messages": [ASKED, f"We will pay, {shop}s."], "metadata": {"shop": "west"}}])
         assert any("pay" in reply.text for reply in nearest(pool, ASKED, where={"shop": shop})) == is_given
 
 
@@ -99,3 +105,21 @@ def test_an_older_pool_keeps_its_drafts_and_unreviewed_text_but_gives_neither(lo
         }
     withheld = {"Your refund is on its way.", "We close at six."}
     assert given and given.isdisjoint(withheld) and withheld <= {record.get("text") for record in exported(location)}
+
+
+def test_adding_a_sheet_withdraws_a_reply_that_it_has_archived_and_approves_it_again(pool, location, cli, tmp_path):
+    for status, text, is_given in (
+        ("Live", "A.", True),
+        ("Archived", "A.", False),
+        ("Live", "A.", True),
+        ("Draft", "B.", True),
+    ):
+        (tmp_path / "sheet.csv").write_text(f"id,reply,status\na,{text},{status}\n")
+        cli("pool", "add", location, tmp_path / "sheet.csv", "--model", backend_of(pool).engine.folder.path)
+        assert [reply.text for reply in nearest(pool, "hi")] == ["A."] * is_given
+
+
+def test_a_mined_reply_can_be_archived(pool):
+    pool.add_chats([["hi", "Hello."]])
+    pool.update(next(iter(pool)).id, metadata={"status": "Archived"})
+    assert nearest(pool, "hi") == [] and len(pool) == 1

@@ -69,8 +69,9 @@ def test_no_revision_keeps_an_erased_chat(mined, location):
     assert traces(location) == [] and mined.get("refund").count == 0
 
 
-def test_a_removed_mined_reply_leaves_the_files_and_is_not_mined_again(pool, location, caplog):
-    turns = [("user", "hi"), ("assistant", "Give it a zebra."), ("assistant", "Anything else?")]
+@pytest.mark.parametrize("text", ["Give it a zebra.", "Give it a zebra. " + "It is long. " * 200])
+def test_a_removed_mined_reply_leaves_the_files_and_is_not_mined_again(pool, location, caplog, text):
+    turns = [("user", "hi"), ("assistant", text), ("assistant", "Anything else?")]
     pool.add_chats([turns])
     zebra, other = pool
     pool.feedback([*turns[:2], ("user", "ok")], reply_id=other.id, accepted=True)
@@ -78,6 +79,7 @@ def test_a_removed_mined_reply_leaves_the_files_and_is_not_mined_again(pool, loc
     assert traces(location) == []
     pool.add_chats([turns, ["what now?", zebra.text]])
     pool.add([zebra])
+    pool.feedback([*turns[:2], ("user", "fine")], reply_id=other.id, accepted=True)
     assert traces(location) == [] and "erased or removed replies, and so skipped" in caplog.text
     pool.add([{"id": "zebra", "text": zebra.text}])  # the team may still write it
     assert "zebra" in pool
@@ -87,18 +89,22 @@ def test_a_removed_mined_reply_leaves_the_files_and_is_not_mined_again(pool, loc
 def test_a_canned_reply_can_be_erased_from_the_history(pool, location, cli, tmp_path, was_removed):
     pool.add([{"id": "a", "text": "An okapi.", "questions": ["a gnu"]}])
     pool.update("a", text="A zebra.")
+    pool.feedback(["hi", "A zebra.", "thanks"], reply_id=pool.add(["Bye."])[0], accepted=True)
     old = write_lines(tmp_path / "old.jsonl", exported(location))
     pool.remove(["a"] if was_removed else [])
     assert "Removed 1 of 1" in cli("pool", "remove", location, "a", "--erase").out
+    assert traces(location) == []
     pool.restore(1)
-    cli("pool", "add", location, old)
-    assert traces(location) == [] and len(pool) == 0
+    cli("pool", "add", location, old, "--force")
+    assert traces(location) == [] and [entry.text for entry in pool] == ["Bye."]
 
 
-def test_a_new_min_count_holds_for_chats_that_come_again(pool, location):
+def test_a_new_min_count_holds_for_chats_that_come_again(pool, location, cli, tmp_path):
     chats = [ZEBRA, OTHER, ["hey", "Hello."]]
     pool.add_chats(chats)
+    cli("pool", "export", location, "--out", tmp_path / "old.csv")
     pool.add_chats(chats, min_count=2)
+    cli("pool", "sync", location, tmp_path / "old.csv")
     assert [entry.text for entry in pool] == ["Hello."] and traces(location) == []
 
 
@@ -108,3 +114,25 @@ def test_erasing_an_unknown_chat_is_an_error_and_repeating_an_erasure_is_not(min
     )
     for found in (1, 0):
         assert f"Erased {found} of 1" in cli("pool", "remove", location, "--chat", 7).out
+
+
+def test_a_short_chat_that_has_grown_is_known_but_not_by_a_greeting(pool, location):
+    pool.add_chats([{"id": "a", "messages": ZEBRA["messages"][:2]}, OTHER])
+    pool.remove_chats(["a", "8"])
+    pool.add_chats([ZEBRA["messages"], ["hi", "Hello.", "Are you open?", "Yes."]])
+    assert traces(location) == [] and [entry.text for entry in pool] == ["Hello.", "Yes."]
+
+
+def test_an_export_keeps_an_erased_chat_out_of_the_same_add(mined, location, model, cli, tmp_path):
+    mined.remove_chats(["7"])
+    files = write_lines(tmp_path / "all.jsonl", exported(location)), write_lines(tmp_path / "chats.jsonl", [ZEBRA])
+    cli("pool", "add", tmp_path / "copy.db", *files, "--model", model)
+    assert traces(tmp_path / "copy.db") == []
+
+
+def test_masking_leaves_no_detail_in_the_history(pool, location, cli):
+    pool.add([REFUND])
+    pool.add_chats([["I am okapi@example.com", "Refunded."]], keep_details=True)
+    pool.remove(["refund"])
+    cli("pool", "mask", location)
+    assert traces(location) == []

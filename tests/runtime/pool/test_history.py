@@ -20,7 +20,7 @@ EDITS = {
     ),
     "dropped question": (lambda pool: pool.update("cancel", questions=[]), "was taken out, and would come back"),
     "counterexample": (lambda pool: pool.update("cancel", counterexamples=["Keep it"]), "'Keep it' would be lost"),
-    "removal": (lambda pool: pool.remove(["cancel"]), "cancel: it was removed at revision 2, and would come back"),
+    "removal": (lambda pool: pool.remove(["cancel"]), "cancel: it was removed in the pool, and would come back"),
     "replacement": (
         lambda pool: pool.add([replace(pool.get("cancel"), text="Ring us.")]),
         "the text 'Ring us.' would be replaced",
@@ -184,3 +184,46 @@ def test_a_question_survives_a_csv_export(pool, location, model, cli, tmp_path, 
     cli("pool", "export", location, "--out", tmp_path / "all.csv")
     cli("pool", "add", tmp_path / "copy.db", tmp_path / "all.csv", "--model", model)
     assert exported(tmp_path / "copy.db") == exported(location)
+
+
+def test_a_synced_export_does_not_clear_the_way_for_an_older_file(loaded, location, cli, tmp_path):
+    loaded.update("cancel", counterexamples=["Keep it"])
+    cli("pool", "export", location, "--out", tmp_path / "all.csv")
+    cli("pool", "sync", location, tmp_path / "all.csv")
+    assert "'Keep it' would be lost" in cli("pool", "sync", location, DESK, status=2).err
+
+
+def test_edits_are_guarded_after_their_history_is_pruned(loaded, location, cli):
+    loaded.update("cancel", questions=[])
+    loaded.remove(["track"])
+    cli("pool", "history", location, "--prune", 3, "--force")
+    refusal = cli("pool", "sync", location, DESK, status=2).err
+    assert "cancel: it was edited before the history begins" in refusal and "track: it was removed" in refusal
+
+
+def test_an_add_of_an_entry_that_was_read_before_anothers_add_is_refused(loaded):
+    read = loaded.get("cancel")
+    loaded.add([replace(read, text="One.")])
+    with pytest.raises(InputError, match=r"'One\.' would be replaced"):
+        loaded.add([replace(read, text="Two.")])
+
+
+def test_undoing_that_a_mined_reply_was_made_canned_leaves_it_mined(pool, location):
+    pool.add_chats([["Is it sent?", "It left today."], ["Has it gone?", "It left today."]], min_count=2)
+    before = exported(location)
+    (id,) = pool.add([{"text": "It left today.", "questions": ["Where is it?"]}])
+    pool.update(id, text="It has left.")
+    pool.feedback("Is it late?", reply_id=id, accepted=False)
+    after = exported(location)
+    for revision, expected in ((1, before), (4, after), (1, before)):
+        pool.restore(revision)
+        assert [record for record in exported(location) if "erased" not in record] == expected
+
+
+def test_a_higher_min_count_spares_a_mined_reply_that_someone_has_edited(pool):
+    chats = [["Is it sent?", "It left today."]]
+    pool.add_chats(chats)
+    (entry,) = pool
+    edited = pool.update(entry.id, text="It has left.")
+    pool.add_chats(chats, min_count=2)
+    assert list(pool) == [edited]

@@ -106,7 +106,8 @@ class Machine:
         if id:
             text = self.pool.get(id, where=self.where).text
             assert self.pool.remove([id], where=self.where) == 1
-            if self.canned[self.shop].pop(id, None) is None:
+            # A chat may have used what was once a canned reply's text, which the history rightly keeps.
+            if self.canned[self.shop].pop(id, None) is None and text not in str(self.states):
                 self.erased_words.add(text)
 
     def calibrate(self):

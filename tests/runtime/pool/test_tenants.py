@@ -180,7 +180,7 @@ def test_files_name_tenants_by_a_column_or_by_where(location, starter, cli, save
     log = "chat,SHOP,role,text\n1,north,user,Hi\n1,south,user,Hey\n1,north,agent,Good day.\n1,south,agent,Howdy.\n"
     cli("pool", "add", location, save(log, "log.csv"))
     east = save("id,reply\nhours,At noon.\n", "east.csv")
-    assert "must give that key" in cli("pool", "add", location, east, status=2).err
+    assert "add --where shop=NAME" in cli("pool", "add", location, east, status=2).err
     cli("pool", "add", location, east, "--where", "shop=east")
     with Pool.open(location, starter) as pool:
         assert texts(pool, NORTH) == {"At nine.", "Behind the mill.", "Good day."}
@@ -266,3 +266,50 @@ def test_calibration_and_evaluation_keep_to_one_tenant(location, starter, cli, s
         assert answer(pool, asked, where=SOUTH) is None
         cli("pool", "calibrate", location, "--reset", "--where", "shop=south")
         assert answer(pool, asked, where=SOUTH) == "hours"
+
+
+def test_a_sync_for_one_tenant_takes_over_no_reply_of_another(plain, location, cli, save):
+    cli("pool", "add", location, save("id,reply\nrefund,In a week.\n"), "--where", "shop=north")
+    souths = save("id,reply\nrefund,Never.\n")
+    assert "may be another tenant's" in cli("pool", "sync", location, souths, "--where", "shop=south", status=2).err
+
+
+def test_under_a_plain_filter_a_reply_that_others_have_too_is_not_changed(plain):
+    plain.add([HOURS])
+    plain.add_chats([chat(where["shop"], where, "Is it sent?", "It has left.") for where in (NORTH, SOUTH)])
+    before = list(plain)
+    for id in [entry.id for entry in plain]:
+        with pytest.raises(InputError, match="others than"):
+            plain.update(id, text="Never.", where=SOUTH)
+        with pytest.raises(InputError, match="others than"):
+            plain.remove([id], where=SOUTH)
+    assert list(plain) == before
+
+
+def test_a_ticket_that_has_grown_may_have_new_metadata(plain, location):
+    plain.add_chats([chat("7", {"status": "open"}, "It is late", "Sorry.")])
+    plain.add_chats([chat("7", {"status": "solved"}, "It is late", "Sorry.", "It came", "Good.")])
+    assert [record["metadata"] for record in exported(location) if "digest" in record] == [{"status": "solved"}]
+
+
+def test_a_ticket_may_come_in_very_many_parts(pool):
+    pool.add_chats([chat("7", {}, f"Day {number}", "Still waiting.") for number in range(250)])
+    assert [entry.count for entry in pool] == [250]
+
+
+def test_odd_tenant_values_reach_no_other_tenant(shops):
+    shops.add([HOURS | {"metadata": {"shop": [-5, 7, "north"]}}])
+    shops.feedback(ASKED, reply_id="hours", accepted=False, metadata={"shop": ["north", 7.0]})
+    assert [answer(shops, ASKED, where={"shop": name}) for name in ("-5", 7)] == ["hours"] * 2
+    assert nearest(shops, ASKED, where={"shop": 7}) != nearest(shops, ASKED, where=NORTH)
+
+
+def test_edits_and_untagged_replies_outlast_the_giving_of_a_key(plain, location, starter):
+    plain.add([HOURS, {"id": "loose", "text": "Hello."}])
+    plain.add_chats([chat("1", NORTH, "hi", "Hello.")])
+    plain.update("hours", text="We open at ten.")
+    Pool.open(location, starter, tenant_key="shop").close()
+    plain.remove_chats(["1"], where=NORTH)
+    assert texts(plain, NORTH, "hi") == {"We open at ten.", "Hello."}
+    with pytest.raises(InputError, match=r"'We open at ten\.' would be replaced"):
+        plain.add([HOURS])
