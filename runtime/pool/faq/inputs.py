@@ -94,24 +94,35 @@ def _match_words(
     def joined(words: Sequence, field: str) -> np.ndarray:
         return np.concatenate([getattr(one, field) for one in words])
 
-    same = joined(stored, "stems")[:, None] == joined(said, "stems")
-    similar = product(joined(stored, "vectors"), joined(said, "vectors").T)
-    np.maximum(similar, same, out=similar)
-    best = np.maximum.reduceat(similar, runs)
-    shares = np.maximum.reduceat(same * np.sqrt(joined(answers, "shares"))[:, None], runs)
-    same_pair = joined(answers, "pairs")[:, None] == joined(said, "pairs")
-    pairs = np.logical_or.reduceat(same_pair, np.cumsum([0, *(len(one.pairs) for one in answers[:-1])]))
+    # Words recur, among the replies and in a conversation, so each pair of different ones is compared once.
+    stored_rows, stored_places = _distinct(joined(stored, "rows"), joined(stored, "stems"))
+    said_rows, said_places = _distinct(joined(said, "rows"), joined(said, "stems"))
+    same = joined(stored, "stems")[stored_rows, None] == joined(said, "stems")[said_rows]
+    similar = product(joined(stored, "vectors")[stored_rows], joined(said, "vectors")[said_rows].T)
+    similar, same = np.maximum(similar, same)[stored_places], same[stored_places]
+    best = np.maximum.reduceat(similar, runs)[:, said_places]
+    shares = np.maximum.reduceat(same * np.sqrt(joined(answers, "shares"))[:, None], runs)[:, said_places]
+    said_pairs = joined(said, "pairs")
+    pairs = [one.pairs.take(one.pairs.searchsorted(said_pairs), mode="clip") == said_pairs for one in answers]
     by_word = np.stack([best[::2], best[1::2], shares[::2], shares[1::2], shares[::2] > 0, pairs], axis=2)
 
-    weights = np.concatenate([faq.key_weights[place] for place in shortlist.tolist()])[:, None]
-    held = np.square(np.maximum.reduceat(similar, starts, axis=1))  # [stored words, T]
-    is_users = np.array([passage.speaker == USER for passage in passages])
-    so_far, by_user_so_far = np.maximum.accumulate(held, axis=1), np.maximum.accumulate(held * is_users, axis=1)
-    from_here = np.maximum.accumulate(held[:, ::-1], axis=1)[:, ::-1]
-    weighted = np.stack([held, so_far, by_user_so_far, from_here], axis=1) * weights[..., None]
-    covered = np.add.reduceat(weighted, runs) / np.add.reduceat(weights, runs).clip(1e-6)[..., None]
-    missing = np.maximum.reduceat(weights[..., None] - weighted, runs)[::2]  # the weightiest word that is not held
-    return by_word, np.concatenate([covered[::2], covered[1::2, :2], missing], axis=1).transpose(2, 1, 0)
+    weights = np.concatenate([faq.key_weights[place] for place in shortlist.tolist()])
+    by_said = np.ascontiguousarray(similar.T)
+    held = np.square([by_said[places].max(axis=0) for places in np.split(said_places, starts[1:])])  # [T, stored words]
+    is_users = np.array([[passage.speaker == USER] for passage in passages])
+    so_far, by_user_so_far = np.maximum.accumulate(held), np.maximum.accumulate(held * is_users)
+    from_here = np.maximum.accumulate(held[::-1])[::-1]
+    weighted = np.stack([held, so_far, by_user_so_far, from_here], axis=1) * weights
+    covered = np.add.reduceat(weighted, runs, axis=2) / np.add.reduceat(weights, runs).clip(1e-6)
+    missing = np.maximum.reduceat(weights - weighted, runs, axis=2)[..., ::2]  # the weightiest word that is not held
+    return by_word, np.concatenate([covered[..., ::2], covered[:, :2, 1::2], missing], axis=1)
+
+
+def _distinct(rows: np.ndarray, stems: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The places of one of each word, and for every word which of those it is. An unknown word is like no other."""
+    names = np.where(rows == UNKNOWN, -1 - np.arange(len(rows)), stems ^ rows)
+    _, firsts, places = np.unique(names, return_index=True, return_inverse=True)
+    return firsts, places
 
 
 def _agreement(faq: Faq, passages: Sequence[Passage], shortlist: np.ndarray) -> np.ndarray:
@@ -133,7 +144,7 @@ def _agreement(faq: Faq, passages: Sequence[Passage], shortlist: np.ndarray) -> 
                 shares_a_number,
                 bool(numbers and stored.numbers) and not shares_a_number,
             )
-    return np.array(found, np.float32).reshape(len(passages), len(places), -1).transpose(0, 2, 1)
+    return np.frombuffer(bytes(found), bool).reshape(len(passages), len(places), -1).transpose(0, 2, 1)
 
 
 def _facts(faq: Faq, passages: Sequence[Passage]) -> np.ndarray:

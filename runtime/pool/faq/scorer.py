@@ -51,8 +51,7 @@ def score(view: View, matches: Matches) -> tuple[np.ndarray, dict[int, Evidence]
         probabilities = (1 - _EXACT) * probabilities + _EXACT * output.exact / output.exact.sum()
     # The replies that were not read keep their rough order, below all that were.
     unread = probabilities.min() / 2 / np.arange(2, len(matches.replies) - matches.shortlisted + 2) ** 2
-    evidence = {reply.key: _evidence(matches, output, number) for number, reply in enumerate(matches.replies)}
-    return np.concatenate([probabilities, unread]), evidence
+    return np.concatenate([probabilities, unread]), _evidence(matches, output)
 
 
 def run_reader(matches: Matches) -> ReaderOutput:
@@ -89,13 +88,14 @@ def _asked_exactly(matches: Matches, likeliest: np.intp) -> np.ndarray:
     return exact
 
 
-def _evidence(matches: Matches, output: ReaderOutput, number: int) -> Evidence:
-    is_exact = number < matches.shortlisted and bool(output.exact[number])
-    passage = last_message(matches.passages)
-    if number < matches.shortlisted and not is_exact:
-        weighed = zip(matches.passages, output.weights[number].tolist(), strict=True)
-        passage, _ = max(weighed, key=lambda pair: (pair[0].kind != "joined", pair[1]))
-    place = matches.places[number]
-    answer = matches.faq.answers[place]
-    question = answer.questions[passage.match.nearest[place]] if answer.questions else None
-    return Evidence(matches.turns[passage.turn], question, is_exact)
+def _evidence(matches: Matches, output: ReaderOutput) -> dict[int, Evidence]:
+    is_joined = np.array([passage.kind == "joined" for passage in matches.passages])
+    weightiest, last = (output.weights - is_joined).argmax(axis=1).tolist(), last_message(matches.passages)
+    found, exact = {}, output.exact.tolist()
+    for number, (reply, place) in enumerate(zip(matches.replies, matches.places.tolist(), strict=True)):
+        was_read = number < len(exact)
+        passage = matches.passages[weightiest[number]] if was_read and not exact[number] else last
+        questions = matches.faq.answers[place].questions
+        question = questions[passage.match.nearest[place]] if questions else None
+        found[reply.key] = Evidence(matches.turns[passage.turn], question, was_read and exact[number])
+    return found
