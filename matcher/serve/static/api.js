@@ -71,7 +71,9 @@ export const patchReply = (path, { revision }, changes) =>
 /** A page of the stored replies that hold `search`; with `filters`, of their tenant's. */
 export async function searchReplies({ search, after = 0, limit, filters }, signal) {
   const query = new URLSearchParams(filters ? await tenantQuery(filters) : "");
-  Object.entries({ after, limit, ...(search.trim() && { search: search.trim() }) }).forEach((pair) => query.set(...pair));
+  Object.entries({ after, limit, ...(search.trim() && { search: search.trim() }) }).forEach((pair) =>
+    query.set(...pair),
+  );
   const page = await call("GET", `v1/replies?${query}`, undefined, signal);
   tenantKey = page.tenant_key;
   return page;

@@ -27,11 +27,18 @@ def pool(served_pool):
 
 
 @pytest.fixture(scope="package")
-def site(starter, served_pool):
-    """Three servers' worth of apps. That each is mounted also shows that the pages' addresses are relative."""
+def shops(starter, tmp_path_factory):
+    with Pool.open(tmp_path_factory.mktemp("console") / "shops.db", starter, tenant_key="shop") as pool:
+        yield pool
+
+
+@pytest.fixture(scope="package")
+def site(starter, served_pool, shops):
+    """Four servers' worth of apps. That each is mounted also shows that the pages' addresses are relative."""
     apps = {
         "/keyed": create_app(pool=served_pool, api_key=KEY),
         "/keyless": create_app(pool=served_pool),
+        "/shops": create_app(pool=shops, api_key=KEY),
         "/poolless": create_app(starter),
     }
     site = Site(Starlette(routes=[Mount(path, app) for path, app in apps.items()]))

@@ -1,6 +1,8 @@
+from urllib.parse import quote
+
 import pytest
 
-from tests.integration.console.site import HOSTILE, assert_usable, button, field, say
+from tests.integration.console.site import HOSTILE, KEY, REPLIES, assert_usable, button, field, say
 
 pytestmark = pytest.mark.integration
 
@@ -173,3 +175,32 @@ def test_markup_stays_text_on_a_dark_phone(console, expect):
     page.get_by_role("link", name="Replies").click()
     expect(page.locator(".reply").last).to_contain_text(HOSTILE)
     assert_usable(page)
+
+
+def test_with_a_tenant_key_each_change_keeps_to_its_tenant(page, site, shops, expect):
+    north, south = {"shop": "north"}, {"shop": "south"}
+    shops.add([reply | {"metadata": {"shop": ["north", "south"]}} for reply in REPLIES[:2]])
+    before = [entry for entry in shops if entry.metadata == north]
+    page.goto(f"{site.url}/shops/#key={quote(KEY)}")
+    page.get_by_text("Filters and placeholders").click()
+    add_filter(page, "shop", "south")
+    say(page, "Where is my parcel?")
+    button(page, "Wrong answer").click()
+    expect(page.locator("dialog .option")).to_have_count(1)
+    page.get_by_label("Keep this message among").check()
+    page.locator("dialog .option").click()
+    expect(button(page, "Undo")).to_be_visible()
+    assert shops.get("track", where=south).counterexamples == ("Where is my parcel?",)
+    button(page, "Undo").click()
+    expect(page.get_by_text("The pool has forgotten that.")).to_be_visible()
+
+    page.get_by_role("link", name="Replies").click()
+    souths = page.locator(".reply", has_text="shop: south")
+    button(souths, "Edit track").click()
+    field(page, "Reply").fill("Ring us.")
+    button(page, "Save reply").click()
+    expect(souths.first).to_contain_text("Ring us.")
+    button(souths, "Delete refund").click()
+    button(page, "Delete").click()
+    expect(souths).to_have_count(1)
+    assert [entry for entry in shops if entry.metadata == north] == before

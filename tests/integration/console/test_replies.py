@@ -95,3 +95,15 @@ def test_deleting_asks_first_and_the_rest_can_be_taken_away(replies, pool, expec
         button(page, "Download CSV").click()
     assert download.value.suggested_filename == "replies.csv"
     assert "track,Follow your parcel" in download.value.path().read_text(encoding="utf-8")
+
+
+def test_a_colleagues_newer_text_is_shown_before_it_is_replaced(replies, pool, expect):
+    page = replies
+    button(page, "Edit track").click()
+    field(page, "Reply").fill("Mine.")
+    pool.update("track", text="Theirs.")
+    button(page, "Save reply").click()
+    expect(page.locator("dialog").get_by_role("alert")).to_contain_text("Theirs.")
+    assert pool.get("track").text == "Theirs."
+    button(page, "Save reply").click()
+    expect(page.locator(".reply", has_text="Mine.")).to_be_visible()
