@@ -12,8 +12,8 @@ from matcher.data.records import ExportRecord
 from matcher.data.sources import Source
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.approval import is_approved, is_draft
+from matcher.runtime.pool.edit.chats import read_chats
 from matcher.runtime.pool.edit.contents import Contents, read_record
-from matcher.runtime.pool.edit.mining import read_chats
 from matcher.runtime.pool.entries import NewReply, canonical, digest, read_metadata
 from matcher.runtime.text.chats import Chat
 

@@ -17,7 +17,7 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.masking import mask_chats
 from matcher.runtime.pool import calibration
 from matcher.runtime.pool.calibration import Where
-from matcher.runtime.pool.edit import mining
+from matcher.runtime.pool.edit.chats import are_stored
 from matcher.runtime.pool.entries import digest, storable
 from matcher.runtime.pool.pipeline import run_steps
 from matcher.runtime.pool.placeholders import Filling
@@ -145,7 +145,7 @@ def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat], where: Where) -> int:
     """How many of the chats the pool was built from, or its model was trained on, under these ids or others."""
     backend = backend_of(pool)
     with backend.reading(where) as lookup:
-        stored = np.array(mining.are_stored(lookup, chats), bool)
+        stored = np.array(are_stored(lookup, chats), bool)
     trained = np.array([key is not None for key in trained_keys(backend.engine, chats)], bool)
     if stored.any():
         logger.warning("the pool holds %d of these chats, so it will seem better than it is", stored.sum())

@@ -12,9 +12,9 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from matcher.data.tables.csv_export import write_csv
 from matcher.runtime.pool.edit import erasure, exports
+from matcher.runtime.pool.edit.chats import read_chats
 from matcher.runtime.pool.edit.contents import Contents
 from matcher.runtime.pool.edit.imports import Loading
-from matcher.runtime.pool.edit.mining import read_chats
 from matcher.runtime.pool.edit.replies import read_replies
 from matcher.runtime.pool.entries import read_id
 from matcher.runtime.pool.pool import Pool, add_contents, backend_of, erase_chats

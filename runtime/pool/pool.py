@@ -14,11 +14,13 @@ from ..text.messages import Messages
 from ..threads.batcher import Batcher, call_queue
 from . import pipeline
 from .backend import PoolBackend
-from .edit import erasure, feedback, imports, mining, restoring
+from .edit import erasure, feedback, imports, restoring
 from .edit import replies as reply_edits
 from .edit.admission import Skipped
+from .edit.chats import read_chats
 from .edit.contents import Contents
 from .edit.imports import Loading
+from .edit.tenant_key import set_tenant_key
 from .entries import FIELDS, read_id, read_ids
 from .request import Request
 from .scope import read_where
@@ -158,7 +160,7 @@ class Pool:
             PoolError: The pool cannot be written.
         """
         options = Loading(force=force, min_count=min_count, keep_details=keep_details)
-        add_contents(self, Contents(chats=mining.read_chats(chats)), options)
+        add_contents(self, Contents(chats=read_chats(chats)), options)
 
     def feedback(
         self,
@@ -420,4 +422,4 @@ def _keep_tenants_apart(backend: PoolBackend, key: str) -> None:
         if lookup.scope.tenant_key == key:
             return
     with backend.writing("tenant key") as writer:
-        imports.set_tenant_key(writer, key)
+        set_tenant_key(writer, key)

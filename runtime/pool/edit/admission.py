@@ -15,7 +15,7 @@ from ..approval import NOT_APPROVED, is_draft
 from ..entries import ChatRecord, Judgement, Use
 from ..scope import Scope
 from ..store import Lookup
-from . import mining
+from .chats import chat_name, start_digests
 from .contents import Contents, ErasedMark, RareUses, Record
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ def _by_tenant(whole: Scope, contents: Contents, where: Mapping[str, Any], skipp
         found = homes(what, chat.metadata, None)
         if len(found) > 1:
             raise InputError(f"{what} names {len(found)} tenants; give one value for {whole.tenant_key!r}")
-        skipped.ids["outside the filter"] += [] if found else [mining.chat_name(chat)]
+        skipped.ids["outside the filter"] += [] if found else [chat_name(chat)]
         for part, metadata in found:
             part.chats.append(replace(chat, metadata=metadata))
     for value, tenant in contents.records:
@@ -112,7 +112,7 @@ def _check_histories(whole: Scope, chosen: Scope | None, contents: Contents) -> 
 
 
 def _drop_erased(lookup: Lookup, contents: Contents, from_file: bool, skipped: Skipped) -> None:
-    erased, names = lookup.erased, [mining.chat_name(chat) for chat in contents.chats]
+    erased, names = lookup.erased, [chat_name(chat) for chat in contents.chats]
     erased.expect(mark for (mark,) in contents.exported(ErasedMark))
     if erased.is_empty:
         return
@@ -147,6 +147,6 @@ def _drop_erased(lookup: Lookup, contents: Contents, from_file: bool, skipped: S
 
 def _telling_starts(chat: Chat) -> set[str]:
     """The digests of the whole chat, and of each start that is long enough to be one chat's."""
-    digests = mining.start_digests(chat)
+    digests = start_digests(chat)
     said = accumulate((len(turn.text) * (turn.speaker == USER) for turn in chat.turns), initial=0)
     return {digests[-1], *(start for start, length in zip(digests, said, strict=True) if length >= _FEWEST_TO_KNOW)}

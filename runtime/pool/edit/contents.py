@@ -1,6 +1,6 @@
 """What a caller or some files give a pool: replies, chats, and the other records of an export."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
@@ -21,6 +21,7 @@ from ..entries import (
     read_tenant,
 )
 from ..softmax import read_weights
+from ..store import Writer
 from .feedback import VERDICTS
 
 
@@ -64,6 +65,14 @@ class Contents:
 
     def exported(self, kind: type) -> list[Any]:
         return [record.value for record in self.records if isinstance(record.value, kind)]
+
+    def store_records(self, writer: Writer, calibrations: Sequence[Calibration]) -> None:
+        """All but the chats and the calibrations, and then these calibrations. The replies must be stored already."""
+        writer.record_uses(dict(self.exported(RareUses)))
+        writer.verdicts.record(list({(one.id, one.reply): one for one in self.exported(Judgement)}.values()))
+        writer.lookup.erased.add_marks(mark for (mark,) in self.exported(ErasedMark))
+        for calibration in calibrations:
+            writer.set_calibration(calibration)
 
 
 def read_record(record: object) -> Record | None:

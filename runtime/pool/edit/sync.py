@@ -9,10 +9,11 @@ from ..approval import says_approval
 from ..entries import FIELDS, NewReply, canonical, read_reply
 from ..scope import Scope
 from ..store import Lookup, Writer
-from . import conflicts, erasure, imports, replies
+from . import conflicts, erasure, replies
 from .admission import Skipped, admit
 from .conflicts import Edit
 from .contents import Contents
+from .tenant_key import with_key_of
 
 _FEW = 2  # replies, whose removal is never taken for the sign of a wrong file
 
@@ -86,8 +87,7 @@ def plan(whole: Lookup, contents: Contents, where: Mapping[str, Any]) -> tuple[C
 
 def sync(whole: Writer, contents: Contents, where: Mapping[str, Any], force: bool = False) -> Changes:
     """Raises `ConflictError` if this would undo someone's work, and is not forced."""
-    if contents.tenant_key and not whole.scope.tenant_key:
-        whole = imports.set_tenant_key(whole, contents.tenant_key)
+    whole = with_key_of(whole, contents)
     changes, by_tenant = plan(whole.lookup, contents, where)
     conflicts.refuse(changes.lost, force)
     whole.work.note_model()
