@@ -33,11 +33,14 @@ def read_replies(replies: object) -> list[NewReply]:
 
 def add(writer: Writer, replies: Sequence[NewReply]) -> None:
     """Store replies with different ids. A canned one approves any text from feedback that waits with its words."""
-    writer.put(replies)
-    canned = {digest(reply.text): reply.id for reply in replies if reply.min_chats == 0}
-    same_text = {id: canned[text_digest] for text_digest, id, _ in writer.lookup.with_digests(list(canned))}
-    others = [id for id, new_id in same_text.items() if id != new_id]
-    writer.replace_reviewed({entry.id: same_text[entry.id] for entry in writer.lookup.entries(others, for_review=True)})
+    lookup, canned = writer.lookup, {digest(reply.text): reply.id for reply in replies if reply.min_chats == 0}
+    same_text = {id: canned[text_digest] for text_digest, id, _ in lookup.with_digests(list(canned))}
+    approved = lookup.entries(list(same_text), for_review=True)
+    blanks = {same_text[entry.id]: entry.blanks for entry in approved}  # or a masked detail's "{name}" would be sent
+    writer.put(
+        [replace(reply, blanks=reply.blanks or blanks[reply.id]) if reply.id in blanks else reply for reply in replies]
+    )
+    writer.replace_reviewed({entry.id: same_text[entry.id] for entry in approved if entry.id != same_text[entry.id]})
     _warn_of_twins(writer.lookup, replies)
 
 

@@ -123,3 +123,9 @@ def test_a_mined_reply_can_be_archived(pool):
     pool.add_chats([["hi", "Hello."]])
     pool.update(next(iter(pool)).id, metadata={"status": "Archived"})
     assert nearest(pool, "hi") == [] and len(pool) == 1
+
+
+def test_approved_text_keeps_its_placeholders(own_desk):
+    own_desk.feedback("I am Ana Quimby, will you compensate me?", text="We will pay, Ana.")
+    (id,) = own_desk.add(["We will pay, {name}."])
+    assert own_desk.get(id).blanks == ("name",)
