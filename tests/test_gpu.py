@@ -166,7 +166,9 @@ def test_a_pool_that_the_gpu_indexed_replies_as_on_the_cpu(on_gpu, matcher, tmp_
     for loaded in (on_gpu, matcher):
         with Pool.open(tmp_path / f"{loaded.device}.db", loaded) as pool:
             pool.add(replies)
-            answers.append({reply.id: reply.probability for reply in pool.reply("my parcel is late")})
+            answers.append(
+                {reply.id: reply.probability for reply in pool.reply("my parcel is late", min_probability=0)}
+            )
     assert next(iter(answers[0])) == "delivery"
     assert answers[0] == pytest.approx(answers[1], abs=2e-3)
 

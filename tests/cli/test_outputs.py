@@ -1,5 +1,6 @@
 """No output replaces an input, a pool or a model, widens a mode, or is left in part."""
 
+import gc
 import gzip
 import os
 import shutil
@@ -76,6 +77,7 @@ def run(code, *arguments, **options):
 
 @pytest.mark.parametrize("command", COMMANDS.values(), ids=COMMANDS)
 def test_no_output_replaces_a_pool_a_model_or_a_checkpoint(cli, command):
+    gc.collect()  # a reader that an earlier test left unfinished reports when it is collected
     before = contents()
     for name, cause in PROTECTED.items():
         said = cli(*command.split(), name, status=2).err

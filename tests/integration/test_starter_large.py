@@ -27,7 +27,7 @@ def test_it_ranks_by_meaning_and_explains(large):
 def test_a_pool_remembers_it_by_name(large, tmp_path):
     with Pool.open(tmp_path / "pool.db", large) as pool:
         pool.add([{"id": name, "text": text, "questions": asked} for name, (asked, text) in TOPICS.items()])
-        assert pool.reply("the package has not turned up")[0].id == "delivery"
+        assert pool.reply("the package has not turned up", min_probability=0)[0].id == "delivery"
     assert model_for(tmp_path / "pool.db", None) == "starter-large"
 
 

@@ -121,7 +121,7 @@ def test_the_model_explains_retrieves_and_ignores_its_batch(frozen_model, tmp_pa
         retrieved = engine_of(model).vectors(candidates[:1], "reply")[0] @ conversation
         assert retrieved == pytest.approx(parts["vector"], abs=1e-3)
         pool.add([{"id": name, "text": text, "questions": asked} for name, (asked, text) in TOPICS.items()])
-        assert pool.reply("please track my shipment")[0].id == "delivery"
+        assert pool.reply("please track my shipment", min_probability=0)[0].id == "delivery"
 
 
 def test_a_resumed_run_encodes_only_what_was_lost(frozen_model, tmp_path, monkeypatch):
