@@ -10,15 +10,25 @@ pools unlike those of training. So the order of the replies moves towards the li
 import torch
 from torch import Tensor, nn
 
-from matcher.runtime.pool.faq.inputs import MATCHES, PASSAGE_FACTS, WORD_FACTS, WORD_MATCHES
+from matcher.runtime.pool.faq.inputs import (
+    HAS_SENTENCES,
+    IS_LAST_TURN,
+    IS_NEGATED,
+    MATCHES,
+    PASSAGE_FACTS,
+    WORD_FACTS,
+    WORD_MATCHES,
+)
 from matcher.runtime.pool.faq.matching import BAG, COSINE, OVERLAP, REGRESSION, SPELLING, TEXT_COSINE
 
 _NEVER = -1e4
 _WORD, _CONTEXT, _GATES, _ACT = 24, 32, 5, 16
 _DIRECT = [REGRESSION, COSINE, SPELLING, BAG]  # the matches that also reach the logit by a straight path
-# The share of a disagreement that goes to the linear model, and the most that this moves a logit. Chosen on validation.
-_SHRINK, _MOST_SHIFT = 0.4, 3.0
-_PRIOR = 0.3  # added to the log odds, since the last stage of training has more silence than life has
+# Each pair is for any conversation, and for one short message with no negation, which leaves the network little to add.
+# They were chosen on validation.
+_SHRINK = 0.4, 0.7  # the share of a disagreement that goes to the linear model
+_PRIOR = 0.3, 0.45  # added to the log odds, since the last stage of training has more silence than life has
+_MOST_SHIFT = 3.0  # by which the linear model moves a logit
 
 
 class Linear(nn.Module):
@@ -66,9 +76,12 @@ class Reader(nn.Module):
     def forward(self, *inputs: Tensor) -> tuple[Tensor, Tensor]:
         """Each reply's log odds against silence [B, R], and each passage's weight for each reply [B, R, T]."""
         by_network, by_linear, weights = self.both(*inputs)
-        mixed = by_network + (_SHRINK * (by_linear - by_network)).clamp(-_MOST_SHIFT, _MOST_SHIFT)
+        facts = inputs[2]
+        is_plain = facts[..., IS_LAST_TURN] * (1 - facts[..., IS_NEGATED]) * (1 - facts[..., HAS_SENTENCES])
+        shrink, prior = (usual + (plain - usual) * is_plain.amin(1, True) for usual, plain in (_SHRINK, _PRIOR))
+        mixed = by_network + (shrink * (by_linear - by_network)).clamp(-_MOST_SHIFT, _MOST_SHIFT)
         # Only the order changes. The chance of answering at all stays the network's, which alone knows a refusal.
-        answering = by_network.logsumexp(dim=1, keepdim=True) + _PRIOR
+        answering = by_network.logsumexp(dim=1, keepdim=True) + prior
         return mixed.log_softmax(dim=1) + answering, weights
 
     def both(

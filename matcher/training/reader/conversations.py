@@ -295,7 +295,7 @@ class Composer:
         rng, pool = self.rng, self.pool
         if rng.random() < unanswerable:
             return rng.choice(self.off_topic), {None}
-        if pool.source.unanswered and rng.random() < 0.17:
+        if pool.source.unanswered and rng.random() < 0.12:
             return rng.choice(pool.source.unanswered), {None}
         topic = self._topic()
         return self._question(topic), {topic.id}

@@ -23,7 +23,7 @@ class DrawnPool:
 def draw_pool(source: Source, phrases: Phrases, other_texts: list[str], rng: random.Random) -> DrawnPool:
     pool = DrawnPool(source, topics=_draw_topics(source, rng))
     lacking = rng.choice([0.1, 0.15, 0.2, 0.3, 0.4])
-    counts = _question_counts(source, pool.topics, rng)
+    counts = _question_counts(source, len(pool.topics), rng)
     has_own_texts = rng.random() < (0.85 if source.is_written or not source.has_rewordings else 0.55)
     prefers_short = rng.random() < 0.25
     follows_demand = rng.choice([0.3, 0.7, 1, 1])  # teams write more questions for what is asked more
@@ -60,10 +60,8 @@ def _draw_topics(source: Source, rng: random.Random) -> list[Topic]:
     return rng.sample(source.topics, min(size, len(source.topics)))
 
 
-def _question_counts(source: Source, topics: list[Topic], rng: random.Random) -> list[int]:
-    kind, replies = rng.random(), len(topics)
-    if source.is_written and not source.is_even and kind < 0.8:  # as uneven as it was written
-        return [round(rng.uniform(0.3, 0.7) * len(topic.questions)) for topic in topics]
+def _question_counts(source: Source, replies: int, rng: random.Random) -> list[int]:
+    kind = rng.random()
     if kind < (0.55 if source.is_written else 0.1 if source.conversations else 0.25):
         return [1] * replies
     if kind < 0.7:

@@ -6,13 +6,12 @@ import random
 import tomllib
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn, read_conversation
-from matcher.runtime.text.wording import plain_words
 
 # Some public sets have small talk among their replies. Training adds its own, so there these would be twins.
 _SMALL_TALK = {
@@ -57,12 +56,6 @@ class Source:
     @property
     def has_rewordings(self) -> bool:
         return any(len(topic.questions) > 1 for topic in self.topics)
-
-    @property
-    def is_even(self) -> bool:
-        """Whether its replies have about as many questions each."""
-        sizes = [len(topic.questions) for topic in self.topics]
-        return max(sizes) <= 3 * min(sizes)
 
 
 def read_lines(path: Path) -> list[Any]:
@@ -176,22 +169,3 @@ def invent_products(phrases: Phrases, words: Sequence[str], rng: random.Random) 
     forms = [form for topic in topics if topic.subject == brand for form in topic.questions]
     others = [rng.choice(forms).replace(brand, f"{brand} {rng.choice(words).title()}") for _ in range(20)]
     return Source("products", topics, [text for text in others if not any(name in text for name in names[1:])])
-
-
-def mix_subjects(written: Sequence[Source], rng: random.Random) -> Source:
-    """A few replies of each of some how-to FAQs, and as unanswered what the others of those FAQs answer.
-
-    Often only one reply then names a product, and most questions on that product are not for it.
-    """
-    topics, unanswered = [], []
-    how_to = [source for source in written if not any(topic.offer for topic in source.topics) and source.is_even]
-    for source in rng.sample(how_to, min(len(how_to), rng.randint(2, 8))):
-        shuffled, count = rng.sample(source.topics, len(source.topics)), rng.choice([1, 1, 2, 3, 6, 12])
-        topics += [replace(topic, id=f"{source.name} {topic.id}") for topic in shuffled[:count]]
-        others = [question for topic in shuffled[count:] for question in topic.questions] + source.unanswered
-        for topic in shuffled[:count]:
-            words = set(plain_words(topic.questions[0]))
-            # The longer a shared word, the likelier it is a name.
-            weights = [1 + sum(len(word) ** 2 for word in words.intersection(plain_words(text))) for text in others]
-            unanswered += rng.choices(others, weights, k=6)
-    return Source("mixed", topics, unanswered, is_written=True) if topics else rng.choice(written)

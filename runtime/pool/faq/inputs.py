@@ -17,6 +17,7 @@ from .passages import Passage
 
 SHORTLIST = 12
 MATCHES, WORD_MATCHES, PASSAGE_FACTS, WORD_FACTS = 39, 6, 30, 7  # the sizes of the last axes
+IS_LAST_TURN, HAS_SENTENCES, IS_NEGATED = 1, 5, 8  # places among the facts of a passage
 _WITH_LEADS = REGRESSION + 1  # the first scores, for which the lead over the best other reply is an input too
 
 
