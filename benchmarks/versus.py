@@ -123,8 +123,14 @@ def main(
         if faq:
             for side in sides:
                 side.milliseconds([("clear", [], {}), ("add_to_faq", [read_lines(faq / "replies.jsonl")], {})])
-            asked = read_lines(faq / "valid.jsonl.gz")[::10]
-            rows.append(("FAQ", *compare(sides, [[("ask_faq", [line["messages"]], {})] for line in asked])))
+            asked = [line["messages"] for line in read_lines(faq / "valid.jsonl.gz")]
+            rows.append(("FAQ", *compare(sides, [[("ask_faq", [messages], {})] for messages in asked[::6]])))
+            # As in a backend, the conversation's previous request has been made.
+            later = [messages for messages in asked[3::6] if len(messages) > 2]
+            trials: list[list[Call]] = [
+                [("ask_faq", [part], {}) for part in (messages[:-2], messages)] for messages in later
+            ]
+            rows += [("FAQ, next turn", *compare(sides, trials))] if trials else []
     print_table(("case", "this checkout, ms", f"{commit}, ms", "times as fast"), rows)
 
 

@@ -21,9 +21,10 @@ _TINY = 1e-300
 
 
 def select(view: View, request: Request, scored: Scored) -> Selected:
-    replies = []
-    for place, probability in _choose(request, scored):
-        if probability < request.threshold(scored.replies[place].canned):
+    replies, chosen = [], _choose(request, scored)
+    best_mined = max((probability for place, probability in chosen if not scored.replies[place].canned), default=0)
+    for place, probability in chosen:
+        if probability < request.threshold(scored.replies[place].canned, best_mined):
             continue
         reply, probability = scored.replies[place], min(1.0, probability)
         filled = request.filling.fill(reply.text, reply.blanks)

@@ -109,9 +109,10 @@ class Faq:
         answers = self.answers
         wordings = [wording for answer in answers for wording in answer.wordings]
         holding = np.bincount(np.concatenate([wording.grams for wording in wordings]), minlength=2**16)
-        self._gram_weights = 1 + np.log((len(wordings) + 1) / (holding + 1), dtype=np.float32)
+        by_count = 1 + np.log((len(wordings) + 1) / np.arange(1, len(wordings) + 2), dtype=np.float32)
+        self._gram_weights = by_count[holding]
         self._gram_weights[2**15 :] *= -1  # so that the grams that share a column cancel out
-        spellings = np.array([self._spelling(wording) for wording in wordings])
+        spellings = self._spelling(wordings)
         self._spellings = np.ascontiguousarray(spellings.T)
         self._vectors = np.concatenate([answer.vectors for answer in answers])
         self._bags = np.concatenate([answer.bags for answer in answers])
@@ -167,7 +168,7 @@ class Faq:
         """`Match.scores` but for the overlap, and `Match.nearest`, for each of some messages."""
         similarities = np.empty((3, len(wordings), len(self)), np.float32)  # in the order of the first three scores
         similarities[COSINE], similarities[BAG] = product(self._vectors, vectors.T).T, product(self._bags, bags.T).T
-        for row, spelling in zip(similarities[SPELLING], map(self._spelling, wordings), strict=True):
+        for row, spelling in zip(similarities[SPELLING], self._spelling(wordings), strict=True):
             columns = spelling.nonzero()[0]
             row[:] = spelling[columns] @ self._spellings[columns]
         kernel = self._kernel(similarities, _scales(vectors))
@@ -206,10 +207,14 @@ class Faq:
         by_vector = np.expm1(_SHARPNESS * cosines) * (_BY_VECTOR / math.expm1(_SHARPNESS))
         return (by_vector + _BY_SPELLING * spellings + _BY_BAG * bags * np.abs(bags)) * scales[:, None] * self._scales
 
-    def _spelling(self, wording: Wording) -> np.ndarray:
-        """A unit vector of the text's character n-grams, each weighed by its rarity among the examples."""
-        vector = np.bincount(wording.grams % _COLUMNS, self._gram_weights[wording.grams], _COLUMNS).astype(np.float32)
-        return vector / max(float(np.sqrt(vector @ vector)), 1e-6)
+    def _spelling(self, wordings: Sequence[Wording]) -> np.ndarray:
+        """A unit vector of each text's character n-grams, which are weighed by their rarity among the examples."""
+        grams = np.concatenate([wording.grams for wording in wordings])
+        rows = np.arange(len(wordings)).repeat([len(wording.grams) for wording in wordings])
+        vectors = np.zeros((len(wordings), _COLUMNS), np.float32)
+        np.add.at(vectors.reshape(-1), rows * _COLUMNS + grams % _COLUMNS, self._gram_weights[grams])
+        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
+        return vectors
 
 
 def _two_ends(words: list[str]) -> list[str]:
