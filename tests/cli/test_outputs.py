@@ -167,7 +167,9 @@ def test_a_terminated_export_leaves_nothing(number):
     Path("all.jsonl").write_text("earlier")
     before = set(Path().iterdir())
     code = f"""
+import signal
 from matcher.runtime.pool.edit import exports
+signal.signal(signal.SIGINT, signal.default_int_handler)  # a shell's background job starts with it ignored
 def records(store, where):
     yield from [{{"text": "a secret"}}] * 10_000
     os.kill(os.getpid(), {number})
