@@ -122,10 +122,8 @@ def chat_trials(pool: Pool, chats: Sequence[Chat], where: Where) -> list[Trial]:
     ]
     ids: dict[str, set[str]] = {digest(text): set() for _, sent, masked in turns for text in (sent, masked)}
     with backend_of(pool).reading(where) as lookup:
-        same_text = lookup.with_digests(list(ids))
-        visible = {entry.id for entry in lookup.entries([id for _, id, _ in same_text])}
-    for stored, id, _ in same_text:
-        ids[stored] |= {id} & visible
+        for stored, id in lookup.visible_with_digests(list(ids)):
+            ids[stored].add(id)
     return [Trial(before, frozenset(ids[digest(sent)] | ids[digest(masked)]), masked) for before, sent, masked in turns]
 
 

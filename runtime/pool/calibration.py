@@ -100,9 +100,7 @@ def fit_chats(
     if not by_questions:
         return _fit_history(backend, examples, where)
     with backend.reading(where) as lookup:
-        same_text = lookup.with_digests([digest(reply) for _, reply in examples])
-        visible = {entry.id for entry in lookup.entries([id for _, id, _ in same_text])}
-    ids = {stored: id for stored, id, _ in same_text if id in visible}
+        ids = dict(lookup.visible_with_digests([digest(reply) for _, reply in examples]))
     return fit_labelled(backend, [(turns, ids.get(digest(reply))) for turns, reply in examples], where)
 
 

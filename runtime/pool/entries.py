@@ -221,6 +221,11 @@ def canonical(value: Any) -> str:
     return json.dumps(value, sort_keys=True)
 
 
+def differing(before: Mapping[str, Any], after: Mapping[str, Any]) -> list[str]:
+    """The keys whose values differ. A missing one counts as None."""
+    return [key for key in {**before, **after} if canonical(before.get(key)) != canonical(after.get(key))]
+
+
 def tags_of(metadata: Mapping[str, Any]) -> Tags:
     """For each key, the tag of its value, or the tags of a list's items."""
     return tuple(

@@ -15,6 +15,7 @@ NEGATIONS = frozenset({"not", "never", "nicht", "kein", "keine", "pas", "nao", "
 _LONGEST_GRAM = 5
 _READ_CHARACTERS = 400
 _COLUMNS = 2048
+_SIGNS = np.array([-1, 1], np.float32).repeat(2**15)  # by a gram's hash, so that grams in one column cancel out
 _NEGATED = re.compile(r"\b(?:(ca|wo|do|does|did|is|are|was|were|has|have|had|could|would|should)n'?t|(ca)nnot)\b")
 _CONTRACTED = re.compile(r"(?<=\w)'(m|re|ve|ll|d)\b|\b(it|that|what|where|how|who|when|there|here)'s\b")
 _IN_FULL = {"ca": "can", "wo": "will", "m": "am", "re": "are", "ve": "have", "ll": "will", "d": "would"}
@@ -68,12 +69,14 @@ def plain_words(text: str) -> list[str]:
 
 def spelling_vectors(texts: Sequence[str]) -> np.ndarray:
     """Unit vectors of character n-grams, [texts, columns]."""
-    wordings = [read_wording(text) for text in texts]
-    grams = np.concatenate([wording.grams for wording in wordings]).astype(np.intp)
+    return gram_vectors([read_wording(text) for text in texts], _SIGNS, _COLUMNS)
+
+
+def gram_vectors(wordings: Sequence[Wording], weights: np.ndarray, columns: int) -> np.ndarray:
+    """Unit vectors, [wordings, columns], to which each n-gram adds the weight that is listed for its hash."""
+    grams = np.concatenate([wording.grams for wording in wordings])
     rows = np.arange(len(wordings)).repeat([len(wording.grams) for wording in wordings])
-    weights = np.ones(len(grams), np.float32)
-    # Grams that share a column have random signs, so their collisions cancel out.
-    vectors = np.zeros((len(wordings), _COLUMNS), np.float32)
-    np.add.at(vectors.reshape(-1), rows * _COLUMNS + grams % _COLUMNS, np.where(grams & 0x8000, weights, -weights))
+    vectors = np.zeros((len(wordings), columns), np.float32)
+    np.add.at(vectors.reshape(-1), rows * columns + grams % columns, weights[grams])
     vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
     return vectors

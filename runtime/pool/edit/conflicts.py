@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from ...errors import ConflictError, StaleError
 from ...results import PoolEntry
 from ..approval import says_approval
-from ..entries import FIELDS, NewReply, Source, as_edit, canonical
+from ..entries import FIELDS, NewReply, Source, as_edit, canonical, differing
 from ..scope import Scope
 from ..store import History, Lookup
 from ..store.history import reply_state
@@ -33,9 +33,7 @@ class Edit(NamedTuple):
         """Those that differ."""
         if self.before is None or self.after is None:
             return list(FIELDS)
-        return [
-            name for name in FIELDS if canonical(getattr(self.before, name)) != canonical(getattr(self.after, name))
-        ]
+        return differing(reply_state(self.before), reply_state(self.after))
 
     @property
     def based_on(self) -> int | None:
@@ -100,7 +98,7 @@ def crossed_tenants(edits: Sequence[Edit], scope: Scope, keys: Collection[str] |
         if before is None or after is None:
             continue
         old, new = before.metadata, after.metadata
-        changed = {key for key in old.keys() | new.keys() if canonical(old.get(key)) != canonical(new.get(key))}
+        changed = set(differing(old, new))
         suspects = scope.where or ({key for key in changed if not says_approval(key)} if keys is None else keys)
         only_adds_keys = changed.isdisjoint(old) and edit.fields == ["metadata"]
         is_shared = scope.matches(old) and scope.placed(old) != old

@@ -91,7 +91,7 @@ def _read_value(record: Mapping[str, Any]) -> Exported | None:
     if keys >= {"waiting", "history"}:
         return RareUses(read_id(record["waiting"]), read_history(record["history"]))
     if keys == {"chat", "digest", "metadata"}:
-        (digest,) = (None,) if record["digest"] is None else read_texts([record["digest"]], "digest")
+        digest = None if record["digest"] is None else read_texts([record["digest"]], "digest")[0]
         return ChatRecord(read_id(record["chat"], "chat"), digest, read_metadata(record["metadata"], "metadata"))
     if keys >= {"feedback", "verdict"}:
         return _read_judgement(record)

@@ -68,7 +68,7 @@ def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int, for_review: b
     earlier, new = lookup.chats_using(unstored), []
     for id in unstored:
         if len(earlier[id].union(by_reply[id])) >= min_count:
-            *_, (*_, use) = by_reply[id].values()
+            use = list(by_reply[id].values())[-1][-1]
             text = storable(use.text).strip()
             new.append(NewReply(id, text, min_chats=min_count, blanks=use.blanks, for_review=for_review))
     writer.put(new)

@@ -9,7 +9,7 @@ from ... import masking
 from ...checks import check_count, check_range
 from ...errors import ConflictError, InputError
 from ...text.messages import Turn
-from ..entries import WRITTEN, Calibration, Judgement, NewReply, Use, canonical
+from ..entries import WRITTEN, Calibration, Judgement, NewReply, Use, canonical, differing
 from ..placeholders import names_in
 from ..store import History, Lookup, Writer
 from ..store.history import Step
@@ -152,6 +152,6 @@ def _described(step: Step) -> dict[str, Any]:
             for state in (before, after)
         )
     elif kind == REPLY and before and after:
-        names = [name for name in before if canonical(before[name]) != canonical(after[name])]
+        names = differing(before, after)
         before, after = ({name: state[name] for name in names} for state in (before, after))
     return {"kind": kind, "reply": reply or None, "tenant": tenant or None, "before": before, "after": after}

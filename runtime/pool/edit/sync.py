@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from ...results import PoolEntry
 from ..approval import says_approval
-from ..entries import FIELDS, NewReply, canonical, read_reply
+from ..entries import NewReply, canonical, read_reply
 from ..scope import Scope
 from ..store import Lookup, Writer
 from . import conflicts, erasure, replies
@@ -32,7 +32,8 @@ class Changes:
     lost: list[str] = field(default_factory=list)  # others' work, which only a forced sync undoes
 
     def note(self, name: str, edit: Edit, is_new: bool) -> None:
-        if not edit.fields and not is_new:
+        fields = edit.fields
+        if not fields and not is_new:
             self.unchanged += 1
             return
         if edit.after is None:
@@ -40,10 +41,10 @@ class Changes:
         elif is_new:
             self.added.append(name)
         else:
-            self.changed[name] = edit.fields
+            self.changed[name] = fields
         for values, reply in ((self.before, edit.before), (self.after, edit.after)):
             if reply:
-                values[name] = {key: getattr(reply, key) for key in FIELDS if key in edit.fields}
+                values[name] = {key: getattr(reply, key) for key in fields}
 
 
 class Edits(NamedTuple):
@@ -70,14 +71,15 @@ def plan(whole: Lookup, contents: Contents, where: Mapping[str, Any]) -> tuple[C
         ids = {edit.id for edit in given}
         dropped = [_dropped(entry, scope) for entry in stored if entry.id not in ids and not contents.bad_rows]
         label = f"{tenant}/" if len(scopes) > 1 else ""
-        signs = _signs_of_another_file(wanted, dropped, stored, scope)
+        agreed = _keys_with_one_value(wanted, stored)
+        signs = _signs_of_another_file(wanted, dropped, stored, scope, agreed)
         changes.lost += [f"of {tenant!r}, {sign}" if label else sign for sign in signs]
         min_chats = lookup.min_chats(list(ids))
         for edit in given + dropped:
             becomes_canned = bool(min_chats.get(edit.id) and edit.after and not edit.after.min_chats)
             changes.note(label + edit.id, edit, edit.before is None or becomes_canned)
         losses = [
-            *conflicts.crossed_tenants(given, scope, _keys_with_one_value(wanted, stored)),
+            *conflicts.crossed_tenants(given, scope, agreed),
             *conflicts.lost_edits(lookup, given + [edit for edit in dropped if not edit.after], contents.file_source),
         ]
         changes.lost += [label + loss for loss in losses]
@@ -125,12 +127,12 @@ def _keys_with_one_value(wanted: Sequence[NewReply], stored: Sequence[PoolEntry]
 
 
 def _signs_of_another_file(
-    wanted: Sequence[NewReply], dropped: Sequence[Edit], stored: Sequence[PoolEntry], scope: Scope
+    wanted: Sequence[NewReply], dropped: Sequence[Edit], stored: Sequence[PoolEntry], scope: Scope, agreed: set[str]
 ) -> Iterator[str]:
-    """A file that is only a part of what it is compared with."""
+    """A file that is only a part of what it is compared with. `agreed` are its keys with one value."""
     removed = [edit.before for edit in dropped if edit.before and not edit.after]
     if scope.tenant_key is None:
-        for key in sorted(_keys_with_one_value(wanted, stored)):
+        for key in sorted(agreed):
             in_file = Scope(None, {key: wanted[0].metadata.get(key)})
             others = [entry for entry in removed if in_file.placed(entry.metadata) is None]
             if others:

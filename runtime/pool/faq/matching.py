@@ -15,7 +15,7 @@ from typing import NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from ...text.wording import Wording, read_wording
+from ...text.wording import Wording, gram_vectors, read_wording
 from ...threads.forks import reset_after_fork
 from ...threads.products import product
 from . import typos
@@ -209,12 +209,7 @@ class Faq:
 
     def _spelling(self, wordings: Sequence[Wording]) -> np.ndarray:
         """A unit vector of each text's character n-grams, which are weighed by their rarity among the examples."""
-        grams = np.concatenate([wording.grams for wording in wordings])
-        rows = np.arange(len(wordings)).repeat([len(wording.grams) for wording in wordings])
-        vectors = np.zeros((len(wordings), _COLUMNS), np.float32)
-        np.add.at(vectors.reshape(-1), rows * _COLUMNS + grams % _COLUMNS, self._gram_weights[grams])
-        vectors /= np.sqrt(np.einsum("ij,ij->i", vectors, vectors)).clip(1e-6)[:, None]
-        return vectors
+        return gram_vectors(wordings, self._gram_weights, _COLUMNS)
 
 
 def _two_ends(words: list[str]) -> list[str]:

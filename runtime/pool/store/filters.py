@@ -68,8 +68,9 @@ def use_counts(db: Transaction, tags: Tags, keys: Sequence[int] | None = None) -
 def check_keys(db: Transaction, scope: Scope) -> None:
     """Raises `InputError` for a key that nothing holds, though others are held. It would pass for silence."""
     for key, tags in zip(scope.where, scope.tags, strict=True):
-        is_found = db.run("SELECT 1 FROM tags WHERE tag IN ? LIMIT 1", tags)
-        if key == scope.tenant_key or is_found or is_held(db, scope, key, _WITH_METADATA):
+        if key == scope.tenant_key:
+            continue
+        if db.run("SELECT 1 FROM tags WHERE tag IN ? LIMIT 1", tags) or is_held(db, scope, key, _WITH_METADATA):
             continue
         rows = [
             row for table in _WITH_METADATA for row in _metadata(db, scope, table, ("metadata <> '{}'", []), _SAMPLE)

@@ -6,7 +6,7 @@ from collections.abc import Container, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
-from ..entries import canonical, without_quotes
+from ..entries import canonical, differing, without_quotes
 from .database import Transaction
 
 # The kinds of thing that have a history. A use is kept only so that a removed reply can get it back.
@@ -104,7 +104,7 @@ def _undo(kind: str, before: State, after: State) -> State:
     """Of an edited reply, only the fields that differ, and of a long list only the part that does."""
     if kind != REPLY or before is None or after is None:
         return before
-    changed = [name for name in before if canonical(before[name]) != canonical(after[name])]
+    changed = differing(before, after)
     return {name: _splice(before[name], after[name]) if name in _SPLICED else before[name] for name in changed}
 
 

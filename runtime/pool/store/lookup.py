@@ -183,8 +183,14 @@ class Lookup:
         rows = self.db.run(sql, digests, *values)
         return [(digest, self.scope.id(name), json.loads(metadata)) for digest, name, metadata in rows]
 
+    def visible_with_digests(self, digests: Sequence[str]) -> list[tuple[str, str]]:
+        """(digest, id) of those among them that the filter lets through, and that do not wait for review."""
+        same_text = self.with_digests(digests)
+        visible = {entry.id for entry in self.entries([id for _, id, _ in same_text])}
+        return [(digest, id) for digest, id, _ in same_text if id in visible]
+
     def named_by_digests(self, digests: Sequence[str]) -> list[tuple[str, str, dict[str, Any]]]:
-        """The same, of the replies that were named by one of the digests, and may have been reworded since."""
+        """(digest, id, metadata) of the replies that one of the digests names. They may have been reworded since."""
         return [(id, id, json.loads(metadata)) for id, metadata in self._rows("metadata", digests)]
 
     def texts_with_terms(self, wanted: Sequence[str], min_uses: int | None) -> list[str]:
@@ -259,10 +265,8 @@ class Lookup:
     def known_chats(self, ids: Sequence[str]) -> set[str]:
         """Those of the ids that name a stored chat, or one that used a reply."""
         chosen, values = filters.chat_matches(tags_of(self.scope.filter), "known.id")
-        known, names = (
-            "SELECT id FROM chats WHERE id IN ? UNION SELECT chat FROM uses WHERE chat IN ?",
-            self.scope.names(ids),
-        )
+        known = "SELECT id FROM chats WHERE id IN ? UNION SELECT chat FROM uses WHERE chat IN ?"
+        names = self.scope.names(ids)
         rows = self.db.run(f"SELECT id FROM ({known}) known WHERE {chosen}", names, names, *values)
         return {self.scope.id(name) for (name,) in rows}
 
