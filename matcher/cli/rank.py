@@ -2,7 +2,8 @@
 
 import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Generator
+from contextlib import closing
 from itertools import islice
 from pathlib import Path
 from typing import Annotated
@@ -45,7 +46,7 @@ def rank(
     """Rank candidate replies to conversations."""
     layout = Layout(encoding=encoding, skip_bad_rows=skip_bad_rows)
     rows = _read(file, messages, candidates, layout, has_list=bool(list_file))
-    with Matcher.load(model, device=device) as matcher:
+    with closing(rows), Matcher.load(model, device=device) as matcher:
         # A reply that was skipped would be missed in every result, so the list has no bad rows.
         prepared = matcher.prepare(read_list(list_file, Layout(encoding=encoding))) if list_file else ()
         # A pipe gets each answer before its next line is read.
@@ -88,7 +89,8 @@ def explain(
             write_explanation(backend_of(opened).matcher, messages, replies[0].text, out, replies[0])
         print(out)
         return
-    group = next(_read(file, messages, candidates, Layout(encoding=encoding, skip_bad_rows=skip_bad_rows)), None)
+    with closing(_read(file, messages, candidates, Layout(encoding=encoding, skip_bad_rows=skip_bad_rows))) as rows:
+        group = next(rows, None)
     if not isinstance(group, Group) or not group.candidates:
         raise InputError("there is no candidate to explain; give one with -c")
     with Matcher.load(model, device=device) as matcher:
@@ -99,23 +101,24 @@ def explain(
 
 def _read(
     file: Path | None, messages: list[str] | None, candidates: list[str] | None, layout: Layout, has_list: bool = False
-) -> Iterator[Conversation]:
+) -> Generator[Conversation, None, None]:
     """Groups or, for a list, conversations alone."""
-    if not messages and not candidates and (file or not sys.stdin.isatty()):
-        rows = Source(file or STANDARD_INPUT, layout, once=True).read(Group, Conversation)
-    elif messages and not file and bool(candidates) != has_list:
+    if messages and not file and bool(candidates) != has_list:
         turns = read_conversation(messages)
-        rows = iter([Group(turns, tuple(candidates)) if candidates else Conversation(turns)])
-    else:
+        yield Group(turns, tuple(candidates)) if candidates else Conversation(turns)
+        return
+    if messages or candidates or (not file and sys.stdin.isatty()):
         raise InputError("give either a file of groups, or messages with -m and candidates with -c or --list")
-    for row in rows:
-        if has_list and isinstance(row, Group):
-            raise InputError(f'{row.place} has "candidates" of its own; remove them, or drop --list')
-        if not has_list and not isinstance(row, Group):
-            raise InputError(
-                f'{row.place} has no "candidates" to rank; give --list, or for whole chats use `matcher evaluate`'
-            )
-        yield row
+    # An error's traceback would otherwise keep the file open, and its report unsaid, until it is collected.
+    with closing(Source(file or STANDARD_INPUT, layout, once=True).read(Group, Conversation)) as rows:
+        for row in rows:
+            if has_list and isinstance(row, Group):
+                raise InputError(f'{row.place} has "candidates" of its own; remove them, or drop --list')
+            if not has_list and not isinstance(row, Group):
+                raise InputError(
+                    f'{row.place} has no "candidates" to rank; give --list, or for whole chats use `matcher evaluate`'
+                )
+            yield row
 
 
 def _origin(row: Conversation) -> dict[str, object]:

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Generator, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
@@ -55,7 +55,7 @@ class Source:
         others = [item for item in self.items if not isinstance(item, DataFile)]
         return [*files, Source(others, self.layout)] if others else files
 
-    def read(self, *wanted: type) -> Iterator[Any]:
+    def read(self, *wanted: type) -> Generator[Any, None, None]:
         """Items of these kinds from `matcher.data.records`. One of any other kind is an error."""
         tally = Tally("data", self.layout.skip_bad_rows)
         for in_files, run in groupby(enumerate(self.items), key=lambda pair: isinstance(pair[1], DataFile)):

@@ -142,7 +142,8 @@ def test_a_file_of_conversations_is_ranked_against_one_list(cli, model, matcher,
     best = [json.loads(line)["results"][0] for line in lines]
     assert [result["id"] for result in best] == ["refund", "hours"]
     assert best[0]["score"] == pytest.approx(matcher.score(conversations[0], [best[0]["text"]])[0], abs=1e-4)
-    assert "give --list" in cli("rank", file, status=2).err
+    report, refusal = cli("rank", file, status=2).err.splitlines()  # the file is closed before the error is told
+    assert "read as JSON Lines" in report and "give --list" in refusal
     chats = write_lines(tmp_path / "chats.jsonl", make_chats(3))
     assert "holds chats" in cli("rank", file, "--list", chats, status=2).err
 
