@@ -34,15 +34,14 @@ def sample_turns(chats: Path, count: int) -> list[Asked]:
 
 
 def report(pool: Pool, turns: list[Asked], judge: Judge, typed_words: int = 0) -> None:
-    lists = [
-        pool.reply(messages, min_probability=0, prefix=" ".join(sent.split()[:typed_words])) for messages, sent in turns
-    ]
+    lists = [pool.reply(messages, prefix=" ".join(sent.split()[:typed_words])) for messages, sent in turns]
     texts = [[reply.text for reply in replies] for replies in lists]
     first = np.array([replies[0].probability if replies else 0 for replies in lists])
     judged, _ = judge_lists(judge, [sent for _, sent in turns], texts, first)
     print(
         f"{typed_words} words typed: first fits {judged.first_fits:.3f} at a mean probability of "
-        f"{judged.first_probability:.3f}; one of three {judged.one_of_three_fits:.3f}; twins {judged.twins:.3f}"
+        f"{judged.first_probability:.3f}; one of three {judged.one_of_three_fits:.3f}; twins {judged.twins:.3f}; "
+        f"none offered {np.mean([not replies for replies in lists]):.3f}"
     )
 
 

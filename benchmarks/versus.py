@@ -105,7 +105,7 @@ def main(
     rounds: int = 3,
     cpu_time: Annotated[bool, typer.Option(help="Steadier on a busy machine; use it with one thread")] = False,
 ) -> None:
-    """Times `rank`, text in and results out, at 10 turns × 100 candidates, and `Pool.reply`."""
+    """Times `rank`, text in and results out, at 10 turns × 100 candidates; mining; and `Pool.reply`."""
     samples, rows = corpus_samples(Source(corpus)) if corpus else generated_samples(), []
     options, clock = {"device": "cpu", "threads": threads}, "cpu" if cpu_time else "wall"
     with ExitStack() as stack:
@@ -117,8 +117,10 @@ def main(
         rows += [(case, *compare(sides, ranking_trials(samples, case, rounds))) for case in ALL_CASES if case != POOL]
         if pool:
             chats = [[turn.as_dict() for turn in record.turns] for record in Source(pool)]
+            for name, given in (("Mining", {}), ("Mining, min_count=1", {"min_count": 1})):
+                rows.append((name, *compare(sides, [[("clear", [], {}), ("mine", [chats], given)]] * rounds)))
             for side in sides:
-                side.milliseconds([("clear", [], {}), ("add_chats", [chats[:-_NEW_CHATS]], {})])
+                side.milliseconds([("clear", [], {}), ("add_chats", [chats[:-_NEW_CHATS]], {"min_count": 1})])
             rows.append((POOL, *compare(sides, pool_trials(chats[-_NEW_CHATS:]))))
         if faq:
             for side in sides:

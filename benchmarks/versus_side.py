@@ -5,9 +5,16 @@ Each line of input is a list of calls. The answer is the seconds that the last o
 
 import json
 import sys
+import tempfile
 import time
+from functools import partial
 
 from matcher import Matcher, Pool
+
+
+def mine(matcher: Matcher, chats: list[object], **options: int) -> None:
+    with tempfile.TemporaryDirectory() as folder, Pool.open(f"{folder}/mined.db", matcher) as pool:
+        pool.add_chats(chats, **options)
 
 
 def main() -> None:
@@ -19,6 +26,7 @@ def main() -> None:
         functions = {
             "clear": matcher._engine.cache.clear,  # noqa: SLF001
             "rank": matcher.rank,
+            "mine": partial(mine, matcher),
             "add_chats": pool.add_chats,
             "reply": pool.reply,
             "add_to_faq": faq.add,

@@ -29,6 +29,7 @@ Roles = Annotated[
 DateOrder = Annotated[str | None, Option(help="dmy or mdy, for dates such as 01/02/2024")]
 Encoding = Annotated[str | None, Option(help="Of text files, such as windows-1252 or utf-16  [default: utf-8]")]
 SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Name the rows that cannot be read, and go on")]
+DryRun = Annotated[bool, Option("--dry-run", help="Only say what would change")]
 Where = Annotated[
     list[str] | None, Option(metavar="KEY=VALUE", help="Keep to this metadata, such as a tenant; once for each value")
 ]

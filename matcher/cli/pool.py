@@ -1,21 +1,23 @@
 """`matcher pool`."""
 
 import logging
-from contextlib import closing
+from contextlib import ExitStack, closing
 from itertools import islice
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Annotated
 
 import typer
 from typer import Argument, Option
 
-from matcher.cli import pool_edits, pool_export, pool_history
+from matcher.cli import pool_edits, pool_export, pool_history, pool_masking
 from matcher.cli.opening import for_tenants, open_pool, showing_progress
 from matcher.cli.options import (
     AsJson,
     Columns,
     DateOrder,
     DeviceName,
+    DryRun,
     Encoding,
     Force,
     Model,
@@ -26,7 +28,8 @@ from matcher.cli.options import (
     Where,
     layout,
 )
-from matcher.cli.output import plain, print_json, print_table
+from matcher.cli.output import plain, print_differences, print_json, print_table
+from matcher.data.files.tally import counted
 from matcher.data.replies import read_contents
 from matcher.data.sources import Source
 from matcher.evaluation.pools import warn_of_seen_chats, within
@@ -34,10 +37,13 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool import calibration
 from matcher.runtime.pool.edit import exports
-from matcher.runtime.pool.edit.imports import Loading
+from matcher.runtime.pool.edit.contents import Contents
+from matcher.runtime.pool.edit.imports import MIN_COUNT, Loading, preview
+from matcher.runtime.pool.edit.tenant_key import set_tenant_key
 from matcher.runtime.pool.pool import Pool, add_contents, backend_of, model_for
 from matcher.runtime.pool.scope import parse_where
-from matcher.runtime.pool.store import open_store, reading
+from matcher.runtime.pool.store import MissingPoolError, open_store, reading
+from matcher.runtime.termination import cleanup_on_termination
 from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
@@ -48,8 +54,11 @@ app = typer.Typer(help="Keep a pool of replies.", no_args_is_help=True, rich_mar
 def add(
     location: PoolArgument,
     data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as text lines, a table or JSON")],
-    min_count: Annotated[int, Option(min=1, help="Keep out mined replies that fewer chats have used")] = 1,
+    min_count: Annotated[int, Option(min=1, help="Keep out mined replies that fewer chats have used")] = MIN_COUNT,
+    keep: pool_masking.Keep = None,
+    mask: pool_masking.Mask = None,
     keep_details: Annotated[bool, Option("--keep-details", help="Store customers' details, unmasked")] = False,
+    dry_run: DryRun = False,
     where: Where = None,
     tenant_key: TenantKey = None,
     force: Force = False,
@@ -62,9 +71,12 @@ def add(
     skip_bad_rows: SkipBadRows = False,
 ) -> None:
     """Add replies, all or none. The pool is made if it is not there."""
-    options = Loading(parse_where(where), True, force, min_count, keep_details)
+    options = Loading(parse_where(where), True, force, min_count, keep_details, pool_masking.read_rules(keep, mask))
     given = layout(columns, roles, date_order, encoding, skip_bad_rows)
     contents = read_contents(data, for_tenants(given, location, tenant_key, *options.where))
+    if dry_run:
+        _try_add(location, contents, options, tenant_key, model, device)
+        return
     with open_pool(location, model, device, create=True, tenant_key=tenant_key) as pool:
         with showing_progress(pool, "indexing"):
             add_contents(pool, contents, options)
@@ -73,7 +85,31 @@ def add(
         )
 
 
-for command in (pool_edits.sync, pool_edits.update, pool_edits.remove, pool_edits.feedback, pool_edits.mask):
+def _try_add(
+    location: str, contents: Contents, options: Loading, tenant_key: str | None, model: Path | None, device: str
+) -> None:
+    """A pool that is not there is not made, and an old one is not migrated."""
+    with ExitStack() as stack:
+        matcher = stack.enter_context(Matcher.load(model_for(location, model), device=device))
+        try:
+            store = open_store(location, create=False)
+        except MissingPoolError:
+            stack.enter_context(cleanup_on_termination())
+            store = open_store(Path(stack.enter_context(TemporaryDirectory()), "pool.db"), create=True)
+        pool = stack.enter_context(Pool(store, matcher))
+        with showing_progress(pool, "indexing"), backend_of(pool).trying() as writer:
+            replies = preview(writer if tenant_key is None else set_tenant_key(writer, tenant_key), contents, options)
+    for reply in replies:
+        name = f"{reply['tenant']}/{reply['id']}" if "tenant" in reply else reply["id"]
+        uses = f"  ({counted(reply['chats'], 'chat')})" if reply["chats"] else ""
+        fields = {"text": reply["text"], "question": reply["questions"], "answers": reply["answered"]}
+        print(plain(f"{'-' if 'removed' in reply else '+'} {name}{uses}"))
+        print_differences(*((fields, None) if "removed" in reply else (None, fields)))
+    gone = sum("removed" in reply for reply in replies)
+    print(f"{len(replies) - gone:,} new or changed, {gone:,} removed. This was a dry run: nothing was stored.")
+
+
+for command in (pool_edits.sync, pool_edits.update, pool_edits.remove, pool_edits.feedback, pool_masking.mask):
     app.command()(command)
 app.command()(pool_history.history)
 app.command()(pool_history.restore)

@@ -13,6 +13,7 @@ from matcher.cli.options import (
     AsJson,
     Columns,
     DeviceName,
+    DryRun,
     Encoding,
     Force,
     MessageTexts,
@@ -23,10 +24,10 @@ from matcher.cli.options import (
     Where,
     layout,
 )
-from matcher.cli.output import plain, print_differences, print_json, print_table
+from matcher.cli.output import plain, print_differences, print_json
 from matcher.data.replies import read_contents
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.edit import erasure, remasking
+from matcher.runtime.pool.edit import erasure
 from matcher.runtime.pool.edit import sync as syncing
 from matcher.runtime.pool.entries import read_ids, read_metadata
 from matcher.runtime.pool.pool import backend_of, erase_chats
@@ -35,7 +36,6 @@ from matcher.runtime.pool.store import MissingPoolError, open_store, reading
 
 logger = logging.getLogger(__name__)
 
-DryRun = Annotated[bool, Option("--dry-run", help="Only say what would change")]
 Metadata = Annotated[str | None, Option(metavar="JSON", help='An object, such as {"team": "billing"}')]
 
 
@@ -170,24 +170,6 @@ def remove(
             if erased.unknown:
                 unknown = ", ".join(map(repr, erased.unknown))
                 raise InputError(f"the pool has never had a chat or feedback with the id {unknown}; check the id")
-
-
-def mask(location: PoolArgument, dry_run: DryRun = False, model: Model = None, device: DeviceName = "auto") -> None:
-    """Turn customers' details into placeholders, in a pool that was mined without masking."""
-    if dry_run:
-        with closing(open_store(location, create=False)) as store, reading(store) as lookup:
-            done = [remasking.plan(part) for part in lookup.parts()]
-    else:
-        with (
-            open_pool(location, model, device) as pool,
-            showing_progress(pool, "indexing"),
-            backend_of(pool).writing("mask") as writer,
-        ):
-            done = remasking.remask(writer)
-    texts, messages = [pair for one in done for pair in one.texts.items()], sum(one.messages for one in done)
-    if dry_run and texts:
-        print_table(("reply", "masked"), texts)
-    print(f"{'Would mask' if dry_run else 'Masked'} {len(texts):,} replies and {messages:,} messages.")
 
 
 def _metadata(option: str | None) -> Any:

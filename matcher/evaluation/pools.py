@@ -14,9 +14,9 @@ from matcher.evaluation.judges import Judge, Judged, judge_lists
 from matcher.evaluation.metrics import calibration_error
 from matcher.evaluation.ranking import trained_keys
 from matcher.runtime.errors import InputError
-from matcher.runtime.masking import mask_chats
 from matcher.runtime.pool import calibration
 from matcher.runtime.pool.calibration import Where
+from matcher.runtime.pool.edit import mining
 from matcher.runtime.pool.edit.chats import are_stored
 from matcher.runtime.pool.entries import digest, storable
 from matcher.runtime.pool.pipeline import run_steps
@@ -114,9 +114,11 @@ def within(pool: Pool, data: Sequence[Chat | Labelled], where: Where) -> list[Ch
 
 def chat_trials(pool: Pool, chats: Sequence[Chat], where: Where) -> list[Trial]:
     """Each assistant turn. Its text may be stored as it was sent, or with placeholders for a customer's details."""
+    with backend_of(pool).reading(where) as lookup:
+        masked_chats = mining.masked(lookup, [chat.turns for chat in chats])
     turns = [
         (chat.turns[max(0, place - KEPT_TURNS) : place], turn.text, masked[place].text)
-        for chat, masked in zip(chats, mask_chats([chat.turns for chat in chats]), strict=True)
+        for chat, masked in zip(chats, masked_chats, strict=True)
         for place, turn in enumerate(chat.turns)
         if place and turn.speaker == ASSISTANT
     ]

@@ -126,7 +126,7 @@ def workloads_for(matcher: Matcher, samples: Sequence[Sample], case: str) -> Ite
         return
     engine_of(matcher).cache.clear()
     with tempfile.TemporaryDirectory() as folder, Pool.open(Path(folder, "pool.db"), matcher) as pool:
-        pool.add_chats(samples[0].background.chats)
+        pool.add_chats(samples[0].background.chats, min_count=1)
         chats = [sample.history for sample in samples[:_POOL_SAMPLES]]
         yield [PoolTurn(pool, chat[:end]) for chat in chats for end in range(1, len(chat), 2)]
 

@@ -4,7 +4,8 @@ import heapq
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
-from matcher.runtime.masking import KINDS, mask_chats
+from matcher.runtime.masking import NO_RULES, TeamRules, mask_chats
+from matcher.runtime.pool.placeholders import PLACEHOLDER
 from matcher.runtime.text.messages import Turn
 
 Turns = tuple[Turn, ...]
@@ -12,7 +13,7 @@ Turns = tuple[Turn, ...]
 _CHATS_PER_TEXT = 3  # a text that more chats hold is hardly one customer's
 
 
-def mask_excerpts(excerpts: Sequence[Turns], chats: Iterable[Turns]) -> list[list[str]]:
+def mask_excerpts(excerpts: Sequence[Turns], chats: Iterable[Turns], rules: TeamRules = NO_RULES) -> list[list[str]]:
     """The masked texts of each excerpt, whose turns may come from different ones of `chats`.
 
     Each turn is masked within the chats that hold it, since a name may be given in a turn that is not quoted.
@@ -27,18 +28,16 @@ def mask_excerpts(excerpts: Sequence[Turns], chats: Iterable[Turns]) -> list[lis
     sources = list(dict.fromkeys([*sources, *excerpts]))
 
     versions: dict[str, list[str]] = defaultdict(list)
-    for chat, masked_chat in zip(sources, mask_chats(sources), strict=True):
+    for chat, masked_chat in zip(sources, mask_chats(sources, rules=rules), strict=True):
         for turn, masked in zip(chat, masked_chat, strict=True):
             versions[turn.text].append(masked.text)
     safest = {text: min(versions[text], key=_length_left) for text in quoted}
 
     # Together, copies of one chat make its details pass for the team's. Alone, an excerpt keeps none for that reason.
     partly_masked = ([Turn(speaker, safest[text]) for speaker, text in excerpt] for excerpt in excerpts)
-    return [[turn.text for turn in mask_chats([turns])[0]] for turns in partly_masked]
+    return [[turn.text for turn in mask_chats([turns], rules=rules)[0]] for turns in partly_masked]
 
 
 def _length_left(text: str) -> int:
     """How many characters of a masked text are not placeholders."""
-    for kind in KINDS:
-        text = text.replace(f"{{{kind}}}", "")
-    return len(text)
+    return len(PLACEHOLDER.sub("", text))

@@ -7,6 +7,7 @@ from pathlib import Path
 from matcher.evaluation.pools import ENOUGH_QUESTIONS, PoolEvaluation
 from matcher.reports.masking import Turns, mask_excerpts
 from matcher.reports.pages import write_page
+from matcher.runtime.masking import TeamRules
 from matcher.runtime.pool.calibration import Where
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
@@ -18,12 +19,12 @@ def write_pool_report(result: PoolEvaluation, pool: Pool, where: Where, path: Pa
     """Write a self-contained page of `result`, which `pool` gave on these conversations, to `path`. It is masked."""
     confused = {id for confusion in result.confusions for id in (confusion.right, confusion.given)}
     with backend_of(pool).reading(where) as lookup:
-        texts, replies = lookup.texts(list(confused)), lookup.count()
+        texts, replies, rules = lookup.texts(list(confused)), lookup.count(), lookup.masking_rules()
     # A reply without a name of its own may have been mined with its customer's details.
     shown = confused.union(list(result.few_questions)[:_FEW_QUESTIONS_SHOWN])
     unnamed = {id: text for id, text in result.unnamed.items() if id in shown}
-    unnamed = dict(zip(unnamed, _masked(ASSISTANT, list(unnamed.values()), chats), strict=True))
-    examples = _masked(USER, [confusion.example for confusion in result.confusions], chats)
+    unnamed = dict(zip(unnamed, _masked(ASSISTANT, list(unnamed.values()), chats, rules), strict=True))
+    examples = _masked(USER, [confusion.example for confusion in result.confusions], chats, rules)
     confusions = [replace(one, example=text) for one, text in zip(result.confusions, examples, strict=True)]
     write_page(
         path,
@@ -36,5 +37,5 @@ def write_pool_report(result: PoolEvaluation, pool: Pool, where: Where, path: Pa
     )
 
 
-def _masked(speaker: int, texts: Sequence[str], chats: Sequence[Turns]) -> list[str]:
-    return [text for (text,) in mask_excerpts([(Turn(speaker, text),) for text in texts], chats)]
+def _masked(speaker: int, texts: Sequence[str], chats: Sequence[Turns], rules: TeamRules) -> list[str]:
+    return [text for (text,) in mask_excerpts([(Turn(speaker, text),) for text in texts], chats, rules)]

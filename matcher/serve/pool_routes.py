@@ -11,13 +11,14 @@ from pydantic import BaseModel
 from starlette.convertors import PathConvertor, register_url_convertor
 
 from matcher.data.tables.csv_export import write_csv
+from matcher.runtime.masking import TeamRules
 from matcher.runtime.pool.edit import erasure, exports
 from matcher.runtime.pool.edit.chats import read_chats
 from matcher.runtime.pool.edit.contents import Contents
 from matcher.runtime.pool.edit.imports import Loading
 from matcher.runtime.pool.edit.replies import read_replies
 from matcher.runtime.pool.entries import read_id
-from matcher.runtime.pool.pool import Pool, add_contents, backend_of, erase_chats
+from matcher.runtime.pool.pool import Pool, add_contents, backend_of, erase_chats, preview_contents
 from matcher.runtime.pool.scope import parse_where
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.threads.deadlines import stop_if_abandoned
@@ -144,13 +145,17 @@ def _add_chat_routes(app: FastAPI, service: Service) -> None:
         """Mine replies from chats. Customers' details are masked, unless `keep_details` is set."""
 
         def add(pool: Pool) -> dict[str, Any]:
-            options = body.arguments()
-            chats = read_chats(options.pop("chats"))
-            return {
-                "chats": len(chats),
-                "skipped": add_contents(pool, Contents(chats=chats), Loading(**options)).counts(),
+            options = {
+                name: value for name, value in body.arguments().items() if name not in ("keep", "mask", "dry_run")
             }
+            contents = Contents(chats=read_chats(options.pop("chats")))
+            loading, count = Loading(**options, rules=TeamRules.read(body.keep, body.mask)), len(contents.chats)
+            if body.dry_run:
+                return {"chats": count, "replies": preview_contents(pool, contents, loading)}
+            return {"chats": count, "skipped": add_contents(pool, contents, loading).counts()}
 
+        if body.dry_run:
+            return answer(await service.edits.run(add, size=len(as_json(dict(body)))))
         return await _edit(service, add, body)
 
     @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])

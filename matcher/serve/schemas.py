@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
+from matcher.runtime.pool.edit.imports import MIN_COUNT
 from matcher.runtime.results import PoolEntry, Ranked, Reply
 
 EXAMPLE_REPLY_ID, EXAMPLE_CHAT_ID = "gift-wrap", "chat-1"
@@ -113,9 +114,12 @@ class ChatsRequest(Body):
     model_config = example(chats=[{"id": EXAMPLE_CHAT_ID, "messages": ["Do you sell vouchers?", "Yes, from $10."]}])
 
     chats: SkipValidation[list[NewChat | list[str] | list[Message]]]
-    min_count: SkipValidation[int | None] = Field(1, json_schema_extra={"minimum": 1})
+    min_count: SkipValidation[int | None] = Field(MIN_COUNT, json_schema_extra={"minimum": 1})
+    keep: SkipValidation[list[str] | None] = Field(None, description="Words that are no details; the pool keeps them")
+    mask: SkipValidation[dict[str, str] | None] = Field(None, description="Patterns of more details, by their names")
     keep_details: SkipValidation[bool | None] = False
     force: SkipValidation[bool | None] = False
+    dry_run: bool | None = Field(False, description="Store nothing, and answer with the `replies` that would be")
 
 
 class RestoreRequest(Body):

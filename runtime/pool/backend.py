@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
 from typing import Any
 
 from ..matcher import Matcher, engine_of
@@ -15,6 +15,10 @@ from .store.sqlite import SqliteStore
 from .store.work import Progress
 
 logger = logging.getLogger(__name__)
+
+
+class _RollBack(Exception):
+    pass
 
 
 class PoolBackend:
@@ -54,6 +58,13 @@ class PoolBackend:
         self._written.revision = work.revision
         if work.must_scrub:
             store.scrub()
+
+    @contextmanager
+    def trying(self) -> Iterator[Writer]:
+        """A writer whose work is rolled back, a migration too."""
+        with suppress(_RollBack), self.store.transaction(write=True) as db:
+            yield Writer(migrations.start_writing(db, self.engine, self.progress, "dry run"))
+            raise _RollBack
 
     def last_written(self) -> int:
         """The revision that this thread's last write made."""

@@ -21,7 +21,7 @@ from .placeholders import Filling
 from .request import Request
 from .retrieval import is_faq
 from .softmax import Case, Weights, fit_weights, measure, read_weights
-from .store import EVERY_REPLY, View
+from .store import EVERY_REPLY, Lookup, View
 from .store.schema import QUESTION
 from .suggest.look_alikes import LookAlikes, meaning_cosines
 from .suggest.signals import SIGNALS, Shortlist, default_weights
@@ -139,11 +139,6 @@ def reply_texts(backend: PoolBackend, labelled: Sequence[Labelled], where: Where
     return texts
 
 
-def as_mined(turns: Sequence[Turn], reply: str) -> str:
-    """A reply as mining would have stored it."""
-    return mask_chats([[*turns, Turn(ASSISTANT, reply)]])[0][-1].text
-
-
 def _fit_history(backend: PoolBackend, examples: Sequence[Example], where: Where) -> dict[str, float]:
     cases = []
     for number, (view, (turns, reply)) in enumerate(_views(backend, examples, where)):
@@ -163,7 +158,8 @@ def _credit(view: View, shortlist: Shortlist, sent: str) -> np.ndarray:
     wanted = digest(sent)
     if (place := next((n for n, reply in enumerate(shortlist.replies) if reply.digest == wanted), None)) is not None:
         return look_alikes.chances(look_alikes.with_reply(place))
-    sent = as_mined(shortlist.turns, sent)
+    rules = view.cached("masking rules", Lookup(view.db, view.scope).masking_rules)
+    sent = mask_chats([[*shortlist.turns, Turn(ASSISTANT, sent)]], rules=rules)[0][-1].text  # as mining stores it
     (vector,) = spelling_vectors([sent]) if shortlist.meanings is None else view.engine.vectors([sent], "turn")
     return look_alikes.chances(look_alikes.with_text(sent, look_alikes.vectors @ vector))
 

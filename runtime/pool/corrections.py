@@ -15,9 +15,12 @@ from .keywords import MANY_POSTINGS, Query
 from .records import Scored
 from .request import Request
 from .scoring import with_replies
+from .softmax import CEILING
 from .store import EVERY_REPLY, Example, Subset, View
 from .store.schema import ACCEPTED, COUNTEREXAMPLE, QUESTION, REJECTED
 from .store.vectors import QUESTIONS
+from .suggest.look_alikes import LookAlikes
+from .suggest.signals import weights_of
 
 _MOST = 100  # corrections, or questions, that one request reads
 # A similarity is the cosine of two spellings and that of two vectors, mixed, less a little if one text is negated.
@@ -28,6 +31,7 @@ _FADING = 0.1  # a click's weight falls by a factor of e for each step of this s
 # A message rewords a counterexample if it is this similar, and nearer by the margin than the reply's own questions.
 _REWORDING, _MARGIN, _EDGE = 0.75, 0.1, 0.02
 _MOST_GAIN = 4  # times, by which the other replies and silence grow to share out what counterexamples rule out
+_MOST_MINED_GAIN = 100  # an agent reads a suggestion first, and wants another in place of a rejected one
 # Clicks are weighed against a prior, counted in clicks too: that of any answer, and of an exact stored question.
 _ANY_ANSWER, _STORED_QUESTION = 0.5, 1.5
 
@@ -65,6 +69,7 @@ class _Corrections:
     accepted: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     rejected: dict[int, float] = field(default_factory=lambda: defaultdict(float))
     factors: dict[int, float] = field(default_factory=dict)  # by which counterexamples multiply the probability
+    verdicts: list[Example] = field(default_factory=list)  # on this very message, oldest first
 
 
 def correct(view: View, request: Request, scored: Scored) -> Scored:
@@ -73,9 +78,9 @@ def correct(view: View, request: Request, scored: Scored) -> Scored:
     for text in _messages(request, scored):
         found = _find(view, _Message.read(view, text), scored)
         if found is not None:
-            accepted = view.replies(list(found.accepted))
-            scored = with_replies(view, scored, accepted, np.zeros(len(accepted)))
-            scored = scored._replace(probabilities=_apply(found, scored))
+            judged = view.replies(list(dict.fromkeys([*found.accepted, *(one.reply for one in found.verdicts)])))
+            scored = with_replies(view, scored, judged, np.zeros(len(judged)))
+            scored = scored._replace(probabilities=_apply(found, scored, weights_of(view)[CEILING]))
     return scored
 
 
@@ -107,6 +112,8 @@ def _find(view: View, message: _Message, scored: Scored) -> _Corrections | None:
         if read_wording(example.text).plain != plain:
             bar = max(_REWORDING, to_questions.get(key, 0) + _MARGIN)
             rewords = float(sigmoid(np.array((similarity - bar) / _EDGE)))
+        elif example.kind != COUNTEREXAMPLE:
+            found.verdicts.append(example)
         click = min(1, (similarity - _UNRELATED) / (_SAME - _UNRELATED)) ** 2 * np.exp((similarity - nearest) / _FADING)
         if example.kind == COUNTEREXAMPLE:
             found.factors[key] = min(found.factors.get(key, 1), 1 - rewords)
@@ -147,7 +154,7 @@ def _similarity_to_questions(view: View, message: _Message, keys: Sequence[int])
     return best
 
 
-def _apply(found: _Corrections, scored: Scored) -> np.ndarray:
+def _apply(found: _Corrections, scored: Scored, ceiling: float) -> np.ndarray:
     """Clicks are weighed against what already stands behind a reply, so one cannot wreck a well-used one."""
     replies, look_alikes = scored.replies, scored.look_alikes
     accepted = np.array([found.accepted.get(reply.key, 0.0) for reply in replies])
@@ -155,15 +162,41 @@ def _apply(found: _Corrections, scored: Scored) -> np.ndarray:
     standing = np.log1p([reply.count for reply in replies]) + _STORED_QUESTION * is_exact
     prior = _ANY_ANSWER + scored.probabilities @ standing / 2
     corrected = (prior * scored.probabilities + accepted) / (prior + accepted.sum())
-    ruled_out = corrected @ [1 - found.factors.get(reply.key, 1.0) for reply in replies]
-    is_spared = np.array([found.factors.get(reply.key, 1.0) > 0.5 for reply in replies])
-    corrected[is_spared] /= max(1 - ruled_out, 1 / _MOST_GAIN)
-    for place, reply in enumerate(replies):
-        support = _ANY_ANSWER + standing[place] + accepted[place]
-        factor = found.factors.get(reply.key, 1.0) * (support / (support + found.rejected.get(reply.key, 0))) ** 2
-        if factor < 1 and look_alikes:  # or another wording would take its place, unless that one was accepted
-            chances = np.where(accepted > 0, 0, look_alikes.chances(look_alikes.with_reply(place)))
-            chances[place] = 0
-            corrected *= 1 - (1 - factor) * chances
-        corrected[place] *= factor
-    return corrected
+    factors = np.array([found.factors.get(reply.key, 1.0) for reply in replies])
+    factors = _with_look_alikes(factors, accepted, look_alikes)
+    factors[_turned_down(found.verdicts, scored)] = 0
+    ruled_out, is_canned = corrected @ (1 - factors), np.array([reply.canned for reply in replies], bool)
+    corrected[(factors > 0.5) & is_canned] /= max(1 - ruled_out, 1 / _MOST_GAIN)
+    # As if the softmax had never held what is ruled out. Its probabilities add up to the ceiling, and not to 1.
+    room = max(ceiling, corrected.sum())
+    corrected[(factors > 0.5) & ~is_canned] /= max(1 - ruled_out / room, 1 / _MOST_MINED_GAIN)
+    support = _ANY_ANSWER + standing + accepted
+    by_clicks = (support / (support + [found.rejected.get(reply.key, 0.0) for reply in replies])) ** 2
+    return corrected * factors * _with_look_alikes(by_clicks, accepted, look_alikes)
+
+
+def _turned_down(verdicts: Sequence[Example], scored: Scored) -> list[int]:
+    """The places of the mined replies that agents have rejected for this very message, with their twins.
+
+    The verdicts on twins count together: the majority decides, or else the newest.
+    """
+    look_alikes, places = scored.look_alikes, {reply.key: place for place, reply in enumerate(scored.replies)}
+    votes = [(places[one.reply], 1 if one.kind == ACCEPTED else -1) for one in verdicts if one.reply in places]
+    turned_down = []
+    for place in {place for place, vote in votes if vote < 0 and not scored.replies[place].canned}:
+        twins = look_alikes.twins_of(place) if look_alikes else [place]
+        own = [vote for other, vote in votes if other in twins]
+        if (sum(own) or own[-1]) < 0:
+            turned_down += [other for other in twins if other == place or (other, 1) not in votes]
+    return turned_down
+
+
+def _with_look_alikes(factors: np.ndarray, accepted: np.ndarray, look_alikes: LookAlikes | None) -> np.ndarray:
+    """A reply's factor holds for other wordings too, or one would take its place. Those that were accepted are safe."""
+    if look_alikes is None:
+        return factors
+    spread = factors.copy()
+    for place in np.flatnonzero(factors < 1).tolist():
+        chances = np.where(accepted > 0, 0, look_alikes.chances(look_alikes.with_reply(place)))
+        spread = np.minimum(spread, 1 - (1 - factors[place]) * chances)
+    return spread

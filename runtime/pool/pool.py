@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, Self
 from ..checks import check_count, checked_flag, describe
 from ..errors import InputError, PoolError
 from ..folder import STARTER_LARGE
+from ..masking import TeamRules
 from ..matcher import Matcher, engine_of
 from ..results import PoolEntry, Reply
 from ..text.messages import Messages
@@ -19,7 +20,7 @@ from .edit import replies as reply_edits
 from .edit.admission import Skipped
 from .edit.chats import read_chats
 from .edit.contents import Contents
-from .edit.imports import Loading
+from .edit.imports import MIN_COUNT, Loading
 from .edit.tenant_key import set_tenant_key
 from .entries import FIELDS, read_id, read_ids
 from .request import Request
@@ -144,23 +145,42 @@ class Pool:
             return reply_edits.update(writer, id, changes, read_where(where), revision)
 
     def add_chats(
-        self, chats: Iterable[Any], *, min_count: int = 1, keep_details: bool = False, force: bool = False
-    ) -> None:
+        self,
+        chats: Iterable[Any],
+        *,
+        min_count: int = MIN_COUNT,
+        keep: Sequence[str] | None = None,
+        mask: Mapping[str, str] | None = None,
+        keep_details: bool = False,
+        force: bool = False,
+        dry_run: bool = False,
+    ) -> list[dict[str, Any]] | None:
         """Add the assistant's turns as replies, with the messages that they answered.
 
         Args:
             chats: Each is its messages, or an object with `messages` and perhaps an `id` and `metadata`. A chat that
                 comes again is counted once, other messages under its id join it, and one that was erased is skipped.
             min_count: Keep out replies that fewer chats have used.
+            keep: Words and phrases that are no customer's details. The pool remembers them.
+            mask: Regular expressions for more details, by the names of their placeholders. The pool remembers them.
             keep_details: Store customers' details as they are, and not as placeholders.
             force: Take a chat for the stored one with its id, even if their metadata differ.
+            dry_run: Store nothing.
+
+        Returns:
+            In a dry run, each reply that would be stored or used again: its `id`, `text` and number of `chats`, and in
+            `answered` the messages that would be stored with it. One that would go has `removed`.
 
         Raises:
             InputError: A chat or an option is malformed, or a chat names no tenant, or needs `force`.
             PoolError: The pool cannot be written.
         """
-        options = Loading(force=force, min_count=min_count, keep_details=keep_details)
-        add_contents(self, Contents(chats=read_chats(chats)), options)
+        options = Loading(force=force, min_count=min_count, keep_details=keep_details, rules=TeamRules.read(keep, mask))
+        contents = Contents(chats=read_chats(chats))
+        if checked_flag(dry_run, "dry_run"):
+            return preview_contents(self, contents, options)
+        add_contents(self, contents, options)
+        return None
 
     def feedback(
         self,
@@ -409,6 +429,11 @@ async def ask(pool: Pool, request: Request) -> Replied:
 def add_contents(pool: Pool, contents: Contents, options: Loading) -> Skipped:
     with backend_of(pool).writing("import" if options.from_file else "add") as writer:
         return imports.load(writer, contents, options)
+
+
+def preview_contents(pool: Pool, contents: Contents, options: Loading) -> list[dict[str, Any]]:
+    with backend_of(pool).trying() as writer:
+        return imports.preview(writer, contents, options)
 
 
 def erase_chats(pool: Pool, ids: Sequence[str], where: Mapping[str, Any]) -> erasure.Erased:

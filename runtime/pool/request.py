@@ -34,16 +34,12 @@ class Request:
     mined_only: bool = False
     hides_messages: bool = False  # whether `matched` may only be the team's own question, and no customer's message
 
-    def threshold(self, is_canned: bool, best_mined: float = 0) -> float:
-        """`best_mined` is the probability of the likeliest mined reply."""
+    def threshold(self, is_canned: bool) -> float:
         if self.min_probability is not None:
             return self.min_probability
         if self.prefix:  # what the agent has typed has chosen among the replies already
             return 0
-        if is_canned:
-            return CANNED_THRESHOLD
-        # Where agents say many things, those just behind a suggestion that is worth showing are worth it too.
-        return min(MINED_THRESHOLD, best_mined / 10) if best_mined >= MINED_THRESHOLD else MINED_THRESHOLD
+        return CANNED_THRESHOLD if is_canned else MINED_THRESHOLD
 
     @property
     def keywords_only(self) -> bool:

@@ -14,6 +14,7 @@ from .records import Scored, Selected
 from .request import Request
 from .store import StoredReply, View
 from .suggest.completion import begins_with
+from .suggest.fragments import is_fragment
 from .suggest.look_alikes import Chosen, choose_diverse
 
 _MATCHED_AMONG = 12  # of a reply's newest messages
@@ -21,10 +22,9 @@ _TINY = 1e-300
 
 
 def select(view: View, request: Request, scored: Scored) -> Selected:
-    replies, chosen = [], _choose(request, scored)
-    best_mined = max((probability for place, probability in chosen if not scored.replies[place].canned), default=0)
-    for place, probability in chosen:
-        if probability < request.threshold(scored.replies[place].canned, best_mined):
+    replies = []
+    for place, probability in _choose(request, scored):
+        if probability < request.threshold(scored.replies[place].canned):
             continue
         reply, probability = scored.replies[place], min(1.0, probability)
         filled = request.filling.fill(reply.text, reply.blanks)
@@ -44,6 +44,8 @@ def _choose(request: Request, scored: Scored) -> list[Chosen]:
     def is_allowed(place: int) -> bool:
         reply = replies[place]
         if reply.key in excluded or (request.mined_only and reply.canned):
+            return False
+        if not reply.canned and (not probabilities[place] or is_fragment(reply.text)):  # 0 is for a rejected one
             return False
         filled = request.filling.fill(reply.text, reply.blanks)
         return filled is not None and (not request.prefix or begins_with(filled.text, request.prefix))

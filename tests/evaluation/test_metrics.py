@@ -80,7 +80,7 @@ def test_new_chats_beat_tfidf_and_trained_ones_get_a_warning(matcher, caplog):
 
 def test_a_pool_gets_recall_thresholds_and_a_suggestion(matcher, tmp_path):
     with Pool.open(tmp_path / "pool.db", matcher) as pool:
-        pool.add_chats(make_chats(100), keep_details=True)
+        pool.add_chats(make_chats(100), min_count=1, keep_details=True)
     result = evaluate(make_chats(40, seed=5), pool=tmp_path / "pool.db", precision=0.9)
     assert (result.turns, result.in_pool) == (100, 60)  # each order's confirmation is new
     assert result.retrieval["found"] == 1 and result.ranking["recall@1"] > 0.9

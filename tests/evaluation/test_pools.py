@@ -52,7 +52,7 @@ def test_what_the_pool_or_its_model_has_seen_is_counted_under_any_id(matcher, fa
         return [chat | {"id": f"other-{number}"} for number, chat in enumerate(chats)]
 
     with Pool.open(tmp_path / "pool.db", matcher) as pool:
-        pool.add_chats(make_chats(10, seed=3))
+        pool.add_chats(make_chats(10, seed=3), min_count=1)
         assert evaluate(renamed(make_chats(5, seed=4)), pool=pool, progress=False).seen_chats == 0
         assert not caplog.text
         assert evaluate(renamed(make_chats(4, seed=3)), pool=pool, progress=False).seen_chats == 4

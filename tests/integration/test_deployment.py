@@ -24,7 +24,7 @@ QUESTION = {"messages": "when do you open"}
 @pytest.fixture
 def address(postgres, matcher):
     with Pool.open(url := postgres.new_database(), matcher) as pool:
-        pool.add_chats(make_chats(50))
+        pool.add_chats(make_chats(50), min_count=1)
     return url
 
 

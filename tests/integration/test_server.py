@@ -106,7 +106,7 @@ def test_silent_connections_past_the_usual_limit_on_files_shut_nobody_out():
 @pytest.fixture(scope="module")
 def pool_server(matcher, tmp_path_factory):
     with Pool.open(path := tmp_path_factory.mktemp("limits") / "pool.db", matcher) as pool:
-        pool.add_chats(make_chats(20))
+        pool.add_chats(make_chats(20), min_count=1)
     with serving("--pool", path, MATCHER_API_KEY=KEY) as started:
         yield started
 
@@ -132,7 +132,7 @@ def test_oversize_and_chunked_bodies(server):
 
 def test_requests_made_from_the_schema_give_no_500(model, matcher, tmp_path):
     with Pool.open(tmp_path / "pool.db", matcher) as pool:
-        pool.add_chats(make_chats(20))
+        pool.add_chats(make_chats(20), min_count=1)
     with serving("--pool", tmp_path / "pool.db", MATCHER_API_KEY="key") as server:
         command = [Path(sys.executable).with_name("schemathesis"), "run", f"{server.url}/openapi.json"]
         options = (

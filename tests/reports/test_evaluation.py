@@ -70,6 +70,6 @@ def test_a_pools_page_shows_thresholds_and_what_gets_mixed_up(pool, tmp_path):
 
 def test_a_pools_page_warns_of_chats_that_it_was_built_from(pool, tmp_path):
     messages = ["Are you open today?", "Yes, until six."]
-    pool.add_chats([{"id": "old", "messages": messages}])
+    pool.add_chats([{"id": "old", "messages": messages}], min_count=1)
     evaluate([{"id": "new", "messages": messages}], pool=pool, report=tmp_path / "pool.html")
     assert "too good. The pool or its model already knew 1 of these" in text_of(tmp_path / "pool.html")

@@ -45,7 +45,7 @@ def test_a_pools_page_masks_its_examples_and_mined_replies(matcher, tmp_path):
     with Pool.open(tmp_path / "pool.db", matcher) as pool:
         pool.add([{"id": "hours", "text": "We open at nine."}])
         mined = ["put Okonkwo on the label", "Thanks, Mr Okonkwo. The label is for 11 Larkspur Road."]
-        pool.add_chats([{"id": "old", "messages": mined}], keep_details=True)
+        pool.add_chats([{"id": "old", "messages": mined}], min_count=1, keep_details=True)
         evaluate([{"messages": [*CHATS[0][:2], mined[0]], "reply": "hours"}], pool=pool, report=tmp_path / "page.html")
     page = (tmp_path / "page.html").read_text(encoding="utf-8")
     assert "put {name} on the label" in page and "is for {address}" in page and not DETAILS.search(page)

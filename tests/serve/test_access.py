@@ -25,7 +25,7 @@ def client(pool):
 
 def test_customers_messages_go_only_to_the_editing_key(pool, client):
     pool.add([REFUND])
-    pool.add_chats([["my okapi parcel is late", "It has left.", "a refund for the okapi", "Refunded."]])
+    pool.add_chats([["my okapi parcel is late", "It has left.", "a refund for the okapi", "Refunded."]], min_count=1)
     pool.feedback("is the okapi late?", text="Ring the depot.")
     keyless = TestClient(create_app(pool=pool))
 
@@ -116,7 +116,8 @@ def test_an_add_that_would_undo_an_edit_gets_409_and_history_undoes_a_forced_one
 def test_routes_name_their_tenant(pool, client, starter, tmp_path):
     Pool.open(tmp_path / "pool.db", starter, tenant_key="shop").close()
     pool.add([REFUND | {"metadata": {"shop": [1, 2]}}])
-    pool.add_chats({"id": "7", "messages": ["hi", f"Hello from {shop}"], "metadata": {"shop": shop}} for shop in (1, 2))
+    chats = [{"id": "7", "messages": ["hi", f"Hello from {shop}"], "metadata": {"shop": shop}} for shop in (1, 2)]
+    pool.add_chats(chats, min_count=1)
     calls = [*((method, "/v1/replies/refund") for method in ("GET", "PATCH", "DELETE")), ("DELETE", "/v1/chats/7")]
     assert [client.request(*call).status_code for call in (*calls, ("POST", "/v1/reply"))] == [422] * 5
     assert [client.request(*call, params={"where": "shop=1"}).status_code for call in calls] == [200] * 4

@@ -125,7 +125,10 @@ def test_an_export_reads_back(keyed, pool, matcher, model, cli, tmp_path, format
 
 def test_chats_are_masked_and_erased(keyed, pool):
     chat = {"id": "a/1", "messages": ["I am ana@example.com", "I wrote to ana@example.com."], "metadata": {"shop": 1}}
-    assert keyed.post("/v1/chats", json={"chats": [chat]}).json() == {"chats": 1, "skipped": {}, "revision": 1}
+    body = {"chats": [chat], "min_count": 1}
+    tried = keyed.post("/v1/chats", json=body | {"dry_run": True, "mask": {"verb": "wrote"}, "keep": ["x"]}).json()
+    assert [(one["text"], one["answered"]) for one in tried["replies"]] == [("I {verb} to {email}.", ["I am {email}"])]
+    assert keyed.post("/v1/chats", json=body).json() == {"chats": 1, "skipped": {}, "revision": 1}
     assert [entry.text for entry in pool] == ["I wrote to {email}."]
     question = {"messages": "did you write", "where": {"shop": 1}, "min_probability": 0}
     for options, texts in (

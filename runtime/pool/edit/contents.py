@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from ...checks import describe
 from ...errors import InputError
+from ...masking import TeamRules
 from ...text.chats import Chat
 from ...text.messages import read_conversation, read_texts
 from ..entries import (
@@ -36,7 +37,7 @@ class ErasedMark(NamedTuple):
     mark: str
 
 
-Exported = RareUses | ChatRecord | Judgement | Calibration | ErasedMark
+Exported = RareUses | ChatRecord | Judgement | Calibration | ErasedMark | TeamRules
 
 
 class Record(NamedTuple):
@@ -73,6 +74,8 @@ class Contents:
         writer.lookup.erased.add_marks(mark for (mark,) in self.exported(ErasedMark))
         for calibration in calibrations:
             writer.set_calibration(calibration)
+        for rules in self.exported(TeamRules):
+            writer.set_masking_rules(writer.lookup.masking_rules().joined(rules))
 
 
 def read_record(record: object) -> Record | None:
@@ -98,6 +101,8 @@ def _read_value(record: Mapping[str, Any]) -> Exported | None:
     if keys >= {"calibration", "model"}:
         where = read_metadata(record.get("where", {}), "where")
         return Calibration(read_id(record["model"], "model"), where, read_weights(record["calibration"]))
+    if keys == {"masking"} and isinstance(record["masking"], Mapping):
+        return TeamRules.read(record["masking"].get("keep"), record["masking"].get("mask"))
     return ErasedMark(read_id(record["erased"], "erased")) if keys == {"erased"} else None
 
 

@@ -24,7 +24,7 @@ def export_records(store: Store, where: Mapping[str, Any] | None = None) -> Iter
 
 
 def records_of(lookup: Lookup) -> Iterator[Record]:
-    """One tenant's replies, uses of unstored replies, chats, feedback, calibrations, and marks of what was erased."""
+    """One tenant's replies, uses of unstored replies, chats, feedback, calibrations, erasures and masking rules."""
     ids = set()
     for record in reply_records(lookup):
         ids.add(record["id"])
@@ -51,6 +51,8 @@ def records_of(lookup: Lookup) -> Iterator[Record]:
             yield {"model": one.model, "calibration": one.weights} | ({"where": one.where} if one.where else {})
     for mark in lookup.erased.marks():
         yield {"erased": mark}
+    if rules := lookup.masking_rules():
+        yield {"masking": rules.as_dict()}
 
 
 def reply_records(lookup: Lookup) -> Iterator[Record]:

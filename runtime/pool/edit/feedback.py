@@ -6,7 +6,6 @@ A piece of feedback is stored as a small chat with an id of its own, so tenants 
 import logging
 import secrets
 from dataclasses import dataclass
-from functools import partial
 from typing import Any
 
 from ... import masking
@@ -72,11 +71,11 @@ def add(whole: Writer, feedback: Feedback) -> str:
     ]
     if feedback.text is not None:
         turns.append(Turn(ASSISTANT, feedback.text))
-    (masked,) = masking.mask_chats([turns], partial(mining.is_the_teams, lookup))
+    (masked,) = mining.masked(lookup, [turns])
     metadata = writer.scope.placed(_metadata(lookup, feedback)) or {}
     if feedback.text is not None:
-        text = masked.pop().text
-        sent = mining.Sent(text, _blanks_in(lookup, text, feedback.reply_id), ChatRecord(id, None, metadata), None)
+        turn = masked.pop()
+        sent = mining.Sent(turn.text, _blanks_in(lookup, turn, feedback.reply_id), ChatRecord(id, None, metadata), None)
         (reply_id,) = mining.add_uses(writer, [sent], min_count=1, for_review=_needs_review(lookup, metadata))
         if reply_id is None:
             logger.warning("the text of this feedback is that of a reply which was removed, so it is not stored")
@@ -96,11 +95,11 @@ def _needs_review(lookup: Lookup, metadata: dict[str, Any]) -> bool:
     return not lookup.has_chats()
 
 
-def _blanks_in(lookup: Lookup, text: str, rewritten: str | None) -> tuple[str, ...]:
+def _blanks_in(lookup: Lookup, turn: masking.MaskedTurn, rewritten: str | None) -> tuple[str, ...]:
     """Those that masking put in, and those that the agent left open in a suggestion."""
     suggestion = lookup.entry(rewritten) if rewritten else None
-    placeholders = masking.KINDS.union(suggestion.blanks if suggestion else ())
-    return tuple(name for name in names_in(text) if name in placeholders)
+    known = masking.KINDS.union(lookup.masking_rules().mask, suggestion.blanks if suggestion else ())
+    return tuple(name for name in names_in(turn.text) if name in known or name.rpartition("_")[0] in known)
 
 
 def _metadata(lookup: Lookup, feedback: Feedback) -> dict[str, Any]:

@@ -5,13 +5,15 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...checks import check_count, check_range, checked_flag
+from ...masking import NO_RULES, TeamRules
 from ..entries import Calibration, ChatRecord, NewReply, Source, canonical
 from ..store import Lookup, Writer
-from . import chats, conflicts, mining, replies
+from . import chats, conflicts, exports, mining, replies
 from .admission import Skipped, admit
 from .contents import Contents
 from .tenant_key import with_key_of
 
+MIN_COUNT = 2  # what one chat alone said is often true of that customer alone
 _MOST_MIN_COUNT = 1_000_000
 
 
@@ -22,8 +24,9 @@ class Loading:
     where: Mapping[str, Any] = field(default_factory=dict)
     from_file: bool = False
     force: bool = False
-    min_count: int = 1
+    min_count: int = MIN_COUNT
     keep_details: bool = False
+    rules: TeamRules = NO_RULES  # which join those that each tenant of the contents has
     may_seed: bool = False  # whether a file may later replace what a program fills an empty pool with
 
     def __post_init__(self) -> None:
@@ -43,7 +46,10 @@ def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
     whole = with_key_of(whole, contents)
     source = contents.file_source if options.from_file else Source.PROGRAM
     skipped, model = Skipped(), whole.work.engine.manifest.fingerprint
-    for tenant, part in admit(whole.lookup, contents, options.where, options.from_file, skipped).items():
+    parts = admit(whole.lookup, contents, options.where, options.from_file, skipped)
+    if options.rules and not parts:
+        parts = {whole.scope.narrowed(options.where).tenant: Contents()}
+    for tenant, part in parts.items():
         writer = whole.of_tenant(tenant)
         lookup, scope = writer.lookup, whole.scope.narrowed(options.where) if options.where else writer.scope
         edits = conflicts.as_edits(lookup, [*_withdrawn(lookup, part), *_with_review(lookup, part)], scope)
@@ -62,10 +68,39 @@ def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
         replies.add(writer, [edit.after for edit in edits if edit.after])
         writer.mark_as_given([edit.id for edit in edits], Source.FILE if stands_for_a_file else source)
         part.store_records(writer, calibrations)
+        if options.rules:
+            writer.set_masking_rules(lookup.masking_rules().joined(options.rules))
         removed = mining.add_chats(writer, arrivals, options.min_count, options.keep_details)
         skipped.ids["erased or removed replies"] += removed
     skipped.log()
     return skipped
+
+
+def preview(whole: Writer, contents: Contents, options: Loading) -> list[dict[str, Any]]:
+    """Store the contents, and list each reply that is then new, changed or gone, with the messages that are new."""
+    before = dict(_stored_replies(whole.lookup))
+    load(whole, contents, options)
+    whole.work.finish()
+    after, changes = dict(_stored_replies(Lookup(whole.work.db))), []  # an export may have brought a tenant key
+    for name, reply in after.items():
+        if reply != before.get(name):
+            known = set(before[name]["answered"]) if name in before else set()
+            changes.append(reply | {"answered": [text for text in reply["answered"] if text not in known]})
+    ids = {id for _, id in after}
+    gone = [reply for (tenant, id), reply in before.items() if (tenant, id) not in after and (tenant or id not in ids)]
+    return changes + [reply | {"chats": 0, "answered": [], "removed": True} for reply in gone]
+
+
+def _stored_replies(whole: Lookup) -> Iterator[tuple[tuple[str, str], dict[str, Any]]]:
+    for lookup in whole.parts():
+        tenant = {"tenant": lookup.scope.tenant} if lookup.scope.tenant else {}
+        for record in exports.reply_records(lookup):
+            answered = dict.fromkeys(text for use in record["history"] for text in use["answered"])
+            shown = {name: record[name] for name in ("id", "text", "questions")} | tenant
+            yield (
+                (lookup.scope.tenant, record["id"]),
+                shown | {"chats": len(record["history"]), "answered": [*answered]},
+            )
 
 
 def _withdrawn(lookup: Lookup, contents: Contents) -> list[NewReply]:

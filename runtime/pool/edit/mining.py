@@ -1,18 +1,23 @@
 """Replies mined from chats."""
 
+import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import Any, NamedTuple
 
 from ...masking import TEAM_CHATS, MaskedTurn, mask_chats
-from ...text.messages import ASSISTANT
+from ...text.messages import ASSISTANT, Turn
 from ...text.terms import terms
-from ..entries import ChatRecord, NewReply, Use, digest, storable, tags_of
+from ..entries import ChatRecord, NewReply, Use, digest, folded, storable, tags_of
+from ..placeholders import PLACEHOLDER
 from ..store import Lookup, Writer
 from .chats import Arrival
+
+logger = logging.getLogger(__name__)
+
+_STOPS = re.compile(r" ?[.,!?\u3002]+(?!\d)")
 
 
 class Sent(NamedTuple):
@@ -27,25 +32,57 @@ class Sent(NamedTuple):
 def add_chats(writer: Writer, arrivals: Sequence[Arrival], min_count: int, keep_details: bool) -> list[str]:
     """Store the assistant's turns, and what they answered. Returns the ids of removed replies that they would bring."""
     parts = [(arrival, chat) for arrival in arrivals for chat in arrival.parts]
+    known = {arrival.record.id for arrival in arrivals if arrival.is_known}
+    used_before = writer.lookup.replies_used_by(list(known))
+    edited = writer.lookup.keys(_edited(writer.lookup, used_before))
+    # An edited reply keeps its chats, or it would go if they are now masked otherwise.
+    histories = writer.lookup.histories({key: id for id, key in edited.items()})
+    kept = {id: [use._replace(answered=()) for use in uses if use.chat in known] for id, uses in histories.items()}
+    # First, so that what these chats stored unmasked does not pass for the team's.
+    writer.forget_chats([arrival.record.id for arrival in arrivals if arrival.replaces])
     if keep_details:
         conversations = [[MaskedTurn(*turn) for turn in chat.turns] for _, chat in parts]
     else:
-        conversations = mask_chats([chat.turns for _, chat in parts], partial(is_the_teams, writer.lookup))
-    used_before = writer.lookup.replies_used_by([arrival.record.id for arrival in arrivals if arrival.is_known])
-    writer.forget_chats([arrival.record.id for arrival in arrivals if arrival.replaces])
+        conversations = masked(writer.lookup, [chat.turns for _, chat in parts])
     sent = []
     for ((record, _, is_known, replaces, _), chat), turns in zip(parts, conversations, strict=True):
         if is_known and not replaces:  # this part may have been stored unmasked
             pairs = zip(chat.turns, turns, strict=True)
-            writer.forget_turns(record.id, [storable(raw.text) for raw, masked in pairs if raw.text != masked.text])
-        replies = [(question, reply) for question, reply in pairwise(turns) if reply.speaker == ASSISTANT]
-        sent += [Sent(reply.text, reply.blanks, record, question.text) for question, reply in replies]
+            writer.forget_turns(record.id, [storable(raw.text) for raw, turn in pairs if raw.text != turn.text])
+        sent += [Sent(reply.text, reply.blanks, record, question.text) for question, reply in _exchanges(turns)]
     writer.record_chats([arrival.record for arrival in arrivals])
+    sent = _with_rare_spellings_joined(sent, min_count)
     ids = add_uses(writer, sent, min_count)
+    writer.record_uses(kept)
     used = list({id for id in ids if id})
     writer.set_min_chats(_counted_otherwise(writer.lookup, used, min_count), min_count)
     writer.drop_rare([*used, *used_before])
+    if rare := len(used) - len(writer.lookup.keys(used)):
+        logger.info("left out %s replies that fewer than %d chats have used (min_count)", f"{rare:,}", min_count)
     return list(dict.fromkeys(digest(use.text) for id, use in zip(ids, sent, strict=True) if id is None))
+
+
+def _exchanges(turns: Sequence[MaskedTurn]) -> Iterator[tuple[MaskedTurn, MaskedTurn]]:
+    """Each of the assistant's turns after the one before it, but for any that only announces a detail in the next."""
+    for question, reply, following in zip(turns, turns[1:], [*turns[2:], None], strict=False):
+        is_bare = following and following.blanks and not any(map(str.isalnum, PLACEHOLDER.sub("", following.text)))
+        if reply.speaker == ASSISTANT and not (is_bare and following and following.speaker == ASSISTANT):
+            yield question, reply
+
+
+def _with_rare_spellings_joined(sent: Sequence[Sent], min_count: int) -> list[Sent]:
+    """A text that too few chats have sent counts for the commonest one that differs only in capitals and stops.
+
+    Inside a text, a stop must be in both: "No, refund" is not "No refund".
+    """
+    chats: dict[str, set[str]] = defaultdict(set)
+    for use in sent:
+        chats[use.text].add(use.chat.id)
+    plain = {text: _STOPS.sub(",", folded(text).replace("'", "")).rstrip(",") for text in chats}
+    # Of equally common ones, a text with a capital and a stop is likelier to be fit to send.
+    in_order = sorted(chats, key=lambda text: (len(chats[text]), text[:1].isupper(), not text[-1:].isalnum()))
+    commonest = {plain[text]: text for text in in_order}
+    return [use._replace(text=commonest[plain[use.text]]) if len(chats[use.text]) < min_count else use for use in sent]
 
 
 def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int, for_review: bool = False) -> list[str | None]:
@@ -74,6 +111,11 @@ def add_uses(writer: Writer, sent: Sequence[Sent], min_count: int, for_review: b
     writer.put(new)
     writer.record_uses({id: [_use(chat, uses) for chat, uses in by_chat.items()] for id, by_chat in by_reply.items()})
     return ids
+
+
+def masked(lookup: Lookup, chats: Sequence[Sequence[Turn]]) -> list[list[MaskedTurn]]:
+    """By the tenant's rules, and sparing what its replies show to be the team's."""
+    return mask_chats(chats, partial(is_the_teams, lookup), lookup.masking_rules())
 
 
 def is_the_teams(lookup: Lookup, detail: str, canned_only: bool = False) -> bool:
@@ -125,8 +167,10 @@ def _use(chat: str, uses: Sequence[Sent]) -> Use:
 def _counted_otherwise(lookup: Lookup, ids: Sequence[str], min_count: int) -> list[str]:
     """Those of the replies that were mined with another count. One that someone has edited is theirs to remove."""
     others = [id for id, min_chats in lookup.min_chats(ids).items() if min_chats not in (0, min_count)]
-    return [
-        entry.id
-        for entry in lookup.entries(others)
-        if entry.id == digest(entry.text) and not entry.questions and not entry.counterexamples
-    ]
+    return list(set(others).difference(_edited(lookup, others)))
+
+
+def _edited(lookup: Lookup, ids: Sequence[str]) -> list[str]:
+    """Those of the mined replies that someone has reworded, or given a question or a counterexample."""
+    mined = lookup.entries([id for id, min_chats in lookup.min_chats(ids).items() if min_chats])
+    return [entry.id for entry in mined if entry.id != digest(entry.text) or entry.questions or entry.counterexamples]

@@ -69,7 +69,11 @@ def find_model(db: Transaction, fingerprint: str) -> int | None:
 
 
 def tenant_key(db: Transaction) -> str | None:
-    return _newer_value(db, "SELECT value FROM options WHERE name = ?", "tenant_key")
+    return option(db, "tenant_key")
+
+
+def option(db: Transaction, name: str) -> str | None:
+    return _newer_value(db, "SELECT value FROM options WHERE name = ?", name)
 
 
 def _newer_value(db: Transaction, sql: str, name: str) -> Any:

@@ -2,16 +2,19 @@
 
 import json
 import time
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from itertools import takewhile
 from typing import Any, NamedTuple
 
+from ...text.messages import Turn
 from ..entries import canonical, differing, without_quotes
 from .database import Transaction
 
 # The kinds of thing that have a history. A use is kept only so that a removed reply can get it back.
 REPLY, FEEDBACK, CALIBRATION, USE = "reply", "feedback", "calibration", "use"
 _SPLICED = ("questions", "counterexamples")
+_UNDOS = "SELECT revision, kind, reply, name, undo FROM changes WHERE tenant = ? AND kind IN ? AND undo <> 'null'"
+_SET_UNDO = "UPDATE changes SET undo = ? WHERE tenant = ? AND revision = ? AND kind = ? AND reply = ? AND name = ?"
 
 State = Mapping[str, Any] | None  # None while the thing does not exist
 
@@ -62,23 +65,29 @@ class Journal:
         self._changes = {one: pair for one, pair in self._changes.items() if (one.tenant, one.reply) not in unwanted}
         return held
 
-    def forget_uses(self) -> None:
+    def forget_uses(self, tenant: str) -> None:
         """Of removed replies, in all revisions."""
-        self._db.run("DELETE FROM changes WHERE kind = ?", USE)
+        self._db.run("DELETE FROM changes WHERE tenant = ? AND kind = ?", tenant, USE)
+
+    def rewrite_feedback(self, tenant: str, rewrite: Callable[[list[list[Turn]]], Sequence[Sequence[Turn]]]) -> None:
+        """Change the turns of the feedback that only the revisions hold."""
+        rows = self._db.run(_UNDOS, tenant, [FEEDBACK])
+        states = [json.loads(row[-1]) for row in rows]
+        chats = rewrite([[Turn(*turn) for turn in state["turns"]] for state in states])
+        undos = [json.dumps(state | {"turns": turns}) for state, turns in zip(states, chats, strict=True)]
+        self._db.run_many(_SET_UNDO, [(undo, tenant, *row[:-1]) for undo, row in zip(undos, rows, strict=True)])
 
     def forget_quotes(self, tenant: str, quotes: Container[str]) -> None:
         """Take these texts out of the turns that the revisions hold."""
-        sql = "SELECT revision, kind, reply, name, undo FROM changes WHERE tenant = ? AND kind IN ? AND undo <> 'null'"
         changed = []
-        for *row, undo in self._db.run(sql, tenant, [FEEDBACK, USE]):
+        for *row, undo in self._db.run(_UNDOS, tenant, [FEEDBACK, USE]):
             state = json.loads(undo)
             if "turns" in state:
                 state["turns"] = without_quotes(state["turns"], quotes)
             else:
                 state["answered"] = [text for text in state["answered"] if text.strip() not in quotes]
             changed += [(json.dumps(state), tenant, *row)] if json.dumps(state) != undo else []
-        sql = "UPDATE changes SET undo = ? WHERE tenant = ? AND revision = ? AND kind = ? AND reply = ? AND name = ?"
-        self._db.run_many(sql, changed)
+        self._db.run_many(_SET_UNDO, changed)
 
     def prune(self, oldest: int) -> None:
         """Make this the oldest revision that can be restored."""

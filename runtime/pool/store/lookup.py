@@ -8,13 +8,14 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from ...errors import PoolError
+from ...masking import TeamRules
 from ...results import PoolEntry
 from ...text.messages import Turn
 from ...text.terms import terms
 from ..entries import Calibration, ChatRecord, Judgement, Source, Tags, Use, storable, tags_of
 from ..scope import Scope
 from . import filters
-from .database import Condition, Store, Transaction, settings, tenant_key
+from .database import Condition, Store, Transaction, option, settings, tenant_key
 from .erased import Erased
 from .schema import ANSWERED, COUNTEREXAMPLE, FOR_REVIEW, FORMAT_VERSION, OWN, QUESTION
 
@@ -85,6 +86,11 @@ class Lookup:
     @property
     def erased(self) -> Erased:
         return Erased(self.db, self.scope.tenant, has_table=self.format_version == FORMAT_VERSION)
+
+    def masking_rules(self) -> TeamRules:
+        """Those of the whole pool hold for each tenant that has none of its own."""
+        stored = json.loads(option(self.db, f"masking {self.scope.tenant}") or option(self.db, "masking ") or "{}")
+        return TeamRules(tuple(stored.get("keep", ())), stored.get("mask", {}))
 
     def where(self, where: Mapping[str, Any], may_be_new: bool = False) -> "Lookup":
         """Raises `InputError` if the filter lacks the tenant or, unless it `may_be_new`, has an unknown key."""

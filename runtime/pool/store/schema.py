@@ -86,6 +86,7 @@ INSERT INTO chats SELECT DISTINCT chat, NULL, '{{}}' FROM uses
 # replies.by_…     For each `Source`, the last revision at which it was as that source, or a later one, gave it. What
 #                  was edited since is someone else's work. Nothing says where an older format's canned ones came from.
 # chats.digest     For a chat that came in parts, those of the last hundred, with spaces between them.
+# options          `tenant_key`; and under `masking TENANT`, the team's words to keep and patterns to mask, as JSON.
 # calibrations     `scope` is the filter that one is for, as JSON. `models.calibration` is no longer used.
 # changes          What would undo each change of a revision; see `journal.py`.
 _FORMAT_3 = """

@@ -39,11 +39,10 @@ class Verdicts:
         ]
         documents, rows = {}, []
         for one in new:
-            name, kind = scope.name(one.id), REJECTED if one.verdict == REJECTED else ACCEPTED
-            documents[one.key] = Document(keys[one.reply], kind, name, one.message)
+            documents[one.key] = self._document(one, keys[one.reply])
             chat = None if one.chat is None else scope.name(one.chat)
             content = json.dumps(one.turns), json.dumps(one.metadata, sort_keys=True)
-            rows.append((one.key, name, chat, keys[one.reply], one.verdict, *content))
+            rows.append((one.key, scope.name(one.id), chat, keys[one.reply], one.verdict, *content))
         self._work.documents.insert(documents)
         self._db.insert("feedback", rows)
         self._writer.tag_chats({one.id: one.metadata for one in new})
@@ -81,10 +80,24 @@ class Verdicts:
         changed = [(json.dumps(without_quotes(one.turns, quotes)), one.key) for one in quoting]
         self._db.run_many("UPDATE feedback SET messages = ? WHERE key = ?", changed)
 
+    def reword(self, judgements: Sequence[Judgement]) -> None:
+        """Give stored verdicts these turns. Each keeps its key, and so its place among the others."""
+        keys = self._lookup.keys([one.reply for one in judgements])
+        self._work.documents.drop("key IN ?", [one.key for one in judgements])
+        self._work.documents.insert({one.key: self._document(one, keys[one.reply]) for one in judgements})
+        changed = [(json.dumps(one.turns), one.key) for one in judgements]
+        self._db.run_many("UPDATE feedback SET messages = ? WHERE key = ?", changed)
+        self._work.touched.update(self._scope.names(keys))
+        self._work.embed(list(keys.values()))
+
     def withdraw(self, judgements: Sequence[Judgement]) -> None:
         """Delete verdicts so that a restore can bring them back."""
         self._note(judgements, are_new=False)
         self._delete(judgements)
+
+    def _document(self, judgement: Judgement, reply_key: int) -> Document:
+        kind = REJECTED if judgement.verdict == REJECTED else ACCEPTED
+        return Document(reply_key, kind, self._scope.name(judgement.id), judgement.message)
 
     def _note(self, judgements: Sequence[Judgement], are_new: bool) -> None:
         """That of a mined reply has no history, unless the reply was a canned one at some revision."""

@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+from ...masking import TeamRules
 from ...results import PoolEntry
 from ...threads.deadlines import stop_if_abandoned
 from ..approval import is_approved
@@ -62,6 +63,10 @@ class Writer:
         """For an empty pool. Returns the writer of the whole pool."""
         self._db.insert("options", [("tenant_key", key)])
         return Writer(self.work)
+
+    def set_masking_rules(self, rules: TeamRules) -> None:
+        sql = "INSERT INTO options VALUES (?, ?) ON CONFLICT (name) DO UPDATE SET value = excluded.value"
+        self._db.run(sql, f"masking {self.scope.tenant}", json.dumps(rules.as_dict()))
 
     # Replies
 

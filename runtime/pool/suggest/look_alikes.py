@@ -73,6 +73,11 @@ class LookAlikes:
             return place == other
         return not self._facts(place).contradict(self._facts(other))
 
+    def twins_of(self, place: int) -> list[int]:
+        """With the reply itself."""
+        near = np.flatnonzero(self.vectors @ self.vectors[place] >= self.cosines.twins).tolist()
+        return [place, *(other for other in near if other != place and self.are_twins(place, other))]
+
     def with_reply(self, place: int, cosines: np.ndarray | None = None) -> np.ndarray:
         """The same for one of the replies. Two canned replies are never alike."""
         cosines = self.vectors @ self.vectors[place] if cosines is None else cosines

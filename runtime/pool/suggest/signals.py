@@ -144,7 +144,11 @@ def default_weights() -> dict[str, float]:
 
 
 def score(view: View, shortlist: Shortlist) -> Choice:
-    return choose(SIGNALS, measure(SIGNALS, shortlist), view.cached("signal weights", lambda: _weights(view)))
+    return choose(SIGNALS, measure(SIGNALS, shortlist), weights_of(view))
+
+
+def weights_of(view: View) -> Weights:
+    return view.cached("signal weights", lambda: _weights(view))
 
 
 def _weights(view: View) -> Weights:

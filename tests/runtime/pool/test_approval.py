@@ -24,8 +24,10 @@ def test_a_pool_is_silent_when_nothing_fits(own_desk, location, cli):
 
 def test_mined_replies_have_a_low_threshold_that_another_subject_does_not_reach(location, starter):
     with Pool.open(location, starter) as pool:
-        pool.add_chats(make_chats(60))
-        pool.add_chats([["I want to return these boots", text] for text in ("Why?", "Which size?", "One moment.")])
+        pool.add_chats(make_chats(60), min_count=1)
+        pool.add_chats(
+            [["I want to return these boots", text] for text in ("Why?", "Which size?", "One moment.")], min_count=1
+        )
         suggestions = pool.reply("I want to return these boots")
         assert len(suggestions) == 3 and suggestions[-1].probability < 0.5
         assert pool.reply("asdf qwer") == pool.reply("Explain quantum entanglement") == []
@@ -75,7 +77,7 @@ def test_text_from_feedback_waits_for_review_among_canned_replies(own_desk, loca
     assert json.loads(cli("pool", "list", location, "--review", "--json").out)["text"] == PROMISE
     cli("pool", "add", tmp_path / "copy.db", write_lines(tmp_path / "all.jsonl", exported(location)))
     assert exported(tmp_path / "copy.db") == exported(location)
-    own_desk.add_chats([["hi", "Hello there."]])
+    own_desk.add_chats([["hi", "Hello there."]], min_count=1)
     assert PROMISE not in {reply.text for reply in nearest(own_desk, ASKED, top_k=100, strategy="keywords")}
     own_desk.add([{"id": id, "text": PROMISE}])
     assert own_desk.reply(ASKED)[0].text == PROMISE and cli("pool", "list", location, "--review", "--json").out == ""
@@ -86,10 +88,10 @@ def test_text_from_feedback_waits_for_review_among_canned_replies(own_desk, loca
 
 def test_another_tenants_chats_do_not_spare_text_its_review(pool):
     pool.add([{"text": "Sorry.", "metadata": {"shop": "south"}}])
-    pool.add_chats([{"messages": ["hi", "Hello."], "metadata": {"shop": "north"}}])
+    pool.add_chats([{"messages": ["hi", "Hello."], "metadata": {"shop": "north"}}], min_count=1)
     for shop, is_given in (("south", False), ("east", False), ("north", True)):
         pool.feedback(ASKED, text=f"We will pay, {shop}s.", metadata={"shop": shop, "agent": 7})
-        pool.add_chats([{"messages": [ASKED, f"We will pay, {shop}s."], "metadata": {"shop": "west"}}])
+        pool.add_chats([{"messages": [ASKED, f"We will pay, {shop}s."], "metadata": {"shop": "west"}}], min_count=1)
         assert any("pay" in reply.text for reply in nearest(pool, ASKED, where={"shop": shop})) == is_given
 
 
@@ -120,7 +122,7 @@ def test_adding_a_sheet_withdraws_a_reply_that_it_has_archived_and_approves_it_a
 
 
 def test_a_mined_reply_can_be_archived(pool):
-    pool.add_chats([["hi", "Hello."]])
+    pool.add_chats([["hi", "Hello."]], min_count=1)
     pool.update(next(iter(pool)).id, metadata={"status": "Archived"})
     assert nearest(pool, "hi") == [] and len(pool) == 1
 

@@ -67,12 +67,12 @@ def test_odd_text_is_stored(pool):
 
 
 def test_mined_replies_merge_and_a_chat_counts_once(pool):
-    chats = [chat("1", "hi", "Hello", "hi again", "Hello"), chat("2", "hey", "Hello"), ["yo", "Howdy"]]
+    chats = [chat("1", "hi", "Hello", "hi again", "Hello"), chat("2", "hey", "Hello"), ["yo", "Good day"]]
     for _ in range(2):
-        pool.add_chats(chats)
-    assert counts(pool) == {"Hello": 3, "Howdy": 1}
-    pool.add_chats([chat("2", "hey", "Hello", "bye", "Goodbye")])
-    assert counts(pool) == {"Hello": 3, "Howdy": 1, "Goodbye": 1}
+        pool.add_chats(chats, min_count=1)
+    assert counts(pool) == {"Hello": 3, "Good day": 1}
+    pool.add_chats([chat("2", "hey", "Hello", "bye", "Goodbye")], min_count=1)
+    assert counts(pool) == {"Hello": 3, "Good day": 1, "Goodbye": 1}
 
 
 def test_min_count_counts_chats_across_calls(pool):
@@ -86,7 +86,7 @@ def test_min_count_counts_chats_across_calls(pool):
 
 def test_erasing_a_chat_spares_replies_added_by_hand(pool):
     pool.add([REFUND])
-    pool.add_chats([chat("1", "zebra", REFUND["text"], "my pin?", "It is 4821")])
+    pool.add_chats([chat("1", "zebra", REFUND["text"], "my pin?", "It is 4821")], min_count=1, keep_details=True)
     assert pool.get("refund").count == 1
     assert nearest(pool, "zebra", strategy="keywords")[0].id == "refund"
     pool.remove_chats(["1"])
@@ -96,8 +96,10 @@ def test_erasing_a_chat_spares_replies_added_by_hand(pool):
 
 def test_an_erased_chat_and_a_reply_kept_out_leave_no_trace_in_the_file(tmp_path, matcher):
     with Pool.open(tmp_path / "pool.db", matcher) as pool:
-        pool.add_chats([*make_chats(20), chat("secret", "I am zyxwvut", "Hello qponmlk")])
-        pool.add_chats([chat("rare", "I am jihgfdc", "Hello bazyxwv")], min_count=2)
+        pool.add_chats(
+            [*make_chats(20), chat("secret", "I am zyxwvut", "Hello qponmlk")], min_count=1, keep_details=True
+        )
+        pool.add_chats([chat("rare", "I am jihgfdc", "Hello bazyxwv")], keep_details=True)
         assert b"qponmlk" in b"".join(file.read_bytes() for file in tmp_path.iterdir())
         pool.remove_chats(["secret"])
         content = b"".join(file.read_bytes() for file in tmp_path.iterdir())

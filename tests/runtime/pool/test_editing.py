@@ -43,24 +43,26 @@ def test_what_could_not_be_kept_is_refused(pool, extra):
 
 
 def test_details_are_not_written_and_placeholders_come_only_when_asked_for(pool, location):
-    pool.add_chats([ANA])
+    pool.add_chats([ANA], min_count=1)
     assert "quimby" not in stored_text(location)
     assert nearest(pool, "zebra") == nearest(pool, "zebra", values={"city": "Oslo"}) == []
     assert texts(nearest(pool, "zebra", values={"name": "{Li}"})) == ["Thanks {Li}, the zebra is on its way."]
     assert [reply.blanks for reply in nearest(pool, "zebra", allow_blanks=True)] == [("name",)]
-    pool.add_chats([ANA], keep_details=True)
+    pool.add_chats([ANA], min_count=1, keep_details=True)
     assert texts(nearest(pool, "zebra")) == [ANA["messages"][1]]
 
 
 def test_a_number_in_a_canned_reply_is_the_teams(pool):
     pool.add(["Our line is 415-555-0100."])
-    pool.add_chats([["I rang 415-555-0100 from 415-555-0132", "415-555-0100 is busy, so I will ring 415-555-0132."]])
+    pool.add_chats(
+        [["I rang 415-555-0100 from 415-555-0132", "415-555-0100 is busy, so I will ring 415-555-0132."]], min_count=1
+    )
     assert texts(pool)[1] == "415-555-0100 is busy, so I will ring {phone}."
 
 
 @pytest.mark.parametrize("way", ["update", "add", "entry", "csv", "sync"])
 def test_an_edited_mined_reply_keeps_its_placeholders_and_goes_with_its_chat(pool, location, tmp_path, cli, way):
-    pool.add_chats([ANA])
+    pool.add_chats([ANA], min_count=1)
     (entry,), reworded = pool, "Hello {name}, the zebra has left."
     if way == "update":
         pool.update(entry.id, text=reworded)
@@ -75,7 +77,7 @@ def test_an_edited_mined_reply_keeps_its_placeholders_and_goes_with_its_chat(poo
 
 
 def test_a_mined_reply_that_was_made_canned_is_named_as_kept(pool, caplog):
-    pool.add_chats([{"id": "a", "messages": ["hi", "Hello"]}])
+    pool.add_chats([{"id": "a", "messages": ["hi", "Hello"]}], min_count=1)
     (id,) = pool.add(["Hello"])
     pool.remove_chats(["a"])
     assert id in pool and id in caplog.text and "which stay" in caplog.text
@@ -83,7 +85,7 @@ def test_a_mined_reply_that_was_made_canned_is_named_as_kept(pool, caplog):
 
 def test_sync_says_what_it_does_and_spares_mined_replies(pool, location, tmp_path, cli):
     pool.add([REFUND, {"id": "old", "text": "Old."}, {"id": "same", "text": "Same."}])
-    pool.add_chats([["hi", "Hello"]])
+    pool.add_chats([["hi", "Hello"]], min_count=1)
     before = exported(location)
     wanted = [REFUND | {"questions": []}, {"id": "same", "text": "Same."}, {"id": "new", "text": "New."}]
     file = write_lines(tmp_path / "replies.jsonl", wanted)
@@ -116,12 +118,10 @@ def test_a_sync_that_is_dry_or_refused_creates_nothing(tmp_path, cli):
 
 
 def test_a_tenant_gets_only_its_own_wordings_and_messages(pool):
-    pool.add_chats(
-        {"id": shop, "metadata": {"shop": shop}, "messages": [f"parcel {shop}", "It has left.", "ok", f"Bye {shop}s"]}
-        for shop in ("north", "south")
-    )
+    said = {shop: [f"parcel {shop}", "It has left.", "ok", f"It goes {shop} today."] for shop in ("north", "south")}
+    pool.add_chats([{"id": shop, "metadata": {"shop": shop}, "messages": said[shop]} for shop in said], min_count=1)
     replies = nearest(pool, "parcel south", where={"shop": "north"}, top_k=10)
-    assert {reply.text for reply in replies} == {"It has left.", "Bye norths"}
+    assert {reply.text for reply in replies} == {"It has left.", "It goes north today."}
     assert "parcel north" in {reply.matched for reply in replies}
     assert "south" not in str([replace(reply, matched_turn=None) for reply in replies])  # that is the caller's own text
     pool.remove_chats(["north"])
@@ -140,14 +140,14 @@ def test_a_request_under_way_does_not_keep_a_retagged_reply_for_its_old_tenant(p
 
 def test_feedback_is_masked_exported_for_training_and_erased(pool, location, cli):
     pool.add([REFUND])
-    first = pool.feedback("okapi, for quimby@example.com", reply_id="refund", accepted=True)
-    pool.feedback("gazelle", reply_id="refund", accepted=False, chat_id="chat")
+    first = pool.feedback("a toy okapi, for quimby@example.com", reply_id="refund", accepted=True)
+    pool.feedback("is the gazelle in stock", reply_id="refund", accepted=False, chat_id="chat")
     cli("pool", "feedback", location, "-m", "I am Ana Quimby", "--reply-id", "refund", "--text", "No zebra, Ana.")
     assert "quimby" not in stored_text(location)
     groups = [json.loads(line) for line in cli("pool", "export", location, "--format", "feedback").out.splitlines()]
     assert [(group["messages"][0]["content"], group["candidates"], group["labels"]) for group in groups] == [
-        ("okapi, for {email}", ["Refunded."], [1]),
-        ("gazelle", ["Refunded."], [0]),
+        ("a toy okapi, for {email}", ["Refunded."], [1]),
+        ("is the gazelle in stock", ["Refunded."], [0]),
         ("I am {name}", ["Refunded.", "No zebra, {name}."], [0, 1]),
     ]
     assert pool.remove_chats([first, "chat"]) == 2
@@ -159,20 +159,20 @@ def test_feedback_is_masked_exported_for_training_and_erased(pool, location, cli
 def test_only_the_newest_feedback_is_kept(pool, location, monkeypatch):
     monkeypatch.setattr(verdicts, "MOST_FOR_A_REPLY", 2)
     monkeypatch.setattr(verdicts, "MOST_IN_ALL", 3)
-    pool.add_chats([["I want a refund", "Refunded."]])
+    pool.add_chats([["I want a refund", "Refunded."]], min_count=1)
     (refund,) = pool
     accepted = [pool.feedback(["long " * 10_000] * 31, reply_id=refund.id, accepted=True) for _ in range(3)]
-    written = [pool.feedback("hi", text=f"Reply {n}") for n in range(5)]
+    written = [pool.feedback("hi", text=f"It takes {n} days.") for n in range(5)]
     kept = [record for record in exported(location) if "feedback" in record]
     assert [record["feedback"] for record in kept] == accepted[1:] + written[2:]
     assert len(json.dumps(kept[0])) < 11_000
-    assert texts(pool) == ["Refunded.", "Reply 2", "Reply 3", "Reply 4"]
+    assert texts(pool) == ["Refunded.", *(f"It takes {n} days." for n in (2, 3, 4))]
 
 
 def test_a_rewrite_outlives_its_verdict_on_the_suggestion(pool, monkeypatch):
     monkeypatch.setattr(verdicts, "MOST_FOR_A_REPLY", 1)
     pool.add([REFUND])
-    pool.add_chats([["I want a refund", "Refunded."]])
+    pool.add_chats([["I want a refund", "Refunded."]], min_count=1)
     rewrite = pool.feedback("Do you gift-wrap?", reply_id="refund", text="Yes, we do.")
     pool.feedback("hi", reply_id="refund", accepted=False)
     assert texts(pool) == ["Refunded.", "Yes, we do."]

@@ -18,7 +18,7 @@ def traces(location):
 @pytest.fixture
 def mined(pool):
     pool.add([REFUND])
-    pool.add_chats([ZEBRA, OTHER])
+    pool.add_chats([ZEBRA, OTHER], min_count=1)
     pool.feedback("a yak, then", reply_id="refund", accepted=False, chat_id="7")
     return pool
 
@@ -57,7 +57,7 @@ def test_an_erased_chat_is_skipped_under_any_id_also_in_a_copy_of_the_pool(
 
 def test_another_chat_may_bring_the_same_words(mined):
     mined.remove_chats(["8"])
-    mined.add_chats([["good morning", "Hello."]])
+    mined.add_chats([["good morning", "Hello."]], min_count=1)
     assert "Hello." in {entry.text for entry in mined}
 
 
@@ -72,12 +72,12 @@ def test_no_revision_keeps_an_erased_chat(mined, location):
 @pytest.mark.parametrize("text", ["Give it a zebra.", "Give it a zebra. " + "It is long. " * 200])
 def test_a_removed_mined_reply_leaves_the_files_and_is_not_mined_again(pool, location, caplog, text):
     turns = [("user", "hi"), ("assistant", text), ("assistant", "Anything else?")]
-    pool.add_chats([turns])
+    pool.add_chats([turns], min_count=1)
     zebra, other = pool
     pool.feedback([*turns[:2], ("user", "ok")], reply_id=other.id, accepted=True)
     pool.remove([zebra.id])
     assert traces(location) == []
-    pool.add_chats([turns, ["what now?", zebra.text]])
+    pool.add_chats([turns, ["what now?", zebra.text]], min_count=1)
     pool.add([zebra])
     pool.feedback([*turns[:2], ("user", "fine")], reply_id=other.id, accepted=True)
     assert traces(location) == [] and "erased or removed replies, and so skipped" in caplog.text
@@ -101,7 +101,7 @@ def test_a_canned_reply_can_be_erased_from_the_history(pool, location, cli, tmp_
 
 def test_a_new_min_count_holds_for_chats_that_come_again(pool, location, cli, tmp_path):
     chats = [ZEBRA, OTHER, ["hey", "Hello."]]
-    pool.add_chats(chats)
+    pool.add_chats(chats, min_count=1)
     cli("pool", "export", location, "--out", tmp_path / "old.csv")
     pool.add_chats(chats, min_count=2)
     cli("pool", "sync", location, tmp_path / "old.csv")
@@ -117,9 +117,9 @@ def test_erasing_an_unknown_chat_is_an_error_and_repeating_an_erasure_is_not(min
 
 
 def test_a_short_chat_that_has_grown_is_known_but_not_by_a_greeting(pool, location):
-    pool.add_chats([{"id": "a", "messages": ZEBRA["messages"][:2]}, OTHER])
+    pool.add_chats([{"id": "a", "messages": ZEBRA["messages"][:2]}, OTHER], min_count=1)
     pool.remove_chats(["a", "8"])
-    pool.add_chats([ZEBRA["messages"], ["hi", "Hello.", "Are you open?", "Yes."]])
+    pool.add_chats([ZEBRA["messages"], ["hi", "Hello.", "Are you open?", "Yes."]], min_count=1)
     assert traces(location) == [] and [entry.text for entry in pool] == ["Hello.", "Yes."]
 
 
@@ -132,7 +132,7 @@ def test_an_export_keeps_an_erased_chat_out_of_the_same_add(mined, location, mod
 
 def test_masking_leaves_no_detail_in_the_history(pool, location, cli):
     pool.add([REFUND])
-    pool.add_chats([["I am okapi@example.com", "Refunded."]], keep_details=True)
+    pool.add_chats([["I am okapi@example.com", "Refunded."]], min_count=1, keep_details=True)
     pool.remove(["refund"])
     cli("pool", "mask", location)
     assert traces(location) == []

@@ -123,7 +123,7 @@ def test_a_stale_edit_is_refused_and_feedback_makes_none_stale(loaded):
 def test_history_shows_old_and_new_and_a_restore_is_a_revision_too(loaded, location, cli):
     old = loaded.get("cancel").text
     loaded.update("cancel", text="Ring\x1b us.")
-    loaded.add_chats([["hi", "Hello"]])
+    loaded.add_chats([["hi", "Hello"]], min_count=1)
     loaded.feedback("Call it off", reply_id="cancel", accepted=False)
     assert "Restoring 4 undoes this" in cli("pool", "restore", location, 1).out
     revisions = list(map(json.loads, cli("pool", "history", location, "--json").out.splitlines()))
@@ -138,7 +138,9 @@ def test_history_shows_old_and_new_and_a_restore_is_a_revision_too(loaded, locat
 
 
 def test_a_removed_reply_comes_back_with_its_uses_and_feedback(loaded, location):
-    loaded.add_chats([{"id": id, "messages": [f"{id} off", loaded.get("cancel").text]} for id in ("okapi", "zebra")])
+    loaded.add_chats(
+        [{"id": id, "messages": [f"{id} off", loaded.get("cancel").text]} for id in ("okapi", "zebra")], min_count=1
+    )
     loaded.feedback("Call it off", reply_id="cancel", accepted=False)
     loaded.remove_chats(["zebra"])
     before = exported(location)
@@ -222,7 +224,7 @@ def test_undoing_that_a_mined_reply_was_made_canned_leaves_it_mined(pool, locati
 
 def test_a_higher_min_count_spares_a_mined_reply_that_someone_has_edited(pool):
     chats = [["Is it sent?", "It left today."]]
-    pool.add_chats(chats)
+    pool.add_chats(chats, min_count=1)
     (entry,) = pool
     edited = pool.update(entry.id, text="It has left.")
     pool.add_chats(chats, min_count=2)

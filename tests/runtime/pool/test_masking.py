@@ -1,212 +1,171 @@
+"""What a pool does with masking: the team's rules, dry runs, and masking what it has stored."""
+
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from matcher.runtime.masking import mask_chats
-from matcher.runtime.text.chats import read_chat
+from matcher import InputError, Pool
+from tests.chats import write_lines
+from tests.pools import exported, restore, stored_text
 
-
-def masked(*texts):
-    """The last of some texts, which alternate from the customer on."""
-    return mask_chats([read_chat(list(texts)).turns])[0][-1].text
+MEMBER = {"member": r"blue \w+"}
 
 
-@pytest.mark.parametrize(
-    ("detail", "name"),
-    [
-        ("ana.lopez+shop@example.co.uk", "email"),
-        ("ana dot lopez at example dot com", "email"),
-        ("+44 20 7946 0958", "phone"),
-        ("(415) 555-0132", "phone"),
-        ("415.555.0132", "phone"),
-        ("06 12 34 56 78", "phone"),
-        ("4111 1111 1111 1111", "card"),
-        ("4111-1111-1111-1111", "card"),
-        ("7512073443", "number"),
-        ("078-05-1120", "number"),
-        ("DE89 3704 0044 0532 0130 00", "number"),
-        ("FN452218U8", "code"),
-        ("ORD-2024-88123", "code"),
-        ("1Z999AA10123456784", "code"),
-        ("@ana_lopez", "username"),
-        ("221B Baker Street, London NW1 6XE", "address"),
-        ("12 elm st, springfield, il 62704", "address"),
-        ("Hauptstraße 5", "address"),
-        ("Flat 2, 7 Primrose Hill, Leeds", "address"),
-        ("5 St. John's Road", "address"),
-        ("pa34 4db", "address"),
-        ("SS24 UYP", "code"),
-        ("L-O-P-E-Z", "code"),
-        ("shop.example/account/lopez", "link"),
-        ("https://drive.example.com/file/abc", "link"),
-    ],
-)
-def test_what_a_customer_types_is_masked_on_both_sides(detail, name):
-    assert masked(f"Here: {detail}") == f"Here: {{{name}}}"
-    assert masked(f"Here: {detail}", f"So that is {detail}, right?") == f"So that is {{{name}}}, right?"
+def chat(id, reply, **metadata):
+    return {"id": id, "messages": ["Which is mine?", reply], "metadata": metadata}
 
 
-@pytest.mark.parametrize(
-    ("chat", "expected"),
-    [
-        (["my name is ana lopez", "Thanks ana, one moment"], "Thanks {name}, one moment"),
-        (["Hi, I'm José Núñez.", "I found the account of Jose Nunez."], "I found the account of {name}."),
-        (["hi", "Your name, please?", "sure, its priya raman", "All set for priya"], "All set for {name}"),
-        (["hi", "Who am I speaking with?", "Mary-Jane O'Neil", "Is Mary-Jane O'Neil right?"], "Is {name} right?"),
-        (["hi", "May I have your name?", "Will Smith", "Thanks Will. I will check."], "Thanks {name}. I will check."),
-        (["My name is May Lee", "May I have your order, May?"], "May I have your order, {name}?"),
-        (["My name is Alessandro", "Bear with me Alesandro"], "Bear with me {name}"),
-        (["My name is John Smith", "Log in as jsmith"], "Log in as {username}"),
-        (["It broke.\nRegards,\nOlga", "I have sent Olga's refund"], "I have sent {name}'s refund"),
-        (["Where is it?", "Hi Tomasz, let me look."], "Hi {name}, let me look."),
-        (["Where is it?", "It has left, Mrs. Okafor."], "It has left, Mrs. {name}."),
-        (["hello, im dave", "sorry to hear that dave"], "sorry to hear that {name}"),
-        (["My daughter Emily needs a seat", "It is booked for Emily."], "It is booked for {name}."),
-        (["The account is under Li Wei", "I see Li Wei's account"], "I see {name}'s account"),
-        (["my booking ref is QWERTZ", "QWERTZ is confirmed"], "{code} is confirmed"),
-        (["Me llamo Lucía", "Gracias Lucía"], "Gracias {name}"),
-        (["我叫王伟，电话13812345678", "王伟您好，是13812345678吗"], "{name}您好，是{phone}吗"),
-        (["Which number?", "I have your number as 415-555-0132."], "I have your number as {phone}."),
-        (["Which?", "We will call you on 415-555-0132."], "We will call you on {phone}."),
-        (["Which?", "I sent it to ana@example.com."], "I sent it to {email}."),
-        (["Which?", "The card ending in 4242."], "The card ending in {number}."),
-        (["Where?", "See https://shop.example/track/88123456."], "See {link}."),
-        (["hi", "Your date of birth?", "3 May 1984", "Was that 3 May 1984?"], "Was that {date}?"),
-        (["my password is hunter", "Never send hunter in a chat"], "Never send {code} in a chat"),
-        (["hi", "Your account ID?", "QWHZKPLMNB", "QWHZKPLMNB is closed"], "{code} is closed"),
-        (["hi", "Your booking reference?", "It's GMKCJR", "I found GMKCJR."], "I found {code}."),
-        (["my reference is BAZUXX please cancel", "BAZUXX is cancelled"], "{code} is cancelled"),
-        (["my order is DAMAGED", "Sorry that it is damaged."], "Sorry that it is damaged."),
-        (["hi", "Your number plate?", "901 FSA", "I added 901 FSA."], "I added {code}."),
-        (["Where?", "See https://shop.example/manage?surname=Okafor"], "See {link}"),
-        (["Is it late?", "Safe travels, Priya."], "Safe travels, {name}."),
-        (["hi i'm priya raman and it is late", "Sorry priya, is raman right?"], "Sorry {name}, is {name} right?"),
-        (["It is late. Thanks, Priya Raman", "Is Raman right?"], "Is {name} right?"),
-        (["Where is it?", "Thank you, Mr van der Berg."], "Thank you, Mr {name}."),
-        (["hi", "Your DOB?", "one moment", "No rush.", "12th March 85"], "{date}"),
-        (["my birthday is 3 May 1980", "Noted 03/05/1980."], "Noted {date}."),
-        (["hi", "Your name and reference?", "ref {code}"], "ref {code}"),
-        (["ring 07700 900123 pm is best"], "ring {phone} pm is best"),
-        (["order 12345678 10:30 please"], "order {number} 10:30 please"),
-    ],
-)
-def test_details_are_found_by_what_is_said_of_them(chat, expected):
-    assert masked(*chat) == expected
+def texts(pool):
+    return {entry.text for entry in pool}
 
 
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "Call us on 020 7946 0000, or write to support@shop.example.",
-        "The line is 1-800-555-0199.",
-        "See https://shop.example/returns or https://help.shop.example/articles/360012345-refunds.",
-        "Our shop is at 12 High Street.",
-        "Ring the harbour office on 01631 555 010, or write to tickets@shop.example.",
-        "It is 1250 SEK, or CHF 1295.",
-        "We ship from Lyon, France.",
-        "It costs $1,299.99, or 1250 euros, and Gold starts at $2000.",
-        "We open 9am-5pm, 24/7 in 2025, from 09:00-17:30, until 2025-12-31.",
-        "It takes 24-48 hours, or 3-5 days for the 256GB iPhone 15, under our 30-day policy.",
-        "Error 0x80070005 needs version 10.2.1 and form DS-2019.",
-        "Thanks again! Hello there. Okay, Great. Thank you, Sir.",
-        "Sorry about that. Essentially, it is sold out.",
-        "Your password is stored safely, and your ID is required.",
-        'Send {"name": 1} to {url}.',
-    ],
-)
-def test_what_is_the_teams_stays(reply):
-    assert masked("I am Looking for help with my Calvin Klein jeans", reply) == reply
+def test_the_pool_remembers_the_teams_rules_for_chats_feedback_and_exports(location, matcher, tmp_path, cli, model):
+    with Pool.open(location, matcher) as pool:
+        pool.add_chats([], keep=["Oliver Brandt"], mask=MEMBER)
+    with Pool.open(location, matcher) as pool:
+        pool.add_chats([chat(1, "Send blue seven to Oliver Brandt.")], min_count=1, mask={"room": "room two"})
+        pool.feedback("Is blue eleven in room two?", text="Yes, blue eleven is there.")
+        assert {entry.text: entry.blanks for entry in pool} == {
+            "Send {member} to Oliver Brandt.": ("member",),
+            "Yes, {member} is there.": ("member",),
+        }
+    assert "eleven" not in stored_text(location)
+    cli("pool", "add", tmp_path / "copy.db", write_lines(tmp_path / "all.jsonl", exported(location)), "--model", model)
+    rules = {"masking": {"keep": ["Oliver Brandt"], "mask": MEMBER | {"room": "room two"}}}
+    assert rules in exported(tmp_path / "copy.db")
 
 
-@pytest.mark.parametrize(
-    ("chat", "expected"),
-    [
-        (["I am locked out", "Here is your new password: qwzkvbrtxa"], "Here is your new password: {code}"),
-        (["I am locked out", "Your new password is sunflower."], "Your new password is {code}."),
-        (["I am locked out", "Your username is alopez"], "Your username is {username}"),
-        (["I am locked out", "alo1 is your temporary username."], "{username} is your temporary username."),
-        (["I am locked out", "That is your new password."], "That is your new password."),
-        (["I am locked out", "Your new password is reset."], "Your new password is reset."),
-        (["I am locked out", "Your account is overdue."], "Your account is overdue."),
-        (["hi", "I can send a voucher.", "Yes please", "Enter KXQPL at checkout."], "Enter {code} at checkout."),
-        (["Who delivers?", "It comes by FEDEX."], "It comes by FEDEX."),
-        (["hi", "What is your mother's maiden name?", "Okafor", "Okafor matches."], "{name} matches."),
-        (["hi", "Your security question is your first pet.", "biscuit", "Not biscuit."], "Not {code}."),
-    ],
-)
-def test_a_secret_of_letters_alone_is_masked(chat, expected):
-    assert masked(*chat) == expected
+def test_one_tenants_rules_do_not_hold_for_another(location, matcher):
+    with Pool.open(location, matcher, tenant_key="shop") as pool:
+        reply = "I sent it to Oliver Brandt."
+        pool.add_chats([chat(1, reply, shop="north")], min_count=1, keep=["Oliver Brandt"])
+        pool.add_chats([chat(1, reply, shop="south")], min_count=1)
+        assert [entry.text for entry in pool] == [reply, "I sent it to {name}."]
+        with pytest.raises(InputError, match="shop"):
+            pool.add_chats([], keep=["Ana"])
 
 
-@pytest.mark.parametrize("lead", ["Your new password is:", "Here is your new password."])
-def test_a_password_that_follows_in_its_own_message_is_masked(lead):
-    said = [{"role": "assistant", "content": text} for text in (lead, "sunflower")]
-    assert masked({"role": "user", "content": "I am locked out"}, *said) == "{code}"
+def test_rules_from_before_the_tenant_key_hold_for_every_tenant(location, matcher):
+    with Pool.open(location, matcher) as pool:
+        pool.add_chats([chat(1, "It is blue seven.", shop="north")], min_count=1, mask=MEMBER)
+    with Pool.open(location, matcher, tenant_key="shop") as pool:
+        pool.add_chats([chat(2, "That is blue nine.", shop=shop) for shop in ("north", "south")], min_count=1)
+        assert texts(pool) == {"It is {member}.", "That is {member}."}
 
 
-def test_a_code_that_agents_give_in_three_chats_is_the_teams():
-    chats = [read_chat([f"any offers{'?' * n}", "Use the code SPRING."]).turns for n in range(3)]
-    assert {turns[-1].text for turns in mask_chats(chats)} == {"Use the code SPRING."}
+def test_a_dry_run_shows_what_an_add_then_stores_and_changes_nothing(pool, location):
+    pool.add_chats([chat(1, "It is blue six."), chat(2, "We open at nine."), chat(3, "We open at nine.")], mask=MEMBER)
+    chats = [{"messages": ["I am Ana Lopez", "It is blue seven."]}, chat(4, "Only this chat says so.")]
+    before = exported(location)
+    (shown,) = pool.add_chats(chats, keep=["Wi-Fi"], dry_run=True)
+    assert exported(location) == before
+    assert (shown["text"], shown["chats"], shown["answered"]) == ("It is {member}.", 2, ["I am {name}"])
+    pool.add_chats(chats)
+    assert pool.get(shown["id"]).text == shown["text"] and len(pool) == 2
 
 
-def test_a_brand_is_no_name():
-    chat = ["hi", "Your name?", "Ana Lopez", "Which brand?", "Calvin Klein", "We have Calvin Klein, Ana."]
-    assert masked(*chat) == "We have Calvin Klein, {name}."
+def test_a_dry_run_of_the_command_makes_no_pool_and_migrates_none(location, tmp_path, cli, model):
+    file = write_lines(tmp_path / "chats.jsonl", [chat(n, f"Yours is blue {n}{n}.") for n in (1, 2)])
+    command = "pool", "add", location, file, "--dry-run", "--model", model, "--mask", f"member={MEMBER['member']}"
+    printed = cli(*command).out
+    assert '+ text: "Yours is {member}."' in printed and '+ answers: "Which is mine?"' in printed
+    cli("pool", "list", location, status=2)
+    restore(2, location)
+    before = exported(location)
+    assert "Yours is {member}." in cli(*command).out
+    assert exported(location) == before
+    assert "NAME=PATTERN" in cli("pool", "add", location, file, "--mask", "M1", status=2).err
 
 
-def test_a_number_is_the_teams_once_agents_bring_it_up_in_three_chats():
-    def replies(times):
-        chats = [read_chat([f"hi {'!' * n}", "Try 415-555-0100."]).turns for n in range(times)]
-        return {turns[-1].text for turns in mask_chats(chats)}
-
-    assert (replies(2), replies(3)) == ({"Try {phone}."}, {"Try 415-555-0100."})
-
-
-@pytest.mark.parametrize("reply", ["Is your number still {phone}?", "I sent the ticket to {email}."])
-def test_a_customer_who_comes_back_does_not_make_a_detail_the_teams(reply):
-    chats = [read_chat(["hi", reply.format(phone="415-555-0132", email="ana@example.com")]).turns] * 5
-    assert {turns[-1].text for turns in mask_chats(chats)} == {reply}
-
-
-@pytest.mark.parametrize(
-    "reply",
-    [
-        "You registered with us as {email}.",
-        "Our records show {phone}.",
-        "Our courier will bring it to {address}.",
-        "Our driver will call {phone} from outside.",
-        "Phone number is {phone}.",
-    ],
-)
-def test_only_an_invitation_to_get_in_touch_makes_a_detail_the_teams(reply):
-    assert masked("Which?", reply.format(email="ana@example.com", phone="415-555-0132", address="4 Elm Road")) == reply
+def test_pool_mask_leaves_what_fresh_mining_would(pool, location, cli, tmp_path, matcher):
+    chats = [
+        ["hi", "What is your CVV?", "317", "I have entered 317."],
+        ["HI THIS IS PRIYA NANDAKUMAR", "Hello Priya, how can I help?"],
+        ["send it to Oliver Brandt", "It goes to Oliver.", "ok", "If it fails, just call back here Torsten"],
+        ["Hi, this is Wi-Fi trouble again", "Please restart your Wi-Fi router.", "10.0.0.7", "Is 10.0.0.7 yours?"],
+    ]
+    pool.add_chats(chats, min_count=1, keep_details=True)
+    assert "I have entered {pin}." in cli("pool", "mask", location, "--dry-run").out and "priya" in stored_text(
+        location
+    )
+    cli("pool", "mask", location)
+    with Pool.open(tmp_path / "fresh.db", matcher) as fresh:
+        fresh.add_chats(chats, min_count=1)
+        assert texts(pool) == texts(fresh)
+    assert not [
+        word for word in ("priya", "nandakumar", "oliver", "torsten", "10.0.0") if word in stored_text(location)
+    ]
 
 
-PIECES = [
-    "my name is ",
-    "Ana",
-    " ",
-    "\n",
-    "Mr. ",
-    "@",
-    "1",
-    "55512",
-    "(",
-    "-",
-    ".",
-    "{",
-    "}",
-    "ß",
-    "İ",
-    "²",
-    "名",
-    "id: ",
-]
+def test_pool_mask_takes_new_rules_to_stored_replies_and_feedback_and_forgets_old_ones(pool, location, cli):
+    pool.add_chats([chat(1, "It is blue seven.")], min_count=1)
+    pool.add([{"id": "hours", "text": "We open at nine."}])
+    pool.feedback("When is blue eleven open?", reply_id="hours", accepted=True)
+    assert "With --mask" in cli("pool", "mask", location, "--mask", f"member={MEMBER['member']}").out
+    assert "It is {member}." in texts(pool) and not any(word in stored_text(location) for word in ("seven", "eleven"))
+    assert pool.reply("When is {member} open?")[0].id == "hours"
+    assert "'membr'" in cli("pool", "mask", location, "--forget", "membr", status=2).err
+    cli("pool", "mask", location, "--forget", "member")
+    pool.add_chats([chat(2, "The lid is blue too.")], min_count=1)
+    assert "The lid is blue too." in texts(pool)
 
 
-@given(st.lists(st.lists(st.sampled_from(PIECES), min_size=1).map("".join), min_size=1, max_size=4))
-def test_any_text_is_masked_without_error_and_declares_what_was_put_in(texts):
-    turns = read_chat(texts).turns
-    for before, after in zip(turns, mask_chats([turns])[0], strict=True):
-        assert all(f"{{{name}}}" in after.text for name in after.blanks)
-        assert bool(after.blanks) == (after.text != before.text)
+def test_a_dry_run_lists_a_tenants_new_replies_and_those_that_would_go(location, matcher):
+    with Pool.open(location, matcher, tenant_key="shop") as pool:
+        lone = chat(1, "It left today.", shop="north")
+        pool.add_chats([lone], min_count=1)
+        shown = pool.add_chats([lone, *(chat(n, "We open at nine.", shop="south") for n in (1, 2))], dry_run=True)
+        assert [(one["tenant"], one["text"], "removed" in one) for one in shown] == [
+            ("south", "We open at nine.", False),
+            ("north", "It left today.", True),
+        ]
+
+
+def test_a_new_word_to_keep_brings_back_what_pool_mask_took(pool, location, cli):
+    chats = [chat(n, "I sent it to Oliver Brandt.") for n in (1, 2)]
+    pool.add_chats(chats, keep_details=True)
+    cli("pool", "mask", location)
+    assert texts(pool) == {"I sent it to {name}."}
+    pool.add_chats(chats, keep=["Oliver Brandt"])
+    assert texts(pool) == {"I sent it to Oliver Brandt."}
+
+
+def test_chats_that_come_again_masked_leave_no_detail_and_spare_an_edited_reply(pool, location):
+    said = ["mail priya@example.com", "I will mail priya@example.com today.", "ok", "It is blue seven."]
+    chats = [{"id": n, "messages": said} for n in range(3)]
+    pool.add_chats(chats, keep_details=True)
+    pool.update(next(entry.id for entry in pool if "blue" in entry.text), text="It is on its way.")
+    pool.add_chats(chats, mask=MEMBER)
+    assert texts(pool) == {"I will mail {email} today.", "It is {member}.", "It is on its way."}
+    assert "priya" not in stored_text(location)
+    pool.remove_chats(["0", "1", "2"])
+    assert not texts(pool)
+
+
+def test_pool_mask_reaches_feedback_that_only_the_history_holds(pool, location, cli):
+    pool.add([{"id": "hours", "text": "We open at nine."}])
+    pool.feedback("When is blue eleven open?", reply_id="hours", accepted=True)
+    pool.remove(["hours"])
+    cli("pool", "mask", location, "--mask", f"member={MEMBER['member']}")
+    assert "eleven" not in stored_text(location)
+    pool.restore(2)
+    assert "When is {member} open?" in str(exported(location))
+
+
+def test_pool_mask_without_a_tenant_sets_rules_for_later_tenants_too(location, matcher, cli):
+    with Pool.open(location, matcher, tenant_key="shop") as pool:
+        pool.add([{"text": "We open at nine.", "metadata": {"shop": "north"}}])
+        cli("pool", "mask", location, "--mask", f"member={MEMBER['member']}")
+        pool.add_chats([chat(1, "It is blue seven.", shop="south")], min_count=1)
+        assert "It is {member}." in texts(pool)
+    assert "no tenant 'nrth'" in cli("pool", "mask", location, "--where", "shop=nrth", status=2).err
+
+
+def test_placeholders_that_an_agent_left_open_are_not_offered_as_text(pool):
+    pool.add_chats([], mask=MEMBER)
+    pool.feedback("Which is mine?", text="You share {member} with {name_2}.")
+    assert [entry.blanks for entry in pool] == [("member", "name_2")]
+
+
+def test_a_number_in_a_canned_reply_is_the_teams(pool):
+    pool.add(["You can reach us on 020 7946 0000."])
+    pool.add_chats([chat(1, "Ring 020 7946 0000, or I will ring 020 7946 0958.")], min_count=1)
+    assert any(text.endswith("020 7946 0000, or I will ring {phone}.") for text in texts(pool))

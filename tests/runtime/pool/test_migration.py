@@ -150,7 +150,7 @@ def test_mask_cleans_an_old_pool(location, starter, cli):
     with Pool.open(location, starter) as pool:
         (thanks,) = [entry.id for entry in pool if "Ana," in entry.text]
         pool.feedback("Is it coming?", reply_id=thanks, accepted=True)
-        assert cli("pool", "mask", location).out == "Masked 3 replies and 3 messages.\n"
+        assert "Masked 3 replies and 3 messages." in cli("pool", "mask", location, "--keep", "020 7946 0000").out
         assert {entry.text: (entry.count, entry.blanks) for entry in pool} == {
             "Your refund is on its way.": (0, ()),
             "We open at nine.": (1, ()),
@@ -162,6 +162,6 @@ def test_mask_cleans_an_old_pool(location, starter, cli):
         stored = stored_text(location)
         assert not [word for word in ("quimby", "velting", "example.com", thanks) if word in stored]
         assert "is it coming" in stored
-        assert cli("pool", "mask", location).out == "Masked 0 replies and 0 messages.\n"
+        assert "Masked 0 replies and 0 messages." in cli("pool", "mask", location).out
         pool.remove_chats(["ana", "omar"])
         assert len(pool) == 3

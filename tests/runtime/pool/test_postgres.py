@@ -62,7 +62,7 @@ def pgbouncer(location, tmp_path):
 def use_fully(address, matcher):
     with Pool.open(address, matcher) as pool, ThreadPoolExecutor(4) as threads:
         pool.add([HOURS])
-        pool.add_chats(make_chats(10))
+        pool.add_chats(make_chats(10), min_count=1)
         pool.feedback("are you open", reply_id="hours", accepted=True)
         assert pool.remove_chats(["chat-0-1"]) == 1
         assert set(threads.map(lambda _: nearest(pool, "when do you open")[0].id, range(12))) == {"hours"}

@@ -68,7 +68,7 @@ def test_one_tenants_replies_do_not_weaken_anothers(location, starter):
 
 
 def test_canned_and_mined_replies_share_a_pool(faq):
-    faq.add_chats(make_chats(40))
+    faq.add_chats(make_chats(40), min_count=1)
     faq.add([{"id": "gift", "text": "Ask at the till.", "questions": ["do you sell gift vouchers"]}])
     assert nearest(faq, "do you sell any gift vouchers?")[0].id == "gift"
     assert nearest(faq, "I forgot my password")[0].id == "password"

@@ -15,7 +15,7 @@ from tests.faqs import nearest
 
 @pytest.fixture
 def mined(pool):
-    pool.add_chats(make_chats(100))
+    pool.add_chats(make_chats(100), min_count=1)
     return pool
 
 
@@ -31,7 +31,7 @@ def test_each_question_finds_its_answer(mined, strategy):
 @pytest.mark.parametrize("strategy", ["combined", "keywords"])
 def test_a_model_without_vectors_replies_too(location, trained, arch, strategy):
     with Pool.open(location, Matcher.load(trained(arch))) as pool:
-        pool.add_chats(make_chats(50))
+        pool.add_chats(make_chats(50), min_count=1)
         assert nearest(pool, "退款", strategy=strategy)[0].text == "退款已经发出。"
 
 

@@ -15,7 +15,7 @@ from tests.faqs import nearest
 
 
 def test_a_shortlist_marks_replies_sent_before_and_those_mined_once(pool):
-    pool.add_chats([["hi", "Hello."], ["hey", "Hello."], ["yo", "Sup?"]])
+    pool.add_chats([["hi", "Hello."], ["hey", "Hello."], ["yo", "Sup?"]], min_count=1)
     pool.add(["Welcome."])
     turns = alternate(["hi", "Hello.", "hi again"])
     with backend_of(pool).viewing({}) as view:
@@ -31,7 +31,7 @@ def test_a_new_signal_is_one_function_and_one_default(tmp_path, matcher):
     SIGNALS.append(Signal(mentions_courier, default=100.0))
     try:
         with Pool.open(tmp_path / "pool.db", matcher) as pool:
-            pool.add_chats(make_chats(40))
+            pool.add_chats(make_chats(40), min_count=1)
             assert "courier" in nearest(pool, "when do you open")[0].text
             examples = [example for chat in make_chats(30, seed=5) for example in read_chat(chat).examples()]
             assert calibration.fit_chats(backend_of(pool), examples, {})["mentions_courier"] < 100

@@ -53,7 +53,7 @@ def whole_ids(path):
 
 def test_erasing_under_an_open_export_says_that_the_text_stays(pool, location, monkeypatch):
     monkeypatch.setattr(sqlite, "SCRUB_SECONDS", 0.01)
-    pool.add_chats([{"id": "a", "messages": ["about zyxwvut", "It is qponmlk"]}, ["hi", "Hello"]])
+    pool.add_chats([{"id": "a", "messages": ["about zyxwvut", "It is qponmlk"]}, ["hi", "Hello"]], min_count=1)
     with export_under_way(location), pytest.raises(PoolError, match=r"still in the files.*export"):
         pool.remove_chats(["a"])
     assert [entry.text for entry in pool] == ["Hello"]
@@ -65,7 +65,7 @@ def test_erased_text_does_not_stay_in_the_gaps_of_pages(pool, location):
     rng = random.Random(0)
     chats = {f"{n}": ["zq" + "".join(rng.choices("bcdfghjklm", k=10)) for _ in range(4)] for n in range(600)}
     padded = [{"id": id, "messages": [word + " so" * rng.randrange(50) for word in chats[id]]} for id in chats]
-    pool.add_chats(padded, keep_details=True)
+    pool.add_chats(padded, min_count=1, keep_details=True)
     for _ in range(3):
         erased = rng.sample(sorted(chats), 100)
         pool.remove_chats(erased)

@@ -9,8 +9,9 @@ import pytest
 
 from matcher import Pool
 from matcher.runtime.errors import ConflictError
+from matcher.runtime.masking import MaskedTurn
 from matcher.runtime.pool import calibration
-from matcher.runtime.pool.edit import sync
+from matcher.runtime.pool.edit import mining, sync
 from matcher.runtime.pool.edit.contents import Contents, read_record
 from matcher.runtime.pool.edit.imports import Loading
 from matcher.runtime.pool.entries import FIELDS, read_reply
@@ -118,7 +119,7 @@ class Machine:
         id, messages = f"chat {self.rng.randrange(12)}", [self.word() for _ in range(5)]
         canned = [reply["text"] for reply in self.canned[self.shop].values()]
         chat = {"id": id, "messages": [*messages, self.rng.choice(canned or [messages[1]])], "metadata": self.where}
-        self.pool.add_chats([chat])
+        self.pool.add_chats([chat], min_count=1)
         self.chats[self.shop].append(chat)
         if id in self.erased_ids[self.shop]:
             self.erased_words.update(messages)
@@ -143,7 +144,7 @@ class Machine:
 
     def bring_back(self):
         """The same chats again, and what an old export has of them."""
-        self.pool.add_chats(self.chats[self.shop])
+        self.pool.add_chats(self.chats[self.shop], min_count=1)
         records = self.rng.choice(self.exports[self.shop] or [[]])
         mined = [read_reply(record) for record in records if record.get("min_chats")]
         others = [read_record(record) for record in records if "text" not in record and "model" not in record]
@@ -191,7 +192,9 @@ class Machine:
 
 
 @pytest.mark.parametrize("seed", [0, 1])
-def test_tenants_never_meet_erased_text_stays_gone_and_a_restore_is_exact(location, matcher, seed):
+def test_tenants_never_meet_erased_text_stays_gone_and_a_restore_is_exact(location, matcher, seed, monkeypatch):
+    # The made-up words by which texts are followed look like passwords.
+    monkeypatch.setattr(mining, "masked", lambda _, chats: [[MaskedTurn(*turn) for turn in turns] for turns in chats])
     machine = Machine(location, matcher, seed)
     machine.check()
     for name in machine.rng.choices(list(WEIGHTS), list(WEIGHTS.values()), k=STEPS):

@@ -15,6 +15,7 @@ from matcher.runtime.text.facts import read_facts
 from matcher.runtime.text.messages import alternate
 from tests.chats import make_chats
 from tests.faqs import nearest
+from tests.pools import stored_text
 
 ASKED = "I want to return these boots"
 NAME = ["May I have your full name?", "May I have your full name, please?", "may i have your full name"]
@@ -24,7 +25,7 @@ OTHERS = ["Let me check that for you.", "Let me see the receipt first.", "Why do
 @pytest.fixture
 def shop(location, starter):
     with Pool.open(location, starter) as pool:
-        pool.add_chats([[ASKED, text] for text in (*NAME, NAME[0], *OTHERS)])
+        pool.add_chats([[ASKED, text] for text in (*NAME, NAME[0], *OTHERS)], min_count=1)
         yield pool
 
 
@@ -77,7 +78,9 @@ def test_a_list_says_nothing_twice(shop):
 
 
 def test_a_prefix_searches_the_whole_pool(pool):
-    pool.add_chats([*make_chats(150), ["zebra", "Let’s  see, 100% of it."], ["zebra", "Letters come by post."]])
+    pool.add_chats(
+        [*make_chats(150), ["zebra", "Let’s  see, 100% of it."], ["zebra", "Letters come by post."]], min_count=1
+    )
     assert texts(pool, "when do you open", prefix="let's see") == ["Let’s  see, 100% of it."]
     assert len(texts(pool, "when do you open", prefix="LET")) == 2
     assert texts(pool, prefix="Let ") == texts(pool, prefix="%") == texts(pool, prefix="L_t") == []
@@ -130,15 +133,74 @@ def test_a_search_reaches_as_far_as_the_probability_spreads(scores, count):
     assert Depth(2, 5).for_scores(np.array(scores, float)) == count
 
 
-def test_one_mistaken_click_does_not_wreck_a_well_used_reply(pool):
+def test_a_rejected_suggestion_gives_way_to_another_reply_and_not_to_its_twin(location, starter):
+    farewells = ["Have a great day", "have a great day", "Have a great day!", "Have a nice day."]
+    chats = [[f"No, that is all, thanks{'!' * n}", text] for text in farewells for n in range(8)]
+    chats += [[f"No, that is all, thanks{'?' * n}", "Glad I could help."] for n in range(8)]
+    said, elsewhere = "No, that is all, thanks", "That is all"
+    with Pool.open(location, starter) as pool:
+        pool.add_chats(chats)
+        first = pool.reply(said)[0]
+        assert first.text in farewells
+        pool.feedback(said, reply_id=first.id, accepted=False)
+        assert [reply.text for reply in (*pool.reply(said), *nearest(pool, said))] == ["Glad I could help."] * 2
+        assert pool.reply(elsewhere)[0].text in farewells
+        pool.feedback(said, reply_id=first.id, accepted=True)  # the click was a mistake
+        assert pool.reply(said)[0].text in farewells
+
+
+def test_one_rejection_does_not_outvote_many_acceptances(pool):
     pool.add_chats(make_chats(150))
     first = nearest(pool, "when do you open")[0]
-    pool.feedback("when do you open", reply_id=first.id, accepted=False)
-    after = nearest(pool, "when do you open")[0]
-    assert after.id == first.id and first.probability / 2 < after.probability < first.probability
-    for _ in range(10):
-        pool.feedback("when do you open", reply_id=first.id, accepted=False)
-    assert pool.reply("when do you open", min_probability=first.probability / 4) == []
+    for accepted in (True, True, False):
+        pool.feedback("when do you open", reply_id=first.id, accepted=accepted)
+    assert nearest(pool, "when do you open")[0].id == first.id
+
+
+def test_what_one_chat_alone_said_is_neither_offered_nor_stored(pool, location):
+    lone = "I see that you started this refund by phone."
+    pool.add_chats([["Where is my refund?", lone], *[[f"Refund{'?' * n}", "It is on its way."] for n in (1, 2)]])
+    assert [reply.text for reply in nearest(pool, "Where is my refund?")] == ["It is on its way."]
+    assert "by phone" not in stored_text(location)
+
+
+def test_rare_spellings_of_one_reply_count_together(pool):
+    texts = ["it left today", "It left today.", "It costs 1.50.", "It costs 150.", "No, it is.", "No it is."]
+    pool.add_chats([[f"Tell me{'!' * n}", text] for n, text in enumerate(texts)])
+    assert [(entry.text, entry.count) for entry in pool] == [("It left today.", 2)]
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["KXQ7-PL92"],
+        ["yes"],
+        ["Your username is:"],
+        ["Here is your new password.", "qwzkvbrtxa"],
+        ["好"],
+    ],
+)
+def test_no_fragment_is_offered(pool, said):
+    def chat(number):
+        asked = {"role": "user", "content": f"I cannot log in{'!' * number}"}
+        return [asked, *({"role": "assistant", "content": text} for text in said)]
+
+    pool.add_chats([chat(0), chat(1), *[[f"I cannot log in{'?' * n}", "Let me check."] for n in (1, 2)]])
+    offered = pool.reply("I cannot log in", min_probability=0, allow_blanks=True)
+    assert [reply.text for reply in offered] == ["Let me check."]
+
+
+def test_a_canned_reply_may_be_one_word(pool):
+    pool.add([{"id": "yes", "text": "Yes", "questions": ["Are you open today?"]}])
+    assert nearest(pool, "Are you open today?")[0].id == "yes"
+
+
+def test_no_guess_under_one_in_a_hundred_is_offered(pool):
+    pool.add_chats(make_chats(150))
+    for message in ("when do you open", "kernel modules segfault"):
+        guesses = [reply.probability for reply in nearest(pool, message)]
+        assert min(guesses) < 0.01
+        assert [reply.probability for reply in pool.reply(message)] == [one for one in guesses if one >= 0.01]
 
 
 def test_a_tenant_sees_only_its_own_wordings_counts_and_messages(pool):
@@ -147,9 +209,13 @@ def test_a_tenant_sees_only_its_own_wordings_counts_and_messages(pool):
             {"id": f"{tenant}{n}", "messages": pair, "metadata": {"tenant": tenant}} for n, pair in enumerate(pairs)
         ]
 
-    pool.add_chats(chats("a", ["where is my parcel", "It comes tomorrow."], ["my parcel is late", "So sorry."]))
+    pool.add_chats(
+        chats("a", ["where is my parcel", "It comes tomorrow."], ["my parcel is late", "So sorry."]), min_count=1
+    )
     alone = nearest(pool, "where is my parcel", where={"tenant": "a"})
-    pool.add_chats(chats("b", *[["where is my parcel", "So sorry."]] * 30, ["where is my parcel", "Ask Bolt."]))
+    pool.add_chats(
+        chats("b", *[["where is my parcel", "So sorry."]] * 30, ["where is my parcel", "Ask Bolt."]), min_count=1
+    )
     pool.feedback("where is my parcel", text="Ring the depot.", metadata={"tenant": "b"})
     beside = nearest(pool, "where is my parcel", where={"tenant": "a"})
     assert [(reply.text, reply.matched) for reply in beside] == [(reply.text, reply.matched) for reply in alone]
@@ -158,21 +224,21 @@ def test_a_tenant_sees_only_its_own_wordings_counts_and_messages(pool):
 
 def test_a_rewrite_of_a_shared_reply_reaches_only_the_tenant_of_its_chat(pool):
     pool.add([{"id": "lost", "text": "We will look.", "questions": [ASKED], "metadata": {"tenant": ["a", "b"]}}])
-    pool.add_chats([["hi", "Hello."]])
+    pool.add_chats([["hi", "Hello."]], min_count=1)
     pool.feedback(ASKED, reply_id="lost", text="Have a voucher.", chat_id="open")
 
     def offered_to():
         return [tenant for tenant in "ab" if "Have a voucher." in texts(pool, where={"tenant": tenant})]
 
     assert offered_to() == [] and "Have a voucher." in texts(pool)
-    pool.add_chats([{"id": "open", "messages": ["hi", "Hello."], "metadata": {"tenant": "a"}}])
+    pool.add_chats([{"id": "open", "messages": ["hi", "Hello."], "metadata": {"tenant": "a"}}], min_count=1)
     assert offered_to() == ["a"]
     assert nearest(pool, ASKED, where={"tenant": "b"})[0].probability > 0.9
 
 
 def test_a_placeholder_that_a_rewrite_leaves_open_stays_one(pool):
     pool.add([{"id": "soon", "text": "It comes on {day}.", "blanks": ["day"]}])
-    pool.add_chats([["I am Ana", "Hello Ana."]])
+    pool.add_chats([["I am Ana", "Hello Ana."]], min_count=1)
     pool.feedback(ASKED, reply_id="soon", text="{name}, it comes on {day}, in {curly} wrapping.")
     assert texts(pool) == []
     assert nearest(pool, ASKED, allow_blanks=True)[0].blanks == ("name", "day")
@@ -204,7 +270,7 @@ def test_an_opening_that_no_reply_has_is_continued_from_its_last_clause(shop, ty
 
 
 def test_continuations_fill_a_list_in_order_and_keep_to_its_options(shop):
-    shop.add_chats([[ASKED, "Sorry, is it the size?"]])
+    shop.add_chats([[ASKED, "Sorry, is it the size?"]], min_count=1)
     replies = nearest(shop, ASKED, prefix="Sorry,")
     assert len(replies) == 3 and "Sorry, is it the size?" in [reply.text for reply in replies]
     assert all(reply.text.startswith("Sorry, ") for reply in replies) and sum(r.probability for r in replies) <= 1

@@ -62,7 +62,7 @@ def test_every_call_must_name_its_tenant_also_after_reopening(shops, location, s
             lambda: pool.remove_chats(["1"], where=where),
             lambda: pool.restore(1, where=where),
             lambda: pool.feedback(ASKED, reply_id="hours", accepted=False, metadata=where),
-            lambda: pool.add_chats([chat("1", where, "hi", "Hello")]),
+            lambda: pool.add_chats([chat("1", where, "hi", "Hello")], min_count=1),
             lambda: pool.add([HOURS | {"id": "more"}, {"text": "Hello", "metadata": {"team": "a"}}]),
         ):
             with pytest.raises(InputError, match=r"shop|tenant"):
@@ -77,21 +77,21 @@ def test_a_pool_keeps_its_key(shops, location, starter):
 
 def test_a_number_and_its_text_are_one_tenant(shops):
     shops.add([HOURS | {"metadata": {"shop": 7}}])
-    shops.add_chats([chat("1", {"shop": "7"}, "Is it sent?", "It has left.")])
+    shops.add_chats([chat("1", {"shop": "7"}, "Is it sent?", "It has left.")], min_count=1)
     assert texts(shops, {"shop": "7"}) == texts(shops, {"shop": 7}) == {HOURS["text"], "It has left."}
 
 
 def test_ids_feedback_and_erasure_are_each_tenants_own(shops, location):
     for where in (NORTH, SOUTH):
         shops.add([{"text": "We open at nine.", "questions": [ASKED], "metadata": where}])
-        shops.add_chats([chat("1001", where, "Is it sent?", f"It has left the {where['shop']}ern depot.")])
+        shops.add_chats([chat("1001", where, "Is it sent?", f"It has left the {where['shop']}ern depot.")], min_count=1)
         (id,) = {entry.id for entry in shops if entry.questions}
         shops.feedback(ASKED, reply_id=id, accepted=where == NORTH, chat_id="1001", metadata=where)
     north = exported(location, NORTH)
     assert len(shops) == 4 and "south" not in str(north)
     assert shops.remove_chats(["1001"], where=SOUTH) == shops.remove([id], where=SOUTH) == 1
     assert exported(location, NORTH) == north and "southern" not in stored_text(location)
-    shops.add_chats([chat("1001", NORTH, "And now?", "It is at your door.")])
+    shops.add_chats([chat("1001", NORTH, "And now?", "It is at your door.")], min_count=1)
     assert texts(shops, NORTH) == {"We open at nine.", "It has left the northern depot.", "It is at your door."}
     assert texts(shops, SOUTH) == set()
 
@@ -120,10 +120,10 @@ def test_one_tenants_feedback_pushes_out_none_of_anothers(kind, request, locatio
 
 def test_untagged_chats_and_feedback_have_no_bearing_on_a_filtered_request(plain):
     plain.add([HOURS])
-    plain.add_chats([chat("1", SOUTH, "Is my parcel sent?", "It has left.")])
+    plain.add_chats([chat("1", SOUTH, "Is my parcel sent?", "It has left.")], min_count=1)
     asked = ASKED, "Is my zebra sent?", "zebra"
     before = [nearest(plain, message, where=SOUTH) for message in asked]
-    plain.add_chats([["my zebra is ill", HOURS["text"], "Is my zebra sent?", "It has left."]])
+    plain.add_chats([["my zebra is ill", HOURS["text"], "Is my zebra sent?", "It has left."]], min_count=1)
     plain.feedback(ASKED, reply_id="hours", accepted=False)
     plain.feedback("Is my zebra sent?", reply_id="hours", text="Zebras go by ship.")
     assert [nearest(plain, message, where=SOUTH) for message in asked] == before
@@ -142,13 +142,13 @@ def test_a_key_that_nothing_holds_is_an_error_and_a_new_value_is_not(plain):
 
 def test_without_a_key_a_replacement_with_other_metadata_is_refused(plain, location):
     plain.add([{"text": "We open at nine.", "metadata": NORTH}])
-    plain.add_chats([chat("1001", NORTH, "hi", "Hello")])
+    plain.add_chats([chat("1001", NORTH, "hi", "Hello")], min_count=1)
     before = exported(location)
     for call in (
         lambda: plain.add([{"text": "We open at nine.", "metadata": SOUTH}]),
-        lambda: plain.add_chats([chat("1001", SOUTH, "hi", "Hello")]),
-        lambda: plain.add_chats([chat("1001", {}, "hey", "Howdy")]),
-        lambda: plain.add_chats([chat("2", NORTH, "hi", "Hello"), chat("2", SOUTH, "hey", "Howdy")]),
+        lambda: plain.add_chats([chat("1001", SOUTH, "hi", "Hello")], min_count=1),
+        lambda: plain.add_chats([chat("1001", {}, "hey", "Howdy")], min_count=1),
+        lambda: plain.add_chats([chat("2", NORTH, "hi", "Hello"), chat("2", SOUTH, "hey", "Howdy")], min_count=1),
     ):
         with pytest.raises(InputError, match=r"(?s)--force.*has the metadata \{'shop': 'north'\}"):
             call()
@@ -158,33 +158,40 @@ def test_without_a_key_a_replacement_with_other_metadata_is_refused(plain, locat
 
 @pytest.mark.parametrize("together", [False, True])
 def test_a_ticket_in_two_days_exports_keeps_both_parts_and_is_one_chat(pool, together):
-    monday, tuesday = chat("7", {}, "It is late", "Sorry.", "When?", "Soon."), chat("7", {}, "It came broken", "Sorry.")
+    monday, tuesday = (
+        chat("7", {}, "It is late", "So sorry.", "When?", "Soon."),
+        chat("7", {}, "It came broken", "So sorry."),
+    )
     grown = chat("7", {}, *monday["messages"], "Thanks", "Bye.")
     for chats in [[monday, tuesday, grown]] if together else [[monday], [tuesday], [grown], [monday], [tuesday]]:
-        pool.add_chats(chats)
-    assert {entry.text for entry in pool} == {"Sorry.", "Soon.", "Bye."}
-    assert [nearest(pool, word, strategy="keywords")[0].text for word in ("late", "broken")] == ["Sorry."] * 2
+        pool.add_chats(chats, min_count=1)
+    assert {entry.text for entry in pool} == {"So sorry.", "Soon.", "Bye."}
+    assert [nearest(pool, word, strategy="keywords")[0].text for word in ("late", "broken")] == ["So sorry."] * 2
     pool.add_chats([tuesday, monday], min_count=2)
     assert {entry.text for entry in pool} == {"Bye."}
 
 
 def test_a_part_that_comes_again_masked_replaces_its_unmasked_self(pool, location):
     tuesday = chat("7", {}, "I am at quimby@example.com", "I wrote to quimby@example.com.")
-    pool.add_chats([chat("7", {}, "It is late", "Sorry."), tuesday], keep_details=True)
-    pool.add_chats([tuesday])
-    assert {entry.text for entry in pool} == {"Sorry.", "I wrote to {email}."} and "quimby" not in stored_text(location)
+    pool.add_chats([chat("7", {}, "It is late", "So sorry."), tuesday], min_count=1, keep_details=True)
+    pool.add_chats([tuesday], min_count=1)
+    assert {entry.text for entry in pool} == {"So sorry.", "I wrote to {email}."} and "quimby" not in stored_text(
+        location
+    )
 
 
 def test_files_name_tenants_by_a_column_or_by_where(location, starter, cli, save):
     cli("pool", "add", location, save(TWO_SHOPS), "--tenant-key", "shop")
-    log = "chat,SHOP,role,text\n1,north,user,Hi\n1,south,user,Hey\n1,north,agent,Good day.\n1,south,agent,Howdy.\n"
-    cli("pool", "add", location, save(log, "log.csv"))
+    log = (
+        "chat,SHOP,role,text\n1,north,user,Hi\n1,south,user,Hey\n1,north,agent,Good day.\n1,south,agent,Hello there.\n"
+    )
+    cli("pool", "add", location, save(log, "log.csv"), "--min-count", 1)
     east = save("id,reply\nhours,At noon.\n", "east.csv")
     assert "add --where shop=NAME" in cli("pool", "add", location, east, status=2).err
     cli("pool", "add", location, east, "--where", "shop=east")
     with Pool.open(location, starter) as pool:
         assert texts(pool, NORTH) == {"At nine.", "Behind the mill.", "Good day."}
-        assert texts(pool, SOUTH) == {"At ten.", "On a lead.", "Howdy."}
+        assert texts(pool, SOUTH) == {"At ten.", "On a lead.", "Hello there."}
         assert texts(pool, {"shop": "east"}) == {"At noon."}
 
 
@@ -206,7 +213,9 @@ def test_a_tenants_export_names_no_other_and_goes_back_in(kind, format, request,
     pool.add([HOURS])
     for where in (NORTH, SOUTH):
         shop = where["shop"]
-        pool.add_chats([chat(shop, where, f"open {shop}?", HOURS["text"], f"{shop} again", "Anything else?")])
+        pool.add_chats(
+            [chat(shop, where, f"open {shop}?", HOURS["text"], f"{shop} again", "Anything else?")], min_count=1
+        )
         pool.feedback(f"{shop} asks", reply_id="hours", accepted=True, metadata=where)
     file, before = tmp_path / "north.txt", exported(location)
     cli("pool", "export", location, "--where", "shop=north", "--format", format, "--out", file)
@@ -218,7 +227,7 @@ def test_a_tenants_export_names_no_other_and_goes_back_in(kind, format, request,
 
 def test_an_export_moves_with_its_tenants(shops, location, cli, tmp_path):
     shops.add([HOURS])
-    shops.add_chats([chat("1", where, "hi", f"Hello {where['shop']}s") for where in (NORTH, SOUTH)])
+    shops.add_chats([chat("1", where, "hi", f"Hello {where['shop']}s") for where in (NORTH, SOUTH)], min_count=1)
     shops.remove_chats(["1"], where=SOUTH)
     cli("pool", "add", tmp_path / "copy.db", write_lines(tmp_path / "all.jsonl", exported(location)))
     assert exported(tmp_path / "copy.db") == exported(location)
@@ -232,7 +241,9 @@ def test_an_export_of_mixed_histories_is_given_to_no_tenant(shops, location, cli
 
 def test_a_key_is_given_to_a_pool_that_is_in_use(plain, location, starter):
     plain.add([HOURS, {"id": "loose", "text": "Hello."}])
-    plain.add_chats([chat(where["shop"], where, f"sent {where['shop']}?", "It has left.") for where in (NORTH, SOUTH)])
+    plain.add_chats(
+        [chat(where["shop"], where, f"sent {where['shop']}?", "It has left.") for where in (NORTH, SOUTH)], min_count=1
+    )
     plain.feedback("Are you open?", reply_id="hours", accepted=False, metadata=SOUTH)
     before = exported(location)
     with pytest.raises(InputError, match="no tenant's: the reply 'loose'"):
@@ -276,7 +287,9 @@ def test_a_sync_for_one_tenant_takes_over_no_reply_of_another(plain, location, c
 
 def test_under_a_plain_filter_a_reply_that_others_have_too_is_not_changed(plain):
     plain.add([HOURS])
-    plain.add_chats([chat(where["shop"], where, "Is it sent?", "It has left.") for where in (NORTH, SOUTH)])
+    plain.add_chats(
+        [chat(where["shop"], where, "Is it sent?", "It has left.") for where in (NORTH, SOUTH)], min_count=1
+    )
     before = list(plain)
     for id in [entry.id for entry in plain]:
         with pytest.raises(InputError, match="others than"):
@@ -287,13 +300,13 @@ def test_under_a_plain_filter_a_reply_that_others_have_too_is_not_changed(plain)
 
 
 def test_a_ticket_that_has_grown_may_have_new_metadata(plain, location):
-    plain.add_chats([chat("7", {"status": "open"}, "It is late", "Sorry.")])
-    plain.add_chats([chat("7", {"status": "solved"}, "It is late", "Sorry.", "It came", "Good.")])
+    plain.add_chats([chat("7", {"status": "open"}, "It is late", "So sorry.")], min_count=1)
+    plain.add_chats([chat("7", {"status": "solved"}, "It is late", "So sorry.", "It came", "Good.")], min_count=1)
     assert [record["metadata"] for record in exported(location) if "digest" in record] == [{"status": "solved"}]
 
 
 def test_a_ticket_may_come_in_very_many_parts(pool):
-    pool.add_chats([chat("7", {}, f"Day {number}", "Still waiting.") for number in range(250)])
+    pool.add_chats([chat("7", {}, f"Day {number}", "Still waiting.") for number in range(250)], min_count=1)
     assert [entry.count for entry in pool] == [250]
 
 
@@ -306,7 +319,7 @@ def test_odd_tenant_values_reach_no_other_tenant(shops):
 
 def test_edits_and_untagged_replies_outlast_the_giving_of_a_key(plain, location, starter):
     plain.add([HOURS, {"id": "loose", "text": "Hello."}])
-    plain.add_chats([chat("1", NORTH, "hi", "Hello.")])
+    plain.add_chats([chat("1", NORTH, "hi", "Hello.")], min_count=1)
     plain.update("hours", text="We open at ten.")
     Pool.open(location, starter, tenant_key="shop").close()
     plain.remove_chats(["1"], where=NORTH)
