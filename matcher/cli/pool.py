@@ -74,6 +74,8 @@ def add(
     options = Loading(parse_where(where), True, force, min_count, keep_details, pool_masking.read_rules(keep, mask))
     given = layout(columns, roles, date_order, encoding, skip_bad_rows)
     contents = read_contents(data, for_tenants(given, location, tenant_key, *options.where))
+    if contents.chats and min_count > 1:
+        logger.info("a reply is stored once %d chats have used it; --min-count changes that", min_count)
     if dry_run:
         _try_add(location, contents, options, tenant_key, model, device)
         return

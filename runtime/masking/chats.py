@@ -37,11 +37,20 @@ def mask_chats(
     by_agents = Counter(key for reading in readings for key in reading.brought_up)
     by_customers = Counter(key for reading in readings for key in reading.customers)
     teams = {key for key, count in by_agents.items() if count >= max(TEAM_CHATS, 2 * by_customers[key])}
+    names = _usual_names(readings)
     is_known, masked = cache(is_the_teams), []
     for turns, reading in zip(chats, readings, strict=True):
         staying = {key for key, text in reading.questionable.items() if key in teams or is_known(text)}
-        masked.append(list(replaced(turns, [one for one in reading.mentions if one.key not in staying])))
+        mentions = [one for one in reading.mentions if one.key not in staying]
+        masked.append(list(replaced(turns, mentions + [one for one in reading.doubts if one.key in names])))
     return masked
+
+
+def _usual_names(readings: Sequence[Reading]) -> set[str]:
+    """The words that are surely a name in several chats, and in more than those that leave it open."""
+    sure = Counter(word for reading in readings for word in reading.names)
+    doubted = Counter(word for reading in readings for word in {one.key for one in reading.doubts} - reading.names)
+    return {word for word, count in doubted.items() if sure[word] > count}
 
 
 def _readings(chats: Sequence[Sequence[Turn]], rules: TeamRules, tagger: Tagger) -> Iterator[Reading]:

@@ -8,12 +8,14 @@ import numpy as np
 from .details import NAMES, POSSIBLE, Detail, find_details
 from .phrases import Phrases
 from .replacing import Mention
-from .tagger import Tagger
+from .tagger import TAGS, Tagger
 from .team_rules import TeamRules
 from .tokens import BREAK, Tokens
 
 _CONTACTS = ("phone", "email", "link")
 _OFTEN_SHARED = ("promo", "link")  # the team's own look just like a customer's
+_NAME_TAGS = [TAGS.index(kind) for kind in NAMES]
+_DOUBTFUL = 0.002  # the probability of a name from which other chats can show a word to be one
 _SURE = 0.9  # the tagger's probability from which an agent has called a detail the customer's
 _BEFORE_A_SENTENCE = (BREAK, ".", "!", "?", "\n")
 _SHORTEST_PART = 3  # characters of a word of a name or an address that is looked for by itself
@@ -26,6 +28,8 @@ class Reading(NamedTuple):
     customers: set[str]  # the keys of what the customer gave first, or the agent called theirs
     brought_up: set[str]  # the keys of what agents gave first
     questionable: dict[str, str]  # by key, the texts that the pool may know as the team's
+    names: set[str]  # the words of the names
+    doubts: list[Mention]  # words that may be names, though too unlikely to be masked. The key is the word
 
 
 def read(chat: Tokens, tagger: Tagger, is_lone: np.ndarray, rules: TeamRules) -> Reading:
@@ -42,12 +46,25 @@ def read(chat: Tokens, tagger: Tagger, is_lone: np.ndarray, rules: TeamRules) ->
     kinds = {detail.key: detail.kind for detail in reversed(details)}  # where a detail is given, its kind is clearest
     for first, end, _, key, _ in details:
         reading.mentions.append(Mention(int(chat.starts[first]), int(chat.ends[end - 1]), kinds[key], key))
+    _note_names(chat, probabilities, details, is_kept, reading)
     return reading
 
 
+def _note_names(
+    chat: Tokens, probabilities: np.ndarray, details: Sequence[Detail], is_kept: np.ndarray, reading: Reading
+) -> None:
+    is_open = ~is_kept & (probabilities[:, _NAME_TAGS].sum(axis=1) >= _DOUBTFUL)
+    for first, end, kind, _, probability in details:
+        is_open[first:end] = False
+        reading.names.update(chat.words[first:end] if kind == "name" and probability >= _SURE else ())
+    for place in np.flatnonzero(is_open).tolist():
+        if len(chat.words[place]) >= _SHORTEST_PART:
+            reading.doubts.append(Mention(int(chat.starts[place]), int(chat.ends[place]), "name", chat.words[place]))
+
+
 def _owners(chat: Tokens, details: Sequence[Detail]) -> Reading:
-    """A reading without its mentions."""
-    reading = Reading([], set(), set(), {})
+    """A reading that says only who gave each detail."""
+    reading = Reading([], set(), set(), {}, set(), [])
     for detail in details:
         is_theirs = chat.by_customer[detail.first] or (detail.probability >= _SURE and detail.kind not in _OFTEN_SHARED)
         if detail.key not in reading.customers and detail.key not in reading.brought_up:

@@ -1,6 +1,5 @@
 """Replies mined from chats."""
 
-import logging
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,8 +13,6 @@ from ..entries import ChatRecord, NewReply, Use, digest, folded, storable, tags_
 from ..placeholders import PLACEHOLDER
 from ..store import Lookup, Writer
 from .chats import Arrival
-
-logger = logging.getLogger(__name__)
 
 _STOPS = re.compile(r" ?[.,!?\u3002]+(?!\d)")
 
@@ -57,8 +54,6 @@ def add_chats(writer: Writer, arrivals: Sequence[Arrival], min_count: int, keep_
     used = list({id for id in ids if id})
     writer.set_min_chats(_counted_otherwise(writer.lookup, used, min_count), min_count)
     writer.drop_rare([*used, *used_before])
-    if rare := len(used) - len(writer.lookup.keys(used)):
-        logger.info("left out %s replies that fewer than %d chats have used (min_count)", f"{rare:,}", min_count)
     return list(dict.fromkeys(digest(use.text) for id, use in zip(ids, sent, strict=True) if id is None))
 
 

@@ -319,18 +319,29 @@ def test_any_text_is_masked_without_error_and_declares_what_was_put_in(texts):
         assert bool(after.blanks) == (after.text != before.text)
 
 
-def test_an_unknown_word_that_only_one_of_many_chats_holds_is_masked_on_less_evidence():
-    class Doubtful:
-        """Gives each unknown word a chance that is too low by itself."""
+class Doubtful:
+    """A tagger that is sure of an unknown word with a capital, and gives any other too low a chance."""
 
-        vocabulary = shipped_tagger().vocabulary
+    vocabulary = shipped_tagger().vocabulary
 
-        def tag(self, chat):
-            probabilities = np.zeros((len(chat.words), len(TAGS)))
-            probabilities[:, TAGS.index("name")] = 0.03 * ((chat.rows == UNKNOWN) & (chat.hashes != 0))
-            probabilities[:, 0] = 1 - probabilities.sum(axis=1)
-            return probabilities
+    def tag(self, chat):
+        has_a_capital = np.array([chat.text[start].isupper() for start in chat.starts])
+        probabilities = np.zeros((len(chat.words), len(TAGS)))
+        is_unknown = (chat.rows == UNKNOWN) & (chat.hashes != 0)
+        probabilities[:, TAGS.index("name")] = np.where(has_a_capital, 1, 0.03) * is_unknown
+        probabilities[:, 0] = 1 - probabilities.sum(axis=1)
+        return probabilities
 
-    chats = [read_chat([text]).turns for text in ["ask qwyzzle about the zorblat", *["the zorblat broke"] * 60]]
-    assert mask_chats(chats, tagger=Doubtful())[0][0].text == "ask {name} about the zorblat"
-    assert mask_chats(chats[:5], tagger=Doubtful())[0][0].text == "ask qwyzzle about the zorblat"
+
+@pytest.mark.parametrize(
+    ("others", "expected"),
+    [
+        (["the zorblat broke"] * 60, "ask {name} about the zorblat"),
+        (["the zorblat broke"] * 5, "ask qwyzzle about the zorblat"),
+        (["i am Qwyzzle"] * 2, "ask {name} about the zorblat"),
+        (["i am Qwyzzle"], "ask qwyzzle about the zorblat"),
+    ],
+)
+def test_a_word_that_no_other_chat_holds_or_that_others_have_as_a_name_needs_less_evidence(others, expected):
+    chats = [read_chat([text]).turns for text in ["ask qwyzzle about the zorblat", *others]]
+    assert mask_chats(chats, tagger=Doubtful())[0][0].text == expected
