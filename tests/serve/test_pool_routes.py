@@ -143,7 +143,7 @@ def test_chats_are_masked_and_erased(keyed, pool):
     assert [keyed.delete("/v1/chats/a/1").status_code for _ in range(2)] == [200, 404]
     assert len(pool) == 0
     assert keyed.post("/v1/chats", json={"chats": [chat]}).json()["skipped"] == {"erased chats or feedback": 1}
-    keyed.post("/v1/chats", json={"chats": [["Hello", chat["messages"][1]]], "keep_details": True})
+    keyed.post("/v1/chats", json={"chats": [["Hello", chat["messages"][1]]], "keep_details": True, "min_count": 1})
     assert [entry.text for entry in pool] == [chat["messages"][1]]
 
 

@@ -89,9 +89,10 @@ def test_text_from_feedback_waits_for_review_among_canned_replies(own_desk, loca
 def test_another_tenants_chats_do_not_spare_text_its_review(pool):
     pool.add([{"text": "Sorry.", "metadata": {"shop": "south"}}])
     pool.add_chats([{"messages": ["hi", "Hello."], "metadata": {"shop": "north"}}], min_count=1)
-    for shop, is_given in (("south", False), ("east", False), ("north", True)):
-        pool.feedback(ASKED, text=f"We will pay, {shop}s.", metadata={"shop": shop, "agent": 7})
-        pool.add_chats([{"messages": [ASKED, f"We will pay, {shop}s."], "metadata": {"shop": "west"}}], min_count=1)
+    for days, (shop, is_given) in enumerate((("south", False), ("east", False), ("north", True)), 2):
+        text = f"We will pay within {days} days."
+        pool.feedback(ASKED, text=text, metadata={"shop": shop, "agent": 7})
+        pool.add_chats([{"messages": [ASKED, text], "metadata": {"shop": "west"}}], min_count=1)
         assert any("pay" in reply.text for reply in nearest(pool, ASKED, where={"shop": shop})) == is_given
 
 

@@ -119,7 +119,8 @@ def test_a_sync_that_is_dry_or_refused_creates_nothing(tmp_path, cli):
 
 def test_a_tenant_gets_only_its_own_wordings_and_messages(pool):
     said = {shop: [f"parcel {shop}", "It has left.", "ok", f"It goes {shop} today."] for shop in ("north", "south")}
-    pool.add_chats([{"id": shop, "metadata": {"shop": shop}, "messages": said[shop]} for shop in said], min_count=1)
+    chats = [{"id": shop, "metadata": {"shop": shop}, "messages": said[shop]} for shop in said]
+    pool.add_chats(chats, min_count=1, keep_details=True)
     replies = nearest(pool, "parcel south", where={"shop": "north"}, top_k=10)
     assert {reply.text for reply in replies} == {"It has left.", "It goes north today."}
     assert "parcel north" in {reply.matched for reply in replies}
@@ -140,18 +141,18 @@ def test_a_request_under_way_does_not_keep_a_retagged_reply_for_its_old_tenant(p
 
 def test_feedback_is_masked_exported_for_training_and_erased(pool, location, cli):
     pool.add([REFUND])
-    first = pool.feedback("a toy okapi, for quimby@example.com", reply_id="refund", accepted=True)
+    first = pool.feedback("the umbrella is for quimby@example.com", reply_id="refund", accepted=True)
     pool.feedback("is the gazelle in stock", reply_id="refund", accepted=False, chat_id="chat")
     cli("pool", "feedback", location, "-m", "I am Ana Quimby", "--reply-id", "refund", "--text", "No zebra, Ana.")
     assert "quimby" not in stored_text(location)
     groups = [json.loads(line) for line in cli("pool", "export", location, "--format", "feedback").out.splitlines()]
     assert [(group["messages"][0]["content"], group["candidates"], group["labels"]) for group in groups] == [
-        ("a toy okapi, for {email}", ["Refunded."], [1]),
+        ("the umbrella is for {email}", ["Refunded."], [1]),
         ("is the gazelle in stock", ["Refunded."], [0]),
         ("I am {name}", ["Refunded.", "No zebra, {name}."], [0, 1]),
     ]
     assert pool.remove_chats([first, "chat"]) == 2
-    assert [word for word in ("okapi", "gazelle", "zebra") if word in stored_text(location)] == ["zebra"]
+    assert [word for word in ("umbrella", "gazelle", "zebra") if word in stored_text(location)] == ["zebra"]
     assert "Erased 1 " in cli("pool", "remove", location, "--all-feedback").out
     assert "zebra" not in stored_text(location)
 
