@@ -1,6 +1,7 @@
 """A model's graphs as ONNX Runtime sessions on the CPU."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -52,3 +53,11 @@ def open_on_cpu(folder: ModelFolder, graph: str, options: ort.SessionOptions) ->
             f"ONNX Runtime {ort.__version__} cannot load {folder.path / graph}.onnx ({error}); "
             "upgrade it, or export the model again"
         ) from error
+
+
+def small_session(graph: Path) -> ort.InferenceSession:
+    """For a graph that is too small to be worth a transfer: on one thread of the CPU, under every device."""
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level, options.enable_mem_pattern = 3, False
+    return ort.InferenceSession(graph.read_bytes(), options, ["CPUExecutionProvider"])

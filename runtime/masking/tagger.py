@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import onnxruntime as ort
 
+from ..graphs.sessions import small_session
 from ..threads.deadlines import stop_if_abandoned
 from .tokens import Tokens, Vocabulary
 
@@ -59,13 +59,10 @@ def inputs_of(chat: Tokens, features: np.ndarray, words: np.ndarray, window: sli
 
 
 class Tagger:
-    """It runs on the CPU under every device: it is too small to be worth a transfer. Threads can share it."""
+    """Threads can share it."""
 
     def __init__(self, folder: Path) -> None:
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level, options.enable_mem_pattern = 3, False
-        self._session = ort.InferenceSession((folder / GRAPH).read_bytes(), options, ["CPUExecutionProvider"])
+        self._session = small_session(folder / GRAPH)
         self.vocabulary = Vocabulary(gzip.decompress((folder / WORDS).read_bytes()).decode().split("\n"))
 
     def tag(self, chat: Tokens) -> np.ndarray:

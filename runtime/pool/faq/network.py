@@ -4,8 +4,8 @@ from functools import cache
 from pathlib import Path
 
 import numpy as np
-import onnxruntime as ort
 
+from ...graphs.sessions import small_session
 from .inputs import Inputs
 from .lexicon import Lexicon
 
@@ -25,13 +25,10 @@ WORD_SCALE = np.float32(1 / 32)  # from the lexicon's int8 to the graph's input
 
 
 class ReaderGraph:
-    """It runs on the CPU under every device: it is too small to be worth a transfer. Threads can share it."""
+    """Threads can share it."""
 
     def __init__(self, folder: Path) -> None:
-        options = ort.SessionOptions()
-        options.intra_op_num_threads = options.inter_op_num_threads = 1
-        options.log_severity_level, options.enable_mem_pattern = 3, False
-        self._session = ort.InferenceSession((folder / GRAPH).read_bytes(), options, ["CPUExecutionProvider"])
+        self._session = small_session(folder / GRAPH)
         self.lexicon = Lexicon.load(folder / LEXICON)
 
     def run(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
