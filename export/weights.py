@@ -13,7 +13,7 @@ from matcher.models.config import NetworkConfig
 from matcher.models.network import Network
 from matcher.runtime.folder import WEIGHTS, ModelFolder
 from matcher.runtime.graphs.facts import check_facts
-from matcher.runtime.starter_large import read_header
+from matcher.runtime.pretrained_starters import read_header
 
 Module = TypeVar("Module", bound=torch.nn.Module)
 

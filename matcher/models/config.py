@@ -24,6 +24,7 @@ class NetworkConfig:
     transformer: dict[str, Any] | None = None  # a pretrained encoder's own config
     frozen: dict[str, Any] | None = None  # the same, for a frozen encoder that runs beside the network
     revision: int = 1  # of the architecture's layers
+    convolutions: int = 0  # the layers that read a message's tokens in place of a GRU
     distilled: bool = False  # whether the encoder has layers that learn a teacher's vectors
 
     def __post_init__(self) -> None:

@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from matcher.models.config import NetworkConfig
 from matcher.models.gru import Gru
@@ -30,14 +31,17 @@ class Tokens(NamedTuple):
         return torch.cat([mean, torch.relu(peak).to(mean.dtype)], dim=1)
 
 
-class GruEncoder(nn.Module):
+class WordEncoder(nn.Module):
+    """Word embeddings, and layers that give each token a state from itself and the tokens before it."""
+
+    hidden_size: int
+
     def __init__(self, config: NetworkConfig, dropout: float) -> None:
         super().__init__()
-        self.embedding_size, self.hidden_size = config.embedding_size, config.hidden_size
+        self.embedding_size = config.embedding_size
         self.embedding = nn.Embedding(config.vocabulary_size, config.embedding_size)
         nn.init.normal_(self.embedding.weight, std=EMBEDDING_STD)
         self.dropout = nn.Dropout(dropout)
-        self.gru = Gru(config.embedding_size, config.hidden_size)
 
     def forward(self, ids: Tensor) -> Tokens:
         embedded = self.embedding(ids)
@@ -45,7 +49,45 @@ class GruEncoder(nn.Module):
         if self.training:  # one draw for all of a message's tokens, since a CPU draws random numbers slowly
             embedded = embedded * self.dropout(torch.ones_like(embedded[:, :1]))
         embedded = embedded * mask.unsqueeze(-1)
-        return Tokens(embedded, self.gru(embedded, mask), mask)
+        return Tokens(embedded, self.states(embedded, mask), mask)
+
+    def states(self, embedded: Tensor, mask: Tensor) -> Tensor:
+        """[batch, L, embedding] to [batch, L, hidden], zero where padded."""
+        raise NotImplementedError
+
+
+class GruEncoder(WordEncoder):
+    def __init__(self, config: NetworkConfig, dropout: float) -> None:
+        super().__init__(config, dropout)
+        self.hidden_size = config.hidden_size
+        self.gru = Gru(config.embedding_size, config.hidden_size)
+
+    def states(self, embedded: Tensor, mask: Tensor) -> Tensor:
+        return self.gru(embedded, mask)
+
+
+class ConvolutionEncoder(WordEncoder):
+    """Gated convolutions (Dauphin et al., 2017), half as wide as the GRU that they replace, and with no steps in time.
+
+    They look only backwards, so padding never reaches a real token. With two layers, a state has read seven tokens.
+    """
+
+    def __init__(self, config: NetworkConfig, dropout: float) -> None:
+        super().__init__(config, dropout)
+        self.hidden_size = size = max(1, config.hidden_size // 2)
+        self.narrow = nn.Linear(config.embedding_size, size, bias=False)
+        nn.init.normal_(self.narrow.weight, std=0.5 / (EMBEDDING_STD * config.embedding_size**0.5))
+        self.layers = nn.ModuleList(nn.Linear(3 * size, 2 * size) for _ in range(config.convolutions))
+
+    def states(self, embedded: Tensor, mask: Tensor) -> Tensor:
+        states = self.narrow(embedded)
+        for depth, layer in enumerate(self.layers):
+            # One matrix product over all windows, where `Conv1d` would run a small one for each message.
+            gap = 2**depth
+            before = F.pad(states, (0, 0, 2 * gap, 0))
+            windows = torch.cat([before[:, : -2 * gap], before[:, gap:-gap], states], dim=2)  # [batch, L, 3 × hidden]
+            states = states + F.glu(layer(windows), dim=2)
+        return states * mask.unsqueeze(-1).to(states.dtype)
 
 
 class TransformerEncoder(nn.Module):

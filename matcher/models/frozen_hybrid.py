@@ -47,10 +47,6 @@ class FrozenHybrid(Network):
     def has_sentence_embeddings(self) -> bool:
         return True
 
-    @property
-    def penalises_repeats(self) -> bool:
-        return True
-
     def set_blend(self, weights: list[float]) -> None:
         self.small.set_blend(weights[:3])
         self.layers.blend.copy_(torch.tensor(weights[3:]))

@@ -2,7 +2,7 @@
 
 vector      the cosine of one vector for the conversation and one for the reply
 overlap     tokens that the reply shares with each turn, weighted by rarity, role and age
-sequential  a gain for being on a turn's topic, less a penalty for repeating a turn; a GRU over the turns weighs both
+sequential  a gain for being on a turn's topic, less penalties for repeating a turn and for saying nothing
 """
 
 from typing import ClassVar, NamedTuple
@@ -12,7 +12,7 @@ from torch import Tensor, nn
 
 from matcher.models.alignment import Alignment
 from matcher.models.config import NetworkConfig
-from matcher.models.encoders import GruEncoder, Tokens, TransformerEncoder
+from matcher.models.encoders import ConvolutionEncoder, GruEncoder, Tokens, TransformerEncoder
 from matcher.models.gru import Gru
 from matcher.models.network import Encoded, Network
 from matcher.models.padding import ages, last_state, places_of, unflatten, unit, weighted_sum
@@ -45,7 +45,7 @@ class ReplySummary(NamedTuple):
 class Hybrid(Network):
     ablations = ("no-sequential",)
     # It learns more in the same time when it is narrower than the papers' models.
-    defaults: ClassVar = {"embedding_size": 128, "hidden_size": 128, "revision": 2}
+    defaults: ClassVar = {"embedding_size": 128, "hidden_size": 128, "revision": 3, "convolutions": 2}
     batch_size = 200
     objective = "in-batch"
     takes_pretrained = True
@@ -55,7 +55,8 @@ class Hybrid(Network):
 
     def __init__(self, config: NetworkConfig, dropout: float = 0.0) -> None:
         super().__init__(config)
-        self.encoder = TransformerEncoder(config.transformer) if config.transformer else GruEncoder(config, dropout)
+        from_words = ConvolutionEncoder if config.convolutions else GruEncoder
+        self.encoder = TransformerEncoder(config.transformer) if config.transformer else from_words(config, dropout)
         states, hidden = self.encoder.hidden_size, config.hidden_size
         self.vector_size = states if config.transformer else config.embedding_size
         self.dropout = nn.Dropout(dropout)
@@ -87,8 +88,8 @@ class Hybrid(Network):
         self.key_size, self.turn_terms = self.vector_size, len(MAX_TERMS)
         self.mixer = _Mixer(self.vector_size, 2 * states, hidden)
         # Stored weights are named after these two attributes.
-        self.likeness = SequentialTerms(2 * states, hidden)
-        self.meaning = _SentenceEmbedding(states, self.vector_size) if self.config.distilled else None
+        self.likeness = SequentialTerms(2 * states, hidden, judges_emptiness=self.config.revision > 2)
+        self.meaning = _SentenceEmbedding(states, 2 * hidden, self.vector_size) if self.config.distilled else None
 
     @property
     def vector_weight(self) -> float:
@@ -97,10 +98,6 @@ class Hybrid(Network):
     @property
     def has_sentence_embeddings(self) -> bool:
         return self.meaning is not None
-
-    @property
-    def penalises_repeats(self) -> bool:
-        return True
 
     def set_blend(self, weights: list[float]) -> None:
         self.blend.copy_(torch.tensor(weights))
@@ -229,15 +226,15 @@ class Hybrid(Network):
 
 
 class _SentenceEmbedding(nn.Module):
-    """A sentence encoder's vector, as a gated sum of embeddings that the GRU's states correct.
+    """A sentence encoder's vector, as a gated sum of embeddings that the tokens' states correct.
 
     A hidden layer lets words interact, which a sum cannot.
     """
 
-    def __init__(self, state_size: int, size: int) -> None:
+    def __init__(self, state_size: int, hidden_size: int, size: int) -> None:
         super().__init__()
         self.gate, self.correction = nn.Linear(state_size, 1), nn.Linear(2 * state_size, size)
-        self.inner, self.outer = nn.Linear(size + 2 * state_size, 2 * state_size), nn.Linear(2 * state_size, size)
+        self.inner, self.outer = nn.Linear(size + 2 * state_size, hidden_size), nn.Linear(hidden_size, size)
         zero(self.gate, self.correction, self.outer)
 
     def forward(self, rarity: Tensor, tokens: Tokens, pooled: Tensor) -> Tensor:

@@ -19,6 +19,8 @@ _CHANNELS, _WIDTH, _WEIGHTS = 4, 32, 6
 
 
 class HybridV1(Hybrid):
+    learns_hard_negatives = False
+
     def _alignment(self) -> Alignment:
         return SoftAlignment(self.config.vocabulary_size, self.encoder.embedding_size, self.encoder.hidden_size)
 
@@ -31,10 +33,6 @@ class HybridV1(Hybrid):
         self.accumulation = Accumulation(match, Dynamic(match))
         nn.init.normal_(self.place.weight, std=0.1)
         zero(self.accumulation.output)
-
-    @property
-    def penalises_repeats(self) -> bool:
-        return False
 
     def summarize(self, ids: Tensor, tokens: Tokens) -> tuple[Tensor, Tensor]:
         pooled = tokens.pooled()

@@ -34,6 +34,8 @@ class Network(nn.Module, ABC):
     batch_size = 64
     # Its loss, by the name in `matcher.training.losses.objectives`.
     objective = "pairs"
+    # Whether its layers can tell a copy of a turn, or a reply that says nothing, from a right reply.
+    learns_hard_negatives = True
     # Whether it can be initialised from `--encoder` and `--teacher`.
     takes_pretrained = False
     # The scores that add up to its logit, in the order of `parts`.
@@ -69,11 +71,6 @@ class Network(nn.Module, ABC):
     @property
     def has_sentence_embeddings(self) -> bool:
         """Whether a turn's vector was distilled from a sentence encoder."""
-        return False
-
-    @property
-    def penalises_repeats(self) -> bool:
-        """Whether it is trained to rank a copy of one of the conversation's turns low."""
         return False
 
     @abstractmethod
