@@ -8,7 +8,7 @@ from typer import Argument, Option
 from matcher.cli.options import AsJson, Columns, DateOrder, Encoding, Files, Roles, SkipBadRows, pairs
 from matcher.cli.output import print_json, print_table
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import CARD, ModelFolder
+from matcher.runtime.folder import CARD, PRETRAINED_STARTERS, ModelFolder
 from matcher.runtime.outputs import check_model_output
 
 
@@ -22,7 +22,7 @@ def train(
     tune_encoder: Annotated[bool, Option("--tune-encoder", help="Tune it, rather than keep it frozen")] = False,
     init: Annotated[
         str | None,
-        Option(metavar="MODEL", help="A folder, starter, starter-large or none  [default: starter, if it suits]"),
+        Option(metavar="MODEL", help="A folder, a starter's name or none  [default: starter, if it suits]"),
     ] = None,
     embeddings: Annotated[str | None, Option(help="word2vec, a file of word vectors, or an encoder's name")] = None,
     teacher: Annotated[str | None, Option(help="A sentence encoder whose vectors the model learns")] = None,
@@ -30,11 +30,12 @@ def train(
     max_tokens: Annotated[int | None, Option(help="Tokens read of one message  [default: 50]")] = None,
     vocabulary_size: Annotated[int | None, Option(help="[default: 8000; 30000 with a teacher]")] = None,
     embedding_size: Annotated[int | None, Option(help="[default: 200; hybrid 128]")] = None,
-    hidden_size: Annotated[int | None, Option(help="The token GRU's size  [default: 200; hybrid 128]")] = None,
+    hidden_size: Annotated[int | None, Option(help="The size of the hidden layers  [default: 200; hybrid 128]")] = None,
     match_size: Annotated[int | None, Option(help="The turn GRU's size in SMN and DUA  [default: 50]")] = None,
     maps: Annotated[int | None, Option(help="Convolution maps of SMN and DUA  [default: 8]")] = None,
     minutes: Annotated[float | None, Option(help="Train for at most this long, export aside")] = None,
     epochs: Annotated[int | None, Option(help="Pass over the data at most this often")] = None,
+    steps: Annotated[int | None, Option(help="Take at most this many steps")] = None,
     patience: Annotated[int, Option(help="Stop after this many validations without an improvement")] = 4,
     seed: int = 0,
     resume: Annotated[bool, Option("--resume", help="Continue from DIR.checkpoint")] = False,
@@ -68,7 +69,7 @@ def train(
 
 
 def export(
-    folder: Annotated[Path, Argument(metavar="DIR", help="A model folder, starter or starter-large")],
+    folder: Annotated[Path, Argument(metavar="DIR", help="A model folder, or a starter's name")],
     format: Annotated[str, Option(help="onnx (a model folder), single (one graph) or tensorrt (engines)")] = "onnx",
     out: Annotated[Path | None, Option(help="[default: DIR, DIR/single.onnx or DIR/tensorrt]")] = None,
     precision: Annotated[str | None, Option(help="fp32, or fp16 for a GPU  [default: the folder's]")] = None,
@@ -82,7 +83,7 @@ def export(
     if out is None and source.is_bundled:
         raise InputError("the starter model is part of the package; say where to write with --out")
     out, precision = out or places[format], precision or source.manifest.precision
-    if format == "onnx" and source.location == "starter-large" and precision == source.manifest.precision:
+    if format == "onnx" and source.location in PRETRAINED_STARTERS and precision == source.manifest.precision:
         from matcher.export.publishing import publish  # its graphs are ready, so this needs no torch
 
         check_model_output(out, force, source.manifest.weights_fingerprint)

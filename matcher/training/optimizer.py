@@ -22,9 +22,13 @@ _MIN_MUON_SIDE = 16  # a narrower matrix goes to AdamW
 
 
 class Optimizer:
-    def __init__(self, network: nn.Module, pretrained_embeddings: bool, one_process: bool = True) -> None:
+    def __init__(
+        self, network: nn.Module, pretrained_embeddings: bool, one_process: bool = True, refits_words: bool = False
+    ) -> None:
+        """With `refits_words`, pretrained embeddings move as fast as new ones."""
         named = dict(network.named_parameters())
         self._weights = list(named.values())
+        self._dense_gradients: dict[Tensor, Tensor] = {}
         tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
         word_tables = [name for name in tables if name.endswith("encoder.embedding.weight")]
         if one_process:
@@ -46,7 +50,8 @@ class Optimizer:
 
         word_group: dict[str, Any] = {"params": words, "factor": _NEW_WORDS_FACTOR}
         if pretrained_embeddings:  # decay would erase the words that the data lacks
-            word_group |= {"factor": _PRETRAINED_WORDS_FACTOR, "weight_decay": 0.0}
+            word_group["weight_decay"] = 0.0
+            word_group["factor"] = _NEW_WORDS_FACTOR if refits_words else _PRETRAINED_WORDS_FACTOR
         self._adam = torch.optim.AdamW(
             [{"params": others, "factor": 1.0}, word_group, {"params": pretrained, "factor": _PRETRAINED_FACTOR}],
             weight_decay=_WEIGHT_DECAY,
@@ -66,7 +71,9 @@ class Optimizer:
     def step(self, learning_rate: float) -> None:
         for weight in self._weights:
             if weight.grad is not None and weight.grad.is_sparse:
-                weight.grad = torch.zeros_like(weight).add_(weight.grad)
+                if weight not in self._dense_gradients:  # a new table at each step would cost its page faults
+                    self._dense_gradients[weight] = torch.empty_like(weight)
+                weight.grad = self._dense_gradients[weight].zero_().add_(weight.grad)
         nn.utils.clip_grad_norm_(self._weights, _MAX_GRADIENT_NORM, foreach=True)
         for group in (*self._adam.param_groups, *self._muon.param_groups):
             group["lr"] = learning_rate * group["factor"]

@@ -19,7 +19,7 @@ NEGATIVES = ("sampled", "given")
 _TEACHER_DEFAULTS: dict[str, Any] = {"embedding_size": 192, "vocabulary_size": 30_000, "distilled": True}
 _HYPERPARAMETERS = (
     *("loss", "negatives", "batch_size", "learning_rate", "dropout"),
-    *("patience", "seed", "minutes", "epochs", "balance"),
+    *("patience", "seed", "minutes", "epochs", "steps", "balance"),
 )
 
 
@@ -49,6 +49,7 @@ class TrainingKeywords(TypedDict, total=False):
     seed: int
     minutes: float | None
     epochs: int | None
+    steps: int | None
     patience: int
     resume: bool
     force: bool
@@ -92,6 +93,7 @@ class TrainingOptions:
     # When to stop
     minutes: float | None = None
     epochs: int | None = None
+    steps: int | None = None
     patience: int = 4
     # The run
     resume: bool = False
@@ -177,8 +179,9 @@ class TrainingOptions:
             raise InputError("seed must be below 2**64; choose a smaller one")
         if self.minutes is not None:
             check_range(self.minutes, "minutes", 0.001)
-        if self.epochs is not None:
-            check_count(self.epochs, "epochs")
+        for name in ("epochs", "steps"):
+            if getattr(self, name) is not None:
+                check_count(getattr(self, name), name)
         if self.batch_size is not None:
             check_count(self.batch_size, "batch_size", minimum=2)
         if self.dropout is not None:

@@ -13,6 +13,7 @@ import torch
 
 from matcher.data.sources import Source
 from matcher.evaluation.progress import Report
+from matcher.models.hybrid import Hybrid
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import TRAINED_CHATS, ModelFolder
@@ -31,7 +32,7 @@ from matcher.training.dataset.sources import TrainingSource
 from matcher.training.dataset.split import Split, split_data
 from matcher.training.distillation.pretraining import pretrain
 from matcher.training.distillation.targets import EmbeddingTargets, self_targets, teacher_targets
-from matcher.training.distillation.teacher import Teacher
+from matcher.training.distillation.teacher import ExtraTexts, Teacher
 from matcher.training.encoders.frozen import encode_messages
 from matcher.training.initialization.initial_model import (
     InitialModel,
@@ -41,7 +42,7 @@ from matcher.training.initialization.initial_model import (
 )
 from matcher.training.initialization.word_embeddings import initialize_embeddings
 from matcher.training.losses.objectives import OBJECTIVES
-from matcher.training.losses.paraphrases import ParaphraseLoss
+from matcher.training.losses.paraphrases import OTHER_FAQS, ParaphraseLoss
 from matcher.training.options import TrainingOptions
 
 logger = logging.getLogger(__name__)
@@ -87,6 +88,7 @@ def prepare(
     checkpoint_path: Path,
     device: torch.device,
     report: Report,
+    extra: ExtraTexts | None = None,
 ) -> PreparedRun:
     """Split the data, build or restore the model, and tokenize the data for it."""
     resumed = checkpoint_to_resume(checkpoint_path, options)
@@ -105,7 +107,7 @@ def prepare(
         dropout = _SMALL_DATA_DROPOUT if split.replies < _SMALL_DATA else _DROPOUT
 
     teacher_cache = checkpoint_path.with_suffix(".teacher")
-    teacher = Teacher(options.teacher, teacher_cache, str(device)) if options.teacher else None
+    teacher = Teacher(options.teacher, teacher_cache, str(device), extra) if options.teacher else None
     torch.manual_seed(options.seed)
     if resumed:
         check_same_data(resumed, split, checkpoint_path)
@@ -130,8 +132,14 @@ def prepare(
         encode_messages(network, (corpus, validation), initial.frozen.layers is None, device, report)
     if initial.is_new:
         _initialize_from_corpus(initial, corpus, options)
-    distillation = _distillation_targets(initial, split, teacher, options.seed, device, report)
+    distillation = _distillation_targets(initial, split, teacher)
     canned = {reply.text for reply in source.replies.values()} if distillation else set()
+    paraphrases = ParaphraseLoss.of(initial.tokenizer, split.training_records(), canned)
+    if extra and extra.paraphrases:
+        paraphrases = ParaphraseLoss(initial.tokenizer, extra.paraphrases, OTHER_FAQS)
+    if distillation and initial.is_new:
+        assert isinstance(network, Hybrid)
+        pretrain(network.to(device), distillation, paraphrases, options.seed, report)
 
     started_from = _started_from(options, initial)
     chats = _trained_chats(initial, split)
@@ -142,7 +150,7 @@ def prepare(
         corpus=corpus,
         validation=validation,
         distillation=distillation,
-        paraphrases=ParaphraseLoss.of(initial.tokenizer, split.training_records(), canned),
+        paraphrases=paraphrases,
         checkpoint=resumed or Checkpoint(network.config, tokenizer.definition, split.signature(), chats, seen, fixed),
         started_from=started_from,
         base_model=BaseModel(started_from["init"], folder) if folder and "init" in started_from else None,
@@ -183,16 +191,16 @@ def _corpora(
         (split.training_records(part), whole_batch and size < _SMALL_DATA)
         for part, size in zip(split.source.parts(), split.sizes, strict=True)
     ]
-    corpus = training_corpus(files, tokenizer, config.max_turns, with_hard_negatives=whole_batch, key=split.key)
+    # The papers' loss keeps to their one random negative.
+    hard = options.loss == "listwise" and network.learns_hard_negatives
+    corpus = training_corpus(files, tokenizer, config.max_turns, hard, split.key)
     if options.negatives == "given" and corpus.labels.all():
         raise InputError("--negatives given needs labelled wrong replies, and the data has none")
-    return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, network.penalises_repeats)
+    return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, hard)
 
 
-def _distillation_targets(
-    initial: InitialModel, split: Split, teacher: Teacher | None, seed: int, device: torch.device, report: Report
-) -> EmbeddingTargets | None:
-    """The sentence embeddings that each step trains towards. A new encoder is first pretrained on them."""
+def _distillation_targets(initial: InitialModel, split: Split, teacher: Teacher | None) -> EmbeddingTargets | None:
+    """The sentence embeddings that each step trains towards."""
     network: Any = initial.network
     if not network.has_sentence_embeddings:
         return None
@@ -202,7 +210,5 @@ def _distillation_targets(
     def messages(part: Source) -> Iterator[str]:
         return (well_formed(turn.text) for record in split.training_records(part) for turn in record.turns)
 
-    targets = teacher_targets(teacher, map(messages, split.source.parts()), network, initial.tokenizer, initial.is_new)
-    if initial.is_new:
-        pretrain(network.to(device), targets, seed, report)
-    return targets
+    files = [messages(part) for part in split.source.parts()]
+    return teacher_targets(teacher, files, network, initial.tokenizer, initial.is_new)

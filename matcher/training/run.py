@@ -55,8 +55,8 @@ def train(
         ablation: A part of the architecture to leave out or replace, such as "only-m1".
         encoder: A pretrained transformer: a Hugging Face name or a folder. It stays frozen and reads each distinct
             message once, and the scores of small layers on its vectors add to the hybrid's.
-        tune_encoder: Tune the whole transformer instead, in place of the token GRU. This is slow without a GPU.
-        init: A model folder to fine-tune, "starter", "starter-large", or "none" to start from scratch. By default the
+        tune_encoder: Tune the whole transformer instead, in place of the small encoder. This is slow without a GPU.
+        init: A model folder to fine-tune, a starter's name, or "none" to start from scratch. By default the
             starter is used if it knows the data's words, and no option names other weights or a layer's size.
         embeddings: What the embeddings start from: "word2vec", a file of word vectors, or an encoder's name.
         teacher: A sentence encoder whose vectors the small encoder learns: a Hugging Face name or a folder.
@@ -64,11 +64,12 @@ def train(
         max_tokens: The tokens that it reads of one message.
         vocabulary_size: The most tokens in the learned vocabulary.
         embedding_size: The width of a token's embedding.
-        hidden_size: The width of the token GRU.
+        hidden_size: The width of the token GRU of SMN and DUA, and of the hybrid's hidden layers.
         match_size: The width of the GRU over the turns' matches, in SMN and DUA.
         maps: The convolution maps of SMN and DUA.
         minutes: Stop after this much training and validation. Reading, encoding and the export come on top.
         epochs: Stop after this many passes over the data.
+        steps: Stop after this many steps.
         patience: Stop after this many validations in a row without an improvement. The default is 4.
         seed: Decides the held-out chats, the initial weights and the order of the batches. The default is 0.
         resume: Continue from the checkpoint, if there is one. Only the budget and the device may change.

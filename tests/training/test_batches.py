@@ -9,11 +9,9 @@ import torch
 from matcher.data.sources import Source
 from matcher.export.weights import load_network
 from matcher.runtime.folder import TOKENIZER, ModelFolder
-from matcher.runtime.text.messages import alternate
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training.dataset.batches import make_batch, stage_inputs
 from matcher.training.dataset.corpus import training_corpus
-from matcher.training.dataset.hard_negatives import HardNegatives
 from matcher.training.dataset.sampler import BatchSampler
 from matcher.training.losses.frozen import FrozenLoss
 from matcher.training.losses.in_batch import InBatchLoss
@@ -64,12 +62,14 @@ def test_the_loss_ranks_by_the_networks_own_scores(model, frozen_model, frozen):
     torch.testing.assert_close(found, expected, atol=1e-4, rtol=1e-5)
 
 
-def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_number(model):
+def test_an_example_meets_other_chats_its_own_turns_and_its_hard_negative(model):
     network, _, _ = prepare(model)
     tokenizer = TextTokenizer(ModelFolder.read(model).files[TOKENIZER].decode(), 20)
     chats = [["order 12", "Order 12 is here", "ok", "bye"], ["hi", "bye", "what", "bye"], ["yes", "no"]]
     corpus = training_corpus([(Source(chats), False)], tokenizer, 4, with_hard_negatives=True)
-    batch, targets = InBatchLoss(network, corpus, TrainingOptions(negatives="sampled")).prepare(np.arange(5), step=0)
+    corpus.empty_negatives[:2] = False, True
+    hard = np.array([*corpus.contexts[4, :1], *corpus.contexts[3, 2:3], 0, 0, 0])  # "yes" and "what"
+    batch, targets = InBatchLoss(network, corpus, TrainingOptions(negatives="sampled")).prepare(np.arange(5), hard)
     texts = [[token for token in ids if token] for bucket in batch.ids for ids in bucket.tolist()]
 
     def weight(weights, example, text):
@@ -79,21 +79,9 @@ def test_an_example_meets_other_chats_its_own_turns_and_its_reply_with_a_wrong_n
     assert weight(targets.weights, 0, "bye") == 2.5  # twice in another chat, and later in its own
     assert weight(targets.weights, 0, "order 12") > 1 < weight(targets.weights, 0, "")
     assert weight(targets.weights, 0, "ok") == 0
-    assert targets.weights[0, batch.candidates[5]] > 1 and texts[batch.candidates[5]]
+    assert [weight(targets.weights, example, "yes") for example in (0, 1)] == [4, 0]
+    assert [weight(targets.weights, example, "what") for example in (0, 1)] == [1, 50]  # empty in any conversation
     assert weight(targets.weights, 3, "bye") == 1  # it stands in the context, and is right all the same
-
-
-def test_only_a_detail_of_the_conversation_is_changed():
-    misses = HardNegatives()
-    assert misses.wrong_detail(alternate(["hi"]), "We open at 9 in Leeds") is None
-    misses.wrong_detail(alternate(["I am maria"]), "Hello there, Maria")
-    changed = {misses.wrong_detail(alternate(["I am Ahmed"]), "Thanks, Ahmed. We open at 9.") for _ in range(40)}
-    assert changed - {None} == {"Thanks, Maria. We open at 9."}
-    changed = {misses.wrong_detail(alternate(["room 407"]), "Is 407 on floor 4?") for _ in range(20)} - {None}
-    assert changed and all(
-        sum(a != b for a, b in zip(text, "Is 407 on floor 4?", strict=True)) == 1 for text in changed
-    )
-    assert all(text.endswith("floor 4?") for text in changed)
 
 
 @pytest.mark.parametrize(("balance", "passes"), [(False, [1, 1, 1]), (True, [1, 2, 3])])

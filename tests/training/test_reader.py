@@ -1,8 +1,6 @@
 """The recipe of the conversation reader, at a tiny size."""
 
 import random
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -14,12 +12,13 @@ from matcher.runtime.matcher import engine_of
 from matcher.runtime.pool.faq import network
 from matcher.runtime.pool.faq.encoding import ModelEncoder
 from matcher.runtime.pool.faq.inputs import Inputs
+from matcher.runtime.text.wording import plain_words
 from matcher.training.reader import fitting
 from matcher.training.reader.batches import make_batches
+from matcher.training.reader.encoders import Cipher, UnspacedCipher
 from matcher.training.reader.examples import Material, make_examples
 from matcher.training.reader.sources import Phrases, read_written
 from matcher.training.reader.vocabulary import WORD_SIZE, build_lexicon
-from tests.chats import TOPICS, write_lines
 
 WRITTEN = Path(__file__).parents[2] / "recipes" / "reader"
 
@@ -32,7 +31,7 @@ def material():
 
 @pytest.fixture(scope="module")
 def examples(material, starter):
-    return [one for seed in range(6) for one in make_examples(material, [ModelEncoder(engine_of(starter))], seed)]
+    return [one for seed in range(6) for one in make_examples(material, [ModelEncoder(engine_of(starter))] * 3, seed)]
 
 
 def test_every_written_label_names_a_reply(material):
@@ -69,27 +68,14 @@ def test_training_lowers_the_loss(examples, material):
 
 def test_the_lexicon_leaves_typos_unknown(material):
     rng = np.random.default_rng(0)
-    lexicon = build_lexicon(material.written, lambda words: rng.standard_normal((len(words), 128)))
+    lexicon = build_lexicon(material.written, lambda words: rng.standard_normal((len(words), 128)), "starter")
     the, password, typo = lexicon.read(["the", "password", "pasword"]).rarity
     assert the < password < typo == 1 and "pasword" not in lexicon.rows
 
 
-def test_the_command_writes_a_reader_that_runs(examples, tmp_path):
-    replies = [{"id": id, "text": text, "questions": questions} for id, (questions, text) in TOPICS.items()]
-    write_lines(tmp_path / "replies.jsonl", replies)
-    options = [
-        "--written",
-        WRITTEN,
-        "--out",
-        tmp_path / "reader",
-        "--pools",
-        "3",
-        "--epochs",
-        "1",
-        "--model",
-        "starter",
-    ]
-    subprocess.run([sys.executable, "-m", "matcher.training.reader", tmp_path, *options], check=True)
-    *values, rows = examples[0].inputs
-    logits, weights = network.ReaderGraph(tmp_path / "reader").run(Inputs(*(one.astype("f4") for one in values), rows))
-    assert len(logits) == len(weights) and np.allclose(weights.sum(axis=1), 1)
+@pytest.mark.parametrize("language", [Cipher, UnspacedCipher])
+def test_a_cipher_hides_every_word_and_reads_back(language):
+    cipher, text = language(random.Random(0)), "Where is parcel 12? I didn't get that parcel."
+    written = cipher.write(text)
+    assert set(plain_words(written)) & set(plain_words(text)) == {"12"}
+    assert cipher.read(written) == text

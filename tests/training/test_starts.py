@@ -67,12 +67,12 @@ def test_a_named_size_or_architecture_starts_from_scratch(options, reason, caplo
     assert f"from scratch, since {reason} is given" in caplog.text
 
 
-def test_a_model_of_the_first_revision_goes_on_as_the_second_with_its_words():
+def test_a_model_of_the_first_revision_goes_on_as_the_latest_with_its_words():
     network, stored = (
         start_for(ENGLISH, init=str(FIRST_REVISION)).network,
         load_network(ModelFolder.read(FIRST_REVISION)),
     )
-    assert (stored.config.revision, network.config.revision) == (1, 2)
+    assert (stored.config.revision, network.config.revision) == (1, 3)
     assert torch.equal(network.word_embeddings(), stored.word_embeddings())
 
 

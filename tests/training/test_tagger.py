@@ -16,10 +16,10 @@ from matcher.runtime.masking import tagger
 from matcher.runtime.masking.tokens import Tokens, Vocabulary
 from matcher.runtime.text.messages import USER, Turn
 from matcher.training.tagger import fitting, lexicon, teachers
-from matcher.training.tagger.__main__ import main
 from matcher.training.tagger.examples import Material, draw_epoch
 from matcher.training.tagger.marked import UNSURE, Message, Part, read_written
 from matcher.training.tagger.public import mark_people
+from matcher.training.tagger.run import train_tagger
 from matcher.training.tagger.swapping import Supply, Swapper
 from tests.chats import make_chats, write_lines
 
@@ -84,7 +84,7 @@ def test_the_graph_gives_the_networks_probabilities(material, words, tmp_path):
     np.testing.assert_allclose(probabilities, expected, atol=1e-5)
 
 
-def test_the_command_trains_a_tagger_that_finds_details_in_other_chats(words, tmp_path, monkeypatch):
+def test_a_trained_tagger_finds_details_in_other_chats(words, tmp_path, monkeypatch):
     (tmp_path / "tagger" / "train").mkdir(parents=True)
     shutil.copy(RECIPE / "train" / "shops.txt", tmp_path / "tagger" / "train")
     words.save(tmp_path / teachers.LEXICON)
@@ -92,6 +92,6 @@ def test_the_command_trains_a_tagger_that_finds_details_in_other_chats(words, tm
     real = {"id": "bank-1", "messages": [{"text": "pin 4821", "details": [["4821", "password"]]}]}
     (tmp_path / "details.jsonl.gz").write_bytes(gzip.compress(json.dumps(real).encode()))
     corpus = write_lines(tmp_path / "chats.jsonl", make_chats(30))
-    main([corpus], tmp_path / "details.jsonl.gz", recipes=tmp_path, work=tmp_path, out=tmp_path / "out", epochs=8)
+    train_tagger([corpus], tmp_path / "details.jsonl.gz", tmp_path, tmp_path, tmp_path / "out", epochs=8)
     left, kept = shares(read_written(RECIPE / "valid" / "english.txt"), tmp_path / "out")
     assert left < 0.2 and kept > 0.8

@@ -17,7 +17,7 @@ from matcher.training.options import TrainingOptions
 
 logger = logging.getLogger(__name__)
 
-_BUDGET = ("minutes", "epochs", "patience")  # a resumed run may change these
+_BUDGET = ("minutes", "epochs", "steps", "patience")  # a resumed run may change these
 
 
 def check_replaceable(path: Path, out: Path) -> None:

@@ -6,7 +6,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import cycle
+from itertools import chain, cycle
 
 import numpy as np
 
@@ -35,15 +35,17 @@ def swap_content_words(messages: Sequence[str], words: Sequence[str], vectors: n
     rng, stop_words = np.random.default_rng(0), set(_commonest_words(messages))
     vectors = vectors.astype(np.float32) - vectors.mean(axis=0, dtype=np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9
-    shares = 1 / (np.arange(len(words)) + _FLAT_RANKS)
-    shares /= shares.sum()
+    shares = _normalized(1 / (np.arange(len(words)) + _FLAT_RANKS))
+    firsts = range(0, len(messages), _MESSAGES_PER_TOPIC)
+    topics = rng.choice(len(words), len(firsts), p=shares)
+    anywhere = rng.choice(len(words), (len(firsts), 8 * _MESSAGES_PER_TOPIC), p=shares)
+    chunks = np.array_split(topics, 1 + len(topics) // 256)
+    all_cosines = chain.from_iterable(vectors[chunk] @ vectors.T for chunk in chunks)
     swapped = []
-    for first in range(0, len(messages), _MESSAGES_PER_TOPIC):
-        cosines = vectors @ vectors[rng.choice(len(words), p=shares)]
+    for first, cosines, others in zip(firsts, all_cosines, anywhere, strict=True):
         near = np.argpartition(-cosines, min(_NEAR_WORDS, len(words) - 1))[:_NEAR_WORDS]
-        chances = _ELSEWHERE * shares
-        chances[near] += (1 - _ELSEWHERE) * _normalized(shares[near] * np.exp(_FOCUS * cosines[near]))
-        drawn = cycle(rng.choice(len(words), 8 * _MESSAGES_PER_TOPIC, p=_normalized(chances)).tolist())
+        on_topic = rng.choice(near, len(others), p=_normalized(shares[near] * np.exp(_FOCUS * cosines[near])))
+        drawn = cycle(np.where(rng.random(len(others)) < _ELSEWHERE, others, on_topic).tolist())
 
         def swap(word: re.Match[str], drawn: Iterator[int] = drawn) -> str:
             return word[0] if word[0].lower() in stop_words or rng.random() > _SWAPPED else words[next(drawn)]

@@ -28,10 +28,11 @@ class Corpus:
     files: np.ndarray  # [examples]: the file that each comes from
     mirrored: np.ndarray  # [examples]: whether the reply is the user's, with the roles swapped
     hard_negatives: np.ndarray  # [examples]: a text from `HardNegatives`, or text 0
+    empty_negatives: np.ndarray  # [examples]: whether that text says nothing
     starts: np.ndarray  # [examples + 1], into the next two
     candidates: np.ndarray  # a right reply, if there is one, comes first in training data
     labels: np.ndarray
-    copied_turns: np.ndarray  # whether a candidate is one of its context's turns, added to a validation group
+    added: np.ndarray  # whether a candidate is a hard negative that was added to a validation group
     share_cut: float
 
     def __len__(self) -> int:
@@ -47,12 +48,20 @@ class Corpus:
         first = self.starts[:-1]
         return np.where(self.labels[first] == 1, self.candidates[first], -1)
 
+    @cached_property
+    def encoder_negatives(self) -> np.ndarray:
+        """Each example's hard negative for a frozen encoder, or text 0.
+
+        One vector cannot tell a wrong name or number, and each text costs a pass of the encoder. So these are few.
+        """
+        return self.hard_negatives * (self.empty_negatives & (np.arange(len(self)) % 2 == 0))
+
     def head(self, count: int | None) -> "Corpus":
         """The first examples, or all."""
         starts = self.starts[: count and count + 1]
-        by_example = ("contexts", "speakers", "chats", "files", "mirrored", "hard_negatives")
+        by_example = ("contexts", "speakers", "chats", "files", "mirrored", "hard_negatives", "empty_negatives")
         kept = {name: getattr(self, name)[:count] for name in by_example}
-        kept |= {name: getattr(self, name)[: starts[-1]] for name in ("candidates", "labels", "copied_turns")}
+        kept |= {name: getattr(self, name)[: starts[-1]] for name in ("candidates", "labels", "added")}
         return replace(self, starts=starts, **kept)
 
     def without_encoder(self) -> "Corpus":
@@ -82,9 +91,10 @@ class Corpus:
 
 
 class _Builder:
-    def __init__(self, tokenizer: TextTokenizer, max_turns: int, negatives: HardNegatives | None = None) -> None:
-        self.tokenizer, self.max_turns, self.negatives = tokenizer, max_turns, negatives
-        self.hard_negatives, self.copied_turns = array("i"), array("b")
+    def __init__(self, tokenizer: TextTokenizer, max_turns: int, with_hard_negatives: bool) -> None:
+        self.tokenizer, self.max_turns = tokenizer, max_turns
+        self.negatives = HardNegatives() if with_hard_negatives else None
+        self.hard_negatives, self.empty_negatives, self.added = array("i"), array("b"), array("b")
         paired = tokenizer.for_meanings is not tokenizer
         self.tokens, self.offsets = array("q" if paired else "i"), array("q", [0, 0])
         self.contexts, self.speakers, self.chats, self.mirrored = array("i"), array("b"), array("Q"), array("b")
@@ -117,18 +127,21 @@ class _Builder:
         self.mirrored.append(mirror)
         self.candidates.extend(map(self.number, texts))
         self.labels.extend(labels)
-        self.copied_turns.extend([False] * len(labels))
+        self.added.extend([False] * len(labels))
         self.starts.append(len(self.candidates))
         negative = self.negatives.for_reply(turns, texts[0]) if self.negatives else None
-        self.hard_negatives.append(self.number(negative) if negative else 0)
+        self.hard_negatives.append(self.number(negative.text) if negative else 0)
+        self.empty_negatives.append(negative is not None and negative.is_empty)
 
-    def add_copied_turns(self, turns: Sequence[Turn]) -> None:
-        """Add copies of these turns to the last example, as wrong candidates."""
-        given = self.candidates[self.starts[-2] :]
-        for number in sorted({self.number(turn.text) for turn in turns}.difference(given)):
+    def add_hard_candidates(self, turns: Sequence[Turn]) -> None:
+        """Add wrong candidates to the last example: copies of these turns, and its hard negative if that is empty."""
+        numbers = {self.number(turn.text) for turn in turns}
+        if self.empty_negatives[-1]:
+            numbers.add(self.hard_negatives[-1])
+        for number in sorted(numbers.difference(self.candidates[self.starts[-2] :])):
             self.candidates.append(number)
             self.labels.append(0)
-            self.copied_turns.append(True)
+            self.added.append(True)
         self.starts[-1] = len(self.candidates)
 
     def build(self) -> Corpus:
@@ -141,10 +154,11 @@ class _Builder:
             np.asarray(self.files),
             np.asarray(self.mirrored).astype(bool),
             np.asarray(self.hard_negatives),
+            np.asarray(self.empty_negatives).astype(bool),
             np.asarray(self.starts),
             np.asarray(self.candidates),
             np.asarray(self.labels),
-            np.asarray(self.copied_turns).astype(bool),
+            np.asarray(self.added).astype(bool),
             self.cut / max(1, len(self.numbers) - 1),
         )
 
@@ -157,7 +171,7 @@ def training_corpus(
     key: Key = digest,
 ) -> Corpus:
     """One example for each right reply. Each file is its records, and whether to predict the user's turns too."""
-    builder = _Builder(tokenizer, max_turns, HardNegatives() if with_hard_negatives else None)
+    builder = _Builder(tokenizer, max_turns, with_hard_negatives)
     for records, mirror in files:
         for record in records:
             _add_examples(builder, record, key(record), mirror)
@@ -180,12 +194,12 @@ def _add_examples(builder: _Builder, record: Record, chat: int, mirror: bool) ->
 
 
 def validation_corpus(
-    groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int, copied_turns: bool = False
+    groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int, with_hard_negatives: bool = False
 ) -> Corpus:
-    """With `copied_turns`, a group's last two turns are wrong candidates too, so the blend cannot favour a copy."""
-    builder = _Builder(tokenizer, max_turns)
+    """Hard negatives join the candidates, so that validation cannot favour a copy or a keyword."""
+    builder = _Builder(tokenizer, max_turns, with_hard_negatives)
     for group in groups:
         builder.add(digest(group), group.turns, group.candidates, group.required_labels(), mirror=False)
-        if copied_turns:
-            builder.add_copied_turns(group.turns[-min(2, max_turns) :])
+        if with_hard_negatives:
+            builder.add_hard_candidates(group.turns[-min(2, max_turns) :])
     return builder.build()

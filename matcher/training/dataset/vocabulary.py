@@ -4,7 +4,6 @@ A tokenizer ships with its model, so no token may reveal what only a few chats c
 """
 
 import json
-import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -12,6 +11,7 @@ from itertools import chain, islice
 
 from tokenizers import Regex, Tokenizer, decoders, models, normalizers, pre_tokenizers, trainers
 
+from matcher.runtime.text.language import share_of_known_words
 from matcher.runtime.text.tokens import TextTokenizer
 
 EMOJI = [
@@ -24,7 +24,7 @@ _MIN_MESSAGES = 8  # a whole word becomes a token only if this many messages con
 _MIN_CHATS = 5  # every learned token occurs in at least this many chats
 _LONGEST_TOKEN = 32
 _MAX_NEW_WORDS = 2000
-_WORDS_CHECKED = 20_000
+_MESSAGES_CHECKED = 2000
 
 Chats = Sequence[Sequence[str]]  # the texts of each conversation
 
@@ -105,11 +105,10 @@ def add_frequent_words(definition: str, chats: Chats) -> tuple[str, list[list[in
     return json.dumps(config), [[token.id for token in tokenizer.model.tokenize(word)] for word in new_words]
 
 
-def share_of_known_words(tokenizer: TextTokenizer, texts: Sequence[str]) -> float:
-    """The share of the texts' letters that are in words of a single token."""
-    spread = texts[:: 1 + len(texts) * 10 // _WORDS_CHECKED]
-    words = [word for text in spread for word in re.findall(r"[^\W\d_]+", text[:1000])]
-    return sum(len(word) for word in words if len(tokenizer.ids(word)[0]) == 1) / max(1, sum(map(len, words)))
+def known_share(tokenizer: TextTokenizer, chats: Chats) -> float:
+    """`share_of_known_words`, on a sample of the chats' messages."""
+    texts = list(chain.from_iterable(chats))
+    return share_of_known_words(tokenizer, texts[:: 1 + len(texts) // _MESSAGES_CHECKED])
 
 
 def _frequent_words(tokenizer: Tokenizer, chats: Chats) -> list[str]:

@@ -3,6 +3,7 @@
 import random
 import unicodedata
 from collections.abc import Iterable, Sequence
+from itertools import compress
 
 import numpy as np
 import torch
@@ -18,7 +19,7 @@ from matcher.training.dataset.augmentation import add_typo, sample_messages, swa
 from matcher.training.dataset.vocabulary import EMOJI
 from matcher.training.distillation.teacher import Teacher
 
-_MESSAGES_PER_FILE, _SELF_MESSAGES = 25_000, 6000
+_MESSAGES, _MESSAGES_PER_FILE, _SELF_MESSAGES = 130_000, 25_000, 6000
 _TEACHER_TEXTS_PER_STEP, _SELF_TEXTS_PER_STEP = 160, 48
 TYPO_RATE = 0.3
 _BLOCK, _TEXTS_PER_CLUSTER = 16, 200
@@ -57,19 +58,24 @@ class EmbeddingTargets:
         return _distance(found, wanted) + _DIFFERENCES_WEIGHT * differences + _ORDER_WEIGHT * order
 
 
-def teacher_targets(
-    teacher: Teacher, files: Iterable[Iterable[str]], network: Hybrid, tokenizer: TextTokenizer, is_new: bool
-) -> EmbeddingTargets:
-    """The teacher's vectors of each file's messages, after PCA. With `is_new`, it also sets the word embeddings."""
+def teacher_texts(teacher: Teacher, files: Sequence[Iterable[str]], tokenizer: TextTokenizer) -> list[str]:
+    """The vocabulary's words, the extra texts, and some messages of each file: as they are and with other words."""
     words = [word for word in teacher.words if len(tokenizer.ids(word)[0]) == 1]
     texts = words + [emoji for emoji in EMOJI if len(tokenizer.ids(emoji)[0]) == 1]
-    word_vectors = teacher.vectors(words)
-    for messages in files:
-        sample = sample_messages(messages, _MESSAGES_PER_FILE)
-        texts += sample + swap_content_words(sample, words, word_vectors)
-    readable = dict(zip(texts, map(_name_symbols, texts), strict=True))
-    texts = [text for text, legible in zip(readable, teacher.can_read(list(readable.values())), strict=True) if legible]
-    vectors = teacher.vectors([readable[text] for text in texts])
+    per_file = min(_MESSAGES_PER_FILE, _MESSAGES // len(files))
+    messages = [text for file in files for text in sample_messages(file, per_file)]
+    frames = [*messages, *teacher.extra.frames]
+    texts += [*messages, *teacher.extra.texts, *swap_content_words(frames, words, teacher.vectors(words))]
+    texts = list(dict.fromkeys(texts))
+    return list(compress(texts, teacher.can_read(list(map(_name_symbols, texts)))))
+
+
+def teacher_targets(
+    teacher: Teacher, files: Sequence[Iterable[str]], network: Hybrid, tokenizer: TextTokenizer, is_new: bool
+) -> EmbeddingTargets:
+    """The teacher's vectors of `teacher_texts`, after PCA. With `is_new`, it also sets the word embeddings."""
+    texts = teacher_texts(teacher, files, tokenizer)
+    vectors = teacher.vectors(list(map(_name_symbols, texts)))
     if vectors.shape[1] < network.vector_size:
         raise InputError(f"the teacher's vectors have {vectors.shape[1]} numbers; lower --embedding-size to that")
     spread = torch.from_numpy(vectors[:: 1 + len(vectors) // 100_000]).float()
@@ -82,6 +88,7 @@ def teacher_targets(
     if is_new:
         spellings = {token: tokenizer.spell(token) for token in range(1, tokenizer.vocabulary_size)}
         whole = {token: _name_symbols(text) for token, text in spellings.items() if "\ufffd" not in text}
+        whole = dict(compress(whole.items(), teacher.can_read(list(whole.values()))))
         table = torch.from_numpy(project(teacher.vectors(list(whole.values())))).float()
         with torch.no_grad():
             network.word_embeddings()[list(whole)] = table * EMBEDDING_STD * network.vector_size**0.5

@@ -16,6 +16,7 @@ from matcher.models.encoders import TransformerEncoder
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.pairs import ENCODER_UNIT
 from matcher.training.dataset.corpus import Corpus
+from matcher.training.hardware.bfloat16 import has_native_bfloat16
 
 logger = logging.getLogger(__name__)
 
@@ -55,8 +56,8 @@ class VectorCache(nn.Module):
         return torch.from_numpy(sample.mean(axis=0, dtype=np.float32))
 
     def fill(self, corpus: Corpus, device: torch.device, report: Report) -> None:
-        """Encode those of the corpus's turns and candidates that the file lacks."""
-        texts = np.union1d(corpus.contexts, np.append(corpus.candidates, 0))
+        """Encode those of the corpus's turns, candidates and negatives that the file lacks."""
+        texts = np.union1d(corpus.contexts, np.concatenate([corpus.candidates, corpus.encoder_negatives, [0]]))
         try:
             # Under `torchrun`, one process does the work while the others wait.
             with FileLock(self._path.with_name(f".{self._path.name}.lock")):
@@ -90,8 +91,8 @@ class VectorCache(nn.Module):
                 run = alike[start : start + size].tolist()
                 batch = torch.from_numpy(np.array([new[key][: max(1, length)] for key in run]))
                 records = np.zeros(len(run), self._record)
-                with torch.inference_mode():
-                    records["vector"] = self.encoder.to(device).vectors(batch.to(device)).cpu().numpy()
+                with torch.inference_mode(), torch.autocast(device.type, torch.bfloat16, has_native_bfloat16(device)):
+                    records["vector"] = self.encoder.to(device).vectors(batch.to(device)).float().cpu().numpy()
                 records["key"] = run
                 self._rows.update({key: row for row, key in enumerate(run, len(self._rows))})
                 done += len(run) * (length + 2)

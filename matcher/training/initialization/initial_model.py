@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import dataclass, replace
-from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +21,9 @@ from matcher.training.checkpoints.checkpoint import Checkpoint
 from matcher.training.dataset.vocabulary import (
     Chats,
     add_frequent_words,
+    known_share,
     learn_tokenizer,
     learn_word_tokenizer,
-    share_of_known_words,
 )
 from matcher.training.distillation.teacher import Teacher
 from matcher.training.encoders.frozen import FrozenEncoder
@@ -77,7 +76,7 @@ def _choose_network(
         logger.info("starting from %s, as --init says", options.init)
         return _from_folder(folder, options.shape, chats, dropout)
     if folder:
-        known = share_of_known_words(TextTokenizer(folder.files[TOKENIZER].decode(), 2), list(chain(*chats)))
+        known = known_share(TextTokenizer(folder.files[TOKENIZER].decode(), 2), chats)
         if known >= _MIN_KNOWN_SHARE:
             logger.info(
                 "starting from the starter, which knows %.0f%% of this text; --init none would not", 100 * known
@@ -100,7 +99,10 @@ def _choose_network(
 
 def _from_scratch(config: NetworkConfig, teacher: Teacher | None, chats: Chats, dropout: float) -> InitialModel:
     size = config.vocabulary_size
-    definition = learn_word_tokenizer(chats, teacher.words, size) if teacher else learn_tokenizer(chats, size)
+    if teacher:
+        definition = learn_word_tokenizer(chats, [*teacher.extra.symbols, *teacher.words], size)
+    else:
+        definition = learn_tokenizer(chats, size)
     tokenizer = TextTokenizer(definition, config.max_tokens)
     network = build_network(replace(config, vocabulary_size=tokenizer.vocabulary_size), dropout)
     return InitialModel(network, tokenizer, is_new=True)

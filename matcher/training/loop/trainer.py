@@ -56,7 +56,7 @@ class Trainer:
             self._restore(checkpoint)
 
     def run(self, report: Report) -> Network:
-        """Train until time, epochs or patience run out, and return the best network."""
+        """Train until the budget or the patience runs out, and return the best network."""
         governor = ThreadGovernor()
         # The number of threads changes the last digits of a sum, which matters only to a run without a time limit.
         adapts = self.options.minutes is not None and self.processes.device.type == "cpu"
@@ -93,7 +93,7 @@ class Trainer:
     def _warn_if_cut_short(self) -> None:
         state = self.progress
         seen = state.batch / self.batches_per_epoch
-        if state.epoch == 0 and seen < _MIN_DATA_SHARE:
+        if self.options.minutes and state.epoch == 0 and seen < _MIN_DATA_SHARE:
             logger.warning(
                 "the time ran out after %d steps, which saw only %.0f%% of the data; "
                 "raise --minutes, or train on a machine that is less busy",
@@ -131,7 +131,8 @@ class Trainer:
         state, options = self.progress, self.options
         by_time = (state.seconds + self._validation_seconds) / (60 * options.minutes) if options.minutes else 0
         by_epochs = (state.epoch + state.batch / self.batches_per_epoch) / options.epochs if options.epochs else 0
-        return min(1.0, max(by_time, by_epochs))
+        by_steps = state.step / options.steps if options.steps else 0
+        return min(1.0, max(by_time, by_epochs, by_steps))
 
     def _finished(self) -> bool:
         return self._budget_used() >= 1

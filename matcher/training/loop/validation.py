@@ -44,11 +44,12 @@ def part_scores(network: Network, corpus: Corpus, seconds: float = math.inf) -> 
     return np.concatenate(scores)
 
 
-def validate(parts: np.ndarray, corpus: Corpus) -> Validation:
-    """Fit the blend to the result of `part_scores`, and measure the blended scores."""
+def validate(parts: np.ndarray, corpus: Corpus, given_blend: list[float] | None = None) -> Validation:
+    """Fit the blend to the result of `part_scores`, unless one is given, and measure the blended scores."""
     blend, loss = _fit_blend(parts, corpus)
+    blend = blend if given_blend is None else np.array(given_blend)
     scores = parts @ blend
-    groups = (rows[~corpus.copied_turns[rows]] for rows in np.split(np.arange(len(scores)), corpus.starts[1:-1]))
+    groups = (rows[~corpus.added[rows]] for rows in np.split(np.arange(len(scores)), corpus.starts[1:-1]))
     table = np.array([group_metrics(scores[rows], corpus.labels[rows].tolist()) for rows in groups])
     return Validation(loss, table, blend.tolist())
 

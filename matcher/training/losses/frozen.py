@@ -1,7 +1,5 @@
 """The loss of a hybrid with a frozen encoder: each of the two is trained alone, so that their errors differ."""
 
-from dataclasses import replace
-
 import numpy as np
 import torch
 from torch import Tensor, nn
@@ -24,7 +22,7 @@ class FrozenHybridLoss(nn.Module):
         self.frozen = FrozenLoss(network, corpus, options)
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
-        return self.small(examples, rng, step) + self.frozen(examples, step)
+        return self.small(examples, rng, step) + self.frozen(examples, rng, step)
 
 
 class FrozenLoss(nn.Module):
@@ -32,13 +30,11 @@ class FrozenLoss(nn.Module):
 
     def __init__(self, network: FrozenHybrid, corpus: Corpus, options: TrainingOptions) -> None:
         super().__init__()
-        self.network = network
-        # One vector cannot tell a wrong name or number, so hard negatives are left out.
-        unchanged = replace(corpus, hard_negatives=np.zeros_like(corpus.hard_negatives))
-        self._prepare = InBatchLoss(network.small, unchanged, options).prepare
+        self.network, self.corpus = network, corpus
+        self._prepare = InBatchLoss(network.small, corpus, options).prepare
 
-    def forward(self, examples: np.ndarray, step: int) -> Tensor:
-        batch, targets = self._prepare(examples, step)
+    def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
+        batch, targets = self._prepare(examples, self.corpus.encoder_negatives[examples])
         (vector, similarity), right = self.parts(batch), batch.tensor(targets.right)
         with torch.autocast(right.device.type, enabled=False):
             auxiliary = F.cross_entropy(vector + log_weights(targets.easy, vector), right)

@@ -20,7 +20,8 @@ from matcher.training.options import TrainingOptions
 
 # How many replies from other chats one wrong reply of each kind counts for.
 _COPIED_TURN, _SAME_CHAT, _HARD_NEGATIVE, _BLANK = 20.0, 0.5, 4.0, 4.0
-_HARD_NEGATIVE_EVERY = 3  # each is one more text to encode, so only one example in this many gets its own
+_EMPTY_NEGATIVE = 50.0  # right replies score lower on a new subject, and a keyword must still lose there
+_HARD_NEGATIVE_EVERY = 2  # each is one more text to encode, so only one example in this many gets its own
 _AUXILIARY_WEIGHT = 0.3
 
 
@@ -38,13 +39,14 @@ class InBatchLoss(nn.Module):
         self.network, self.corpus, self.options = network, corpus, options
 
     def forward(self, examples: np.ndarray, rng: np.random.Generator, step: int) -> Tensor:
-        batch, targets = self.prepare(examples, step)
+        is_chosen = (np.arange(len(examples)) + step) % _HARD_NEGATIVE_EVERY == 0
+        batch, targets = self.prepare(examples, self.corpus.hard_negatives[examples] * is_chosen)
         vector, overlap, sequential = self.parts(batch)
         right, easy = batch.tensor(targets.right), log_weights(targets.easy, vector)
         with torch.autocast(right.device.type, enabled=False):
             # Each score gets a loss of its own too: pools retrieve by the vector alone, and on little data it overfits.
             loss = _AUXILIARY_WEIGHT * (F.cross_entropy(vector + easy, right) + F.cross_entropy(overlap + easy, right))
-            weights = log_weights(targets.weights, vector) if self.network.penalises_repeats else easy
+            weights = log_weights(targets.weights, vector) if self.network.learns_hard_negatives else easy
             return loss + F.cross_entropy(vector + overlap + sequential + weights, right)
 
     def parts(self, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
@@ -57,16 +59,15 @@ class InBatchLoss(nn.Module):
             vector = contexts.vector @ replies.vector.T
             by_text = matches.new_zeros(len(turns), len(matches)).scatter_add(1, turns, contexts.overlap_weights)
             overlap = by_text @ matches.sum(dim=2)
-            if not network.penalises_repeats:  # the first revision
+            if not network.learns_hard_negatives:  # the first revision
                 return vector, overlap, torch.zeros_like(vector)
             cosines = batch.gather(replies.key @ replies.key.T, batch.contexts)
             return vector, overlap, sequential_score(cosines, contexts.terms, replies.terms[None], network.gain_share)
 
-    def prepare(self, examples: np.ndarray, step: int) -> tuple[Batch, BatchTargets]:
+    def prepare(self, examples: np.ndarray, hard: np.ndarray) -> tuple[Batch, BatchTargets]:
+        """`hard` has each example's hard negative, or text 0, which is blank."""
         corpus, each = self.corpus, np.arange(len(examples))
         owners, places = corpus.rows(examples) if self.options.negatives == "given" else (each, corpus.starts[examples])
-        # Text 0 is blank, and is used where an example has no hard negative.
-        hard = np.where((each + step) % _HARD_NEGATIVE_EVERY, 0, corpus.hard_negatives[examples])
         candidates = np.concatenate([corpus.candidates[places], hard, [0]])
         batch = make_batch(self.network, corpus, examples, owners, candidates)
         given, hard, blank = np.split(batch.candidates, [len(owners), -1])
@@ -83,7 +84,9 @@ class InBatchLoss(nn.Module):
         easy = by_text(same_role & ~same_chat | labelled_wrong)
         weights = easy + _SAME_CHAT * by_text(same_role & same_chat)
         weights[each[:, None], batch.contexts] = _COPIED_TURN
-        weights[each, hard] = _HARD_NEGATIVE
+        is_empty = corpus.empty_negatives[examples]
+        weights[:, hard[is_empty]] += 1  # it is wrong in every conversation
+        weights[each, hard] = np.where(is_empty, _EMPTY_NEGATIVE, _HARD_NEGATIVE)
         weights[:, blank] = _BLANK
         right = given[np.searchsorted(owners, each)]
         easy[each, right] = weights[each, right] = 1  # canned replies recur, and agents repeat themselves

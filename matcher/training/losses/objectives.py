@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from matcher.models.frozen_hybrid import small_model
 from matcher.training.dataset.corpus import Corpus
 from matcher.training.distillation.targets import EmbeddingTargets
-from matcher.training.losses.frozen import FrozenHybridLoss
+from matcher.training.losses.frozen import FrozenHybridLoss, FrozenLoss
 from matcher.training.losses.in_batch import InBatchLoss
 from matcher.training.losses.pairs import PairLoss
 from matcher.training.losses.paraphrases import ParaphraseLoss
@@ -28,6 +28,7 @@ OBJECTIVES = {
     "pairs": Objective(PairLoss, False),
     "in-batch": Objective(InBatchLoss, True),
     "frozen-hybrid": Objective(FrozenHybridLoss, True),
+    "frozen-layers": Objective(FrozenLoss, True),  # the hybrid beside them stays as it is
 }
 
 

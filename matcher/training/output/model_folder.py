@@ -19,7 +19,7 @@ from matcher.export.weights import round_to_stored
 from matcher.models.network import Network
 from matcher.runtime.engine import Engine
 from matcher.runtime.errors import InputError
-from matcher.runtime.folder import TRAINED_CHATS, ModelFolder
+from matcher.runtime.folder import TOKENIZER, TRAINED_CHATS, ModelFolder
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.jobs import Job
 from matcher.runtime.matcher import Matcher
@@ -27,8 +27,10 @@ from matcher.runtime.pool.calibration import fit_chats
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.termination import cleanup_on_termination
 from matcher.runtime.text.chats import Chat
+from matcher.runtime.text.tokens import TextTokenizer
 from matcher.runtime.threads.workers import usable_cpus
 from matcher.training.dataset.split import Split
+from matcher.training.dataset.vocabulary import known_share
 from matcher.training.encoders.frozen import with_encoder
 from matcher.training.initialization.resizing import load_resized
 from matcher.training.loop.validation import fit_calibration, part_scores, validate
@@ -41,10 +43,13 @@ logger = logging.getLogger(__name__)
 _POOL_CHATS, _POOL_TURNS = 3000, 1000
 
 
-def publish_best(network: Network, run: PreparedRun, out: Path) -> dict[str, float]:
-    """Publish the trained model or, if that is worse, the one that it started from. Returns its metrics."""
+def publish_best(network: Network, run: PreparedRun, out: Path, blend: list[float] | None = None) -> dict[str, float]:
+    """Publish the trained model or, if that is worse, the one that it started from. Returns its metrics.
+
+    Without a `blend`, one is fitted on the validation data.
+    """
     split, progress = run.split, run.checkpoint.progress
-    folder, table = _export_trained(network, run)
+    folder, table = _export_trained(network, run, blend)
     kept = None  # the base model's name, if it is published
     if run.base_model:
         base = _resized(run.base_model.folder, run.options.shape)
@@ -59,6 +64,7 @@ def publish_best(network: Network, run: PreparedRun, out: Path) -> dict[str, flo
         "data": split.source.names,
         "chats": len(split.trained_on),
         "replies": split.replies,
+        "known_words": known_share(TextTokenizer(folder.files[TOKENIZER].decode(), 4), split.sample),
         "share_cut": run.corpus.share_cut,
         "steps": progress.step,
         "seconds": round(progress.seconds, 1),
@@ -74,14 +80,14 @@ def publish_best(network: Network, run: PreparedRun, out: Path) -> dict[str, flo
     return means(table)
 
 
-def _export_trained(network: Network, run: PreparedRun) -> tuple[ModelFolder, np.ndarray]:
+def _export_trained(network: Network, run: PreparedRun, blend: list[float] | None) -> tuple[ModelFolder, np.ndarray]:
     """The network as a folder, with its blend and its calibration fitted; and its metrics [groups, METRICS]."""
     valid, checkpoint, groups = run.validation, run.checkpoint, run.split.groups
     parts = part_scores(network, valid)
-    result = validate(parts, valid)
+    result = validate(parts, valid, blend)
     network.set_blend(result.blend)
     scores = parts @ result.blend if len(network.part_names) > 1 else parts[:, 0]
-    calibration = fit_calibration(scores[~valid.copied_turns], valid.labels[~valid.copied_turns])
+    calibration = fit_calibration(scores[~valid.added], valid.labels[~valid.added])
     samples = [Job(group.turns[-network.config.max_turns :], group.candidates[:10]) for group in groups[:8]]
     stored = round_to_stored(with_encoder(network))
     folder = build_folder(stored, checkpoint.tokenizer, checkpoint.trained_chats, calibration, samples=samples)

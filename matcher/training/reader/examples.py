@@ -1,7 +1,7 @@
 """The reader's training examples: the runtime's own inputs, for random pools and conversations."""
 
 import random
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
@@ -17,7 +17,7 @@ from matcher.runtime.pool.faq.matching import Faq
 from matcher.runtime.pool.faq.passages import MOST_TURNS, read_passages
 from matcher.runtime.text.messages import Turn
 from matcher.training.reader.conversations import Composer
-from matcher.training.reader.encoders import Cipher, Multilingual, Weakened
+from matcher.training.reader.encoders import Cipher, Multilingual, UnspacedCipher, Weakened
 from matcher.training.reader.pools import add_yes_and_no, draw_pool
 from matcher.training.reader.sources import Phrases, Source, invent_products
 
@@ -48,7 +48,7 @@ class Material:
 
 
 def make_examples(material: Material, models: Sequence[Encoder], seed: int) -> list[Example]:
-    """The conversations with one random pool. Most are under the first of the models."""
+    """The conversations with one random pool. The models stand for the three starters; most pools have the first."""
     rng = random.Random(seed)
     source = _draw_source(material, rng)
     others = [other for other in material.public + material.written if other is not source]
@@ -64,14 +64,14 @@ def make_examples(material: Material, models: Sequence[Encoder], seed: int) -> l
         composer.compose() for _ in range(_MOST if pool.conversations and not source.is_written else count)
     ]
 
-    encoder, letters = _draw_encoder(models, rng)
+    encoder, translate = _draw_encoder(models, rng)
     ids, answers = list(pool.stored), []
     for id in ids:
-        *questions, text = (text.translate(letters) for text in (*pool.stored[id], pool.texts[id]))
+        *questions, text = map(translate, (*pool.stored[id], pool.texts[id]))
         answers.append(Answer(text, questions, encoder.vectors([*questions, text]), material.lexicon))
     faq, examples = Faq(answers, encoder, material.lexicon), []
     translated = [
-        cleaned([Turn(speaker, text.translate(letters)) for speaker, text in turns[-MOST_TURNS:]])
+        cleaned([Turn(speaker, translate(text)) for speaker, text in turns[-MOST_TURNS:]])
         for turns, _, _ in conversations
     ]
     encoder.vectors([turn.text for turns in translated for turn in turns])  # far quicker in one batch
@@ -98,15 +98,18 @@ def _draw_source(material: Material, rng: random.Random) -> Source:
     return rng.choices(material.public, [min(len(source.topics), 60) for source in material.public])[0]
 
 
-def _draw_encoder(models: Sequence[Encoder], rng: random.Random) -> tuple[Encoder, dict[int, int]]:
-    """A model, and the letters of the pool's language."""
-    kind, (model, *others) = rng.random(), models
+def _draw_encoder(models: Sequence[Encoder], rng: random.Random) -> tuple[Encoder, Callable[[str], str]]:
+    """A model, and what puts a text into the pool's language."""
+    kind, (starter, large, multilingual) = rng.random(), models
     if kind < 0.05:
-        return Weakened(model, 0, rng), {}
+        return Weakened(starter, 0, rng), str
     if kind < 0.11:
-        return Weakened(model, rng.choice([16, 32, 64, 128]), rng), {}
-    if kind < 0.2:
+        return Weakened(starter, rng.choice([16, 32, 64, 128]), rng), str
+    if kind < 0.19:
         cipher = Cipher(rng)
-        choices: list[Encoder] = [model, model, Weakened(model, 0, rng), Multilingual(rng.choice(models), cipher)]
-        return rng.choice(choices), cipher.there
-    return rng.choice(others) if others and kind < 0.32 else model, {}
+        choices: list[Encoder] = [starter, starter, Weakened(starter, 0, rng), Multilingual(starter, cipher, 1.25)]
+        return rng.choice(choices), cipher.write
+    if kind < 0.26:
+        language = Cipher(rng) if rng.random() < 0.6 else UnspacedCipher(rng)
+        return Multilingual(multilingual, language), language.write
+    return large if kind < 0.35 else starter, str

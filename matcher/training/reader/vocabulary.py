@@ -3,23 +3,28 @@
 import json
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
 
 import numpy as np
 
-from matcher.runtime.folder import STARTER, TOKENIZER
+from matcher.runtime.folder import TOKENIZER, ModelFolder
 from matcher.runtime.pool.faq.lexicon import Lexicon
 from matcher.runtime.text.wording import plain_words
 from matcher.training.reader.sources import Source
 
 WORD_SIZE = 96
+_MODEL_TOKENS = 42_000
 
 
-def build_lexicon(sources: Sequence[Source], encode: Callable[[list[str]], np.ndarray]) -> Lexicon:
-    """It has the starter's whole words, and those of two sources. A word of one stays unknown, as users' will."""
+def build_lexicon(sources: Sequence[Source], encode: Callable[[list[str]], np.ndarray], model: str) -> Lexicon:
+    """It has a model's commonest words, and those of two sources. A word of one stays unknown, as users' will."""
     counts = [Counter(word for text in set(_texts(source)) for word in plain_words(text)) for source in sources]
     in_sources = Counter(word for source in sources for word in _words_of_replies(source))
-    tokens = json.loads((STARTER / TOKENIZER).read_bytes())["model"]["vocab"]
-    wanted = {*tokens, *(word for word, count in in_sources.items() if count > 1)}
+    tokens = json.loads(ModelFolder.named(Path(model)).files[TOKENIZER])["model"]["vocab"]
+    wanted = {
+        *sorted(tokens, key=tokens.get)[:_MODEL_TOKENS],
+        *(word for word, count in in_sources.items() if count > 1),
+    }
     words = sorted(word for word in wanted if word.isascii() and word.isalpha() and word.islower())
 
     vectors = encode(words)

@@ -1,15 +1,9 @@
-"""`python -m matcher.training.tagger CHATS…` trains the tagger of customers' details."""
+"""One training of the tagger of customers' details."""
 
-import logging
 import random
-import time
 from pathlib import Path
-from typing import Annotated
 
-import typer
-from typer import Argument, Option
-
-from matcher.runtime.masking.tagger import FOLDER
+from matcher.runtime.errors import InputError
 from matcher.runtime.masking.tokens import Vocabulary
 from matcher.training.tagger import fitting, public, teachers
 from matcher.training.tagger.examples import Material, draw_epoch
@@ -18,28 +12,26 @@ from matcher.training.tagger.planting import with_doubts
 from matcher.training.tagger.swapping import Supply
 
 
-def main(
-    corpora: Annotated[list[Path], Argument(help="Files of ordinary chats")],
-    details: Annotated[Path, Option(help="MultiDoGO's chats, with their marked words")],
-    without: Annotated[str | None, Option(help="Leave this subject of those out, to measure on it")] = None,
-    recipes: Annotated[Path, Option(help="The folder of tagger/train and reader/faqs")] = Path("recipes"),
-    work: Annotated[Path, Option(help="Keeps what the teachers gave; delete it for other corpora")] = Path(
-        "build/tagger"
-    ),
-    out: Path = FOLDER,
-    epochs: int = 75,
+def train_tagger(
+    corpora: list[Path],
+    details: Path,
+    recipes: Path,
+    work: Path,
+    out: Path,
+    *,
+    epochs: int,
     seed: int = 0,
+    without: str | None = None,
 ) -> None:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("matcher.training").setLevel(logging.INFO)
-    started, rng = time.monotonic(), random.Random(0)
+    """Train on ordinary chats, on MultiDoGO's marked ones less the subject `without`, and on the written ones."""
+    rng = random.Random(0)
     subjects = read_multidogo(details)
     if without is not None and without not in subjects:
-        raise typer.BadParameter(f"{details} has the subjects {', '.join(subjects)}", param_hint="--without")
+        raise InputError(f"{details} has no subject {without!r}; choose one of {', '.join(subjects)}")
     real = [chat for subject, chats in subjects.items() if subject != without for chat in chats]
     written = [chat for path in sorted(recipes.glob("tagger/train/*.txt")) for chat in read_written(path)]
     if not written:
-        raise typer.BadParameter(f"{recipes} has no chats in tagger/train", param_hint="--recipes")
+        raise InputError(f"{recipes} has no chats in tagger/train; give the repository's recipes folder")
     ordinary = [chat for path in corpora for chat in public.sample_corpus(path, rng)]
     ordinary += [chat for path in sorted(recipes.glob("reader/faqs/*.jsonl")) for chat in public.faq_chats(path, rng)]
 
@@ -50,9 +42,3 @@ def main(
     material = Material(written, real, marked, supply, Vocabulary(lexicon.words))
     network = fitting.fit(material, lexicon, epochs, seed)
     fitting.save(network, lexicon, draw_epoch(material, rng)[0].inputs, out)
-    weights = sum(weight.numel() for weight in network.parameters())
-    print(f"Wrote a tagger of {weights:,} weights to {out}, in {time.monotonic() - started:.0f} s.")
-
-
-if __name__ == "__main__":
-    typer.run(main)

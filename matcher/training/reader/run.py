@@ -1,4 +1,4 @@
-"""`python -m matcher.training.reader FOLDER…` trains the conversation reader, and writes it with its card."""
+"""One training of the conversation reader: drawing pools and conversations, two stages of fitting, and the export."""
 
 import logging
 import multiprocessing
@@ -6,10 +6,8 @@ import time
 from concurrent.futures import ProcessPoolExecutor
 from functools import partial
 from pathlib import Path
-from typing import Annotated
 
 import torch
-import typer
 
 from matcher.runtime.pool.faq.lexicon import Lexicon
 from matcher.runtime.pool.faq.network import FOLDER, GRAPH, LEXICON
@@ -19,30 +17,28 @@ from matcher.training.reader.examples import Material
 from matcher.training.reader.sources import Phrases, read_public, read_written
 from matcher.training.reader.vocabulary import build_lexicon
 
-logger = logging.getLogger("matcher.training.reader")
+logger = logging.getLogger(__name__)
 
 _HELD_OUT_EVERY = 9  # of the written FAQs, for validation
 _VALIDATION_POOLS = 100
 _LAST_SHARE = 6  # the last stage has one pool for so many of the first
 _POOLS_AT_ONCE = 150
+_EPOCHS, _LAST_EPOCHS, _BATCH_SIZE = 4, 3, 128
 
 
-def main(
-    public: Annotated[list[Path], typer.Argument(help="Folders with replies.jsonl, and perhaps train.jsonl.gz")],
-    written: Annotated[Path, typer.Option(help="The folder of phrases.toml and faqs/")] = Path("recipes/reader"),
-    out: Path = FOLDER,
-    teacher: Annotated[str | None, typer.Option(help="Make the lexicon anew with this sentence encoder")] = None,
-    model: Annotated[list[str] | None, typer.Option(help="Models to match with  [default: both starters]")] = None,
-    pools: int = 2200,
-    epochs: int = 4,
-    batch_size: int = 128,
-    processes: int = 1,
+def train_reader(
+    public: list[Path],
+    written: Path,
+    out: Path,
+    models: tuple[str, ...],
+    teacher: str | None,
+    *,
+    pools: int,
     device: str = "cpu",
     seed: int = 0,
 ) -> None:
-    logging.basicConfig(format="%(message)s")
-    logging.getLogger("matcher.training").setLevel(logging.INFO)
-    started = time.monotonic()
+    """`public` are folders of FAQs, and `models` match them. Without a `teacher`, the shipped lexicon is kept."""
+    started, processes = time.monotonic(), torch.get_num_threads()
     sources = [read_public(folder) for folder in public]
     faqs = [read_written(path) for path in sorted((written / "faqs").glob("*.jsonl"))]
     held_out, phrases = faqs[::_HELD_OUT_EVERY], Phrases(written / "phrases.toml", sources)
@@ -51,11 +47,11 @@ def main(
         from sentence_transformers import SentenceTransformer
 
         encode = partial(SentenceTransformer(teacher, device=device).encode, batch_size=512, normalize_embeddings=True)
-        lexicon = build_lexicon(sources + faqs, encode)
+        lexicon = build_lexicon(sources + faqs, encode, models[0])
     else:
         lexicon = Lexicon.load(FOLDER / LEXICON)
 
-    draw = partial(draw_batches, tuple(model or ["starter", "starter-large"]), batch_size)
+    draw = partial(draw_batches, models, _BATCH_SIZE)
     seeds = range(seed * pools, (seed + 1) * pools)
     chunks = [seeds[start : start + _POOLS_AT_ONCE] for start in range(0, pools, _POOLS_AT_ONCE)]
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as workers:
@@ -67,16 +63,9 @@ def main(
         last_batches = [batch for chunk in drawn for batch in chunk]
     logger.info("%d conversations in %.0f s", sum(len(batch.right) for batch in batches), time.monotonic() - started)
 
-    torch.set_num_threads(processes)
-    network = fitting.fit(fitting.new_network(lexicon, seed), batches, valid.result(), lexicon, epochs, device)
+    network = fitting.fit(fitting.new_network(lexicon, seed), batches, valid.result(), lexicon, _EPOCHS, device)
     # A wrong answer to a refusal or to a "yes" is rare and costly, so a short last stage dwells on those.
-    network = fitting.fit(network, last_batches, valid.result(), lexicon, 3, device, rate=0.4)
+    network = fitting.fit(network, last_batches, valid.result(), lexicon, _LAST_EPOCHS, device, rate=0.4)
     out.mkdir(parents=True, exist_ok=True)
     (out / GRAPH).write_bytes(fitting.export(network, batches[0], lexicon))
     lexicon.save(out / LEXICON)
-    weights = sum(weight.numel() for weight in network.parameters())
-    print(f"Wrote a reader of {weights:,} weights to {out}, in {time.monotonic() - started:.0f} s.")
-
-
-if __name__ == "__main__":
-    typer.run(main)
