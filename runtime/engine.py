@@ -28,6 +28,7 @@ from .graphs.jobs import Job, Plan, Prepared, Scored, context_inputs, flag_trunc
 from .graphs.sessions import Sessions
 from .long_messages import PassageJobs, keep_best, split_long_message
 from .plans import load_cpu_plan, load_gpu_plan
+from .text.language import LanguageCheck
 from .text.messages import MAX_CANDIDATES, MAX_CHARACTERS, Turn, alternate, read_conversation
 from .text.tokens import WORD_BYTES, TextTokenizer
 from .threads.batcher import MAX_QUEUE, Batcher
@@ -86,6 +87,7 @@ class Engine:
         self._tokenizer = TextTokenizer(folder.files[TOKENIZER].decode(), self.manifest.max_tokens, words)
         cache_bytes = int(cache_mb * 2**20 * (1 - _WORDS_SHARE))
         self.counts, self.traffic = Counts(), Traffic()
+        self.language = LanguageCheck(self.manifest.training.get("known_words"))
         self._workers = Workers(threads)
         self.batcher: Batcher[Job, Scored] = Batcher(
             self._score_batch, self._cost, self.limits.batch, self.limits.queue
@@ -120,6 +122,7 @@ class Engine:
 
     def read_job(self, messages: object, candidates: object) -> Job:
         turns, checked = self.read_turns(messages), self.read_candidates(candidates)
+        self.language.look_at_request(self.tokenizer, turns, checked.texts)
         is_own = checked.prepared and checked.prepared.owner is self.counts
         most = self.manifest.max_turns
         return Job(turns[-most:], checked.texts, checked.prepared if is_own else None, len(turns) <= most)

@@ -9,12 +9,12 @@ from pathlib import Path
 from typing import Any
 
 from .errors import ModelError
-from .starter_large import assemble
+from .pretrained_starters import assemble
 
 FORMAT_VERSION = 3
 _GPU_GRAPHS_SINCE = 3
 STARTER = Path(__file__).resolve().with_name("starter")
-STARTER_LARGE = STARTER.with_name("starter-large")
+PRETRAINED_STARTERS = ("starter-large", "starter-multilingual")  # folders beside it, whose encoders are downloaded
 
 CONFIG = "config.json"
 TOKENIZER = "tokenizer.json"
@@ -65,7 +65,7 @@ class Manifest:
 
     @property
     def has_transformer(self) -> bool:
-        """Whether a new text passes through a pretrained encoder, which takes many times as long as a GRU."""
+        """Whether a new text passes through a pretrained encoder, which takes many times as long."""
         return bool(self.network.get("transformer") or self.network.get("frozen"))
 
     def write(self, folder: Path) -> None:
@@ -84,8 +84,7 @@ class ModelFolder:
     @property
     def location(self) -> str:
         """The name or path to load this model by. The starters move with the package, so they have no path."""
-        names = {STARTER.resolve(): "", STARTER_LARGE.resolve(): "starter-large"}
-        return names.get(self.path, str(self.path))
+        return bundled_names().get(self.path, str(self.path))
 
     @property
     def is_bundled(self) -> bool:
@@ -98,12 +97,12 @@ class ModelFolder:
 
     @classmethod
     def named(cls, name: Path) -> "ModelFolder":
-        """The words `starter` and `starter-large` name the bundled models, unless a folder has that name."""
-        if name == Path("starter-large") and not (name / CONFIG).exists():
-            small = cls.read(STARTER).files
-            weights, tokenizer = assemble(STARTER_LARGE, small[WEIGHTS], small[TOKENIZER])
+        """A starter's name stands for the bundled model, unless a folder has that name."""
+        if str(name) in PRETRAINED_STARTERS and not (name / CONFIG).exists():
+            package, small = STARTER.with_name(name.name), cls.read(STARTER).files
+            weights, tokenizer = assemble(package, small[WEIGHTS], small[TOKENIZER])
             made = {WEIGHTS: weights, TOKENIZER: tokenizer, TRAINED_CHATS: small[TRAINED_CHATS]}
-            return cls.read(STARTER_LARGE, made)
+            return cls.read(package, made)
         return cls.read(STARTER if name == Path("starter") and not name.exists() else name)
 
     @classmethod
@@ -122,6 +121,11 @@ class ModelFolder:
                     "copy the whole model folder again"
                 )
         return cls(path.resolve(), manifest, files)
+
+
+def bundled_names() -> dict[Path, str]:
+    """The name that loads each of the package's models, by its folder. The default one needs none."""
+    return {STARTER.resolve(): ""} | {STARTER.with_name(name).resolve(): name for name in PRETRAINED_STARTERS}
 
 
 def read_manifest(path: Path) -> Manifest:

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..errors import InputError, ModelError
-from ..folder import CARD, CONFIG, STARTER, STARTER_LARGE, read_manifest
+from ..folder import CARD, CONFIG, bundled_names, read_manifest
 from .links import is_stream, link_chain
 
 # What a command reads. Anything but the path of a file or of a model folder is ignored.
@@ -121,8 +121,7 @@ def _input_or_pool(path: Path, inputs: Inputs) -> str | None:
 
 def _part_of_model(path: Path) -> str | None:
     for link in link_chain(path):
-        is_bundled = link.parent in (STARTER.resolve(), STARTER_LARGE.resolve())
-        if is_bundled or link.name in _listed_files(link.parent):
+        if link.parent in bundled_names() or link.name in _listed_files(link.parent):
             return f"is part of the model in {link.parent}"
     return None
 

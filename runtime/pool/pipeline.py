@@ -20,6 +20,7 @@ def run_steps(view: View, request: Request) -> Selected:
 
 def reply(view: View, request: Request) -> list[Reply]:
     """If too few replies begin with what an agent has typed, the steps run again for its unfinished clause."""
+    view.engine.language.look_at_request(view.engine.tokenizer, request.turns, ())
     replies = run_steps(view, request).replies
     typed = Typed.read(request.typed) if len(replies) < request.top_k else None
     if typed is None or not view.has_uses():

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, Self
 
 from ..checks import check_count, checked_flag, describe
 from ..errors import InputError, PoolError
-from ..folder import STARTER_LARGE
+from ..folder import PRETRAINED_STARTERS
 from ..masking import TeamRules
 from ..matcher import Matcher, engine_of
 from ..results import PoolEntry, Reply
@@ -44,7 +44,7 @@ def model_for(location: Location | None, model: Location | None) -> Location | N
         return None
     with closing(store), reading(store) as lookup:
         path = lookup.last_model()
-    if path and path != STARTER_LARGE.name and not Path(path).exists():
+    if path and path not in PRETRAINED_STARTERS and not Path(path).exists():
         raise PoolError(f"{store.name} was indexed with the model in {path}, which is gone; name it with --model")
     return path
 

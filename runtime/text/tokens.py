@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Sequence
-from functools import lru_cache, partial
+from functools import cached_property, lru_cache, partial
 from itertools import chain
 from typing import TypeVar
 
 import numpy as np
-from tokenizers import Encoding, Tokenizer
+from tokenizers import Encoding, Tokenizer, models
 
 from .messages import well_formed
 from .pairs import TokenizerPair, paired_ids
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 WORD_BYTES = 400  # a cached word of a few tokens, with its ids
 _LONGEST_CACHED = 24
+_MULTILINGUAL_TOKENS = 100_000
 
 # Cutting a text does not change the tokens that lie this many characters away. WordPiece gives up on a word at 100.
 _MARGIN = 104
@@ -52,6 +53,16 @@ class TextTokenizer:
     @property
     def vocabulary_size(self) -> int:
         return self._tokenizer.get_vocab_size()
+
+    @property
+    def is_learned_from_chats(self) -> bool:
+        """Whether each token longer than a byte occurred in the training data. A teacher's words need not have."""
+        return isinstance(self._tokenizer.model, models.BPE)
+
+    @cached_property
+    def is_multilingual(self) -> bool:
+        """So large a vocabulary spells every language in pieces, and a word of many tokens is no sign of ignorance."""
+        return self.for_meanings.vocabulary_size >= _MULTILINGUAL_TOKENS
 
     @property
     def for_meanings(self) -> "TextTokenizer":

@@ -36,6 +36,8 @@ class ModelEncoder:
         return vectors * np.array([self._can_read(text) for text in texts])[:, None]
 
     def tokens_per_word(self, words: Sequence[str]) -> float:
+        if self._engine.tokenizer.is_multilingual:
+            return 1
         checked = words[:_CHECKED_WORDS]
         ids, _ = self._engine.tokenizer.for_meanings.ids(" ".join(checked))
         return len(ids) / max(1, len(checked))

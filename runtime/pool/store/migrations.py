@@ -47,6 +47,8 @@ def start_writing(db: Transaction, engine: Engine, progress: Progress, command: 
         _hold_unapproved(db)
     if not was_indexed:
         work.reindex()
+        if db.run("SELECT 1 FROM calibrations LIMIT 1"):
+            logger.warning("this pool was calibrated for other weights; run `matcher pool calibrate` again for these")
     return work
 
 

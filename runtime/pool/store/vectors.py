@@ -54,15 +54,14 @@ class Embedded(NamedTuple):
 
 def missing_vectors(db: Transaction, engine: Engine, model: int | None, keys: Sequence[int]) -> list[Embedded]:
     """The vectors that these replies' documents lack under a model, computed but not stored."""
-    if not engine.manifest.vector_size:
-        return []
     documents = db.run(
         "SELECT key, reply, kind, text FROM documents WHERE reply IN ? AND kind IN ? "
         "AND NOT EXISTS (SELECT 1 FROM vectors WHERE document = documents.key AND model = ?) ORDER BY key",
         *(keys, [role.kind for role in _ROLES], model),
     )
+    engine.language.look_at(engine.tokenizer, [text for *_, text in documents])
     found = []
-    for role in _ROLES:
+    for role in _ROLES if engine.manifest.vector_size else ():
         of_role = [(key, reply, text) for key, reply, kind, text in documents if kind == role.kind]
         for start in range(0, len(of_role), _CHUNK):
             stop_if_abandoned()

@@ -1,6 +1,7 @@
-"""The files of `starter-large` that the package does not hold, put together from their sources.
+"""The files of `starter-large` and `starter-multilingual` that the package lacks, put together from their sources.
 
-Its weights are the small starter's, its own layers, and a sentence encoder that comes from its makers' repository.
+Each has its own layers, a sentence encoder that comes from its makers' repository, and a small model: the starter, or
+one of its own.
 """
 
 import hashlib
@@ -17,33 +18,37 @@ from .text.pairs import TokenizerPair
 logger = logging.getLogger(__name__)
 
 SOURCES = "sources.json"  # the encoder's repository, its files' checksums, and the layout of the weights
-LAYERS = "layers.safetensors"  # its own layers, and the blend of scores that replaces the starter's
+LAYERS = "layers.safetensors"  # each weight that is neither the encoder's nor the starter's
+SMALL_TOKENIZER = "small-tokenizer.json"  # if its small model is not the starter
 ENCODER_WEIGHTS, ENCODER_TOKENIZER = "model.safetensors", "tokenizer.json"
 SMALL_PREFIX, ENCODER_PREFIX = "small.", "encoder.model."
 
 _TYPES = {"F16": "<f2", "F32": "<f4"}
 
 
-def assemble(package: Path, small_weights: bytes, small_tokenizer: bytes) -> tuple[bytes, bytes]:
+def assemble(package: Path, starter_weights: bytes, starter_tokenizer: bytes) -> tuple[bytes, bytes]:
     """The model's weights and its tokenizer. The encoder is downloaded if the Hugging Face cache lacks it."""
     try:
         sources, layers = json.loads((package / SOURCES).read_bytes()), (package / LAYERS).read_bytes()
+        tokenizer = starter_tokenizer if sources["starter"] else (package / SMALL_TOKENIZER).read_bytes()
     except (OSError, ValueError) as error:
-        raise ModelError(f"starter-large is damaged ({error}); install reply-matcher again") from None
-    if hashlib.sha256(small_weights).hexdigest() != sources["starter"]:
-        raise ModelError("starter-large was built for another starter than this package's; install reply-matcher again")
-    encoder_weights, encoder_tokenizer = (fetch(sources, name) for name in (ENCODER_WEIGHTS, ENCODER_TOKENIZER))
-    tensors = _tensors(small_weights, SMALL_PREFIX) | _tensors(encoder_weights, ENCODER_PREFIX) | _tensors(layers)
+        raise ModelError(f"{package.name} is damaged ({error}); install reply-matcher again") from None
+    if sources["starter"] not in (None, hashlib.sha256(starter_weights).hexdigest()):
+        raise ModelError(f"{package.name} was built for another starter; install reply-matcher again")
+    encoder_weights, encoder_tokenizer = (
+        fetch(sources, name, package.name) for name in (ENCODER_WEIGHTS, ENCODER_TOKENIZER)
+    )
+    tensors = _tensors(starter_weights, SMALL_PREFIX) | _tensors(encoder_weights, ENCODER_PREFIX) | _tensors(layers)
     header = sources["header"].encode()
     places = json.loads(header)
     in_order = sorted(places, key=lambda name: places[name]["data_offsets"])
     data = (tensors[name].astype("<f2", copy=False).data for name in in_order)
     weights = b"".join([len(header).to_bytes(8, "little"), header, *data])
-    pair = TokenizerPair(small_tokenizer.decode(), encoder_tokenizer.decode(), sources["encoder_max_tokens"])
+    pair = TokenizerPair(tokenizer.decode(), encoder_tokenizer.decode(), sources["encoder_max_tokens"])
     return weights, pair.definition.encode()
 
 
-def fetch(sources: dict[str, Any], name: str) -> bytes:
+def fetch(sources: dict[str, Any], name: str, model: str) -> bytes:
     """One of the encoder's files, with its checksum checked. The network is used only if the cache has no good copy."""
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
@@ -55,7 +60,7 @@ def fetch(sources: dict[str, Any], name: str) -> bytes:
         content = _read_if_intact(cached, expected) if isinstance(cached, str) else None
         if content:
             return content
-    logger.info("downloading %s of %s, which starter-large needs once", name, repository)
+    logger.info("downloading %s of %s, which %s needs once", name, repository, model)
     for attempt, revision in enumerate(revisions):
         try:
             path = hf_hub_download(repository, name, revision=revision, force_download=attempt > 0)
@@ -64,15 +69,15 @@ def fetch(sources: dict[str, Any], name: str) -> bytes:
                 break
             cause = str(error).partition("\n")[0].partition(". ")[0]
             raise ModelError(
-                f"starter-large needs {name} of {repository} from Hugging Face, and cannot download it ({cause}). "
-                "On a machine with a connection, run `matcher export starter-large --out FOLDER`; "
-                "then copy that folder here, and load it in place of starter-large"
+                f"{model} needs {name} of {repository} from Hugging Face, and cannot download it ({cause}). "
+                f"On a machine with a connection, run `matcher export {model} --out FOLDER`; "
+                f"then copy that folder here, and load it in place of {model}"
             ) from error
         content = _read_if_intact(path, expected)
         if content:
             return content
     raise ModelError(
-        f"{name} of {repository} is not the file that starter-large was trained with: its checksum differs. "
+        f"{name} of {repository} is not the file that {model} was trained with: its checksum differs. "
         "Delete it from the Hugging Face cache, check any mirror in HF_ENDPOINT, and load the model again"
     )
 

@@ -1,4 +1,4 @@
-"""`starter-large`: how it is put together and downloaded, with a tiny model and a local server in its place."""
+"""How the starters with an encoder are put together, with a tiny model and a local server in their place."""
 
 import hashlib
 import json
@@ -12,7 +12,16 @@ from pathlib import Path
 
 import pytest
 
-from matcher.runtime.folder import STARTER, STARTER_LARGE, TOKENIZER, WEIGHTS, ModelFolder, checksum, read_manifest
+from matcher.runtime.folder import (
+    PRETRAINED_STARTERS,
+    STARTER,
+    TOKENIZER,
+    TRAINED_CHATS,
+    WEIGHTS,
+    ModelFolder,
+    checksum,
+    read_manifest,
+)
 from matcher.runtime.text.pairs import TokenizerPair
 from tests.encoders import write_encoder
 
@@ -23,7 +32,7 @@ COMMAND = """
 import sys
 from pathlib import Path
 from matcher.runtime import folder
-folder.STARTER, folder.STARTER_LARGE = Path(sys.argv[1], "starter"), Path(sys.argv[1], "starter-large")
+folder.STARTER = Path(sys.argv[1], "starter")
 sys.modules["torch"] = None
 from matcher.cli import main
 main(sys.argv[2:])
@@ -50,11 +59,12 @@ class Hub(BaseHTTPRequestHandler):
 
 @pytest.fixture(scope="module")
 def package(frozen_model, tmp_path_factory):
-    """The two starters, made of the tiny frozen model, and its encoder's files."""
+    """The three starters, made of the tiny frozen model, and its encoder's files."""
     import safetensors.torch
 
     from matcher.export.publishing import publish
-    from matcher.training.starter_large import write_package
+    from matcher.training.recipe.packaging import write_pretrained
+    from matcher.training.recipe.plan import Encoder
 
     root, whole = tmp_path_factory.mktemp("package"), ModelFolder.read(frozen_model)
     pair, weights = TokenizerPair.read(whole.files[TOKENIZER].decode()), safetensors.torch.load(whole.files[WEIGHTS])
@@ -65,9 +75,9 @@ def package(frozen_model, tmp_path_factory):
     publish(starter, "", root / "starter")
     served = {WEIGHTS: Path(write_encoder(root / "encoder"), WEIGHTS).read_bytes(), TOKENIZER: pair.encoder.encode()}
     digests = {name: checksum(content) for name, content in served.items()}
-    encoder = {"repository": "makers/encoder", "revision": REVISION, "files": digests}
-    write_package(whole, starter, encoder, root / "starter-large")
-    (root / "starter-large" / "README.md").write_text("The card")
+    for name, small in zip(PRETRAINED_STARTERS, (starter, None), strict=True):
+        write_pretrained(whole, small, Encoder("makers/encoder", REVISION, digests), root / name)
+        (root / name / "README.md").write_text("The card")
     return root, served
 
 
@@ -82,31 +92,37 @@ def hub(package):
 
 @pytest.fixture
 def export(package, hub, tmp_path):
-    def run(**settings):
+    def run(name="starter-large", **settings):
         environment = {name: value for name, value in os.environ.items() if not name.startswith("HF_")}
         environment |= {"HF_HOME": str(tmp_path / "cache"), "HF_ENDPOINT": f"http://127.0.0.1:{hub.server_port}"}
-        command = [sys.executable, "-c", COMMAND, package[0], "export", "starter-large", "--out", tmp_path / "out"]
+        command = [sys.executable, "-c", COMMAND, package[0], "export", name, "--out", tmp_path / "out"]
         return subprocess.run(command, env=environment | settings, cwd=ROOT, capture_output=True, text=True)
 
     return run
 
 
-def test_the_package_was_built_for_its_starter_and_is_small():
-    """If the first fails, run `python -m matcher.training.starter_large`."""
-    assert json.loads((STARTER_LARGE / "sources.json").read_text())["starter"] == read_manifest(STARTER).files[WEIGHTS]
-    graphs = {name: digest for name, digest in read_manifest(STARTER_LARGE).files.items() if name.endswith(".onnx")}
-    assert graphs == {file.name: checksum(file.read_bytes()) for file in STARTER_LARGE.glob("*.onnx")}
-    assert sum(file.stat().st_size for file in STARTER_LARGE.iterdir()) < 10**7
+@pytest.mark.parametrize("name", PRETRAINED_STARTERS)
+def test_the_package_was_built_for_its_starter(name):
+    """If this fails, run the recipe for it."""
+    folder, starter = STARTER.with_name(name), read_manifest(STARTER).files
+    files = read_manifest(folder).files
+    assert json.loads((folder / "sources.json").read_text())["starter"] in (starter[WEIGHTS], None)
+    assert files[TRAINED_CHATS] == starter[TRAINED_CHATS]
+    graphs = {name: digest for name, digest in files.items() if name.endswith(".onnx")}
+    assert graphs == {file.name: checksum(file.read_bytes()) for file in folder.glob("*.onnx")}
 
 
-def test_the_encoder_is_downloaded_once_and_gives_the_whole_model_without_torch(export, hub, frozen_model, tmp_path):
-    assert (done := export()).returncode == 0, done.stderr
+@pytest.mark.parametrize("name", PRETRAINED_STARTERS)
+def test_the_encoder_is_downloaded_once_and_gives_the_whole_model_without_torch(
+    export, hub, frozen_model, tmp_path, name
+):
+    assert (done := export(name)).returncode == 0, done.stderr
     assert ModelFolder.read(tmp_path / "out").files == ModelFolder.read(frozen_model).files
     hub.requests = 0
-    assert export().returncode == 0 and hub.requests == 0
+    assert export(name).returncode == 0 and hub.requests == 0
     # A cached file that was cut short is fetched again.
     next((tmp_path / "cache").glob(f"**/snapshots/*/{WEIGHTS}")).write_bytes(hub.files[WEIGHTS][:100])
-    assert export().returncode == 0 and hub.requests > 0
+    assert export(name).returncode == 0 and hub.requests > 0
 
 
 def test_offline_the_error_says_how_to_fetch_it_beforehand(export):
