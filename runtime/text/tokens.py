@@ -46,8 +46,10 @@ class TextTokenizer:
         self._tokenizer.no_truncation()
         self._tokenizer.encode_special_tokens = True  # "[PAD]" in a message is text
         # Where no token spans a space, a known word's ids are ten times quicker to look up than to work out.
-        added = "".join(token.content for token in self._tokenizer.get_added_tokens_decoder().values())
-        self._by_word = "BertPreTokenizer" in repr(self._tokenizer.pre_tokenizer) and " " not in added
+        added = self._tokenizer.get_added_tokens_decoder()
+        has_spaces = any(" " in token.content for token in added.values())
+        self._by_word = "BertPreTokenizer" in repr(self._tokenizer.pre_tokenizer) and not has_spaces
+        self._special_ids = {id for id, token in added.items() if token.special}
         self._word_ids = lru_cache(kept_words)(partial(_word_ids, self._tokenizer))
 
     @property
@@ -90,6 +92,10 @@ class TextTokenizer:
         text, encoding = self._encode_ends(text)
         spans = zip(encoding.ids, encoding.offsets, strict=True)
         return self._cut([text[start:end].strip() for token, (start, end) in spans if token])
+
+    def has_unknown(self, ids: Sequence[int]) -> bool:
+        """A text yields no special token but the one for what the vocabulary lacks."""
+        return not self._special_ids.isdisjoint(ids)
 
     def spell(self, token: int) -> str:
         return self._tokenizer.decode([token])

@@ -70,3 +70,10 @@ def test_the_large_one_names_the_multilingual_one(caplog):
     with Matcher.load("starter-large", device="cpu") as fresh:
         fresh.rank("Meine Bestellung ist immer noch nicht angekommen", ["Wir kümmern uns darum."])
     assert "starter-multilingual" in caplog.text
+
+
+@pytest.mark.parametrize("asked", ["我忘记了我的密码", "パスワードを忘れてしまいました", "Я не помню свой пароль"])
+def test_a_pool_trusts_the_multilingual_one_in_any_script(multilingual, tmp_path, asked):
+    with Pool.open(tmp_path / "pool.db", multilingual) as pool:
+        pool.add([{"id": name, "text": text, "questions": asked} for name, (asked, text) in TOPICS.items()])
+        assert [reply.id for reply in pool.reply(asked)] == ["password"]

@@ -51,6 +51,6 @@ class ModelEncoder:
         for word in found:
             if not word.isascii():
                 ids, _ = tokenizer.ids(word)
-                spelled_out = len(ids) > 0.6 * len(word) and not _UNSPACED.match(word)
-                unread += spelled_out or not all(map(tokenizer.spell, ids))
+                may_be_in_pieces = _UNSPACED.match(word) or (tokenizer.is_multilingual and word[0].isalpha())
+                unread += tokenizer.has_unknown(ids) or (len(ids) > 0.6 * len(word) and not may_be_in_pieces)
         return 3 * unread < len(found)
