@@ -18,7 +18,7 @@ from matcher.cli.options import (
     Where,
     pairs,
 )
-from matcher.cli.output import plain, print_json, print_table
+from matcher.cli.output import one_line, plain, print_json, print_table
 from matcher.evaluation.pools import ENOUGH_QUESTIONS, FEWEST_ANSWERS
 from matcher.runtime.pool.scope import parse_where
 
@@ -38,8 +38,11 @@ def evaluate(
     pool: Annotated[str | None, Option(help="Evaluate this pool's replies")] = None,
     where: Where = None,
     report: Annotated[Path | None, Option(metavar="FILE", help="Also write an HTML page")] = None,
-    save: Annotated[Path | None, Option(metavar="FILE", help="Keep the model's results")] = None,
-    compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if significantly worse than these")] = None,
+    save: Annotated[Path | None, Option(metavar="FILE", help="Keep the results")] = None,
+    compare: Annotated[
+        Path | None,
+        Option(metavar="FILE", help="Fail if a model is significantly worse, or a pool has lost a right answer"),
+    ] = None,
     device: DeviceName = "auto",
     seed: Annotated[int, Option(help="For the groups that are made from chats")] = 0,
     strategy: Strategy = "combined",
@@ -61,7 +64,7 @@ def evaluate(
     result = evaluation.evaluate(**options)
     if isinstance(result, evaluation.PoolEvaluation):
         (print_json if as_json else _print_pool)(result)
-        return
+        raise Exit(bool(result.comparison and result.comparison.broken))
     if as_json:
         _print_model_json(result)
     else:
@@ -104,8 +107,8 @@ def _print_pool(result: evaluation.PoolEvaluation) -> None:
         print(f"Each of {result.turns:,} example questions was held out of the pool, and then asked:")
     else:
         print(f"The pool holds the true reply of {result.in_pool:,} of {result.turns:,} turns. Of those:")
-    rows = ((name, value, result.ranking.get(name, "")) for name, value in result.retrieval.items())
-    print_table(("metric", "retrieval", "after ranking"), rows)
+    recalls = ((name, value, result.ranking.get(name, "")) for name, value in result.retrieval.items())
+    print_table(("metric", "retrieval", "after ranking"), recalls)
     judged = result.judged
     if judged:
         print(
@@ -115,15 +118,24 @@ def _print_pool(result: evaluation.PoolEvaluation) -> None:
         )
     _print_thresholds(result)
     _print_what_to_improve(result)
+    bound, comparison = result.bound, result.comparison
+    if bound:
+        state = "was set for other replies or weights, and is outdated" if bound.is_outdated else "is up to date"
+        print(f"\nThe pool's threshold is {bound.threshold:g}. Its bound of {100 * bound.max_wrong:g}% wrong {state}.")
+    if comparison:
+        print(
+            f"\nOf {comparison.compared:,} conversations of the saved run, {comparison.mended:,} have become right, "
+            f"and {len(comparison.broken):,} no longer are."
+        )
+    if comparison and comparison.broken:
+        rows = ((one.right or "(none)", one.given or "(none)", one_line(one.message)) for one in comparison.broken)
+        print_table(("right", "given", "message"), rows)
 
 
 def _print_what_to_improve(result: evaluation.PoolEvaluation) -> None:
     def name(id: str) -> str:
         text = result.unnamed.get(id)
-        if text is None:
-            return id
-        text = " ".join(text.split())
-        return f'"{text}"' if len(text) <= _SHOWN else f'"{text[:_SHOWN]}…"'
+        return id if text is None else f'"{one_line(text, _SHOWN)}"'
 
     if result.confusions:
         print("\nReplies that get confused. Add questions or counterexamples that tell them apart:")

@@ -24,6 +24,11 @@ def plain(text: str) -> str:
     return _CONTROL.sub("\ufffd", well_formed(text))
 
 
+def one_line(text: str, most: int = 120) -> str:
+    text = " ".join(text.split())
+    return text if len(text) <= most else f"{text[:most]}…"
+
+
 def print_differences(before: Mapping[str, Any] | None, after: Mapping[str, Any] | None) -> None:
     """The old and the new value of each field, and of a list only the items that went or came."""
     for name in dict.fromkeys([*(before or ()), *(after or ())]):

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from matcher.cli import pool_edits, pool_export, pool_history, pool_masking
+from matcher.cli import pool_calibration, pool_edits, pool_export, pool_history, pool_masking, pool_traffic
 from matcher.cli.opening import for_tenants, open_pool, showing_progress
 from matcher.cli.options import (
     AsJson,
@@ -31,11 +31,7 @@ from matcher.cli.options import (
 from matcher.cli.output import plain, print_differences, print_json, print_table
 from matcher.data.files.tally import counted
 from matcher.data.replies import read_contents
-from matcher.data.sources import Source
-from matcher.evaluation.pools import warn_of_seen_chats, within
-from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher
-from matcher.runtime.pool import calibration
 from matcher.runtime.pool.edit import exports
 from matcher.runtime.pool.edit.contents import Contents
 from matcher.runtime.pool.edit.imports import MIN_COUNT, Loading, preview
@@ -43,8 +39,8 @@ from matcher.runtime.pool.edit.tenant_key import set_tenant_key
 from matcher.runtime.pool.pool import Pool, add_contents, backend_of, model_for
 from matcher.runtime.pool.scope import parse_where
 from matcher.runtime.pool.store import MissingPoolError, open_store, reading
+from matcher.runtime.pool.traffic.replay import REPLAYED, replaying
 from matcher.runtime.termination import cleanup_on_termination
-from matcher.runtime.text.chats import Chat
 
 logger = logging.getLogger(__name__)
 app = typer.Typer(help="Keep a pool of replies.", no_args_is_help=True, rich_markup_mode=None)
@@ -59,6 +55,7 @@ def add(
     mask: pool_masking.Mask = None,
     keep_details: Annotated[bool, Option("--keep-details", help="Store customers' details, unmasked")] = False,
     dry_run: DryRun = False,
+    replay: pool_traffic.Replayed = REPLAYED,
     where: Where = None,
     tenant_key: TenantKey = None,
     force: Force = False,
@@ -77,7 +74,7 @@ def add(
     if contents.chats and min_count > 1:
         logger.info("a reply is stored once %d chats have used it; --min-count changes that", min_count)
     if dry_run:
-        _try_add(location, contents, options, tenant_key, model, device)
+        _try_add(location, contents, options, tenant_key, model, device, replay)
         return
     with open_pool(location, model, device, create=True, tenant_key=tenant_key) as pool:
         with showing_progress(pool, "indexing"):
@@ -88,7 +85,13 @@ def add(
 
 
 def _try_add(
-    location: str, contents: Contents, options: Loading, tenant_key: str | None, model: Path | None, device: str
+    location: str,
+    contents: Contents,
+    options: Loading,
+    tenant_key: str | None,
+    model: Path | None,
+    device: str,
+    most: int,
 ) -> None:
     """A pool that is not there is not made, and an old one is not migrated."""
     with ExitStack() as stack:
@@ -100,13 +103,16 @@ def _try_add(
             store = open_store(Path(stack.enter_context(TemporaryDirectory()), "pool.db"), create=True)
         pool = stack.enter_context(Pool(store, matcher))
         with showing_progress(pool, "indexing"), backend_of(pool).trying() as writer:
-            replies = preview(writer if tenant_key is None else set_tenant_key(writer, tenant_key), contents, options)
+            writer = writer if tenant_key is None else set_tenant_key(writer, tenant_key)
+            with replaying(store, writer, dict(options.where), most) as replay:
+                replies = preview(writer, contents, options)
     for reply in replies:
         name = f"{reply['tenant']}/{reply['id']}" if "tenant" in reply else reply["id"]
         uses = f"  ({counted(reply['chats'], 'chat')})" if reply["chats"] else ""
         fields = {"text": reply["text"], "question": reply["questions"], "answers": reply["answered"]}
         print(plain(f"{'-' if 'removed' in reply else '+'} {name}{uses}"))
         print_differences(*((fields, None) if "removed" in reply else (None, fields)))
+    pool_traffic.print_replay(replay)
     gone = sum("removed" in reply for reply in replies)
     print(f"{len(replies) - gone:,} new or changed, {gone:,} removed. This was a dry run: nothing was stored.")
 
@@ -115,6 +121,8 @@ for command in (pool_edits.sync, pool_edits.update, pool_edits.remove, pool_edit
     app.command()(command)
 app.command()(pool_history.history)
 app.command()(pool_history.restore)
+app.command()(pool_traffic.gaps)
+app.command()(pool_traffic.sample)
 
 
 @app.command("list")
@@ -161,42 +169,4 @@ def reindex(
         print(f"{len(pool):,} replies are indexed for the model {matcher.fingerprint}.")
 
 
-@app.command()
-def calibrate(
-    location: PoolArgument,
-    data: Annotated[list[Path] | None, Argument(metavar="DATA...", help="Chats or labelled questions")] = None,
-    where: Where = None,
-    reset: Annotated[bool, Option("--reset", help="Delete the calibration")] = False,
-    force: Annotated[bool, Option("--force", help="Store it even if the pool then loses most of its answers")] = False,
-    model: Model = None,
-    device: DeviceName = "auto",
-    columns: Columns = None,
-    roles: Roles = None,
-    date_order: DateOrder = None,
-    encoding: Encoding = None,
-    skip_bad_rows: SkipBadRows = False,
-) -> None:
-    """Fit the pool's probabilities to chats, or to labelled questions, that neither it nor the model has seen."""
-    if bool(data) == reset:
-        raise InputError("name a file to calibrate on, or else give --reset")
-    wanted, given = parse_where(where), layout(columns, roles, date_order, encoding, skip_bad_rows)
-    items = Source(data, for_tenants(given, location, *wanted)).labelled() if data else []
-    with open_pool(location, model, device) as pool, showing_progress(pool, "calibrating"):
-        if reset:
-            print(f"The calibration is deleted, at revision {calibration.store(backend_of(pool), None, wanted)}.")
-            return
-        items = within(pool, items, wanted)
-        chats = [item for item in items if isinstance(item, Chat)]
-        labelled = [(item.turns, item.reply) for item in items if not isinstance(item, Chat)]
-        warn_of_seen_chats(pool, chats, wanted)
-        examples = [example for chat in chats for example in chat.examples()]
-        outcome = calibration.calibrate(backend_of(pool), examples, labelled, wanted, force)
-    if chats:
-        print(f"Calibrated on {len(chats):,} chats.")
-    if labelled:
-        print(f"Calibrated on {len(labelled):,} labelled questions.")
-    effects = (("with a reply", outcome.with_reply), ("out of scope", outcome.out_of_scope))
-    print_table(
-        ("answered", "before", "after"), ((name, *(f"{share:.0%}" for share in one)) for name, one in effects if one)
-    )
-    print(f"This is revision {outcome.revision}; `matcher pool restore` to {outcome.revision - 1} undoes it.")
+app.command()(pool_calibration.calibrate)

@@ -3,6 +3,7 @@
 import json
 import logging
 from contextlib import closing
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -25,14 +26,18 @@ from matcher.cli.options import (
     layout,
 )
 from matcher.cli.output import plain, print_differences, print_json
+from matcher.cli.pool_traffic import Replayed, print_replay
 from matcher.data.replies import read_contents
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.edit import erasure
 from matcher.runtime.pool.edit import sync as syncing
+from matcher.runtime.pool.edit.contents import Contents
 from matcher.runtime.pool.entries import read_ids, read_metadata
 from matcher.runtime.pool.pool import backend_of, erase_chats
 from matcher.runtime.pool.scope import Scope, parse_where
 from matcher.runtime.pool.store import MissingPoolError, open_store, reading
+from matcher.runtime.pool.store.recordings import Recordings
+from matcher.runtime.pool.traffic.replay import REPLAYED, Replay, replaying
 
 logger = logging.getLogger(__name__)
 
@@ -43,6 +48,7 @@ def sync(
     location: PoolArgument,
     data: Annotated[list[Path], Argument(help="All the canned replies that the pool should have")],
     dry_run: DryRun = False,
+    replay: Replayed = REPLAYED,
     where: Where = None,
     tenant_key: TenantKey = None,
     force: Force = False,
@@ -62,10 +68,14 @@ def sync(
         raise InputError("these files hold no canned replies, so a sync would remove them all; use `pool remove`")
     if contents.bad_rows:
         logger.warning("no reply is removed, since a skipped row may hold it")
+    replayed = Replay()
     if dry_run:
         try:
             with closing(open_store(location, create=False)) as store, reading(store) as lookup:
                 changes, _ = syncing.plan(lookup, contents, wanted)
+                is_recorded = any(Recordings(part).page()[0] for part in lookup.parts())
+            if is_recorded and replay:
+                replayed = _replay_sync(location, contents, wanted, model, device, replay)
         except MissingPoolError:
             changes = syncing.Changes(added=[reply.id for reply in contents.replies if not reply.min_chats])
     else:
@@ -76,9 +86,23 @@ def sync(
         ):
             changes = syncing.sync(writer, contents, wanted, force)
     if as_json:
-        print_json(changes)
+        print_json(asdict(changes) | ({"replay": replayed} if replayed.conversations else {}))
     else:
-        _print_changes(changes, dry_run)
+        _print_changes(changes, replayed, dry_run)
+
+
+def _replay_sync(
+    location: str, contents: Contents, where: dict[str, Any], model: Path | None, device: str, most: int
+) -> Replay:
+    with (
+        open_pool(location, model, device) as pool,
+        showing_progress(pool, "replaying"),
+        backend_of(pool).trying() as writer,
+        replaying(backend_of(pool).store, writer, where, most) as replay,
+    ):
+        syncing.sync(writer, contents, where, force=True)
+        writer.work.finish()
+    return replay
 
 
 def update(
@@ -146,15 +170,17 @@ def remove(
     location: PoolArgument,
     ids: Annotated[list[str] | None, Argument(help="The ids of replies")] = None,
     chats: Annotated[
-        list[str] | None, Option("--chat", metavar="ID", help="Erase everything that this chat or feedback added")
+        list[str] | None,
+        Option("--chat", metavar="ID", help="Erase everything that this chat, feedback or recording added"),
     ] = None,
     all_feedback: Annotated[bool, Option("--all-feedback", help="Erase all feedback")] = False,
+    all_recorded: Annotated[bool, Option("--all-recorded", help="Erase all recorded conversations")] = False,
     erase: Annotated[bool, Option("--erase", help="Take canned replies out of the history too")] = False,
     where: Where = None,
     model: Model = None,
 ) -> None:
     """Remove replies, or erase chats and feedback."""
-    if not ids and not chats and not all_feedback:
+    if not ids and not chats and not all_feedback and not all_recorded:
         raise InputError("name the replies to remove, or a chat with --chat")
     wanted = parse_where(where)
     with open_pool(location, model, "cpu") as pool:
@@ -164,6 +190,10 @@ def remove(
             with backend_of(pool).writing("erase") as writer:
                 count = erasure.erase_feedback(writer, wanted)
             print(f"Erased {count:,} pieces of feedback.")
+        if all_recorded:
+            with backend_of(pool).writing("erase") as writer:
+                count = erasure.erase_recordings(writer, wanted)
+            print(f"Erased {count:,} recorded conversations.")
         if chats:
             erased = erase_chats(pool, read_ids(chats, "--chat"), wanted)
             print(f"Erased {erased.found} of {len(chats)} chats.")
@@ -179,7 +209,7 @@ def _metadata(option: str | None) -> Any:
         raise InputError('--metadata takes a JSON object, such as {"team": "billing"}') from None
 
 
-def _print_changes(changes: syncing.Changes, dry_run: bool) -> None:
+def _print_changes(changes: syncing.Changes, replay: Replay, dry_run: bool) -> None:
     lines = {id: f"+ {id}" for id in changes.added}
     lines |= {id: f"~ {id} ({', '.join(fields)})" for id, fields in changes.changed.items()}
     for id, line in (lines | {id: f"- {id}" for id in changes.removed}).items():
@@ -189,5 +219,6 @@ def _print_changes(changes: syncing.Changes, dry_run: bool) -> None:
     if changes.lost:
         print("It needs --force, since it would undo others' work:" if dry_run else "It was forced to undo this:")
         print(plain("\n".join(f"  {loss}" for loss in changes.lost)))
+    print_replay(replay)
     counts = f"{len(changes.added):,} added, {len(changes.changed):,} changed, {len(changes.removed):,} removed"
     print(f"{counts}, {changes.unchanged:,} unchanged.{' This was a dry run: nothing was stored.' if dry_run else ''}")

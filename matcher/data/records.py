@@ -48,6 +48,7 @@ class Labelled:
     turns: tuple[Turn, ...]
     reply: str | None
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)  # only what names its tenant
+    min_probability: float = 0  # if it was drawn from those that were answered, the threshold that they had passed
 
 
 @dataclass(frozen=True)

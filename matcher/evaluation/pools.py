@@ -13,8 +13,10 @@ from matcher.data.records import Labelled
 from matcher.evaluation.judges import Judge, Judged, judge_lists
 from matcher.evaluation.metrics import calibration_error
 from matcher.evaluation.ranking import trained_keys
+from matcher.evaluation.regressions import Answer, PoolComparison, compare_answers, key_of
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool import calibration
+from matcher.runtime.pool.bound import Bound, bound_of, own_threshold
 from matcher.runtime.pool.calibration import Where
 from matcher.runtime.pool.edit import mining
 from matcher.runtime.pool.edit.chats import are_stored
@@ -22,7 +24,7 @@ from matcher.runtime.pool.entries import digest, storable
 from matcher.runtime.pool.pipeline import run_steps
 from matcher.runtime.pool.placeholders import Filling
 from matcher.runtime.pool.pool import Pool, backend_of
-from matcher.runtime.pool.request import Request
+from matcher.runtime.pool.request import MINED_THRESHOLD, Request
 from matcher.runtime.results import Reply
 from matcher.runtime.text.chats import KEPT_TURNS, Chat
 from matcher.runtime.text.messages import ASSISTANT, USER, Turn
@@ -82,6 +84,8 @@ class PoolEvaluation:
     confusions: list[Confusion]
     few_questions: dict[str, int]  # canned replies' ids, with how many they have
     unnamed: dict[str, str]  # the texts of those above whose ids are only digests
+    bound: Bound | None
+    comparison: PoolComparison | None  # with a saved run
 
 
 class Trial(NamedTuple):
@@ -90,6 +94,7 @@ class Trial(NamedTuple):
     turns: tuple[Turn, ...]
     right: frozenset[str]  # the ids of the stored replies that are right
     text: str | None  # of the true reply; None if no reply fits
+    key: str  # by which a saved run knows it
     held_out: frozenset[int] = frozenset()  # the keys of this stored question, and of the others of its fold
 
 
@@ -97,6 +102,7 @@ class Result(NamedTuple):
     replies: list[Reply]
     retrieved: float  # the right reply's rank; infinite if it was not found
     ranked: float  # the same, among the first three
+    given: str | None  # the first reply's id, if it passes the pool's own threshold
 
     @property
     def probability(self) -> float:
@@ -126,7 +132,10 @@ def chat_trials(pool: Pool, chats: Sequence[Chat], where: Where) -> list[Trial]:
     with backend_of(pool).reading(where) as lookup:
         for stored, id in lookup.visible_with_digests(list(ids)):
             ids[stored].add(id)
-    return [Trial(before, frozenset(ids[digest(sent)] | ids[digest(masked)]), masked) for before, sent, masked in turns]
+    return [
+        Trial(before, frozenset(ids[digest(sent)] | ids[digest(masked)]), masked, key_of(before, sent))
+        for before, sent, masked in turns
+    ]
 
 
 def run_trials(pool: Pool, trials: Sequence[Trial], where: Where, strategy: str = "combined") -> list[Result]:
@@ -135,8 +144,11 @@ def run_trials(pool: Pool, trials: Sequence[Trial], where: Where, strategy: str 
         request = Request(trial.turns, strategy=strategy, filling=Filling(allow_blanks=True))
         with backend.viewing(where) as view:
             replies, retrieved = run_steps(replace(view, held_out=trial.held_out), request)
+            is_canned = bool(replies) and any(one.canned for one in retrieved if one.id == replies[0].id)
+            threshold = own_threshold(view) if is_canned else MINED_THRESHOLD
+        given = replies[0].id if replies and replies[0].probability >= threshold else None
         retrieved_at = _rank([reply.id for reply in retrieved], trial.right)
-        results.append(Result(replies, retrieved_at, _rank([reply.id for reply in replies], trial.right)))
+        results.append(Result(replies, retrieved_at, _rank([reply.id for reply in replies], trial.right), given))
         backend.progress(len(results), len(trials))
     return results
 
@@ -154,7 +166,7 @@ def warn_of_seen_chats(pool: Pool, chats: Sequence[Chat], where: Where) -> int:
     return int((stored | trained).sum())
 
 
-def _warn_of_stored_questions(pool: Pool, labelled: Sequence[calibration.Labelled], where: Where) -> int:
+def warn_of_stored_questions(pool: Pool, labelled: Sequence[calibration.Labelled], where: Where) -> int:
     """How many of the conversations end in one of the pool's own example questions."""
     asked = [storable(turns[-1].text) for turns, _ in labelled]
     with backend_of(pool).reading(where) as lookup:
@@ -184,15 +196,23 @@ def measure_pool(
     strategy: str,
     wanted_precision: float,
     judge: Judge | None,
-) -> PoolEvaluation:
+    saved: dict[str, bool] | None = None,
+) -> tuple[PoolEvaluation, list[Answer]]:
     """Without data, each of the pool's own questions is held out in turn, and asked."""
     with backend_of(pool).viewing(where):  # which checks the filter before anything else can fail
         chats = [item for item in data or () if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
-    seen = warn_of_seen_chats(pool, chats, where) + _warn_of_stored_questions(pool, labelled, where)
-    texts = calibration.reply_texts(backend_of(pool), labelled, where)
+    seen = warn_of_seen_chats(pool, chats, where) + warn_of_stored_questions(pool, labelled, where)
+    # If a saved run knows a label, its reply has been removed since. That is a result, and no typo.
+    calibration.reply_texts(backend_of(pool), [one for one in labelled if key_of(*one) not in (saved or ())], where)
+    with backend_of(pool).reading(where) as lookup:
+        texts = lookup.texts(list({id for _, id in labelled if id}))
+        bound = bound_of(lookup, backend_of(pool).matcher.fingerprint)
     trials = _held_out_trials(pool, where) if data is None else chat_trials(pool, chats, where)
-    trials += [Trial(turns, frozenset([id] if id else []), texts[id] if id else None) for turns, id in labelled]
+    trials += [
+        Trial(turns, frozenset([id] if id else []), id and texts.get(id, id), key_of(turns, id))
+        for turns, id in labelled
+    ]
     seen += _warn_of_trained_questions(pool, trials) if data is None else 0
     in_pool = np.array([bool(trial.right) for trial in trials], bool)
     if not trials or (not in_pool.any() and judge is None and not labelled):
@@ -220,7 +240,8 @@ def measure_pool(
     by_percent = (at(percent / 100) for percent in range(lowest, 100))
     confusions = [] if chats else _confusions(trials, results)
     few_questions = _few_questions(pool, where)
-    return PoolEvaluation(
+    answers = list(map(_answer, trials, results))
+    evaluation = PoolEvaluation(
         turns=len(trials),
         in_pool=int(in_pool.sum()),
         retrieval={f"recall@{k}": _mean(retrieved[in_pool] < k) or 0.0 for k in (1, 3, 20)}
@@ -236,7 +257,16 @@ def measure_pool(
         confusions=confusions,
         few_questions=few_questions,
         unnamed=_unnamed(pool, [*few_questions, *(id for one in confusions for id in (one.right, one.given))], where),
+        bound=bound,
+        comparison=None if saved is None else compare_answers(answers, saved),
     )
+    return evaluation, answers
+
+
+def _answer(trial: Trial, result: Result) -> Answer:
+    """Silence is right where no reply fits. A turn whose text the pool lacks has no right answer."""
+    is_right = result.given is None if trial.text is None else result.given in trial.right
+    return Answer(trial.key, trial.turns, min(trial.right, default=None), result.given, is_right)
 
 
 def _held_out_trials(pool: Pool, where: Where) -> list[Trial]:
@@ -255,7 +285,9 @@ def _held_out_trials(pool: Pool, where: Where) -> list[Trial]:
     trials = []
     for fold in (rows[start::_FOLDS] for start in range(_FOLDS)):
         keys = frozenset(key for key, *_ in fold)
-        trials += [Trial((Turn(USER, question),), frozenset([id]), text, keys) for _, question, id, text in fold]
+        for _, question, id, text in fold:
+            turns = (Turn(USER, question),)
+            trials.append(Trial(turns, frozenset([id]), text, key_of(turns, id), keys))
     return trials
 
 

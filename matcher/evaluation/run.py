@@ -11,6 +11,7 @@ from typing import Any, NamedTuple, overload
 from matcher.data.layout import Layout
 from matcher.data.records import Record
 from matcher.data.sources import Data, Source
+from matcher.evaluation import regressions
 from matcher.evaluation.comparison import Comparison, Results, compare_results, load_results, save_results
 from matcher.evaluation.judges import Judge, load_judge
 from matcher.evaluation.pools import PoolEvaluation, measure_pool, within
@@ -89,8 +90,8 @@ def evaluate(  # type: ignore[misc]
         pool: A pool's location, or an open `Pool`, to measure in place of the model alone.
         where: Keeps to the part of the pool with this metadata, such as one tenant.
         report: Where to write an HTML page of the results. Customers' details are masked on it.
-        save: Where to keep the model's results, for `compare`. They are not kept if it is the worse of two.
-        compare: A file that `save` wrote from the same data, to compare the model with.
+        save: Where to keep the results, for `compare`. They are not kept if they are the worse of two.
+        compare: A file that `save` wrote from the same data, to compare the model or the pool with.
         device: As for `Matcher.load`.
         seed: Seeds the choice of wrong replies, for the groups that are made from chats.
         strategy: As for `Pool.reply`.
@@ -123,11 +124,15 @@ def evaluate(  # type: ignore[misc]
     models: list[Any] = list(model) if isinstance(model, list | tuple) else [model]
     if not models or len(models) + bool(compare) > 2:
         raise InputError("evaluate compares two models: give --model twice, or once beside --compare")
-    if pool is not None and (len(models) > 1 or save or compare):
-        raise InputError("a second --model, --save and --compare are for models; drop them, or drop --pool")
+    if pool is not None and len(models) > 1:
+        raise InputError("a pool is measured with one model; --save that run, and --compare the other model's with it")
+    if pool is not None and source is None and (save or compare):
+        raise InputError("--save and --compare need a file of conversations, since a pool's own change with its edits")
     inputs = [*(getattr(item, "path", None) for item in (source.items if source else ())), *models, pool]
     if save:
-        check_saved(Path(save), "by_group", inputs)  # it may renew the file that it is compared with
+        check_saved(
+            Path(save), "by_group" if pool is None else regressions.KEY, inputs
+        )  # it may renew the file that it is compared with
     if report:
         check_page(Path(report), [*inputs, compare])
     if report and save and os.path.realpath(report) == os.path.realpath(save) != os.devnull:
@@ -150,7 +155,12 @@ def evaluate(  # type: ignore[misc]
             backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} turns")
         items = None if source is None else within(pool, source.labelled(), where)
         judge = load_judge(judge) if isinstance(judge, str) else judge
-        result = measure_pool(pool, items, where, strategy, precision, judge)
+        saved = regressions.load_answers(Path(compare)) if compare else None
+        result, answers = measure_pool(pool, items, where, strategy, precision, judge, saved)
+        if save and result.comparison and result.comparison.broken:
+            logger.warning("some answers are no longer right, so %s is not written", save)
+        elif save:
+            regressions.save_answers(Path(save), answers)
         if report:
             from matcher.reports.pool_evaluation import write_pool_report
 

@@ -28,13 +28,15 @@ def mask_chats(
     is_the_teams: Callable[[str], bool] = lambda text: False,
     rules: TeamRules = NO_RULES,
     tagger: Tagger | None = None,
+    may_overlap: bool = False,
 ) -> list[list[MaskedTurn]]:
     """The same chats, with placeholders for their customers' details.
 
-    `is_the_teams` says whether a phone number or the like is known from elsewhere to be the team's.
+    `is_the_teams` says whether a phone number or the like is known from elsewhere to be the team's. If the chats
+    `may_overlap`, as the requests of one conversation do, standing in several of them does not make a detail that.
     """
     readings = list(_readings(chats, rules, tagger or shipped_tagger())) if chats else []
-    by_agents = Counter(key for reading in readings for key in reading.brought_up)
+    by_agents = Counter(key for reading in readings for key in reading.brought_up if not may_overlap)
     by_customers = Counter(key for reading in readings for key in reading.customers)
     teams = {key for key, count in by_agents.items() if count >= max(TEAM_CHATS, 2 * by_customers[key])}
     names = _usual_names(readings)

@@ -9,10 +9,12 @@ from typing import Any
 from ..matcher import Matcher, engine_of
 from ..threads.deadlines import before_commit
 from ..threads.forks import reset_after_fork
+from .bound import outdated_bounds
 from .store import Lookup, Store, View, Writer, migrations, reading
+from .store.recordings import Recordings
 from .store.revisions import Revisions
 from .store.sqlite import SqliteStore
-from .store.work import Progress
+from .store.work import Progress, Work
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +29,7 @@ class PoolBackend:
         self.progress: Progress = lambda done, total: None
         self._revisions = Revisions(store, self.engine)
         self._closed = False
+        self._warned_of: set[str] = set()
         self._written = threading.local()
         self.after_fork()
         reset_after_fork(self)
@@ -54,8 +57,13 @@ class PoolBackend:
             work = migrations.start_writing(db, self.engine, self.progress, command)
             yield Writer(work)
             work.finish()
+            Recordings(Lookup(db)).delete_expired()
+            outdated = self._outdated_bounds(work)
             before_commit()
         self._written.revision = work.revision
+        for name in sorted(outdated - self._warned_of):
+            logger.warning("edits have outdated %s; its threshold stays until `pool calibrate --max-wrong`", name)
+        self._warned_of |= outdated
         if work.must_scrub:
             store.scrub()
 
@@ -80,6 +88,15 @@ class PoolBackend:
             store = self._revisions.store
             self._revisions = Revisions(store, self.engine)  # which frees the index
             store.close()
+
+    def _outdated_bounds(self, work: Work) -> set[str]:
+        """Those of the tenants that the work was for, in words."""
+        whole, names = Lookup(work.db), set()
+        for tenant in work.tenants - {""} if whole.scope.tenant_key else [""]:
+            for where, bound in outdated_bounds(whole.of_tenant(tenant), self.engine.manifest.fingerprint):
+                whose = "".join(f" for {part!r}" for part in (tenant, where) if part)
+                names.add(f"the bound of {100 * bound.max_wrong:g}% wrong answers{whose}")
+        return names
 
     def _current(self) -> Revisions:
         store = self._revisions.store

@@ -12,13 +12,14 @@ from ..masking import mask_chats
 from ..text.chats import Example
 from ..text.messages import ASSISTANT, Turn
 from ..text.wording import spelling_vectors
-from . import faq, suggest
+from . import faq, risk, suggest
 from .backend import PoolBackend
+from .bound import THRESHOLD, with_bound
 from .entries import Calibration, digest
 from .faq import scorer
 from .pipeline import run_steps
 from .placeholders import Filling
-from .request import Request
+from .request import CANNED_THRESHOLD, Request
 from .retrieval import is_faq
 from .softmax import Case, Weights, fit_weights, measure, read_weights
 from .store import EVERY_REPLY, Lookup, View
@@ -53,6 +54,13 @@ class Outcome(NamedTuple):
     out_of_scope: Effect | None
 
 
+class BoundOutcome(NamedTuple):
+    revision: int
+    threshold: float
+    answered: int  # of the labelled conversations
+    wrong: int
+
+
 def calibrate(
     backend: PoolBackend, examples: Sequence[Example], labelled: Sequence[Labelled], where: Where, force: bool = False
 ) -> Outcome:
@@ -80,6 +88,45 @@ def calibrate(
         )
     others = _effect(backend, out_of_scope, where, weights) if out_of_scope else None
     return Outcome(store(backend, weights, where), effect, others)
+
+
+def set_bound(
+    backend: PoolBackend, labelled: Sequence[Labelled], where: Where, max_wrong: float, floor: float = 0
+) -> BoundOutcome:
+    """Store the lowest threshold, from `floor`, at which at most this share of canned answers is wrong.
+
+    The weights stay, so that every label counts for the bound. Raises InputError if the labels do not show a threshold.
+    """
+    if not 0 < max_wrong < 1:
+        raise InputError(f"--max-wrong is a share between 0 and 1, such as 0.1, not {max_wrong:g}")
+    with backend.reading(where) as lookup:
+        if not lookup.has_replies(canned_only=True) or not labelled:
+            raise InputError("a bound needs canned replies, and conversations that are labelled with their ids")
+    reply_texts(backend, labelled, where)
+    if all(id is not None for _, id in labelled):
+        logger.warning("each of these has a reply; the bound holds only if your users never ask for anything else")
+        floor = max(floor, CANNED_THRESHOLD)
+    probabilities, is_wrong, measured = np.zeros(len(labelled)), np.zeros(len(labelled), bool), None
+    for place, (view, (turns, id)) in enumerate(_views(backend, labelled, where)):
+        if measured is None:  # so that an edit during the run outdates the bound
+            measured = with_bound(Lookup(view.db, view.scope), read_weights(view.calibration()), max_wrong)
+        request = Request(turns, top_k=1, filling=Filling(allow_blanks=True), canned_only=True)
+        for reply in run_steps(view, request).replies:
+            probabilities[place], is_wrong[place] = reply.probability, reply.id != id
+    threshold = risk.lowest_threshold(probabilities, is_wrong, max_wrong, floor)
+    if threshold is None or measured is None:
+        raise InputError(_why_no_bound(probabilities, is_wrong, max_wrong, floor))
+    answered = probabilities >= threshold
+    revision = store(backend, measured | {THRESHOLD: threshold}, where)
+    return BoundOutcome(revision, threshold, int(answered.sum()), int(is_wrong[answered].sum()))
+
+
+def _why_no_bound(probabilities: np.ndarray, is_wrong: np.ndarray, max_wrong: float, floor: float) -> str:
+    needed, count = risk.labels_needed(probabilities, is_wrong, max_wrong, floor), len(probabilities)
+    start = f"nothing was stored: {count:,} labels do not show that at most {100 * max_wrong:g}% of answers are wrong"
+    if needed is None:
+        return f"{start}, and more like them would not; correct the replies that `evaluate` names, or allow more"
+    return f"{start}; about {needed - count:,} more labels like these would, and `pool sample` draws some"
 
 
 def store(backend: PoolBackend, weights: Weights | None, where: Where) -> int:

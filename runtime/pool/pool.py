@@ -15,6 +15,7 @@ from ..text.messages import Messages
 from ..threads.batcher import Batcher, call_queue
 from . import pipeline
 from .backend import PoolBackend
+from .bound import own_threshold
 from .edit import erasure, feedback, imports, restoring
 from .edit import replies as reply_edits
 from .edit.admission import Skipped
@@ -31,6 +32,7 @@ from .store.lookup import all_entries
 
 class Replied(NamedTuple):
     replies: list[Reply]
+    threshold: float  # that a canned reply had to reach
     revision: int
 
 
@@ -237,7 +239,7 @@ class Pool:
         """Erase all that some chats brought, for good. A logged warning names any canned reply that stays.
 
         Args:
-            ids: The ids of chats, or of feedback.
+            ids: The ids of chats, of feedback, or of recorded conversations.
             where: Names the tenant.
 
         Returns:
@@ -393,7 +395,7 @@ class Pool:
 
     def _reply(self, request: Request) -> Replied:
         with self._backend.viewing(request.where) as view:
-            return Replied(pipeline.reply(view, request), view.seen_revision)
+            return Replied(pipeline.reply(view, request), request.threshold(own_threshold(view)), view.seen_revision)
 
     def __len__(self) -> int:
         with self._backend.reading() as lookup:

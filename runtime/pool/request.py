@@ -32,14 +32,16 @@ class Request:
     filling: Filling = Filling()  # noqa: RUF009
     typed: str = ""  # the prefix as it was given
     mined_only: bool = False
+    canned_only: bool = False  # for an answer that nobody reads before it is sent
     hides_messages: bool = False  # whether `matched` may only be the team's own question, and no customer's message
 
-    def threshold(self, is_canned: bool) -> float:
+    def threshold(self, own: float) -> float:
+        """`own` is the pool's, for this kind of reply."""
         if self.min_probability is not None:
             return self.min_probability
         if self.prefix:  # what the agent has typed has chosen among the replies already
             return 0
-        return CANNED_THRESHOLD if is_canned else MINED_THRESHOLD
+        return own
 
     @property
     def keywords_only(self) -> bool:

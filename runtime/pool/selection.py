@@ -8,10 +8,11 @@ import numpy as np
 from ..results import Reply
 from ..text.messages import USER, Turn
 from ..text.sentences import is_question
+from .bound import own_threshold
 from .conversation import cleaned, last_request
 from .keywords import Query
 from .records import Scored, Selected
-from .request import Request
+from .request import MINED_THRESHOLD, Request
 from .store import StoredReply, View
 from .suggest.completion import begins_with
 from .suggest.fragments import is_fragment
@@ -24,7 +25,7 @@ _TINY = 1e-300
 def select(view: View, request: Request, scored: Scored) -> Selected:
     replies = []
     for place, probability in _choose(request, scored):
-        if probability < request.threshold(scored.replies[place].canned):
+        if probability < request.threshold(own_threshold(view) if scored.replies[place].canned else MINED_THRESHOLD):
             continue
         reply, probability = scored.replies[place], min(1.0, probability)
         filled = request.filling.fill(reply.text, reply.blanks)
@@ -43,7 +44,7 @@ def _choose(request: Request, scored: Scored) -> list[Chosen]:
 
     def is_allowed(place: int) -> bool:
         reply = replies[place]
-        if reply.key in excluded or (request.mined_only and reply.canned):
+        if reply.key in excluded or (request.mined_only if reply.canned else request.canned_only):
             return False
         if not reply.canned and (not probabilities[place] or is_fragment(reply.text)):  # 0 is for a rejected one
             return False

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ...results import PoolEntry
 from ..entries import digest
 from ..store import Writer
+from ..store.recordings import Recordings
 from .conflicts import check_not_shared, check_not_stale
 
 logger = logging.getLogger(__name__)
@@ -20,13 +21,14 @@ class Erased(NamedTuple):
 
 
 def erase_chats(whole: Writer, ids: Sequence[str], where: Mapping[str, Any]) -> Erased:
-    """Erase chats, the feedback given in them, and feedback with these ids, from the history and the files too."""
+    """Erase chats with their feedback and recordings, and those with these ids, from the history and the files too."""
     writer, chosen = whole.named_in(where), whole.lookup.where(where)
     lookup, feedback = writer.lookup, chosen.feedback_named(ids)
     found = chosen.known_chats(ids) | set(ids).intersection(chain.from_iterable(feedback))
     # The history holds no tags, so under a further filter it is searched only for what that has found.
     feedback += writer.history.feedback_named(list(found) if chosen.scope.filter else ids)
     found |= set(ids).intersection(chain.from_iterable(feedback))
+    found |= Recordings(chosen).erase(ids)
     unknown = sorted(set(ids) - found - lookup.erased.among("chat", ids))
     # Under a filter, a chat with such an id may be another tenant's, though feedback of this one names it.
     others = lookup.known_chats(list(found)) - chosen.known_chats(list(found))
@@ -53,6 +55,12 @@ def erase_feedback(whole: Writer, where: Mapping[str, Any]) -> int:
     ids = {judgement.id for judgement in chosen.judgements()}
     erase_chats(whole, [*ids, *([] if chosen.scope.filter else whole.named_in(where).history.feedback_ids())], where)
     return len(ids)
+
+
+def erase_recordings(whole: Writer, where: Mapping[str, Any]) -> int:
+    """Erase all recorded conversations. Returns how many there were."""
+    whole.work.must_scrub = True
+    return Recordings(whole.lookup.where(where)).erase_all()
 
 
 def remove_replies(

@@ -14,6 +14,7 @@ from ..entries import Judgement, NewReply, Source, Use, digest, read_reply
 from ..placeholders import names_in
 from ..scope import Scope
 from ..store import Lookup, Writer
+from ..store.recordings import Recordings
 from . import mining
 from .exports import reply_records
 
@@ -109,6 +110,7 @@ def remask(whole: Writer, where: Mapping[str, Any], rules: TeamRules, forget: Se
         writer.verdicts.record(list({(one.id, one.reply): one for one in judgements}.values()))
         whole.work.journal.forget_uses(tenant)  # what removed replies answered is not masked either
         whole.work.journal.rewrite_feedback(tenant, partial(_masked_turns, lookup, rules=new_rules))
+        Recordings(lookup).rewrite(partial(_masked_turns, lookup, rules=new_rules))
         done.append(changes)
     whole.work.must_scrub = True
     return done
@@ -119,13 +121,16 @@ def _holds_only_rules(lookup: Lookup) -> bool:
     return lookup.scope.tenant_key is not None and not lookup.scope.tenant
 
 
-def _masked(lookup: Lookup, chats: Sequence[Sequence[Turn]], rules: TeamRules) -> list[list[MaskedTurn]]:
+def _masked(
+    lookup: Lookup, chats: Sequence[Sequence[Turn]], rules: TeamRules, may_overlap: bool = False
+) -> list[list[MaskedTurn]]:
     """A detail in a mined reply is not thereby the team's, since that reply may never have been masked."""
-    return mask_chats(chats, partial(mining.is_the_teams, lookup, canned_only=True), rules)
+    return mask_chats(chats, partial(mining.is_the_teams, lookup, canned_only=True), rules, may_overlap=may_overlap)
 
 
 def _masked_turns(lookup: Lookup, chats: Sequence[Sequence[Turn]], rules: TeamRules) -> list[tuple[Turn, ...]]:
-    return [tuple(Turn(turn.speaker, turn.text) for turn in turns) for turns in _masked(lookup, chats, rules)]
+    masked = _masked(lookup, chats, rules, may_overlap=True)
+    return [tuple(Turn(turn.speaker, turn.text) for turn in turns) for turns in masked]
 
 
 def _masked_chats(lookup: Lookup, replies: Sequence[NewReply], rules: TeamRules) -> MaskedChats:

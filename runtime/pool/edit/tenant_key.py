@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from ...checks import describe
@@ -9,6 +10,7 @@ from ...errors import InputError
 from ..entries import Calibration, ChatRecord, Source, read_id, read_reply
 from ..scope import Scope
 from ..store import Writer
+from ..store.recordings import Recording, Recordings
 from . import exports
 from .contents import Contents, read_record
 
@@ -37,6 +39,7 @@ def set_tenant_key(whole: Writer, key: object) -> Writer:
     parts = {name: list(exports.records_of(lookup.where(keyed.of_tenant(name).where))) for name in sorted(tenants)}
     _check_nothing_is_lost(key, everything, [record for part in parts.values() for record in part])
     stored = lookup.bookkeeping([record["id"] for record in everything if "text" in record])
+    Recordings(lookup).move_to_tenants(partial(_tenant_of_recording, keyed))
     whole.work.discard_all()
     whole = whole.set_tenant_key(key)
     for tenant, records in parts.items():
@@ -62,6 +65,13 @@ def _tenants_of(keyed: Scope, record: Mapping[str, Any]) -> list[str]:
         return []
     what = "the metadata of " + next(_pieces(record))
     return keyed.tenants_in(metadata, what) if "text" in record else [keyed.narrowed(metadata, what).tenant]
+
+
+def _tenant_of_recording(keyed: Scope, recording: Recording) -> str | None:
+    try:
+        return keyed.narrowed(recording.where).tenant
+    except InputError:
+        return None
 
 
 def _check_nothing_is_lost(key: str, before: list[exports.Record], after: list[exports.Record]) -> None:

@@ -18,6 +18,10 @@ _WITH_METADATA = ("replies", "chats", "feedback")
 _SAMPLE = 100  # rows whose keys an error names
 
 
+class UnknownKeyError(InputError):
+    """A filter has a key that nothing in the pool holds."""
+
+
 def has_tags(tags: Tags, reply: str, excluded: Sequence[int] = ()) -> Condition:
     """Whether the reply in this column has a tag of each group, and is not excluded."""
     tagged = f"EXISTS (SELECT 1 FROM tags WHERE tags.reply = {reply} AND tag IN ?)"
@@ -77,7 +81,7 @@ def check_keys(db: Transaction, scope: Scope) -> None:
         ]
         if rows:
             others = sorted({other for (metadata,) in rows for other in json.loads(metadata)})
-            raise InputError(
+            raise UnknownKeyError(
                 f"where has the key {key[:100]!r}, which nothing in this pool holds; "
                 f"it has {', '.join(map(repr, others[:10]))}"
             )

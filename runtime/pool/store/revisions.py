@@ -41,16 +41,19 @@ class Revisions:
     def viewing(self, where: Mapping[str, Any]) -> Iterator[View]:
         """Raises `PoolError` if the pool is not indexed for the model, and `InputError` for a bad filter."""
         with self.store.transaction() as db:
-            stored = settings(db)
-            with self._lock:
-                revision, cache = self._caught_up(db, stored), TenantCache()
-                scope = revision.whole.narrowed(where)
-                # A transaction that began before the latest change must not leave what it saw to later requests.
-                if revision.number == stored["revision"]:
-                    cache = self._caches.setdefault(scope.tags, cache)
-            view = View(db, self._engine, revision, stored["revision"], scope, cache, self._lasting)
-            view.cached("keys are held", partial(filters.check_keys, db, scope))
-            yield view
+            yield self.view_in(db, where)
+
+    def view_in(self, db: Transaction, where: Mapping[str, Any]) -> View:
+        stored = settings(db)
+        with self._lock:
+            revision, cache = self._caught_up(db, stored), TenantCache()
+            scope = revision.whole.narrowed(where)
+            # A transaction that began before the latest change must not leave what it saw to later requests.
+            if revision.number == stored["revision"]:
+                cache = self._caches.setdefault(scope.tags, cache)
+        view = View(db, self._engine, revision, stored["revision"], scope, cache, self._lasting)
+        view.cached("keys are held", partial(filters.check_keys, db, scope))
+        return view
 
     def check(self) -> None:
         with self.store.transaction() as db:

@@ -89,6 +89,7 @@ INSERT INTO chats SELECT DISTINCT chat, NULL, '{{}}' FROM uses
 # options          `tenant_key`; and under `masking TENANT`, the team's words to keep and patterns to mask, as JSON.
 # calibrations     `scope` is the filter that one is for, as JSON. `models.calibration` is no longer used.
 # changes          What would undo each change of a revision; see `journal.py`.
+# recordings       See `recordings.py`. Each tenant's are numbered in the order that they were stored.
 _FORMAT_3 = """
 DELETE FROM vectors WHERE document IS NULL;
 UPDATE models SET fingerprint = replace(fingerprint, 'format 2: ', '');
@@ -117,7 +118,15 @@ CREATE INDEX changes_revision ON changes (revision);
 CREATE INDEX changes_reply ON changes (reply);
 CREATE INDEX changes_name ON changes (name);
 INSERT INTO settings SELECT 'oldest_revision', value FROM settings WHERE name = 'revision';
-CREATE TABLE erased (tenant TEXT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (tenant, mark))
+CREATE TABLE erased (tenant TEXT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (tenant, mark));
+CREATE TABLE recordings (
+    tenant TEXT NOT NULL, number BIGINT NOT NULL, id TEXT NOT NULL, chat TEXT, seconds BIGINT NOT NULL,
+    expires BIGINT NOT NULL, filter TEXT NOT NULL, turns TEXT NOT NULL, reply TEXT, probability DOUBLE PRECISION,
+    threshold DOUBLE PRECISION NOT NULL, revision BIGINT NOT NULL, PRIMARY KEY (tenant, number)
+);
+CREATE INDEX recordings_id ON recordings (tenant, id);
+CREATE INDEX recordings_chat ON recordings (tenant, chat) WHERE chat IS NOT NULL;
+CREATE INDEX recordings_expires ON recordings (expires)
 """
 
 

@@ -20,6 +20,7 @@ class Work:
         self.documents = Documents(db, self.new_key)
         self.journal = Journal(db, self.revision, command)
         self.touched: set[str] = set()  # stored names of replies whose count, tags or documents may have changed
+        self.tenants: set[str] = set()  # that a writer was made for
         self.must_scrub = False  # whether deleted text is to be taken out of the files after the commit
         self._model = find_model(db, engine.manifest.fingerprint) or self._add_model()
 

@@ -22,6 +22,7 @@ from ..entries import (
     opening,
     shortened,
     tags_of,
+    without_quotes,
 )
 from ..scope import Scope
 from . import filters
@@ -29,6 +30,7 @@ from .documents import Document
 from .history import History, calibration_thing, reply_state
 from .journal import REPLY, USE, Thing
 from .lookup import Bookkeeping, Lookup
+from .recordings import Recordings
 from .schema import ANSWERED, COUNTEREXAMPLE, FOR_REVIEW, OWN, QUESTION, UNAPPROVED
 from .verdicts import Verdicts
 from .work import CHUNK, Work
@@ -53,6 +55,7 @@ class Writer:
     def of_tenant(self, tenant: str) -> "Writer":
         if tenant:
             self._db.run("INSERT INTO tenants VALUES (?) ON CONFLICT DO NOTHING", tenant)
+        self.work.tenants.add(tenant)
         return Writer(self.work, self.scope.of_tenant(tenant))
 
     def named_in(self, where: Mapping[str, Any], name: str = "where") -> "Writer":
@@ -145,6 +148,7 @@ class Writer:
             self.work.documents.drop(f"trim(text) IN ? AND kind = ? AND {own}", list(quotes), ANSWERED, *values)
             self.verdicts.forget_quotes(quotes)
             self.work.journal.forget_quotes(self.scope.tenant, quotes)
+            Recordings(self.lookup).rewrite(lambda chats: [without_quotes(turns, quotes) for turns in chats])
 
     # Chats
 

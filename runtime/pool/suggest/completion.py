@@ -14,7 +14,7 @@ from ...results import Reply
 from ...text.messages import ASSISTANT, Turn
 from ...text.tfidf import words
 from ..entries import OPENING, folded
-from ..request import Request, read_prefix
+from ..request import MINED_THRESHOLD, Request, read_prefix
 from ..store import View
 
 # A mark after a digit may be inside a number that is still being typed.
@@ -79,7 +79,7 @@ def join(stored: list[Reply], typed: Typed, next_replies: list[Reply], request: 
         text = typed.continued(reply.text)
         if known.isdisjoint([folded(text), reply.id]) and not typed.has_said(reply.text):
             more.append(replace(reply, text=text, probability=left * reply.probability))
-    threshold = request.threshold(is_canned=False)
+    threshold = request.threshold(MINED_THRESHOLD)
     likely = [reply for reply in more if reply.probability >= threshold][: request.top_k - len(stored)]
     if not likely:
         return stored

@@ -1,0 +1,120 @@
+"""The commands of `matcher pool` that read what a server has recorded."""
+
+import json
+import random
+import sys
+from contextlib import closing
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from matcher.cli.opening import open_pool
+from matcher.cli.options import AsJson, DeviceName, Model, PoolArgument, Where
+from matcher.cli.output import one_line, plain, print_json, print_table
+from matcher.data.files.tally import counted
+from matcher.runtime.errors import InputError
+from matcher.runtime.outputs import Kind, check_output, open_output
+from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.scope import parse_where
+from matcher.runtime.pool.store import open_store, reading
+from matcher.runtime.pool.store.recordings import Recording, all_recordings
+from matcher.runtime.pool.traffic.gaps import find_gaps
+from matcher.runtime.pool.traffic.replay import Replay
+
+Replayed = Annotated[
+    int, Option("--replay", min=0, metavar="N", help="In a dry run, ask so many recorded conversations again")
+]
+_HOW_TO_RECORD = "`matcher serve --record` records conversations"
+
+
+def gaps(
+    location: PoolArgument,
+    limit: Annotated[int, Option(help="Show at most this many")] = 15,
+    where: Where = None,
+    model: Model = None,
+    device: DeviceName = "auto",
+    as_json: AsJson = False,
+) -> None:
+    """Group the recorded requests that got no answer by meaning, the largest group first."""
+    with open_pool(location, model, device) as pool:
+        found = find_gaps(backend_of(pool), parse_where(where), limit)
+    if as_json:
+        print_json(found)
+        return
+    if not found.recorded:
+        print(f"Nothing is recorded; {_HOW_TO_RECORD}.")
+        return
+    print(f"{found.unanswered:,} of {counted(found.recorded, 'recorded request')} got no answer.")
+    for number, gap in enumerate(found.results, 1):
+        print(f"\n{number}. Asked {counted(gap.count, 'time')}")
+        for example in gap.examples:
+            print(plain(f"   {one_line(example.text)}"))
+        if gap.nearest:
+            print(
+                plain(f"   Nearest, at {gap.nearest.probability:.2f}: [{gap.nearest.id}] {one_line(gap.nearest.text)}")
+            )
+
+
+def sample(
+    location: PoolArgument,
+    count: Annotated[int, Option(min=1, help="How many to draw")] = 200,
+    out: Annotated[Path | None, Option(metavar="FILE", help="A new file  [default: standard output]")] = None,
+    where: Where = None,
+    seed: int | None = None,
+) -> None:
+    """Draw recorded answers at random, as JSON Lines. Label each `reply`, for `calibrate --max-wrong`."""
+    if out:
+        check_output(out, [location], Kind("a new file, and may hold labels", lambda path: False))
+    rng, wanted = random.Random(seed), parse_where(where)
+    drawn: list[Recording] = []
+    with closing(open_store(location, create=False)) as store:
+        answered = (
+            one for one in all_recordings(store, wanted) if (one.probability or 0) >= one.threshold and one.reply
+        )
+        for seen, recording in enumerate(answered):  # reservoir sampling
+            if seen < count:
+                drawn.append(recording)
+            elif (place := rng.randint(0, seen)) < count:
+                drawn[place] = recording
+        rng.shuffle(drawn)  # so that the first lines are a sample too
+        with reading(store, wanted) as lookup:
+            texts = lookup.texts(list({one.reply for one in drawn if one.reply})) if drawn else {}
+    if not drawn:
+        raise InputError(f"no answered conversation is recorded; {_HOW_TO_RECORD}")
+    lines = "".join(json.dumps(_to_label(one, texts), ensure_ascii=False) + "\n" for one in drawn)
+    if out is None:
+        sys.stdout.write(lines)
+        return
+    with open_output(out, private=True) as file:  # it holds customers' text
+        file.write(lines.encode())
+    print(f'Drew {len(drawn):,}. In each line, replace the "?" with the right reply\'s id, or with null if none fits.')
+
+
+def _to_label(recording: Recording, texts: dict[str, str]) -> dict[str, object]:
+    """The label is left open, or a file that nobody has read would prove the pool right."""
+    return {
+        "reply": "?",
+        "given": recording.reply,
+        "given_text": texts.get(recording.reply or ""),
+        "messages": [turn.as_dict() for turn in recording.turns],
+        "min_probability": recording.threshold,
+        "metadata": recording.where,
+        "id": recording.id,
+    }
+
+
+def print_replay(replay: Replay) -> None:
+    if not replay.conversations:
+        return
+    changed = sum(change.times for change in replay.changes)
+    print(f"Of the last {counted(replay.conversations, 'recorded request')}, {changed:,} would get another answer.")
+    rows = []
+    for change in replay.changes:
+        before, after = (
+            f"{change.tenant}/{id}" if id and change.tenant else id for id in (change.before, change.after)
+        )
+        after = "(its new text)" if before == after else after
+        rows.append((change.times, before or "(none)", after or "(none)", one_line(change.message)))
+    if rows:
+        print_table(("times", "now", "then", "message"), rows)
