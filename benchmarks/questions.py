@@ -44,7 +44,7 @@ def _shapes(path: Path) -> dict[str, list[dict[str, Any]]]:
 
 
 @contextmanager
-def _pool(matcher: Matcher, replies: list[dict[str, Any]]) -> Iterator[Pool]:
+def temporary_pool(matcher: Matcher, replies: list[dict[str, Any]]) -> Iterator[Pool]:
     with tempfile.TemporaryDirectory() as folder, Pool.open(Path(folder, "pool.db"), matcher) as pool:
         pool.add(replies)
         yield pool
@@ -59,7 +59,7 @@ def _figures(lines: list[dict[str, Any]], ids: Sequence[str], probabilities: Seq
     return " / ".join(f"{share:.3f}" for share in shares) + f"; out of scope {given[~has_reply].mean():.3f}"
 
 
-def _ask(pool: Pool, lines: list[dict[str, Any]]) -> tuple[list[str], list[float]]:
+def first_replies(pool: Pool, lines: list[dict[str, Any]]) -> tuple[list[str], list[float]]:
     first = [pool.reply(line["messages"], top_k=1, min_probability=0)[0] for line in lines]
     return [reply.id for reply in first], [reply.probability for reply in first]
 
@@ -70,15 +70,16 @@ def accuracy(sets: list[Path], model: str | None = None, split: str = "test", ev
     matcher = Matcher.load(model, threads=1)
     for folder in sets:
         lines = read_lines(folder / f"{split}.jsonl.gz")[::every]
-        with _pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
+        with temporary_pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
             without = [
                 bool(pool.reply(line["messages"], top_k=1, min_probability=0.5, exclude_ids=[line["reply"]]))
                 for line in lines[::5]
                 if line["reply"]
             ]
-            print(f"{folder}: {_figures(lines, *_ask(pool, lines))}; with its reply excluded {np.mean(without):.3f}")
+            figures = _figures(lines, *first_replies(pool, lines))
+            print(f"{folder}: {figures}; with its reply excluded {np.mean(without):.3f}")
             for shape, lines in _shapes(folder / f"{split}-shapes.jsonl.gz").items():
-                ids, _ = _ask(pool, lines[::every])
+                ids, _ = first_replies(pool, lines[::every])
                 right = [id == line["reply"] for id, line in zip(ids, lines[::every], strict=True)]
                 print(f"  {shape}: first {np.mean(right):.3f}")
 
@@ -95,7 +96,7 @@ def corrections(sets: list[Path], model: str | None = None, split: str = "test")
         def answers(pool: Pool, lines: list[dict[str, Any]]) -> list[tuple[dict[str, Any], Reply]]:
             return [(line, one) for line in lines for one in pool.reply(line["messages"], top_k=1, min_probability=0.5)]
 
-        with _pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
+        with temporary_pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
             before = Counter(reply.id == line["reply"] for line, reply in answers(pool, asked))
             wrong = defaultdict(list)
             for line, reply in answers(pool, corrected):
@@ -167,7 +168,7 @@ def scale(folder: Path, model: str | None = None, questions_each: int = 10) -> N
         step(pool)
         return time.process_time() - start
 
-    with _pool(matcher, []) as small, _pool(matcher, []) as large:
+    with temporary_pool(matcher, []) as small, temporary_pool(matcher, []) as large:
         times = {}
         for pool, size in ((small, 10_000), (large, 100_000)):
             replies = [reply(number) for number in range(size // questions_each)]

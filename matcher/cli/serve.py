@@ -1,6 +1,7 @@
 """`matcher serve`."""
 
 import logging
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Annotated, Literal
@@ -14,6 +15,7 @@ from matcher.runtime.engine import CACHE_MB, MAX_BATCH
 from matcher.runtime.graphs.devices import GPU_MEMORY_MB
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool.pool import Pool, model_for
+from matcher.runtime.pool.traffic.recording import Retention
 from matcher.runtime.text.messages import MAX_CANDIDATES, MAX_CHARACTERS
 from matcher.runtime.threads.batcher import MAX_QUEUE
 
@@ -36,6 +38,22 @@ def serve(
         bool,
         Option("--no-key", envvar="MATCHER_NO_KEY", help="Serve beyond loopback, or behind a proxy, without a key"),
     ] = False,
+    upstream: Annotated[
+        str | None,
+        Option(
+            envvar="MATCHER_UPSTREAM",
+            metavar="URL",
+            help="An OpenAI-compatible API for what the pool does not answer. Its key is MATCHER_UPSTREAM_KEY",
+        ),
+    ] = None,
+    upstream_timeout: Annotated[
+        float, Option(envvar="MATCHER_UPSTREAM_TIMEOUT", help="Seconds for which it may send nothing")
+    ] = 600,
+    record: Annotated[
+        bool, Option("--record", envvar="MATCHER_RECORD", help="Keep masked conversations, for `pool gaps`")
+    ] = False,
+    record_max: Annotated[int, Option(envvar="MATCHER_RECORD_MAX", help="For each tenant")] = Retention.most,
+    record_days: Annotated[float, Option(envvar="MATCHER_RECORD_DAYS")] = Retention.days,
     threads: Annotated[int | None, Option(envvar="MATCHER_THREADS", help="[default: the usable CPUs]")] = None,
     cache_mb: Annotated[int, Option(envvar="MATCHER_CACHE_MB")] = CACHE_MB,
     gpu_memory_mb: Annotated[int, Option(envvar="MATCHER_GPU_MEMORY_MB")] = GPU_MEMORY_MB,
@@ -54,6 +72,7 @@ def serve(
     from matcher.serve.reloading import Reloader
     from matcher.serve.served import Served
     from matcher.serve.service import Service, Settings
+    from matcher.serve.upstream import UpstreamSettings
 
     def load() -> Served:
         candidates = {name: read_list(Path(file), Layout()) for name, file in pairs(lists, "--list").items()}
@@ -78,11 +97,14 @@ def serve(
     process.log_as_json(log_level)
     logging.getLogger("matcher.runtime").setLevel(logging.NOTSET)
     keys = Keys(api_key, reply_key, no_key)
-    settings, reloader = Settings(keys, max_candidates, max_body_bytes, timeout), Reloader(load)
+    behind = UpstreamSettings(upstream, os.environ.get("MATCHER_UPSTREAM_KEY"), upstream_timeout) if upstream else None
+    retention = Retention(record_max, record_days) if record else None
+    settings, reloader = Settings(keys, max_candidates, max_body_bytes, timeout, behind, retention), Reloader(load)
     service = Service(load(), settings)
     reloader.start(service)
     try:
         process.run(app_for(service), host, port, keys, timeout)
     finally:
         reloader.stop()
+        service.recorder.flush()
         service.current.close()

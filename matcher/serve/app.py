@@ -14,7 +14,9 @@ from matcher.runtime.candidates import Candidates
 from matcher.runtime.errors import MatcherError
 from matcher.runtime.matcher import Matcher
 from matcher.runtime.pool.pool import Pool, backend_of
+from matcher.runtime.pool.traffic.recording import Retention
 from matcher.serve.access import Keys
+from matcher.serve.completion_routes import add_completion_routes
 from matcher.serve.console import add_console, add_why_route
 from matcher.serve.json_route import JsonRoute
 from matcher.serve.middleware import RequestMiddleware
@@ -27,6 +29,7 @@ from matcher.serve.schemas import Problem
 from matcher.serve.served import Served
 from matcher.serve.service import Service, Settings
 from matcher.serve.status_routes import add_health_route, add_info_route, add_metrics_route
+from matcher.serve.upstream import TIMEOUT, UpstreamSettings
 
 
 class _App(FastAPI):
@@ -49,6 +52,12 @@ def create_app(
     max_candidates: int = 1000,
     max_body_bytes: int = 2 * 2**20,
     timeout: float = 30,
+    upstream: str | None = None,
+    upstream_key: str | None = None,
+    upstream_timeout: float = TIMEOUT,
+    record: bool = False,
+    record_max: int = Retention.most,
+    record_days: float = Retention.days,
 ) -> FastAPI:
     """Build the HTTP server as an app, to run or to mount. The caller keeps the Matcher and the Pool, and closes them.
 
@@ -62,15 +71,23 @@ def create_app(
         max_candidates: The most candidates in one request.
         max_body_bytes: The largest request body.
         timeout: Seconds that a request may take.
+        upstream: The base URL of an OpenAI-compatible API, which gets the chat completions that the pool leaves.
+        upstream_key: Its bearer token. A caller's own is never passed on.
+        upstream_timeout: Seconds for which it may send nothing.
+        record: Keep each conversation that the pool is asked, masked, with what it decided.
+        record_max: How many of them to keep for each tenant.
+        record_days: How long to keep each.
 
     Returns:
         A FastAPI app, with its model already warmed up.
 
     Raises:
-        InputError: A limit is out of range, a key is blank, or a list is malformed.
+        InputError: A limit is out of range, a key is blank, a list or a URL is malformed, or an option needs a pool.
         ModelError: The matcher is closed, or the starter cannot be loaded.
     """
-    settings = Settings(Keys(api_key, reply_key, no_key), max_candidates, max_body_bytes, timeout)
+    behind = None if upstream is None else UpstreamSettings(upstream, upstream_key, upstream_timeout)
+    retention = Retention(record_max, record_days) if record else None
+    settings = Settings(Keys(api_key, reply_key, no_key), max_candidates, max_body_bytes, timeout, behind, retention)
     matcher = matcher or (Matcher.load() if pool is None else backend_of(pool).matcher)
     # It is warmed here and not at startup, since a mounted app gets no startup event.
     return app_for(Service(Served(matcher, pool, lists or {}), settings))
@@ -101,6 +118,7 @@ def _add_routes(app: FastAPI, service: Service) -> RouteTable:
     add_health_route(app, service)
     those_so_far_need(Access.PUBLIC)
     add_ranking_routes(app, service)
+    add_completion_routes(app, service)
     add_why_route(app, service)
     add_feedback_route(app, service)
     add_rerank_routes(app, service)

@@ -8,7 +8,8 @@ from typing import Any, ClassVar
 import httptools
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from matcher.serve.responses import as_json
+from matcher.serve.openai_errors import shaped_for
+from matcher.serve.responses import problem
 
 MAX_HEAD_BYTES = 64 * 2**10
 _MOST_DROPPED_BYTES = 2 * 2**20  # after a head was refused
@@ -140,7 +141,8 @@ class GuardedProtocol(HttpToolsProtocol):
     def _refuse_head(self) -> None:
         if self.transport.is_closing() or self._is_refused:
             return
-        body = as_json({"message": f"the URL and the headers are over the limit of {MAX_HEAD_BYTES:,} bytes"})
+        refusal = problem(431, f"the URL and the headers are over the limit of {MAX_HEAD_BYTES:,} bytes")
+        body = bytes(shaped_for(getattr(self, "url", b"").partition(b"?")[0].decode("latin-1"), refusal).body)
         head = [
             b"HTTP/1.1 431 Request Header Fields Too Large",
             b"content-type: application/json",

@@ -17,6 +17,11 @@ from matcher.serve.metric_values import MetricValues
 _SECONDS = (0.0005, 0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10, math.inf)
 _BATCH_SIZES = (1, 2, 4, 8, 16, 32, 64, math.inf)
 _REFUSALS = {401: "unauthorized", 408: "slow_client", 413: "too_large", 429: "overloaded", 504: "deadline"}
+_LABELLED = {
+    "answers": ("Requests to the pool, by who answered", ["route", "source", "reason"]),
+    "upstream_failures": ("Calls to the upstream that failed", ["code"]),
+    "recordings": ("Requests given to the recorder", ["result"]),
+}
 # Of `Matcher.stats`.
 _COUNTERS = {"cache_hits": "Cache lookups that hit", "cache_misses": "Cache lookups that missed"}
 _GAUGES = {"queue_depth": "Requests waiting to be ranked", "cache_bytes": "Bytes that the caches hold"}
@@ -42,6 +47,15 @@ class Metrics(Collector):
 
     def count_reload(self, result: str) -> None:
         self._values.update({f"reloads\t{result}": 1})
+
+    def count_answer(self, route: str, source: str, reason: str | None = None) -> None:
+        self._values.update({f"answers\t{route}\t{source}\t{reason or ''}": 1})
+
+    def count_upstream_failure(self, code: str) -> None:
+        self._values.update({f"upstream_failures\t{code}": 1})
+
+    def count_recordings(self, result: str, count: int) -> None:
+        self._values.update({f"recordings\t{result}": count})
 
     def follow(self, matcher: Matcher) -> None:
         """Record the served model's counts. Counters keep rising when the model is replaced."""
@@ -74,6 +88,11 @@ class Metrics(Collector):
         for name in (name for name in names if name[0] == "model"):
             model.add_metric(name[1:], 1)
         yield from (latency, batches, refusals, reloads, model)
+        for kind, (text, label_names) in _LABELLED.items():
+            counter = CounterMetricFamily(f"matcher_{kind}", text, labels=label_names)
+            for name in (name for name in names if name[0] == kind):
+                counter.add_metric(name[1:], sums["\t".join(name)])
+            yield counter
         yield from (CounterMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _COUNTERS.items())
         yield from (GaugeMetricFamily(f"matcher_{name}", text, sums[name]) for name, text in _GAUGES.items())
 

@@ -5,10 +5,11 @@ import logging
 import time
 from contextlib import nullcontext, suppress
 
-from fastapi import Response
+from fastapi import Request, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from matcher.serve.admission import LARGE_BODY_BYTES, LONGEST_DELAY, Admission, Lane
+from matcher.serve.openai_errors import shaped_for
 from matcher.serve.request_log import RequestLine
 from matcher.serve.responses import problem
 from matcher.serve.route_table import RouteTable
@@ -16,6 +17,18 @@ from matcher.serve.service import Service
 
 _PROBES = ("/health", "/metrics")  # never refused for load, and logged only for debugging
 _HUNG_UP = 499
+_HANDED_OVER = "matcher.handed_over"  # in a request's scope
+
+
+class _Later(Response):
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        """The middleware sends the answer."""
+
+
+def hand_over(request: Request, answer: ASGIApp) -> Response:
+    """What a route returns to have `answer` run after it: with no deadline, and without a place among the requests."""
+    request.scope[_HANDED_OVER].append(answer)
+    return _Later()
 
 
 class _Exchange:
@@ -27,7 +40,7 @@ class _Exchange:
         self.declared_size = int(length[:20]) if length.isdigit() else 0
         self._chunks: list[bytes] = []
         self.size = 0
-        self.has_arrived = False
+        self.has_arrived = self._is_answered = False
         self.status = 0
 
     def needs_reading(self, limit: int) -> bool:
@@ -54,6 +67,8 @@ class _Exchange:
         if message["type"] == "http.response.start":
             self.status = message["status"]
             message["headers"] = [*message["headers"], (b"x-request-id", self._request_id)]
+        else:
+            self._is_answered = not message.get("more_body")
         await self._send(message)
 
     async def drop_body(self, seconds: float) -> None:
@@ -74,6 +89,22 @@ class _Exchange:
         await self.drop_body(linger)
         await self.send({"type": "http.response.body"})
 
+    async def until_hang_up(self, answer: ASGIApp, scope: Scope) -> None:
+        """Run it, and cancel it if the client leaves."""
+        answering = asyncio.ensure_future(answer(scope, self._receive, self.send))
+        leaving = asyncio.ensure_future(self._receive())
+        try:
+            await asyncio.wait([answering, leaving], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            leaving.cancel()
+            if not self._is_answered:
+                answering.cancel()
+        await asyncio.wait([answering])
+        if answering.cancelled():
+            self.status = _HUNG_UP
+        else:
+            answering.result()
+
     async def abandon_on_hang_up(self, deadline: asyncio.Timeout) -> None:
         await self._receive()
         if not self.status and not deadline.expired():
@@ -93,11 +124,15 @@ class RequestMiddleware:
         route = self._routes.find(scope["path"].removeprefix(scope.get("root_path", "")) or "/")
         line = RequestLine(headers, route.name, self._service.current.fingerprint)
         exchange = _Exchange(receive, send, headers, line.request_id)
+        handed_over = scope[_HANDED_OVER] = list[ASGIApp]()
         try:
             with line:
                 refusal = self._settings.keys.refusal(scope, headers, route.needs)
                 refusal = refusal or await self._serve_in_time(scope, route.name, exchange)
+                if handed_over and not refusal:
+                    await exchange.until_hang_up(handed_over[0], scope)
             if refusal and not exchange.status:
+                refusal = shaped_for(route.name, refusal)
                 if refusal.status_code == 429:
                     # Bodies would otherwise pile up in memory while their refusals are delayed.
                     await asyncio.gather(self._admission.delay_refusal(), exchange.drop_body(LONGEST_DELAY))

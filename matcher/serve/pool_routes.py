@@ -12,6 +12,7 @@ from starlette.convertors import PathConvertor, register_url_convertor
 
 from matcher.data.tables.csv_export import write_csv
 from matcher.runtime.masking import TeamRules
+from matcher.runtime.pool.bound import bound_of
 from matcher.runtime.pool.edit import erasure, exports
 from matcher.runtime.pool.edit.chats import read_chats
 from matcher.runtime.pool.edit.contents import Contents
@@ -20,6 +21,7 @@ from matcher.runtime.pool.edit.replies import read_replies
 from matcher.runtime.pool.entries import read_id
 from matcher.runtime.pool.pool import Pool, add_contents, backend_of, erase_chats, preview_contents
 from matcher.runtime.pool.scope import parse_where
+from matcher.runtime.pool.traffic.gaps import Gaps, find_gaps
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.threads.deadlines import stop_if_abandoned
 from matcher.serve.responses import answer, as_json
@@ -75,6 +77,16 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
     _add_reply_routes(app, service)
     _add_chat_routes(app, service)
     _add_history_routes(app, service)
+
+    @app.get("/v1/gaps", response_model=Gaps, tags=["In front of a language model"])
+    async def gaps(where: Where, limit: Annotated[int, Query(ge=1, le=1000)] = 15) -> Response:
+        """The recorded requests that got no answer, grouped by meaning, the largest group first."""
+
+        def find(pool: Pool) -> Response:
+            service.recorder.flush()
+            return answer(find_gaps(backend_of(pool), where, limit))
+
+        return await service.exports.run(find)
 
 
 def _add_reply_routes(app: FastAPI, service: Service) -> None:
@@ -160,12 +172,13 @@ def _add_chat_routes(app: FastAPI, service: Service) -> None:
 
     @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])
     async def remove_chat(id: ChatId, where: Where) -> Response:
-        """Erase everything that a chat, or a piece of feedback, added. `kept` names the canned replies that it used."""
+        """Erase everything that a chat, feedback or a recording added. `kept` names the canned replies that it used."""
 
         def erase(pool: Pool) -> dict[str, Any]:
+            service.recorder.flush()
             erased = erase_chats(pool, [read_id(id)], where)
             if not erased.found:
-                raise HTTPException(404, "the pool has no chat or feedback with this id")
+                raise HTTPException(404, "the pool has no chat, feedback or recording with this id")
             return {"removed": erased.found, "kept": erased.kept}
 
         return await _edit(service, erase)
@@ -214,8 +227,14 @@ def _page(pool: Pool, where: dict[str, Any], search: str, after: int, limit: int
     with backend_of(pool).reading(where) as lookup:
         found = lookup.page(after, limit + 1, search, review)
         facts = {"total": lookup.count(review), "revision": lookup.revision, "tenant_key": lookup.scope.tenant_key}
+        is_whole = lookup.scope.tenant_key and not where
+        bound = None if after or search or is_whole else bound_of(lookup, backend_of(pool).matcher.fingerprint)
     keys = list(found)[:limit]
-    return {"results": [found[key] for key in keys], "next": keys[-1] if len(found) > limit else None} | facts
+    return {
+        "results": [found[key] for key in keys],
+        "next": keys[-1] if len(found) > limit else None,
+        "bound": bound,
+    } | facts
 
 
 def _as_csv(pool: Pool, where: dict[str, Any]) -> bytes:

@@ -8,7 +8,7 @@ from fastapi import FastAPI, Response
 from fastapi import Request as HttpRequest
 
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.pool import ask, backend_of
+from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.request import Request
 from matcher.runtime.threads.batcher import Batcher, call_queue
 from matcher.serve.access import MAY_READ_MESSAGES
@@ -41,7 +41,9 @@ def add_ranking_routes(app: FastAPI, service: Service) -> None:
             pool = required(served.pool)
             options = body.arguments()
             asked = Request.read(backend_of(pool).engine.read_turns(options.pop("messages")), **options)
-            results, revision = await ask(pool, replace(asked, hides_messages=not request.scope[MAY_READ_MESSAGES]))
+            asked = replace(asked, hides_messages=not request.scope[MAY_READ_MESSAGES])
+            results, _, revision = await service.reply(pool, asked, request)
+        service.metrics.count_answer("/v1/reply", "pool" if results else "silence")
         fingerprint = backend_of(pool).matcher.fingerprint
         note_counts(body.messages, len(results), fingerprint=fingerprint)
         return answer({"results": results, "fingerprint": fingerprint, "revision": revision})

@@ -12,6 +12,7 @@ from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
 from matcher.runtime.errors import ConflictError, InputError, OverloadedError, StaleError
+from matcher.serve.openai_errors import shaped_for
 
 _STATUSES = ((StaleError, 412), (ConflictError, 409), (InputError, 422), (OverloadedError, 429))
 _HEADERS = {
@@ -43,6 +44,10 @@ def problem(status: int, message: str) -> Response:
 
 async def explain_error(request: Request, error: Exception) -> Response:
     """The answer to a `MatcherError`, an `HTTPException` or a `RequestValidationError`."""
+    return shaped_for(request.scope["path"].removeprefix(request.scope.get("root_path", "")), _problem_of(error))
+
+
+def _problem_of(error: Exception) -> Response:
     if isinstance(error, RequestValidationError):
         first = error.errors()[0]  # not FastAPI's own answer, which echoes the input
         return problem(422, f"{'.'.join(map(str, first['loc']))[:100]}: {first['msg']}")

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, SkipValidation
 
+from matcher.runtime.pool.bound import Bound
 from matcher.runtime.pool.edit.imports import MIN_COUNT
 from matcher.runtime.results import PoolEntry, Ranked, Reply
 
@@ -157,6 +158,9 @@ class RepliesPage(BaseModel):
     total: int = Field(description="The replies that `where` lets through, whatever the search")
     revision: int
     tenant_key: str | None
+    bound: Bound | None = Field(
+        description="On wrong answers, if one is stored. Only a first page without a search has it"
+    )
 
 
 class Problem(BaseModel):

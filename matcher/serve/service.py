@@ -1,27 +1,33 @@
 """What the routes share."""
 
 import asyncio
+import secrets
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, NamedTuple, TypeVar
 
 from fastapi import HTTPException
+from fastapi import Request as HttpRequest
 
 from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import engine_of
-from matcher.runtime.pool.pool import Pool
+from matcher.runtime.pool.pool import Pool, Replied, ask, backend_of
+from matcher.runtime.pool.request import Request
+from matcher.runtime.pool.traffic.recording import Decision, Retention, record
 from matcher.runtime.results import Ranked
 from matcher.runtime.threads.batcher import Batcher, batch_observer
 from matcher.runtime.threads.deadlines import Deadline
 from matcher.serve.access import Keys
 from matcher.serve.admission import LARGE_BODY_BYTES
 from matcher.serve.metrics import Metrics
+from matcher.serve.recorder import Recorder
 from matcher.serve.request_log import note, note_counts
 from matcher.serve.served import Served
+from matcher.serve.upstream import UpstreamSettings
 
 T = TypeVar("T")
 
@@ -32,6 +38,8 @@ class Settings:
     max_candidates: int
     max_body_bytes: int
     timeout: float
+    upstream: UpstreamSettings | None = None
+    recording: Retention | None = None
 
     def __post_init__(self) -> None:
         check_count(self.max_candidates, "max_candidates")
@@ -99,7 +107,10 @@ class Service:
     """A request that runs the model takes it with `use`. Read `current` only where no `await` follows."""
 
     def __init__(self, served: Served, settings: Settings) -> None:
+        if served.pool is None and (settings.upstream or settings.recording):
+            raise InputError("--upstream and --record are for a pool's answers; name the pool with --pool")
         self.current, self.settings, self.metrics = served, settings, Metrics()
+        self.recorder = Recorder(self._record, self.metrics.count_recordings)
         self.max_open = engine_of(served.matcher).batcher.max_queue  # requests on one route
         self._released = threading.Condition()
         # Separate queues, so that neither an edit that waits for the write lock nor a long export holds up a listing.
@@ -138,6 +149,22 @@ class Service:
             batch_observer.reset(token)
         note_counts(messages, len(results), candidates=len(candidates))
         return results
+
+    async def reply(
+        self, pool: Pool, asked: Request, http: HttpRequest, id: str | None = None, customer: str | None = None
+    ) -> Replied:
+        """`Pool.areply`, recorded if the server records. A header, or else `customer`, names its chat."""
+        replied = await ask(pool, asked)
+        # A request for the nearest replies decides nothing, and one with a prefix comes for each keystroke.
+        if self.settings.recording and asked.min_probability != 0 and not asked.prefix:
+            named = http.headers.get("x-conversation-id", "").encode("latin-1").decode(errors="replace") or customer
+            self.recorder.add(Decision.of(id or f"recorded-{secrets.token_hex(12)}", named, asked, *replied))
+        return replied
+
+    def _record(self, decisions: Sequence[Decision]) -> int:
+        assert self.settings.recording
+        with self.use() as served:
+            return record(backend_of(required(served.pool)).store, decisions, self.settings.recording)
 
     def check_candidates(self, candidates: object) -> None:
         if isinstance(candidates, list | dict) and len(candidates) > self.settings.max_candidates:
