@@ -23,7 +23,7 @@ from matcher.runtime.pool.request import Request
 from matcher.runtime.pool.risk import lowest_threshold
 from matcher.runtime.pool.store.recordings import all_recordings
 from matcher.runtime.pool.traffic import gaps as grouping
-from matcher.runtime.pool.traffic.recording import Decision, Retention, record
+from matcher.runtime.pool.traffic.recording import Decision, Names, Retention, record
 from matcher.runtime.text.messages import read_conversation
 from matcher.serve.access import Keys
 from matcher.serve.app import app_for
@@ -80,7 +80,7 @@ def gaps(folder: Path, model: str | None = None, split: str = "test", draws: int
 
 
 def _decided(pool: Pool, id: str, messages: Any) -> Decision:
-    return Decision.of(id, None, Request(read_conversation(messages)), pool.reply(messages, top_k=1), 0.5, 1)
+    return Decision.of(Names(id), Request(read_conversation(messages)), pool.reply(messages, top_k=1), 0.5, 1)
 
 
 @app.command()
@@ -92,7 +92,7 @@ def scale(folder: Path, model: str | None = None) -> None:
         pairs = (rng.sample(texts, 2) for _ in range(size))
         asked = (" ".join(first[: len(first) // 2 + 1] + second[len(second) // 2 :]) for first, second in pairs)
         decisions = [
-            Decision.of(str(n), None, Request(read_conversation(text)), [], 0.5, 1) for n, text in enumerate(asked)
+            Decision.of(Names(str(n)), Request(read_conversation(text)), [], 0.5, 1) for n, text in enumerate(asked)
         ]
         with temporary_pool(matcher, read_lines(folder / "replies.jsonl")) as pool:
             record(backend_of(pool).store, decisions, Retention())

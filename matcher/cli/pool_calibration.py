@@ -58,20 +58,15 @@ def calibrate(
             print(f"The calibration is deleted, at revision {calibration.store(backend_of(pool), None, wanted)}.")
             return
         items = within(pool, items, wanted)
-        drawn_above = max((item.min_probability for item in items if isinstance(item, Labelled)), default=0)
-        if max_wrong is None and drawn_above:
-            raise InputError("these were drawn from the answers alone, which would skew the fit; add --max-wrong")
-        revision = (
-            _fit(pool, items, wanted, force)
-            if max_wrong is None
-            else _bound(pool, items, wanted, max_wrong, drawn_above)
-        )
+        revision = _fit(pool, items, wanted, force) if max_wrong is None else _bound(pool, items, wanted, max_wrong)
     print(f"This is revision {revision}; `matcher pool restore` to {revision - 1} undoes it.")
 
 
 def _fit(pool: Pool, items: Sequence[Chat | Labelled], where: dict[str, Any], force: bool) -> int:
     chats = [item for item in items if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in items if isinstance(item, Labelled)]
+    if any(item.drawn.above for item in items if isinstance(item, Labelled)):
+        raise InputError("these were drawn from the answers alone, which would skew the fit; add --max-wrong")
     warn_of_seen_chats(pool, chats, where)
     examples = [example for chat in chats for example in chat.examples()]
     outcome = calibration.calibrate(backend_of(pool), examples, labelled, where, force)
@@ -86,12 +81,13 @@ def _fit(pool: Pool, items: Sequence[Chat | Labelled], where: dict[str, Any], fo
     return outcome.revision
 
 
-def _bound(pool: Pool, items: Sequence[Chat | Labelled], where: dict[str, Any], max_wrong: float, floor: float) -> int:
+def _bound(pool: Pool, items: Sequence[Chat | Labelled], where: dict[str, Any], max_wrong: float) -> int:
     labelled = [(item.turns, item.reply) for item in items if isinstance(item, Labelled)]
     if len(labelled) < len(items):
         raise InputError("a bound needs conversations that are labelled with their replies' ids, and these are chats")
+    drawn = [item.drawn for item in items if isinstance(item, Labelled)]
     warn_of_stored_questions(pool, labelled, where)
-    outcome = calibration.set_bound(backend_of(pool), labelled, where, max_wrong, floor)
+    outcome = calibration.set_bound(backend_of(pool), labelled, drawn, where, max_wrong)
     print(
         f"The threshold is now {outcome.threshold:g}. With 95% confidence, at most {100 * max_wrong:g}% of the answers "
         f"to conversations like these are wrong.\nOf these {len(labelled):,}, it answers {outcome.answered:,}, "

@@ -1,9 +1,8 @@
 """The commands of `matcher pool` that read what a server has recorded."""
 
 import json
-import random
 import sys
-from contextlib import closing
+from itertools import islice
 from pathlib import Path
 from typing import Annotated
 
@@ -17,10 +16,9 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.outputs import Kind, check_output, open_output
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.scope import parse_where
-from matcher.runtime.pool.store import open_store, reading
-from matcher.runtime.pool.store.recordings import Recording, all_recordings
 from matcher.runtime.pool.traffic.gaps import find_gaps
 from matcher.runtime.pool.traffic.replay import Replay
+from matcher.runtime.pool.traffic.sampling import lines_to_label
 
 Replayed = Annotated[
     int, Option("--replay", min=0, metavar="N", help="In a dry run, ask so many recorded conversations again")
@@ -60,48 +58,28 @@ def sample(
     location: PoolArgument,
     count: Annotated[int, Option(min=1, help="How many to draw")] = 200,
     out: Annotated[Path | None, Option(metavar="FILE", help="A new file  [default: standard output]")] = None,
+    all_requests: Annotated[
+        bool, Option("--all", help="Unanswered ones too, so that the labels outlast edits")
+    ] = False,
     where: Where = None,
     seed: int | None = None,
+    model: Model = None,
+    device: DeviceName = "auto",
 ) -> None:
-    """Draw recorded answers at random, as JSON Lines. Label each `reply`, for `calibrate --max-wrong`."""
+    """Draw recorded requests that the pool answers, as JSON Lines. Label each `reply`, for `calibrate --max-wrong`."""
     if out:
         check_output(out, [location], Kind("a new file, and may hold labels", lambda path: False))
-    rng, wanted = random.Random(seed), parse_where(where)
-    drawn: list[Recording] = []
-    with closing(open_store(location, create=False)) as store:
-        answered = (
-            one for one in all_recordings(store, wanted) if (one.probability or 0) >= one.threshold and one.reply
-        )
-        for seen, recording in enumerate(answered):  # reservoir sampling
-            if seen < count:
-                drawn.append(recording)
-            elif (place := rng.randint(0, seen)) < count:
-                drawn[place] = recording
-        rng.shuffle(drawn)  # so that the first lines are a sample too
-        with reading(store, wanted) as lookup:
-            texts = lookup.texts(list({one.reply for one in drawn if one.reply})) if drawn else {}
+    with open_pool(location, model, device) as pool:
+        drawn = list(islice(lines_to_label(backend_of(pool), parse_where(where), not all_requests, seed), count))
     if not drawn:
-        raise InputError(f"no answered conversation is recorded; {_HOW_TO_RECORD}")
-    lines = "".join(json.dumps(_to_label(one, texts), ensure_ascii=False) + "\n" for one in drawn)
+        raise InputError(f"no request{'' if all_requests else ' that the pool answers'} is recorded; {_HOW_TO_RECORD}")
+    lines = "".join(json.dumps(line, ensure_ascii=False) + "\n" for line in drawn)
     if out is None:
         sys.stdout.write(lines)
         return
     with open_output(out, private=True) as file:  # it holds customers' text
         file.write(lines.encode())
     print(f'Drew {len(drawn):,}. In each line, replace the "?" with the right reply\'s id, or with null if none fits.')
-
-
-def _to_label(recording: Recording, texts: dict[str, str]) -> dict[str, object]:
-    """The label is left open, or a file that nobody has read would prove the pool right."""
-    return {
-        "reply": "?",
-        "given": recording.reply,
-        "given_text": texts.get(recording.reply or ""),
-        "messages": [turn.as_dict() for turn in recording.turns],
-        "min_probability": recording.threshold,
-        "metadata": recording.where,
-        "id": recording.id,
-    }
 
 
 def print_replay(replay: Replay) -> None:

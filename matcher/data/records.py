@@ -7,6 +7,7 @@ from typing import Any
 
 from matcher.runtime.checks import describe
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.bound import Drawn
 from matcher.runtime.pool.entries import NewReply
 from matcher.runtime.text.chats import Chat
 from matcher.runtime.text.messages import Turn
@@ -48,7 +49,7 @@ class Labelled:
     turns: tuple[Turn, ...]
     reply: str | None
     metadata: Mapping[str, Any] = field(default_factory=dict, hash=False)  # only what names its tenant
-    min_probability: float = 0  # if it was drawn from those that were answered, the threshold that they had passed
+    drawn: Drawn = field(default_factory=Drawn)
 
 
 @dataclass(frozen=True)

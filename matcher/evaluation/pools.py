@@ -5,6 +5,7 @@ import random
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from types import MappingProxyType
 from typing import NamedTuple
 
 import numpy as np
@@ -96,6 +97,7 @@ class Trial(NamedTuple):
     text: str | None  # of the true reply; None if no reply fits
     key: str  # by which a saved run knows it
     held_out: frozenset[int] = frozenset()  # the keys of this stored question, and of the others of its fold
+    where: Where = MappingProxyType({})  # of its own request
 
 
 class Result(NamedTuple):
@@ -142,7 +144,7 @@ def run_trials(pool: Pool, trials: Sequence[Trial], where: Where, strategy: str 
     backend, results = backend_of(pool), []
     for trial in trials:
         request = Request(trial.turns, strategy=strategy, filling=Filling(allow_blanks=True))
-        with backend.viewing(where) as view:
+        with backend.viewing({**trial.where, **where}) as view:
             replies, retrieved = run_steps(replace(view, held_out=trial.held_out), request)
             is_canned = bool(replies) and any(one.canned for one in retrieved if one.id == replies[0].id)
             threshold = own_threshold(view) if is_canned else MINED_THRESHOLD
@@ -209,10 +211,10 @@ def measure_pool(
         texts = lookup.texts(list({id for _, id in labelled if id}))
         bound = bound_of(lookup, backend_of(pool).matcher.fingerprint)
     trials = _held_out_trials(pool, where) if data is None else chat_trials(pool, chats, where)
-    trials += [
-        Trial(turns, frozenset([id] if id else []), id and texts.get(id, id), key_of(turns, id))
-        for turns, id in labelled
-    ]
+    drawn = [item.drawn for item in data or () if isinstance(item, Labelled)]
+    for (turns, id), its in zip(labelled, drawn, strict=True):
+        right_ids = frozenset([id] if id else [])
+        trials.append(Trial(turns, right_ids, id and texts.get(id, id), key_of(turns, id), where=its.where))
     seen += _warn_of_trained_questions(pool, trials) if data is None else 0
     in_pool = np.array([bool(trial.right) for trial in trials], bool)
     if not trials or (not in_pool.any() and judge is None and not labelled):
@@ -237,7 +239,8 @@ def measure_pool(
         return threshold.answered * len(right) >= FEWEST_ANSWERS and (threshold.precision or 0) >= wanted_precision
 
     lowest = 0 if chats or out_of_scope.any() else _LOWEST_IF_ALL_IN_SCOPE
-    by_percent = (at(percent / 100) for percent in range(lowest, 100))
+    floor = max((one.above for one in drawn), default=0)  # nothing is known of what lies below it
+    by_percent = (at(percent / 100) for percent in range(lowest, 100) if percent / 100 >= floor)
     confusions = [] if chats else _confusions(trials, results)
     few_questions = _few_questions(pool, where)
     answers = list(map(_answer, trials, results))
@@ -248,7 +251,7 @@ def measure_pool(
         | {"found": _mean(np.isfinite(retrieved[in_pool])) or 0.0},
         ranking={f"recall@{k}": _mean(ranked[in_pool] < k) or 0.0 for k in (1, 3)},
         calibration_error=calibration_error(probabilities, right.astype(float)),
-        thresholds=[at(step / 10) for step in range(10)],
+        thresholds=[at(threshold) for threshold in sorted({max(floor, step / 10) for step in range(10)})],
         wanted_precision=wanted_precision,
         suggested=next(filter(is_good_enough, by_percent), None),
         data="held out" if data is None else "chats" if chats else "labelled",

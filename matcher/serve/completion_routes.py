@@ -11,10 +11,14 @@ from fastapi import FastAPI, Response
 from fastapi import Request as HttpRequest
 
 from matcher.runtime.errors import InputError, OverloadedError, PoolError
+from matcher.runtime.pool.conversation import cleaned, latest_turns
 from matcher.runtime.pool.pool import Replied, backend_of
 from matcher.runtime.pool.request import Request
 from matcher.runtime.pool.scope import read_where
 from matcher.runtime.pool.store.filters import UnknownKeyError
+from matcher.runtime.results import Reply
+from matcher.runtime.text.messages import Turn
+from matcher.runtime.text.sentences import is_question
 from matcher.serve.completion_request import CompletionRequest
 from matcher.serve.middleware import hand_over
 from matcher.serve.openai_errors import COMPLETIONS, MODELS
@@ -86,7 +90,21 @@ async def _ask_pool(
             if has_upstream:
                 return None, "unknown_metadata" if isinstance(error, UnknownKeyError) else "pool_unavailable"
             raise
-    return replied, body.obstacle_to(replied.replies[0].text) if replied.replies else _NO_REPLY
+        except InputError as error:
+            raise InputError(f"the request's metadata is its `where`, and {error}") from None
+    if not replied.replies:
+        return replied, _NO_REPLY
+    # "Yes please" to the model's "Shall I cancel it?" is for the model, if it has tools to act with.
+    if has_upstream and body.option("tools") and _continues_a_question(turns, replied.replies[0]):
+        return replied, "follow_up"
+    return replied, body.obstacle_to(replied.replies[0].text)
+
+
+def _continues_a_question(turns: tuple[Turn, ...], reply: Reply) -> bool:
+    """Whether the assistant has just asked something, and the user's answer is not what decided for the reply."""
+    latest = cleaned(latest_turns(turns))
+    has_asked = len(turns) > len(latest) and is_question(turns[-len(latest) - 1].text)
+    return has_asked and reply.matched_turn not in [turn.text for turn in latest]
 
 
 def _completion(

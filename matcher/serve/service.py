@@ -17,7 +17,7 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import engine_of
 from matcher.runtime.pool.pool import Pool, Replied, ask, backend_of
 from matcher.runtime.pool.request import Request
-from matcher.runtime.pool.traffic.recording import Decision, Retention, record
+from matcher.runtime.pool.traffic.recording import Decision, Names, Retention, record
 from matcher.runtime.results import Ranked
 from matcher.runtime.threads.batcher import Batcher, batch_observer
 from matcher.runtime.threads.deadlines import Deadline
@@ -153,12 +153,13 @@ class Service:
     async def reply(
         self, pool: Pool, asked: Request, http: HttpRequest, id: str | None = None, customer: str | None = None
     ) -> Replied:
-        """`Pool.areply`, recorded if the server records. A header, or else `customer`, names its chat."""
+        """`Pool.areply`, recorded if the server records."""
         replied = await ask(pool, asked)
         # A request for the nearest replies decides nothing, and one with a prefix comes for each keystroke.
         if self.settings.recording and asked.min_probability != 0 and not asked.prefix:
-            named = http.headers.get("x-conversation-id", "").encode("latin-1").decode(errors="replace") or customer
-            self.recorder.add(Decision.of(id or f"recorded-{secrets.token_hex(12)}", named, asked, *replied))
+            chat = http.headers.get("x-conversation-id", "").encode("latin-1").decode(errors="replace")
+            names = Names(id or f"recorded-{secrets.token_hex(12)}", chat or None, customer or None)
+            self.recorder.add(Decision.of(names, asked, *replied))
         return replied
 
     def _record(self, decisions: Sequence[Decision]) -> int:

@@ -14,7 +14,7 @@ from ..text.messages import ASSISTANT, Turn
 from ..text.wording import spelling_vectors
 from . import faq, risk, suggest
 from .backend import PoolBackend
-from .bound import THRESHOLD, with_bound
+from .bound import THRESHOLD, Drawn, contents_of, with_bound
 from .entries import Calibration, digest
 from .faq import scorer
 from .pipeline import run_steps
@@ -91,9 +91,9 @@ def calibrate(
 
 
 def set_bound(
-    backend: PoolBackend, labelled: Sequence[Labelled], where: Where, max_wrong: float, floor: float = 0
+    backend: PoolBackend, labelled: Sequence[Labelled], drawn: Sequence[Drawn], where: Where, max_wrong: float
 ) -> BoundOutcome:
-    """Store the lowest threshold, from `floor`, at which at most this share of canned answers is wrong.
+    """Store the lowest threshold at which at most this share of canned answers is wrong.
 
     The weights stay, so that every label counts for the bound. Raises InputError if the labels do not show a threshold.
     """
@@ -102,19 +102,26 @@ def set_bound(
     with backend.reading(where) as lookup:
         if not lookup.has_replies(canned_only=True) or not labelled:
             raise InputError("a bound needs canned replies, and conversations that are labelled with their ids")
+        # It is taken first, so that an edit during the run outdates the bound.
+        measured = with_bound(lookup, backend.matcher.fingerprint, max_wrong)
+        if {one.contents for one in drawn} - {None, contents_of(lookup, backend.matcher.fingerprint)}:
+            raise InputError(
+                "these were drawn from the answers of other replies, weights or --where, and miss what only the "
+                "present ones answer; draw anew, with `pool sample --all` for labels that outlast edits"
+            )
     reply_texts(backend, labelled, where)
-    if all(id is not None for _, id in labelled):
+    floor = max(one.above for one in drawn)
+    if not floor and all(id is not None for _, id in labelled):
         logger.warning("each of these has a reply; the bound holds only if your users never ask for anything else")
-        floor = max(floor, CANNED_THRESHOLD)
-    probabilities, is_wrong, measured = np.zeros(len(labelled)), np.zeros(len(labelled), bool), None
-    for place, (view, (turns, id)) in enumerate(_views(backend, labelled, where)):
-        if measured is None:  # so that an edit during the run outdates the bound
-            measured = with_bound(Lookup(view.db, view.scope), read_weights(view.calibration()), max_wrong)
-        request = Request(turns, top_k=1, filling=Filling(allow_blanks=True), canned_only=True)
-        for reply in run_steps(view, request).replies:
-            probabilities[place], is_wrong[place] = reply.probability, reply.id != id
+        floor = CANNED_THRESHOLD
+    probabilities, is_wrong = np.zeros(len(labelled)), np.zeros(len(labelled), bool)
+    for place, ((turns, id), its) in enumerate(zip(labelled, drawn, strict=True)):
+        with backend.viewing({**its.where, **where}) as view:
+            for reply in run_steps(view, Request(turns, top_k=1, canned_only=True)).replies:
+                probabilities[place], is_wrong[place] = reply.probability, reply.id != id
+        backend.progress(place + 1, len(labelled))
     threshold = risk.lowest_threshold(probabilities, is_wrong, max_wrong, floor)
-    if threshold is None or measured is None:
+    if threshold is None:
         raise InputError(_why_no_bound(probabilities, is_wrong, max_wrong, floor))
     answered = probabilities >= threshold
     revision = store(backend, measured | {THRESHOLD: threshold}, where)

@@ -6,9 +6,12 @@ import pytest
 from fastapi.testclient import TestClient
 
 from matcher import InputError, Pool
+from matcher.data.layout import Layout
+from matcher.data.replies import read_contents
 from matcher.runtime.pool.pool import backend_of
 from matcher.serve import create_app
 from matcher.serve.upstream import UpstreamSettings
+from tests.faqs import DESK
 from tests.servers import free_port
 from tests.upstreams import EVENTS, TEXT, standing_in
 
@@ -129,6 +132,18 @@ def test_what_approved_text_cannot_satisfy_goes_on(client, upstream, more, reaso
     response = client.post(URL, json=ASKED | more)
     assert (response.status_code, response.headers.get("x-matcher-reason")) == (200, reason)
     assert len(upstream.calls) == (reason is not None)
+
+
+def test_an_answer_to_the_models_question_goes_to_the_model_that_can_act(client, pool):
+    pool.add(read_contents([DESK], Layout()).replies)
+    said = ["Cancel my order 5521", "Shall I cancel order 5521 now?"]
+
+    def reason(last):
+        turns = zip(("user", "assistant", "user"), [*said, last], strict=True)
+        body = {"model": "big", "messages": [{"role": role, "content": text} for role, text in turns], "tools": [TOOL]}
+        return client.post(URL, json=body).headers.get("x-matcher-reason")
+
+    assert (reason("yes please"), reason("When do you open?")) == ("follow_up", None)
 
 
 def test_a_mined_reply_is_never_sent_unread(client, pool):

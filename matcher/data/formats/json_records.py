@@ -11,8 +11,9 @@ from matcher.data.fields.transcripts import ADVICE, is_transcript
 from matcher.data.files.tally import Tally
 from matcher.data.layout import Layout
 from matcher.data.records import Conversation, ExportRecord, Group, Item, Labelled, Record, is_for_pool, read_label
-from matcher.runtime.checks import as_list, check_range, describe
+from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.bound import Drawn
 from matcher.runtime.pool.edit import contents
 from matcher.runtime.pool.entries import NewReply, read_id, read_metadata, read_reply
 from matcher.runtime.results import PoolEntry
@@ -97,9 +98,8 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
         return read_record(value)
     if Labelled in wanted and "reply" in value:
         turns = read_conversation(value.get("messages", value.get("question")))
-        check_range(value.get("min_probability", 0), "min_probability", 0, 1)
         reply = None if value["reply"] in (None, "") else read_id(value["reply"], "reply")
-        return Labelled(turns, reply, min_probability=value.get("min_probability", 0))
+        return Labelled(turns, reply, drawn=Drawn.read(value))
     if "messages" in value:
         return read_chat(value)
     if contents.read_record(value):

@@ -35,6 +35,7 @@ def erase_chats(whole: Writer, ids: Sequence[str], where: Mapping[str, Any]) -> 
     erased = list(found.union(id for id, _ in feedback) - others)
     used = lookup.replies_used_by(erased)
     lookup.erased.add("chat", erased)
+    lookup.erased.add("unknown", unknown)
     lookup.erased.add("said", (part for chat in lookup.chats(erased) for part in chat.parts))
     writer.forget_chats(erased)
     writer.drop_rare(used)

@@ -8,6 +8,7 @@ from .database import Transaction
 
 Kind = Literal[
     "chat",  # the id of a chat or of feedback
+    "unknown",  # an id that was erased before the pool had it, whose recording may have been on its way
     "said",  # the digest of what a chat said
     "reply",  # the id of a reply that no file may bring back
     "removed",  # the id of a canned reply that a file may bring back only by force

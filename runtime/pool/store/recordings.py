@@ -13,14 +13,15 @@ from .lookup import Lookup, reading
 from .schema import FORMAT_VERSION
 
 _PAGE = 2000
-_COLUMNS = "id, chat, seconds, expires, filter, turns, reply, probability, threshold, revision"
+_COLUMNS = "id, chat, customer, seconds, expires, filter, turns, reply, probability, threshold, revision"
 
 
 class Recording(NamedTuple):
     """A masked conversation, and what the pool decided."""
 
     id: str
-    chat: str | None  # a digest, since a caller may name a chat by its customer
+    chat: str | None  # digests, since a caller may name either by an address
+    customer: str | None
     seconds: int  # since 1970, as `expires` is
     expires: int
     where: dict[str, Any]
@@ -62,7 +63,7 @@ class Recordings:
         sql = "SELECT coalesce(max(number), 0) FROM recordings WHERE tenant = ?"
         ((last,),) = self._db.run(sql, self._tenant)
         rows = [
-            (self._tenant, number, *one[:4], json.dumps(one.where), json.dumps(one.turns), *one[6:])
+            (self._tenant, number, *one[:5], json.dumps(one.where), json.dumps(one.turns), *one[7:])
             for number, one in enumerate(recordings, last + 1)
         ]
         self._db.insert("recordings", rows)
@@ -73,14 +74,16 @@ class Recordings:
         self._db.run("DELETE FROM recordings WHERE expires <= ?", int(time.time()))
 
     def erase(self, ids: Sequence[str]) -> set[str]:
-        """Delete those with these ids, or of the chats with these ids. Returns the ids that named any."""
-        chats = {digest(id): id for id in ids}
+        """Delete those with these ids, or of such chats or customers. Returns the ids that named any."""
+        by_digest = {digest(id): id for id in ids}
         select = f"SELECT {_COLUMNS} FROM recordings WHERE tenant = ? AND"
         rows = self._db.run(f"{select} id IN ?", self._tenant, ids)
-        rows += self._db.run(f"{select} chat IN ?", self._tenant, list(chats))
+        for column in ("chat", "customer"):
+            rows += self._db.run(f"{select} {column} IN ?", self._tenant, list(by_digest))
         found = [one for one in map(_read, rows) if self._filter.matches(one.where)]
         self._delete([one.id for one in found])
-        return set(ids).intersection(name for one in found for name in (one.id, chats.get(one.chat or "")))
+        names = {name for one in found for name in (one.id, one.chat, one.customer)}
+        return {id for hashed, id in by_digest.items() if id in names or hashed in names}
 
     def erase_all(self) -> int:
         self.delete_expired()
@@ -118,5 +121,5 @@ def all_recordings(store: Store, where: dict[str, Any]) -> Iterator[Recording]:
 
 
 def _read(row: Sequence[Any]) -> Recording:
-    turns = tuple(Turn(*turn) for turn in json.loads(row[5]))
-    return Recording._make([*row[:4], json.loads(row[4]), turns, *row[6:]])
+    turns = tuple(Turn(*turn) for turn in json.loads(row[6]))
+    return Recording._make([*row[:5], json.loads(row[5]), turns, *row[7:]])

@@ -120,12 +120,13 @@ CREATE INDEX changes_name ON changes (name);
 INSERT INTO settings SELECT 'oldest_revision', value FROM settings WHERE name = 'revision';
 CREATE TABLE erased (tenant TEXT NOT NULL, mark TEXT NOT NULL, PRIMARY KEY (tenant, mark));
 CREATE TABLE recordings (
-    tenant TEXT NOT NULL, number BIGINT NOT NULL, id TEXT NOT NULL, chat TEXT, seconds BIGINT NOT NULL,
+    tenant TEXT NOT NULL, number BIGINT NOT NULL, id TEXT NOT NULL, chat TEXT, customer TEXT, seconds BIGINT NOT NULL,
     expires BIGINT NOT NULL, filter TEXT NOT NULL, turns TEXT NOT NULL, reply TEXT, probability DOUBLE PRECISION,
     threshold DOUBLE PRECISION NOT NULL, revision BIGINT NOT NULL, PRIMARY KEY (tenant, number)
 );
 CREATE INDEX recordings_id ON recordings (tenant, id);
 CREATE INDEX recordings_chat ON recordings (tenant, chat) WHERE chat IS NOT NULL;
+CREATE INDEX recordings_customer ON recordings (tenant, customer) WHERE customer IS NOT NULL;
 CREATE INDEX recordings_expires ON recordings (expires)
 """
 

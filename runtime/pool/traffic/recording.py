@@ -33,11 +33,18 @@ class Retention:
         check_range(self.days, "record_days", 0.0001, 36_500)
 
 
+class Names(NamedTuple):
+    """By each of these, a recording can be erased."""
+
+    id: str
+    chat: str | None = None
+    customer: str | None = None
+
+
 class Decision(NamedTuple):
     """A request that waits to be recorded. Its text is not masked yet."""
 
-    id: str
-    chat: str | None
+    names: Names
     seconds: int
     where: dict
     turns: tuple[Turn, ...]
@@ -48,14 +55,14 @@ class Decision(NamedTuple):
 
     @classmethod
     def of(
-        cls, id: str, chat: str | None, request: Request, replies: Sequence[Reply], threshold: float, revision: int
+        cls, names: Names, request: Request, replies: Sequence[Reply], threshold: float, revision: int
     ) -> "Decision":
         turns = tuple(
             turn if len(turn.text) <= KEPT_CHARACTERS else Turn(turn.speaker, shortened(turn.text, 2 * KEPT_CHARACTERS))
             for turn in request.turns[-_READ_TURNS:]
         )
         reply, probability = (replies[0].id, replies[0].probability) if replies else (None, None)
-        return cls(id, chat, int(time.time()), dict(request.where), turns, reply, probability, threshold, revision)
+        return cls(names, int(time.time()), dict(request.where), turns, reply, probability, threshold, revision)
 
 
 def record(store: Store, decisions: Sequence[Decision], retention: Retention) -> int:
@@ -78,7 +85,7 @@ def record(store: Store, decisions: Sequence[Decision], retention: Retention) ->
         Recordings(whole).delete_expired()
         for group, conversations in masked:
             lookup = whole.where(group[0].where, may_be_new=True)
-            recordings = _without_erased(lookup, group, conversations, round(retention.days * 86_400))
+            recordings = _as_recordings(lookup, group, conversations, round(retention.days * 86_400))
             Recordings(lookup).add(recordings, retention.most)
             stored += len(recordings)
     return stored
@@ -90,19 +97,32 @@ def _masked(lookup: Lookup, decisions: Sequence[Decision]) -> list[tuple[Turn, .
     return [tuple(Turn(turn.speaker, shortened(turn.text)) for turn in turns[-MOST_TURNS:]) for turns in masked]
 
 
-def _without_erased(
+def _as_recordings(
     lookup: Lookup, decisions: Sequence[Decision], conversations: Sequence[tuple[Turn, ...]], lifetime: int
 ) -> list[Recording]:
-    erased = lookup.erased
-    chats = erased.among("chat", [one.chat for one in decisions if one.chat])
+    """The decisions share one filter. What has been erased is left out."""
+    erased, where = lookup.erased, _without_strays(lookup, decisions[0].where)
+    names = [name for one in decisions for name in one.names if name]
+    gone = erased.among("chat", names) | erased.among("unknown", names)
     if not erased.is_empty:
         texts = {digest(turn.text): turn.text.strip() for turns in conversations for turn in turns}
         quotes = {texts[name] for name in erased.among("quote", texts)}
         conversations = [without_quotes(turns, quotes) for turns in conversations]
-    return [
-        Recording(
-            one.id, one.chat and digest(one.chat), one.seconds, one.seconds + lifetime, one.where, turns, *one[5:]
-        )
-        for one, turns in zip(decisions, conversations, strict=True)
-        if one.chat not in chats
-    ]
+    recordings = []
+    for ((id, chat, customer), seconds, _, _, *decided), turns in zip(decisions, conversations, strict=True):
+        if gone.isdisjoint((id, chat, customer)):
+            hashed = chat and digest(chat), customer and digest(customer)
+            recordings.append(Recording._make([id, *hashed, seconds, seconds + lifetime, where, turns, *decided]))
+    return recordings
+
+
+def _without_strays(lookup: Lookup, where: dict) -> dict:
+    """Of a list in a filter, only the values that some reply has. Another could be a customer's detail."""
+
+    def is_held(key: str, value: object) -> bool:
+        return lookup.where({**where, key: value}, may_be_new=True).has_replies()
+
+    lists = {
+        key: values for key, values in where.items() if isinstance(values, list) and key != lookup.scope.tenant_key
+    }
+    return where | {key: [value for value in values if is_held(key, value)] for key, values in lists.items()}

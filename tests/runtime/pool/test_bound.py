@@ -94,6 +94,12 @@ def test_an_edit_outdates_it_and_a_restore_or_an_export_does_not(
     assert vars(evaluate(labels, pool=tmp_path / "copy.db", progress=False).bound) == stored
 
 
+def test_it_counts_what_a_plain_request_gets(own_desk, location, cli, tmp_path):
+    own_desk.update("track", text="Look under {link}.", blanks=["link"])
+    file = write_lines(tmp_path / "labels.jsonl", [{"messages": SURE, "reply": "track"}] * 60)
+    assert "nothing was stored" in cli("pool", "calibrate", location, file, "--max-wrong", 0.1, status=2).err
+
+
 def test_each_tenant_has_its_own_bound(location, starter, labels, cli, caplog):
     reply = {"id": "track", "text": "Follow the link.", "questions": [SURE]}
     with Pool.open(location, starter, tenant_key="shop") as pool:

@@ -2,6 +2,7 @@
 
 import json
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -210,3 +211,41 @@ def test_a_sample_of_answers_must_be_labelled_before_it_counts(shop, location, c
     assert "--max-wrong" in cli("pool", "calibrate", location, file, status=2).err
     # Nothing below 0.5 was drawn, so nothing is known of a lower threshold.
     assert "now 0.5." in cli("pool", "calibrate", location, file, "--max-wrong", 0.2).out
+
+
+def test_a_sample_follows_the_present_pool_and_each_requests_filter(shop, location, cli, tmp_path):
+    def draw(name, *options):
+        cli("pool", "sample", location, "--out", tmp_path / name, *options)
+        lines = [json.loads(line) for line in (tmp_path / name).read_text().splitlines()]
+        labels = [line | {"reply": None if line["metadata"] else line["given"]} for line in lines]
+        return write_lines(tmp_path / name, labels), Counter(line["given"] for line in lines)
+
+    shop.add([HOURS | {"id": "hours-b", "text": "Shop B opens at ten.", "metadata": {"shop": "b"}}])
+    ask(serve(shop), *["Where is my parcel?", WRAPPING[0]] * 30)
+    (early, given), (lasting, _) = draw("early.jsonl"), draw("lasting.jsonl", "--all")
+    assert given == {"track": 30}
+    shop.add([WRAP])
+    assert "draw anew" in cli("pool", "calibrate", location, early, "--max-wrong", 0.2, status=2).err
+    assert "would not" in cli("pool", "calibrate", location, lasting, "--max-wrong", 0.2, status=2).err
+
+    ask(serve(shop), *["When do you open?"] * 10, where={"shop": "b"})
+    late, given = draw("late.jsonl")
+    assert given == {"track": 30, "wrap": 30, "hours-b": 10}
+    assert "answers 70, and 10 of them wrongly" in cli("pool", "calibrate", location, late, "--max-wrong", 0.4).out
+    measured = json.loads(cli("evaluate", late, "--pool", location, "--json").out)
+    assert measured["suggested"]["min_probability"] == measured["thresholds"][0]["min_probability"] == 0.5
+
+
+def test_a_request_that_still_waits_is_erased_from_another_process(shop, monkeypatch):
+    monkeypatch.setattr(recorder, "_WAIT_SECONDS", 60)
+    client, body = serve(shop), {"messages": [{"role": "user", "content": "my zebra is ill"}], "user": "ana"}
+    client.post("/v1/chat/completions", json=body, headers={"X-Conversation-ID": "7"})
+    shop.remove_chats(["ana"])
+    assert ask(client)["recorded"] == 0
+
+
+def test_a_filter_keeps_only_values_that_replies_have(shop):
+    client = serve(shop)
+    client.post("/v1/reply", json={"messages": "Hello", "where": {"shop": ["a", "ana@b.example"]}})
+    ask(client)
+    assert [one.where for one in recorded(shop)] == [{"shop": ["a"]}]
