@@ -15,6 +15,7 @@ _KERNELS = {
         ("ScatterND Shape Slice Split Squeeze Transpose Unsqueeze", _ANY),
         ("Abs Add Clip Div Greater GreaterOrEqual Less Max Mul Neg ReduceMax ReduceSum Sub Where", _NUMBERS),
         ("Conv Erf Exp Floor GRU Gemm LayerNormalization MatMul MaxPool Relu Sigmoid Softmax Sqrt Tanh", _FLOATS),
+        ("Softplus", _FLOATS),
         ("Pad", _FLOATS | {"bool"}),
         ("Range", {"float", "int64"}),
     ]

@@ -42,7 +42,8 @@ class BagOfWords(Network):
 def test_a_registered_architecture_trains_exports_and_ranks(tmp_path, monkeypatch):
     monkeypatch.setattr(registry, "ARCHITECTURES", dict(registry.ARCHITECTURES))
     registry.register("bag-of-words")(BagOfWords)
-    train(make_chats(60), tmp_path / "model", arch="bag-of-words", epochs=12, **TINY, **QUICK | {"learning_rate": 0.05})
+    options = {"learning_rate": 0.05, "loss": "cross-entropy"}  # a cosine cannot learn to put a turn's copy last
+    train(make_chats(60), tmp_path / "model", arch="bag-of-words", epochs=12, **TINY, **QUICK | options)
     answers = [answer for _, answer in TOPICS.values()]
     with Matcher.load(tmp_path / "model", device="cpu") as matcher:
         assert [matcher.rank(questions[0], answers)[0].text for questions, _ in TOPICS.values()] == answers
