@@ -122,7 +122,7 @@ def prepare(
     default_batch_size = _TRANSFORMER_BATCH if network.config.transformer else network.batch_size
     options = replace(options, batch_size=options.batch_size or default_batch_size, dropout=dropout)
 
-    corpus, validation = _corpora(split, network, tokenizer, options)
+    corpus, validation = _corpora(split, network, tokenizer, options, is_old)
     logger.info(
         "%s on %s: %d chats, %d replies, %d validation groups; %.1f%% of messages are cut to %d tokens",
         *(network.config.arch, device, len(split.trained_on), split.replies, len(validation)),
@@ -182,7 +182,7 @@ def _trained_chats(initial: InitialModel, split: Split) -> bytes:
 
 
 def _corpora(
-    split: Split, network: Network, tokenizer: TextTokenizer, options: TrainingOptions
+    split: Split, network: Network, tokenizer: TextTokenizer, options: TrainingOptions, is_old: bool
 ) -> tuple[Corpus, Corpus]:
     config, whole_batch = network.config, OBJECTIVES[network.objective].ranks_whole_batch
     if whole_batch and options.loss != "listwise":
@@ -196,7 +196,9 @@ def _corpora(
     corpus = training_corpus(files, tokenizer, config.max_turns, hard, split.key)
     if options.negatives == "given" and corpus.labels.all():
         raise InputError("--negatives given needs labelled wrong replies, and the data has none")
-    return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, hard)
+    # A checkpoint from before format 3 keeps the validation that its best loss and its blend come from.
+    copies, empty = (hard and whole_batch, False) if is_old else (hard, hard)
+    return corpus, validation_corpus(split.groups, tokenizer, config.max_turns, copies, empty)
 
 
 def _distillation_targets(initial: InitialModel, split: Split, teacher: Teacher | None) -> EmbeddingTargets | None:

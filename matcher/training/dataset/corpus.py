@@ -194,12 +194,11 @@ def _add_examples(builder: _Builder, record: Record, chat: int, mirror: bool) ->
 
 
 def validation_corpus(
-    groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int, with_hard_negatives: bool = False
+    groups: Iterable[Group], tokenizer: TextTokenizer, max_turns: int, copies: bool = False, empty: bool = False
 ) -> Corpus:
-    """Hard negatives join the candidates, so that validation cannot favour a copy or a keyword."""
-    builder = _Builder(tokenizer, max_turns, with_hard_negatives)
+    """Copies of turns and empty replies can join the candidates, so that validation does not favour them."""
+    builder = _Builder(tokenizer, max_turns, with_hard_negatives=empty)
     for group in groups:
         builder.add(digest(group), group.turns, group.candidates, group.required_labels(), mirror=False)
-        if with_hard_negatives:
-            builder.add_hard_candidates(group.turns[-min(2, max_turns) :])
+        builder.add_hard_candidates(group.turns[-min(2, max_turns) :] if copies else ())
     return builder.build()

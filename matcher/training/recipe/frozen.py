@@ -86,7 +86,7 @@ def _prepare(
     # The user's turns are replies too, since their vectors are there anyway.
     files = [(split.training_records(part), True) for part in source.parts()]
     corpus = training_corpus(files, tokenizer, small.config.max_turns, with_hard_negatives=True, key=split.key)
-    validation = validation_corpus(split.groups, tokenizer, small.config.max_turns, with_hard_negatives=True)
+    validation = validation_corpus(split.groups, tokenizer, small.config.max_turns, copies=True, empty=True)
     encode_messages(network, (corpus, validation), True, device, report)
     new = Checkpoint(network.config, tokenizer.definition, split.signature(), b"", options={})
     return PreparedRun(
