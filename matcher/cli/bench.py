@@ -16,7 +16,7 @@ from matcher.evaluation import gate, machine, speed, workloads
 from matcher.evaluation.saved_files import check_saved
 from matcher.evaluation.server_load import MOST_CLIENTS, RankClient, measure_server
 from matcher.runtime.errors import InputError
-from matcher.runtime.matcher import Matcher
+from matcher.runtime.matcher import Matcher, engine_of
 from matcher.runtime.threads.workers import usable_cpus
 
 logger = logging.getLogger(__name__)
@@ -68,6 +68,8 @@ def bench(
         raise Exit(_bench_server(client, clients or _CLIENTS, seconds or _SECONDS, p99, tolerance, as_json))
 
     with Matcher.load(model, device=device, threads=threads) as matcher:
+        if not data:
+            engine_of(matcher).language.stop()  # the texts are made up
         corpus = gate.corpus_digest(samples)
         setup = gate.Setup(matcher.fingerprint, corpus, threads or usable_cpus(), matcher.device, machine.processor())
         if baseline.setup:

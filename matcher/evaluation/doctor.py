@@ -63,6 +63,7 @@ def diagnose(model: Path | None, device: str) -> Diagnosis:
         return result
     with matcher:
         engine, result.device = engine_of(matcher), matcher.device
+        engine.language.stop()  # the texts below are made up
         if engine.manifest.gpu_bytes:
             # A CPU is compared with the GPU's plan run there, and a GPU with the CPU's plan.
             with closing(Engine(engine.folder, Device(), tiled=engine.device.kind == "cpu")) as other:

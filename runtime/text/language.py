@@ -33,6 +33,9 @@ class LanguageCheck:
         """`trained_share` is `share_of_known_words` on the model's training data, if its folder has that."""
         self._limit = _FOREIGN_SHARE * (trained_share or 0)
 
+    def stop(self) -> None:
+        self._limit = 0
+
     def look_at_request(self, tokenizer: TextTokenizer, turns: Sequence[Turn], candidates: Sequence[str]) -> None:
         """The start of the last message settles most requests, in a few microseconds."""
         if self._limit and share_of_known_words(tokenizer, [turns[-1].text[:_GLANCE]]) < self._limit:
@@ -44,7 +47,7 @@ class LanguageCheck:
         texts = texts[:: 1 + len(texts) // _READ_TEXTS]
         share = share_of_known_words(tokenizer, texts)
         if share < self._limit and sum(not _is_known(tokenizer, word) for word in _words(texts)) >= _FEWEST_UNKNOWN:
-            self._limit = 0
+            self.stop()
             if not tokenizer.is_multilingual:
                 logger.warning(
                     "this text seems to be in a language that the model does not read: it knows %.0f%% of the words, "

@@ -103,9 +103,10 @@ def test_a_pools_whole_life(cli, model, tmp_path, monkeypatch):
     assert len(cli("pool", "list", pool).out.splitlines()) == lines
 
 
-def test_doctor_reports_and_fails_on_a_device_that_does_not_load(cli, model):
+def test_doctor_reports_and_fails_on_a_device_that_does_not_load(cli, model, caplog):
     result = json.loads(cli("doctor", "--model", model, "--device", "cpu", "--json").out)
-    assert result["operators"]["CPUExecutionProvider"]["GRU"] == 3 and result["parity"] < 1e-4
+    assert result["operators"]["CPUExecutionProvider"]["GRU"] == 1 and result["parity"] < 1e-4
+    assert "language" not in caplog.text
     assert "Problem: cannot run on cuda:99" in cli("doctor", "--model", model, "--device", "cuda:99", status=1).out
 
 
