@@ -117,6 +117,7 @@ def test_the_wheel_adds_one_name_and_ranks_outside_the_checkout(tmp_path):
     source = shutil.copytree(ROOT, tmp_path / "source", ignore=shutil.ignore_patterns(".*", "build", "*.egg-info"))
     subprocess.run([sys.executable, "-m", "pip", "wheel", "-q", "--no-deps", "-w", tmp_path, source], check=True)
     (wheel,) = tmp_path.glob("*.whl")
+    assert wheel.stat().st_size <= 30e6
     names = zipfile.ZipFile(wheel).namelist()
     assert {name.split("/")[0] for name in names if "dist-info" not in name} == {"matcher"}
     assert {"matcher/py.typed", "matcher/serve/static/index.html", "matcher/reports/templates/page.html"} <= set(names)

@@ -47,7 +47,7 @@ def test_a_prepared_list_scores_as_its_texts_and_is_never_encoded_again(trained,
     (many,) = loaded.rank_many([("where is my parcel", prepared)], top_k=1)
     for (best,) in (many, asyncio.run(loaded.arank("where is my parcel", prepared, top_k=1))):
         assert expected[best.id] == pytest.approx(expected.max(), abs=1e-4)
-    assert set(read) == {"where is my parcel"}
+    assert set(read) == {"where is my parcel", "where", "is", "my", "parcel"}  # the words tell its language
 
 
 def test_a_list_that_another_model_prepared_is_scored_by_this_one(matcher, starter):

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from matcher.runtime.folder import STARTER
 from matcher.runtime.matcher import engine_of
 
 MESSAGES = [
@@ -12,10 +11,10 @@ MESSAGES = [
     "It's QX-48213, for Zoë",
 ]
 PINNED = {
-    "Thank you, Zoë. Order QX-48213 is on its way.": 12.346,
-    "What kind of food would you like?": 3.035,
-    "您的包裹明天到。": 5.077,
-    "one moment " * 40: 3.128,
+    "Thank you, Zoë. Order QX-48213 is on its way.": 11.560,
+    "What kind of food would you like?": 1.906,
+    "您的包裹明天到。": 0.842,
+    "one moment " * 40: -0.584,
 }
 CONVERSATIONS = [
     (["I need a table for two", "Which city?", "San Jose"], "What kind of food would you like?"),
@@ -31,14 +30,16 @@ def test_its_scores_are_pinned(starter):
     assert starter.score(MESSAGES, list(PINNED)) == pytest.approx(list(PINNED.values()), abs=2e-3)
 
 
-def test_its_folder_is_within_20_megabytes():
-    assert sum(file.stat().st_size for file in STARTER.iterdir()) <= 20e6
-
-
 @pytest.mark.parametrize(("messages", "reply"), CONVERSATIONS)
 def test_a_reply_beats_echoes_and_blanks(starter, messages, reply):
     echoes = [*messages, *(message.lower() + "!" for message in messages)]
     assert starter.rank(messages, [*echoes, "", "  ", reply])[0].text == reply
+
+
+@pytest.mark.parametrize(("messages", "reply"), CONVERSATIONS)
+def test_a_reply_beats_any_long_word_of_the_conversation_said_four_times(starter, messages, reply):
+    repeats = [" ".join([word] * 4) for message in messages for word in message.split() if len(word) > 4]
+    assert starter.rank(messages, [*repeats, reply])[0].text == reply
 
 
 def test_a_reply_with_a_wrong_detail_loses(starter):

@@ -44,7 +44,7 @@ def test_the_reply_key_only_ranks_asks_and_gives_feedback(client):
     allowed = {path for method, path in calls if client.request(method, path, headers=BOT).status_code != 403}
     assert allowed == {
         *("/v1/rank", "/v1/reply", "/v1/explain", "/v1/feedback", "/v1/rerank", "/v2/rerank", "/rerank"),
-        *("/health", "/info"),
+        *("/v1/chat/completions", "/v1/models", "/health", "/info"),
     }
     assert client.post("/v1/feedback", json={"messages": "hi", "text": "Hello"}, headers=BOT).status_code == 200
 

@@ -28,14 +28,13 @@ class Batch(NamedTuple):
 
 
 def draw_batches(models: tuple[str, ...], batch_size: int, material: Material, seeds: range) -> list[Batch]:
-    encoders = [Remembering(encoder) for encoder in _encoders(models)]
-    examples = [example for seed in seeds for example in make_examples(material, encoders, seed)]
+    examples = [example for seed in seeds for example in make_examples(material, _encoders(models), seed)]
     return make_batches(examples, batch_size, random.Random(seeds[0]))
 
 
 @cache
-def _encoders(models: tuple[str, ...]) -> list[ModelEncoder]:
-    return [ModelEncoder(engine_of(Matcher.load(name, device="cpu", threads=1))) for name in models]
+def _encoders(models: tuple[str, ...]) -> list[Remembering]:
+    return [Remembering(ModelEncoder(engine_of(Matcher.load(name, device="cpu", threads=1)))) for name in models]
 
 
 def make_batches(examples: Sequence[Example], size: int, rng: random.Random) -> list[Batch]:

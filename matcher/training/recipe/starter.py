@@ -18,9 +18,11 @@ from matcher.training.recipe.packaging import write_starter
 from matcher.training.recipe.plan import Plan
 from matcher.training.recipe.texts import extra_texts
 
-_VOCABULARY_SIZE, _STEPS = 54_000, 16_000
+_VOCABULARY_SIZE, _STEPS = 54_000, 10_000
 _TABLE_BITS = 5  # of a word vector's mantissas. The rest are noise, which would not compress.
-_BLEND = None
+# Of the vector, overlap and sequential scores. A blend that is fitted on familiar subjects gives the penalties too
+# little weight for a new one, where the right reply has less of a lead.
+_BLEND = [0.7, 0.9, 1.05]
 
 
 def make_starter(plan: Plan, out: Path) -> None:

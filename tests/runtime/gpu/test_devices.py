@@ -21,6 +21,7 @@ from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.graphs.devices import Device, automatic_choices
 from matcher.runtime.graphs.sessions import session_options
 from matcher.runtime.graphs.vulkan import Adapter
+from tests.pools import FIXTURES
 
 without_nvidia = pytest.mark.skipif(nvidia.has_driver(), reason="this machine has an NVIDIA driver")
 linux = pytest.mark.skipif(sys.platform != "linux", reason="WebGPU uses Vulkan on Linux only")
@@ -160,8 +161,8 @@ def test_auto_takes_a_gpu_only_if_it_wins_each_case(model, monkeypatch, caplog, 
         Matcher(*engines.values()).score("hi", ["hello"])
 
 
-def test_an_fp16_graph_for_webgpu_has_fp32_grus_and_the_same_results(model, tmp_path, cli):
-    cli("export", model, "--precision", "fp16", "--out", tmp_path / "half")
+def test_an_fp16_graph_for_webgpu_has_fp32_grus_and_the_same_results(tmp_path, cli):
+    cli("export", FIXTURES / "format-2/hybrid", "--precision", "fp16", "--out", tmp_path / "half")
     folder = ModelFolder.read(tmp_path / "half")
     graph = folder.files["encode-turn.onnx"]
     changed = webgpu.with_fp32_grus(graph)

@@ -12,11 +12,14 @@ from itertools import count
 import pytest
 
 from matcher import Matcher, Pool, PoolError
+from matcher.runtime.folder import STARTER, read_manifest
+from matcher.runtime.pool import calibration
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.store import open_store
 from matcher.runtime.pool.store.database import settings
 from matcher.runtime.pool.store.sqlite import SqliteStore
 from matcher.runtime.text.terms import terms
+from tests.chats import make_chats
 from tests.pools import FIXTURES, exported, restore, stored_text
 
 
@@ -37,6 +40,22 @@ def test_a_pool_of_the_released_starter_opens_whole_and_replies(location, starte
         assert pool.reply("How do I address people in a template?")[0].text == "Write {name} in the template."
     assert (of_format_1(exported(location)), version(location)) == (records, 3)
     assert "matcher pool mask" in caplog.text
+
+
+def test_a_pool_of_an_earlier_starter_is_indexed_anew_and_says_that_its_calibration_is_outdated(
+    location, matcher, starter, caplog
+):
+    with Pool.open(location, matcher) as pool:
+        pool.add_chats(make_chats(60))
+        pool.add([{"id": "hours", "text": "From nine.", "questions": ["When do you open?"]}])
+        calibration.store(backend_of(pool), read_manifest(STARTER).pool_calibration, {})
+        with backend_of(pool).store.transaction(write=True) as db:
+            db.run("UPDATE models SET path = ''")  # as a pool records the package's own model
+    records = exported(location)
+    with Pool.open(location, starter, create=False) as pool:
+        assert pool.reply("When do you open?")[0].id == "hours"
+    assert exported(location) == records
+    assert "calibrated for other weights" in caplog.text
 
 
 def test_another_model_is_told_to_reindex_and_changes_nothing(location, matcher, model, cli):
