@@ -26,6 +26,7 @@ from matcher.training.recipe.packaging import write_pretrained
 from matcher.training.recipe.plan import Encoder, Plan
 
 _DROPOUT = 0.2
+_LARGE_BLEND = [0.5, 0.6, 0.75, 0.3, 0.3]  # given for the same reason as the starter's
 
 
 class _Model(NamedTuple):
@@ -38,7 +39,7 @@ class _Model(NamedTuple):
 
 def make_large(plan: Plan, out: Path) -> None:
     starter = ModelFolder.named(plan.model("starter"))
-    model = _Model("starter-large", plan.english, chats=1200, steps=4000, blend=None)
+    model = _Model("starter-large", plan.english, chats=1200, steps=4000, blend=_LARGE_BLEND)
     folder = _train(plan, model, load_network(starter), starter.files[TOKENIZER].decode(), starter)
     write_pretrained(folder, starter, model.encoder, out)
 
