@@ -53,7 +53,7 @@ def test_from_the_starter_it_learns_which_questions_ask_the_same(starter, tmp_pa
     train(faq, tmp_path / "model", valid=make_chats(5), epochs=45, device="cpu", progress=False)
     before = engine_of(starter).vectors(asked, "turn")
     after = sentence_embeddings(trained[0], engine_of(starter).tokenizer, asked).numpy()
-    assert np.dot(*before) < 0.3 and np.dot(*after) > 0.6
+    assert np.dot(*after) > np.dot(*before) + 0.5
 
 
 def test_each_question_becomes_one_group_with_all_that_is_known_of_it(caplog):
