@@ -27,7 +27,7 @@ _DIRECT = [REGRESSION, COSINE, SPELLING, BAG]  # the matches that also reach the
 # Each pair is for any conversation, and for one short message with no negation, which leaves the network little to add.
 # They were chosen on validation.
 _SHRINK = 0.4, 0.7  # the share of a disagreement that goes to the linear model
-_PRIOR = 0.3, 0.45  # added to the log odds, since the last stage of training has more silence than life has
+_PRIOR = 0.3, 0.0  # added to the log odds, since the last stage of training has more silence than life has
 _MOST_SHIFT = 3.0  # by which the linear model moves a logit
 
 
