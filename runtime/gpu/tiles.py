@@ -140,7 +140,8 @@ class Tiles:
         )
         for room in (room for room in narrow if Tile(1, room, longest) in self._needs):
             self._add_first_that_fits(Tile(conversations, room, longest) for conversations in _BATCH_CONVERSATIONS)
-        for shape in sorted(self._needs, key=self._need):
+        # Tiles go first, since every request runs one. A store runs only for new texts.
+        for shape in sorted(self._needs, key=lambda shape: (isinstance(shape, Store), self._need(shape))):
             self._add_first_that_fits([shape._replace(length=self._lengths[0])])
 
     def _add_first_that_fits(self, shapes: Iterable[Tile | Store]) -> None:
