@@ -21,7 +21,7 @@ from matcher.runtime.text.messages import Turn
 from matcher.runtime.text.sentences import is_question
 from matcher.serve.completion_request import CompletionRequest
 from matcher.serve.middleware import hand_over
-from matcher.serve.openai_errors import COMPLETIONS, MODELS
+from matcher.serve.openai_errors import COMPLETIONS, MODELS, OpenAiProblem
 from matcher.serve.request_log import note, note_counts
 from matcher.serve.responses import answer, as_json
 from matcher.serve.service import Service, required
@@ -31,13 +31,17 @@ _MODEL = "matcher"  # and not the one that was asked for, which neither wrote th
 _NO_USAGE = {"prompt_tokens": 0, "completion_tokens": 0, "total_tokens": 0}
 _NO_REPLY = "no_reply"
 _POOL_SECONDS = 5  # after which a request goes to the upstream, without the pool's answer
+_DESCRIPTION: dict[str, Any] = {
+    "tags": ["In front of a language model"],
+    "responses": {status: {"model": OpenAiProblem} for status in ("4XX", 422, "5XX")},
+}
 
 
 def add_completion_routes(app: FastAPI, service: Service) -> None:
     settings, started = service.settings.upstream, int(time.time())
     upstream = settings and Upstream(settings, service.max_open, service.metrics.count_upstream_failure)
 
-    @app.post(COMPLETIONS, tags=["In front of a language model"])
+    @app.post(COMPLETIONS, **_DESCRIPTION)
     async def complete(body: CompletionRequest, request: HttpRequest) -> Response:
         """The pool's reply, if one passes its threshold. Otherwise the upstream's answer or, without one, a refusal."""
         id = f"chatcmpl-{secrets.token_hex(12)}"
@@ -54,7 +58,7 @@ def add_completion_routes(app: FastAPI, service: Service) -> None:
             return hand_over(request, partial(upstream.relay, call, headers))
         return _completion(body, id, replied, reason, headers)
 
-    @app.get(MODELS, tags=["In front of a language model"])
+    @app.get(MODELS, **_DESCRIPTION)
     async def models(request: HttpRequest) -> Response:
         """The upstream's models or, without one, the pool as a model."""
         if upstream:

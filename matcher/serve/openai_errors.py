@@ -3,6 +3,7 @@
 import json
 
 from fastapi import Response
+from pydantic import BaseModel
 
 COMPLETIONS, MODELS = "/v1/chat/completions", "/v1/models"
 _TYPES = {401: "authentication_error", 403: "permission_error", 429: "rate_limit_error"}
@@ -16,10 +17,21 @@ _CODES = {
 }
 
 
+class OpenAiError(BaseModel):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class OpenAiProblem(BaseModel):
+    error: OpenAiError
+
+
 def error_body(status: int, message: str, code: str | None = None) -> bytes:
     kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
-    error = {"message": message, "type": kind, "param": None, "code": code or _CODES.get(status)}
-    return json.dumps({"error": error}).encode()
+    error = OpenAiError(message=message, type=kind, param=None, code=code or _CODES.get(status))
+    return json.dumps({"error": error.model_dump()}).encode()
 
 
 def shaped_for(route: str, problem: Response) -> Response:
