@@ -72,8 +72,19 @@ def test_the_large_one_names_the_multilingual_one(caplog):
     assert "starter-multilingual" in caplog.text
 
 
-@pytest.mark.parametrize("asked", ["我忘记了我的密码", "パスワードを忘れてしまいました", "Я не помню свой пароль"])
-def test_a_pool_trusts_the_multilingual_one_in_any_script(multilingual, tmp_path, asked):
+@pytest.mark.parametrize(
+    ("stored", "asked"),
+    [
+        ("我忘记了我的密码", "密码想不起来了"),
+        ("パスワードを忘れてしまいました", "パスワードが思い出せません"),
+        ("Я забыл свой пароль", "Не помню пароль"),
+    ],
+)
+def test_a_pool_trusts_the_multilingual_one_in_any_script(multilingual, tmp_path, stored, asked):
     with Pool.open(tmp_path / "pool.db", multilingual) as pool:
         pool.add([{"id": name, "text": text, "questions": asked} for name, (asked, text) in TOPICS.items()])
+        # No word is shared with the English questions, so only the vectors can find the reply.
+        assert pool.reply(stored, min_probability=0)[0].id == "password"
+        questions, text = TOPICS["password"]
+        pool.add([{"id": "password", "text": text, "questions": [*questions, stored]}])
         assert [reply.id for reply in pool.reply(asked)] == ["password"]
