@@ -17,7 +17,7 @@ from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.pool.traffic.recording import Retention
 from matcher.serve.access import Keys
 from matcher.serve.completion_routes import add_completion_routes
-from matcher.serve.console import add_console, add_why_route
+from matcher.serve.console import add_console, add_session_route, add_why_route
 from matcher.serve.json_route import JsonRoute
 from matcher.serve.middleware import RequestMiddleware
 from matcher.serve.pool_routes import add_feedback_route, add_pool_routes
@@ -119,6 +119,7 @@ def _add_routes(app: FastAPI, service: Service) -> RouteTable:
     those_so_far_need(Access.PUBLIC)
     add_ranking_routes(app, service)
     add_completion_routes(app, service)
+    add_session_route(app, service)
     add_why_route(app, service)
     add_feedback_route(app, service)
     add_rerank_routes(app, service)

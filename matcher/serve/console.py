@@ -4,12 +4,15 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from fastapi import FastAPI, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
 from matcher.runtime.matcher import Matcher
+from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.threads.batcher import Batcher, call_queue
+from matcher.serve.access import MAY_READ_MESSAGES
+from matcher.serve.responses import answer
 from matcher.serve.schemas import ExplainRequest
 from matcher.serve.service import Service
 
@@ -41,6 +44,19 @@ def add_console(app: FastAPI) -> None:
 
     packages: list[str | tuple[str, str]] = [("matcher.reports", "styles"), ("fastapi_offline", "static")]
     app.mount("/static", _FreshFiles(directory=_STATIC, packages=packages))
+
+
+def add_session_route(app: FastAPI, service: Service) -> None:
+    """Add the route that tells the console what its key allows. Only the API key is told the tenants' names."""
+
+    @app.get("/session", include_in_schema=False)
+    def session(request: Request) -> Response:
+        can_edit, tenant_key, tenants = request.scope[MAY_READ_MESSAGES], None, []
+        with service.use() as served:
+            if served.pool is not None:
+                with backend_of(served.pool).reading() as lookup:
+                    tenant_key, tenants = lookup.scope.tenant_key, lookup.tenants() if can_edit else []
+        return answer({"can_edit": can_edit, "tenant_key": tenant_key, "tenants": tenants})
 
 
 def add_why_route(app: FastAPI, service: Service) -> None:

@@ -43,7 +43,7 @@ export const heading = (title, purpose, ...actions) =>
   element(
     "div.row.spread",
     {},
-    element("div", {}, element("h1", { tabIndex: -1 }, title), quiet(purpose)),
+    element("div", {}, element("h1", { tabIndex: -1 }, title), purpose && quiet(purpose)),
     element("div.row", {}, ...actions),
   );
 

@@ -1,23 +1,40 @@
 // Shows the screen that the address names, and the state of the server around it.
 import { chatScreen } from "./chat.js";
-import { fill } from "./dom.js";
+import { element, fill, heading } from "./dom.js";
 import { reopenEditor } from "./editor.js";
-import { askForKey, serverNotice } from "./problems.js";
+import { gapsScreen } from "./gaps.js";
+import { importScreen } from "./import.js";
+import { askForKey, noPool, poolNeedsKey, serverNotice } from "./problems.js";
+import { qualityScreen } from "./quality.js";
 import { rankScreen } from "./rank.js";
 import { repliesScreen } from "./replies.js";
-import { checkServer, server, tryKey } from "./server.js";
+import { canEdit, checkServer, server, tryKey } from "./server.js";
+import { drawTenantSwitch, lacksTenant, noTenant, tenantSwitch } from "./tenant.js";
 import { whyScreen } from "./why.js";
 
 // A screen has a title, a node, and `refresh`, which asks the server for what it shows.
-const SCREENS = { "#chat": chatScreen, "#replies": repliesScreen, "#rank": rankScreen, "#why": whyScreen };
+const EDITING = { "#replies": repliesScreen, "#import": importScreen, "#gaps": gapsScreen, "#quality": qualityScreen };
+const SCREENS = { "#chat": chatScreen, ...EDITING, "#rank": rankScreen, "#why": whyScreen };
 const byId = (id) => document.getElementById(id);
 let wasLocked = false;
+
+/** What keeps a screen from being shown, if anything. */
+function obstacle(hash) {
+  if (!EDITING[hash] && hash !== "#chat") return null;
+  if (server.health?.pool === false) return noPool();
+  if (EDITING[hash] && !canEdit()) return poolNeedsKey();
+  return lacksTenant() ? noTenant() : null;
+}
 
 function showScreen() {
   if (!SCREENS[location.hash]) history.replaceState(null, "", server.health?.pool === false ? "#rank" : "#chat");
   const screen = SCREENS[location.hash];
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === location.hash ? "page" : null;
   document.title = `${screen.title} · matcher console`;
+  drawTenantSwitch();
+  const reason = obstacle(location.hash);
+  if (reason)
+    return fill(byId("screen"), element("div.stack", {}, heading(screen.title), element("div.card", {}, reason)));
   if (!screen.node.isConnected) byId("screen").replaceChildren(screen.node);
   screen.refresh();
 }
@@ -44,6 +61,7 @@ async function takeKeyFromLink() {
   return true;
 }
 
+document.querySelector("nav").before(tenantSwitch);
 server.addEventListener("status", showStatus);
 byId("change-key").onclick = askForKey;
 if (!(await takeKeyFromLink())) await checkServer();

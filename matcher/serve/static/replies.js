@@ -54,7 +54,8 @@ function showPage({ results, next, total }) {
     ? emptyState("No reply matches", quiet("Try fewer or other words."))
     : emptyState(
         "The pool is empty",
-        quiet("Add a reply here, or a whole file with ", element("code", {}, "matcher pool add"), "."),
+        quiet("Write a reply here, or bring in a spreadsheet of them."),
+        element("a", { href: "#import" }, "Import a file"),
       );
   fill(
     list,

@@ -5,11 +5,11 @@ const POLL_MS = { up: 10_000, gone: 1000 };
 const TIMEOUT_MS = 8000;
 
 /** Gets a "status" event when what is known changes, and a "refresh" event when screens should ask again. */
-export const server = Object.assign(new EventTarget(), { health: null, gone: false, locked: false });
+export const server = Object.assign(new EventTarget(), { health: null, session: null, gone: false, locked: false });
 
 export const refreshScreens = () => server.dispatchEvent(new Event("refresh"));
 
-export const canEdit = () => Boolean(server.health?.pool && server.health.needs_key);
+export const canEdit = () => Boolean(server.health?.pool && server.session?.can_edit);
 
 let timer;
 
@@ -22,23 +22,23 @@ function update(facts) {
   return changed;
 }
 
-async function refusesKey() {
-  if (!credentials.key) return true;
+const ask = (path) => call("GET", path, undefined, AbortSignal.timeout(TIMEOUT_MS));
+
+/** What the key allows, and the pool's tenants. While the server is too busy to say, what was known stays. */
+async function readSession(health) {
+  if (health.needs_key && !credentials.key) return { locked: true };
   try {
-    await call("GET", "info", undefined, AbortSignal.timeout(TIMEOUT_MS));
-    return false;
+    return { session: await ask("session"), locked: false };
   } catch (error) {
     if (error.status === 0) throw error;
-    return error.status === 401;
+    return { locked: error.status === 401 };
   }
 }
 
 export async function checkServer() {
   try {
-    const health = await call("GET", "health", undefined, AbortSignal.timeout(TIMEOUT_MS));
-    const keyIsKnown = server.health?.needs_key && !server.gone && !server.locked;
-    const locked = Boolean(health.needs_key) && !keyIsKnown && (await refusesKey());
-    if (update({ health, locked, gone: false })) refreshScreens();
+    const health = await ask("health");
+    if (update({ health, ...(await readSession(health)), gone: false })) refreshScreens();
   } catch {
     update({ gone: true });
   }

@@ -108,7 +108,11 @@ class Lookup:
         """One for each tenant that the scope covers."""
         if self.scope.tenant_key is None or self.scope.tenant:
             return [self]
-        return [self.of_tenant(name) for (name,) in sorted(self.db.run("SELECT name FROM tenants"))]
+        return [self.of_tenant(name) for name in self.tenants()]
+
+    def tenants(self) -> list[str]:
+        """The names of all the pool's."""
+        return sorted(name for (name,) in self.db.run("SELECT name FROM tenants")) if self.scope.tenant_key else []
 
     # Replies. Text from feedback that waits for review is left out, unless `for_review` is true or None.
 
