@@ -1,6 +1,10 @@
+import os
+import shutil
 import subprocess
 import sys
+import tempfile
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -28,15 +32,26 @@ def address(postgres, matcher):
     return url
 
 
-def test_killing_one_of_two_replicas_behind_nginx_fails_no_request(address, tmp_path):
-    with serving(MATCHER_POOL=address) as first, serving(MATCHER_POOL=address) as second:
-        port, config = free_port(), (DEPLOY / "nginx.conf").read_text()
-        for old, new in ((8080, port), (8001, urlsplit(first.url).port), (8002, urlsplit(second.url).port)):
-            config = config.replace(f":{old} ", f":{new} ").replace(f":{old};", f":{new};")
-        (tmp_path / "nginx.conf").write_text(config)
-        nginx = ["nginx", "-p", tmp_path, "-c", "nginx.conf", "-g", "daemon off;"]
-        with running(nginx), httpx.Client(timeout=30) as http, ThreadPoolExecutor(16) as clients:
+@contextmanager
+def nginx(*replicas):
+    """The port of an nginx with the shipped configuration, run by a user other than root."""
+    port, config = free_port(), (DEPLOY / "nginx.conf").read_text()
+    for old, new in zip((8080, 8001, 8002), (port, *(urlsplit(one.url).port for one in replicas)), strict=True):
+        config = config.replace(f":{old} ", f":{new} ").replace(f":{old};", f":{new};")
+    user = "nobody" if os.getuid() == 0 else None
+    with tempfile.TemporaryDirectory() as folder:  # pytest's own folders are closed to other users
+        shutil.chown(folder, user or os.getuid())
+        Path(folder, "nginx.conf").write_text(config)
+        with running(["nginx", "-p", folder, "-c", "nginx.conf", "-g", "daemon off;"], user=user):
             wait_for_port(port)
+            # An earlier start as root would have made the default folders, and hidden a missing line.
+            assert {"body", "proxy", "fastcgi", "uwsgi", "scgi"} <= {path.name for path in Path(folder).iterdir()}
+            yield port
+
+
+def test_killing_one_of_two_replicas_behind_nginx_fails_no_request(address):
+    with serving(MATCHER_POOL=address) as first, serving(MATCHER_POOL=address) as second:
+        with nginx(first, second) as port, httpx.Client(timeout=30) as http, ThreadPoolExecutor(16) as clients:
             traced = http.get(f"http://127.0.0.1:{port}/health", headers={"X-Request-ID": "trace-1"})
             assert traced.headers["x-request-id"] == "trace-1"
             assert http.post(f"http://127.0.0.1:{port}/v1/feedback", json=QUESTION).status_code == 403
