@@ -38,14 +38,8 @@ def log_as_json(level: str) -> None:
         logging.getLogger(name).setLevel(logger_level)
 
 
-def run(
-    app: FastAPI, host: str, port: int, keys: Keys, timeout: float, on_listening: Callable[[str], None] | None = None
-) -> None:
-    """Serve until SIGTERM or Ctrl-C, then finish what was accepted.
-
-    A connection has `timeout` seconds to send its request. `on_listening` is called with the server's URL once clients
-    can connect. Raises `InputError` if the address cannot be listened on, or needs a key.
-    """
+def listen(host: str, port: int, keys: Keys) -> socket.socket:
+    """Raises `InputError` if the address cannot be listened on, or needs a key."""
     try:
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         address = str(socket.getaddrinfo(host or None, port, family, flags=socket.AI_PASSIVE)[0][4][0])
@@ -55,6 +49,21 @@ def run(
         raise InputError(
             f"cannot listen on {host}:{port} ({error.strerror}); choose another --host or --port"
         ) from None
+    # Connections inherit this. Without it, an answer's body waits some 40 ms for the client to acknowledge its head.
+    # uvloop sets it by itself, but asyncio's own loop, which Windows uses, does not on a socket that it is given.
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def run(
+    app: FastAPI, host: str, port: int, keys: Keys, timeout: float, on_listening: Callable[[str], None] | None = None
+) -> None:
+    """Serve until SIGTERM or Ctrl-C, then finish what was accepted.
+
+    A connection has `timeout` seconds to send its request. `on_listening` is called with the server's URL once clients
+    can connect. Raises `InputError` if the address cannot be listened on, or needs a key.
+    """
+    listener = listen(host, port, keys)
     address, port = listener.getsockname()[:2]
     # uvicorn raises the signal again once it has stopped, which would turn a clean stop into a failure.
     signal.signal(signal.SIGTERM, lambda *_: None)
