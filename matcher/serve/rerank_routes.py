@@ -34,7 +34,15 @@ class CohereRequest(BaseModel):
     rank_fields: SkipValidation[list[str] | None] = None
     model: Any = None
     top_n: SkipValidation[int | None] = None
+    top_k: SkipValidation[int | None] = None
     return_documents: bool | None = None
+
+    def most_results(self) -> int | None:
+        """Clients give the limit either name."""
+        limits = {name: limit for name, limit in (("top_n", self.top_n), ("top_k", self.top_k)) if limit is not None}
+        for name, limit in limits.items():
+            check_count(limit, name)
+        return min(limits.values(), default=None)
 
 
 class EitherRequest(CohereRequest):
@@ -87,13 +95,11 @@ def add_rerank_routes(app: FastAPI, service: Service) -> None:
             return await service.rank(served, messages, texts, top_n)
 
     async def as_cohere(body: CohereRequest, version: str) -> Response:
-        if body.top_n is not None:
-            check_count(body.top_n, "top_n")
         documents = as_list(body.documents, "documents", "strings or objects")
         service.check_candidates(documents)
         texts = read_documents(documents, body.rank_fields)
         results = []
-        for ranked in await rank(body.query, texts, body.top_n):
+        for ranked in await rank(body.query, texts, body.most_results()):
             result: dict[str, Any] = {"index": ranked.index, "relevance_score": ranked.probability}
             if body.return_documents:
                 document = documents[ranked.index]
@@ -117,12 +123,14 @@ def add_rerank_routes(app: FastAPI, service: Service) -> None:
         """With `texts`, Text Embeddings Inference's rerank API; with `documents`, Cohere's."""
         if body.texts is None:
             return await as_cohere(body, "1")
+        most = body.most_results()
+        # All are ranked, since `truncate` also concerns the texts that are not returned.
         ranking = await rank(body.query, as_list(body.texts, "texts", "strings"), None)
         if body.truncate is False and any(ranked.truncated for ranked in ranking):
             return answer({"message": _TOO_LONG, "error": _TOO_LONG, "error_type": "Validation"}, 413)
         results = [
             {"index": ranked.index, "score": ranked.score if body.raw_scores else ranked.probability}
             | ({"text": ranked.text} if body.return_text else {})
-            for ranked in ranking
+            for ranked in ranking[:most]
         ]
         return answer(results)

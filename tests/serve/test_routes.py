@@ -129,6 +129,26 @@ def test_text_embeddings_inference_requests(client, matcher):
     ]
 
 
+@pytest.mark.parametrize("limit", ["top_k", "top_n"])
+@pytest.mark.parametrize(
+    ("route", "texts"), [("/rerank", "texts"), ("/rerank", "documents"), ("/v2/rerank", "documents")]
+)
+def test_a_rerank_limit_is_honoured_under_either_name(client, matcher, route, texts, limit):
+    body = {"query": MESSAGES[-1], texts: REPLIES}
+    answer = client.post(route, json=body | {limit: 2}).json()
+    results = answer if texts == "texts" else answer["results"]
+    assert [result["index"] for result in results] == [r.index for r in matcher.rank(MESSAGES[-1], REPLIES, top_k=2)]
+    for wrong in (0, "2", True):
+        refused = client.post(route, json=body | {limit: wrong})
+        assert refused.status_code == 422 and f"{limit} must be" in refused.text
+
+
+def test_a_limit_hides_no_text_that_would_be_cut(client):
+    body = {"query": "can I get a refund", "texts": [REPLIES[1], "We open at nine. " * 30], "top_k": 1}
+    assert [result["index"] for result in client.post("/rerank", json=body).json()] == [0]
+    assert client.post("/rerank", json=body | {"truncate": False}).status_code == 413
+
+
 def test_the_key_guards_all_but_health_and_the_pages(keyed):
     for path in ("/health", "/", "/static/main.js", "/docs", "/openapi.json"):
         assert keyed.get(path).status_code == 200
