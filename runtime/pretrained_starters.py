@@ -53,29 +53,30 @@ def fetch(sources: dict[str, Any], name: str, model: str) -> bytes:
     from huggingface_hub import hf_hub_download, try_to_load_from_cache
 
     repository, expected = sources["repository"], sources["files"][name]
-    # A mirror may serve only the main branch. The pinned revision is for the day when that branch changes.
-    revisions = ("main", sources["revision"])
-    for revision in revisions:
-        cached = try_to_load_from_cache(repository, name, revision=revision)
-        content = _read_if_intact(cached, expected) if isinstance(cached, str) else None
+    revisions = (sources["revision"], "main")  # a mirror may serve only the main branch
+    cached = {revision: try_to_load_from_cache(repository, name, revision=revision) for revision in revisions}
+    for path in cached.values():
+        content = _read_if_intact(path, expected) if isinstance(path, str) else None
         if content:
             return content
     logger.info("downloading %s of %s, which %s needs once", name, repository, model)
-    for attempt, revision in enumerate(revisions):
+    errors = []
+    for revision in revisions:
         try:
-            path = hf_hub_download(repository, name, revision=revision, force_download=attempt > 0)
+            path = hf_hub_download(repository, name, revision=revision, force_download=bool(cached[revision]))
         except Exception as error:  # the hub's errors and its HTTP client's have no common base
-            if attempt:
-                break
-            cause = str(error).partition("\n")[0].partition(". ")[0]
-            raise ModelError(
-                f"{model} needs {name} of {repository} from Hugging Face, and cannot download it ({cause}). "
-                f"On a machine with a connection, run `matcher export {model} --out FOLDER`; "
-                f"then copy that folder here, and load it in place of {model}"
-            ) from error
+            errors.append(error)
+            continue
         content = _read_if_intact(path, expected)
         if content:
             return content
+    if len(errors) == len(revisions):
+        cause = str(errors[0]).partition("\n")[0].partition(". ")[0]
+        raise ModelError(
+            f"{model} needs {name} of {repository} from Hugging Face, and cannot download it ({cause}). "
+            f"On a machine with a connection, run `matcher export {model} --out FOLDER`; "
+            f"then copy that folder here, and load it in place of {model}"
+        ) from errors[0]
     raise ModelError(
         f"{name} of {repository} is not the file that {model} was trained with: its checksum differs. "
         "Delete it from the Hugging Face cache, check any mirror in HF_ENDPOINT, and load the model again"

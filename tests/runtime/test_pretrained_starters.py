@@ -41,8 +41,13 @@ main(sys.argv[2:])
 
 class Hub(BaseHTTPRequestHandler):
     def do_HEAD(self):
-        content = self.server.files[self.path.rpartition("/")[2]]
-        self.server.requests += 1
+        revision, _, name = self.path.partition("/resolve/")[2].partition("/")
+        if name:  # the client also asks for things that are not files
+            self.server.requests.append(revision)
+        if revision not in self.server.revisions:
+            self.send_error(404)
+            return b""
+        content = self.server.files[name]
         self.send_response(200)
         self.send_header("X-Repo-Commit", REVISION)
         self.send_header("ETag", f'"{hashlib.sha256(content).hexdigest()}"')
@@ -84,7 +89,7 @@ def package(frozen_model, tmp_path_factory):
 @pytest.fixture
 def hub(package):
     with ThreadingHTTPServer(("127.0.0.1", 0), Hub) as server:
-        server.files, server.requests = dict(package[1]), 0
+        server.files, server.revisions, server.requests = dict(package[1]), {REVISION, "main"}, []
         threading.Thread(target=server.serve_forever, daemon=True).start()
         yield server
         server.shutdown()
@@ -118,11 +123,19 @@ def test_the_encoder_is_downloaded_once_and_gives_the_whole_model_without_torch(
 ):
     assert (done := export(name)).returncode == 0, done.stderr
     assert ModelFolder.read(tmp_path / "out").files == ModelFolder.read(frozen_model).files
-    hub.requests = 0
-    assert export(name).returncode == 0 and hub.requests == 0
+    assert set(hub.requests) == {REVISION}
+    hub.requests.clear()
+    assert export(name).returncode == 0 and not hub.requests
     # A cached file that was cut short is fetched again.
     next((tmp_path / "cache").glob(f"**/snapshots/*/{WEIGHTS}")).write_bytes(hub.files[WEIGHTS][:100])
-    assert export(name).returncode == 0 and hub.requests > 0
+    assert export(name).returncode == 0 and hub.requests
+
+
+@pytest.mark.parametrize("revision", [REVISION, "main"])
+def test_a_hub_that_has_only_one_of_the_two_revisions_will_do(export, hub, revision):
+    hub.revisions = {revision}
+    assert (done := export()).returncode == 0, done.stderr
+    assert hub.requests[0] == REVISION
 
 
 def test_offline_the_error_says_how_to_fetch_it_beforehand(export):
