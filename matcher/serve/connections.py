@@ -1,4 +1,4 @@
-"""What uvicorn does not handle: stalled connections, oversized headers, and offers to upgrade the protocol."""
+"""What uvicorn does not handle: stalled connections, oversized headers, offers to upgrade, and half-sent answers."""
 
 import asyncio
 import sys
@@ -47,6 +47,33 @@ class _Timer:
         if self._handle:
             self._handle.cancel()
             self._handle = None
+
+
+class _HeadWithBody:
+    """A response's transport, which sends the head together with a body that is ready.
+
+    A proxy that has passed a head on cannot ask another replica, so a crash between the two would reach the client.
+    """
+
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._head = transport, b""
+        self.is_closing = transport.is_closing
+
+    def write(self, data: bytes) -> None:
+        if data.startswith(b"HTTP/") and not self._head:
+            self._head = data
+            asyncio.get_running_loop().call_soon(self._send)  # a stream's head does not wait for its first part
+        else:
+            self._send(data)
+
+    def close(self) -> None:
+        self._send()
+        self._transport.close()
+
+    def _send(self, data: bytes = b"") -> None:
+        data, self._head = self._head + data, b""
+        if data and not self.is_closing():
+            self._transport.write(data)
 
 
 class GuardedProtocol(HttpToolsProtocol):
@@ -101,6 +128,7 @@ class GuardedProtocol(HttpToolsProtocol):
         if self._is_reading_request():
             self._reading.stop()
             super().on_headers_complete()
+            self.cycle.transport = _HeadWithBody(self.transport)  # type: ignore[assignment]
 
     def on_body(self, body: bytes) -> None:
         self._unparsed_bytes = 0

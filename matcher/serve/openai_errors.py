@@ -31,7 +31,7 @@ class OpenAiProblem(BaseModel):
 def error_body(status: int, message: str, code: str | None = None) -> bytes:
     kind = _TYPES.get(status, "server_error" if status >= 500 else "invalid_request_error")
     error = OpenAiError(message=message, type=kind, param=None, code=code or _CODES.get(status))
-    return json.dumps({"error": error.model_dump()}).encode()
+    return json.dumps(OpenAiProblem(error=error).model_dump()).encode()
 
 
 def shaped_for(route: str, problem: Response) -> Response:

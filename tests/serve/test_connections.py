@@ -1,6 +1,8 @@
 """The server's connections, on loopback, with an app that echoes the body."""
 
+import asyncio
 import http.client
+import select
 import socket
 import threading
 from contextlib import ExitStack, contextmanager, suppress
@@ -25,10 +27,10 @@ async def echo(scope, receive, send):
 
 
 @contextmanager
-def served(timeout=30, max_connections=100):
+def served(app=echo, timeout=30, max_connections=100):
     """A function that connects to a new server, and the set of that server's connections."""
     protocol = guarded_protocol(timeout, max_connections)
-    server = uvicorn.Server(uvicorn.Config(echo, http=protocol, lifespan="off", log_config=None, timeout_keep_alive=75))
+    server = uvicorn.Server(uvicorn.Config(app, http=protocol, lifespan="off", log_config=None, timeout_keep_alive=75))
     with socket.create_server(("127.0.0.1", 0)) as listener:
         address = listener.getsockname()
         thread = threading.Thread(target=server.run, args=([listener],))
@@ -76,6 +78,33 @@ def test_an_offer_to_upgrade_is_ignored_wherever_the_packets_end(request_bytes):
                 assert answer_on(bystander) == (200, b"other")
                 connection.sendall(request_bytes[cut:])
                 assert answer_on(connection) == (200, b"hello")
+
+
+@pytest.mark.parametrize("is_stream", [False, True])
+def test_only_a_stream_sends_its_head_before_its_body(is_stream):
+    head_was_sent = []
+
+    async def app(scope, receive, send):
+        await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
+        if is_stream:
+            await asyncio.sleep(0)
+        head_was_sent.append(bool(select.select([connection], [], [], 30 if is_stream else 0.05)[0]))
+        await send({"type": "http.response.body", "body": b"ok"})
+
+    with served(app) as (connect, _):
+        connection = connect()
+        connection.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        wait_until(lambda: head_was_sent)
+        assert answer_on(connection) == (200, b"ok")
+    assert head_was_sent == [is_stream]
+
+
+def test_a_head_without_a_body_is_sent_before_the_connection_closes():
+    with served() as (connect, _):
+        connection = connect()
+        connection.sendall(b"HEAD / HTTP/1.1\r\n\r\nHEAD /refuse HTTP/1.1\r\nConnection: close\r\n\r\n")
+        with connection.makefile("rb") as answers:
+            assert [line.split()[1] for line in answers if line.startswith(b"HTTP")] == [b"200", b"413"]
 
 
 def test_a_head_has_a_limit():
