@@ -24,6 +24,7 @@ from matcher.serve.pool_routes import add_feedback_route, add_pool_routes
 from matcher.serve.ranking_routes import add_ranking_routes
 from matcher.serve.rerank_routes import add_rerank_routes
 from matcher.serve.responses import explain_error
+from matcher.serve.review_routes import add_review_routes
 from matcher.serve.route_table import Access, RouteTable
 from matcher.serve.schemas import Problem
 from matcher.serve.served import Served
@@ -126,6 +127,7 @@ def _add_routes(app: FastAPI, service: Service) -> RouteTable:
     add_info_route(app, service)
     those_so_far_need(Access.REPLY)
     add_pool_routes(app, service)
+    add_review_routes(app, service)
     add_metrics_route(app, service)
     those_so_far_need(Access.EDIT)
     app.router.route_class = APIRoute  # for any that the caller adds

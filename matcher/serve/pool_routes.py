@@ -21,7 +21,6 @@ from matcher.runtime.pool.edit.replies import read_replies
 from matcher.runtime.pool.entries import read_id
 from matcher.runtime.pool.pool import Pool, add_contents, backend_of, erase_chats, preview_contents
 from matcher.runtime.pool.scope import parse_where
-from matcher.runtime.pool.traffic.gaps import Gaps, find_gaps
 from matcher.runtime.results import PoolEntry
 from matcher.runtime.threads.deadlines import stop_if_abandoned
 from matcher.serve.responses import answer, as_json
@@ -77,16 +76,6 @@ def add_pool_routes(app: FastAPI, service: Service) -> None:
     _add_reply_routes(app, service)
     _add_chat_routes(app, service)
     _add_history_routes(app, service)
-
-    @app.get("/v1/gaps", response_model=Gaps, tags=["In front of a language model"])
-    async def gaps(where: Where, limit: Annotated[int, Query(ge=1, le=1000)] = 15) -> Response:
-        """The recorded requests that got no answer, grouped by meaning, the largest group first."""
-
-        def find(pool: Pool) -> Response:
-            service.recorder.flush()
-            return answer(find_gaps(backend_of(pool), where, limit))
-
-        return await service.exports.run(find)
 
 
 def _add_reply_routes(app: FastAPI, service: Service) -> None:

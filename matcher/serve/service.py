@@ -61,15 +61,24 @@ class PoolQueue:
         self._tasks: Batcher[_Task, Any] = Batcher(self._start, lambda task: task.size, 1, service.max_open)
         self._running: _Task | None = None
 
-    async def run(self, work: Callable[[Pool], T], size: int = 1) -> T:
+    async def run(self, work: Callable[[Pool], T], size: int = 1, seconds: float | None = None) -> T:
         """The result of `work(pool)`. Work of a small `size`, such as the bytes of an edit, overtakes larger work.
 
         If the request is cancelled, by its deadline or a hang-up, an edit is rolled back. One that has begun to commit
         is waited for instead, so that its client gets the real result. Raises 403 on a server without a key.
+        Work that has been handed over has no request's deadline, but `seconds`, after which this raises 504.
         """
         if not self._settings.keys.are_set:
             raise HTTPException(403, "these routes are off until the server has an API key; set MATCHER_API_KEY")
-        deadline = Deadline(self._settings.timeout)
+        if seconds is not None:
+            try:
+                async with asyncio.timeout(seconds):
+                    return await self._run(work, size, Deadline(seconds))
+            except TimeoutError:
+                raise HTTPException(504, f"the work was not done in {seconds:g} s, and nothing was stored") from None
+        return await self._run(work, size, Deadline(self._settings.timeout))
+
+    async def _run(self, work: Callable[[Pool], T], size: int, deadline: Deadline) -> T:
         required(self._service.current.pool)
         task = _Task(work, max(size, 1), deadline)
         results = asyncio.wrap_future(self._tasks.submit([task]))
@@ -114,7 +123,7 @@ class Service:
         self.max_open = engine_of(served.matcher).batcher.max_queue  # requests on one route
         self._released = threading.Condition()
         # Separate queues, so that neither an edit that waits for the write lock nor a long export holds up a listing.
-        self.reads, self.edits, self.exports = (PoolQueue(self) for _ in range(3))
+        self.reads, self.edits, self.exports, self.surveys = (PoolQueue(self) for _ in range(4))
 
     @contextmanager
     def use(self) -> Iterator[Served]:

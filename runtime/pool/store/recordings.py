@@ -58,6 +58,17 @@ class Recordings:
             found, before = self.page(before)
             yield from found
 
+    def numbered(self, numbers: Sequence[int]) -> dict[int, Recording]:
+        """For `marks.py`: those of them that have not expired, by their numbers."""
+        sql = f"SELECT number, {_COLUMNS} FROM recordings WHERE tenant = ? AND number IN ? AND expires > ?"
+        found = {row[0]: _read(row[1:]) for row in self._db.run(sql, self._tenant, numbers, int(time.time()))}
+        return {number: one for number, one in found.items() if self._filter.matches(one.where)}
+
+    def count(self) -> int:
+        """Of the whole tenant."""
+        sql = "SELECT count(*) FROM recordings WHERE tenant = ? AND expires > ?"
+        return self._db.run(sql, self._tenant, int(time.time()))[0][0]
+
     def add(self, recordings: Sequence[Recording], most: int) -> None:
         """Store them, oldest first, and delete all but the tenant's `most` newest."""
         sql = "SELECT coalesce(max(number), 0) FROM recordings WHERE tenant = ?"

@@ -130,6 +130,16 @@ CREATE INDEX recordings_customer ON recordings (tenant, customer) WHERE customer
 CREATE INDEX recordings_expires ON recordings (expires)
 """
 
+# What people have noted on recordings; see `marks.py`. A pool gets the table with its first mark.
+MARKS = """
+CREATE TABLE marks (
+    tenant TEXT NOT NULL, number BIGINT NOT NULL, kind TEXT NOT NULL, place BIGINT NOT NULL, verdict TEXT, reply TEXT,
+    said TEXT, probability DOUBLE PRECISION, PRIMARY KEY (tenant, number, kind),
+    FOREIGN KEY (tenant, number) REFERENCES recordings ON DELETE CASCADE ON UPDATE CASCADE
+);
+INSERT INTO settings VALUES ('has_marks', 1)
+"""
+
 
 def creation(dialect: Mapping[str, str]) -> list[str]:
     """The statements that make a pool of format 1. `dialect` has the words in which databases differ."""

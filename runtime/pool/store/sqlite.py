@@ -165,6 +165,7 @@ class SqliteStore:
             except IndexError:
                 connection = self._connect("rw")
                 connection.execute("PRAGMA secure_delete = ON")
+                connection.execute("PRAGMA foreign_keys = ON")
                 connection.execute("PRAGMA cache_size = -32768")
             try:
                 yield connection

@@ -17,7 +17,9 @@ from ..entries import folded
 from ..pipeline import run_steps
 from ..placeholders import PLACEHOLDER, Filling
 from ..request import Request
+from ..store.marks import Marks, marking
 from ..store.recordings import Recording, all_recordings
+from ..store.work import Progress
 from .clusters import average_linkage
 from .embedder import Embedder
 
@@ -46,12 +48,15 @@ class Gap:
     count: int
     examples: list[Example]  # the most typical first
     nearest: Nearest | None
+    where: dict[str, Any]  # the filter of the most typical request
+    wordings: list[str]  # a recording's id for each different message, by which the group is dismissed
 
 
 @dataclass(frozen=True)
 class Gaps:
     recorded: int
     unanswered: int
+    dismissed: int  # of those
     results: list[Gap]  # the largest first
 
 
@@ -61,15 +66,47 @@ class _Message(NamedTuple):
     newest: Recording
 
 
-def find_gaps(backend: PoolBackend, where: dict[str, Any], limit: int = 15) -> Gaps:
-    """A group that the pool has since learned to answer is left out. Raises `InputError` for a bad filter."""
+def find_gaps(
+    backend: PoolBackend,
+    where: dict[str, Any],
+    limit: int = 15,
+    dismissed: bool = False,
+    progress: Progress = lambda done, total: None,
+) -> Gaps:
+    """The open groups, or else the dismissed ones. A group that the pool has since learned to answer is left out.
+
+    Raises `InputError` for a bad filter.
+    """
     check_count(limit, "limit")
     check_range(limit, "limit", 1, _MOST_GAPS)
     recorded, unanswered, messages = _unanswered(backend, where)
     with backend.reading(where) as lookup:
         questions = [(id, question) for _, question, id, _ in lookup.questions()]
-    gaps = (_described(backend, group) for group in grouped(Embedder(backend.engine, questions), messages))
-    return Gaps(recorded, unanswered, list(islice(filter(None, gaps), limit)))
+        unwanted = {_wording(recording) for recording in Marks(lookup).dismissed()}
+    chosen = [one for one in messages if (folded(one.text) in unwanted) == dismissed]
+    groups = grouped(Embedder(backend.engine, questions), chosen) if chosen else ()
+    gaps = []
+    for gap in islice(filter(None, (_described(backend, group) for group in groups)), limit):
+        gaps.append(gap)
+        progress(len(gaps), limit)
+    return Gaps(recorded, unanswered, sum(one.times for one in messages if folded(one.text) in unwanted), gaps)
+
+
+def dismiss(backend: PoolBackend, where: dict[str, Any], ids: Sequence[str]) -> None:
+    """Keep the messages of these recordings out of the gaps, whoever sends them, for as long as those are stored."""
+    with marking(backend.store, where) as marks:
+        marks.dismiss(ids)
+
+
+def bring_back(backend: PoolBackend, where: dict[str, Any], ids: Sequence[str]) -> None:
+    """Undo `dismiss` for the messages of these recordings, which may be newer than those that were dismissed."""
+    with marking(backend.store, where) as marks:
+        wordings = set(map(_wording, marks.recordings(ids)))
+        marks.bring_back([one.id for one in marks.dismissed() if _wording(one) in wordings])
+
+
+def _wording(recording: Recording) -> str:
+    return folded(last_request(recording.turns))
 
 
 def _unanswered(backend: PoolBackend, where: dict[str, Any]) -> tuple[int, int, list[_Message]]:
@@ -91,8 +128,6 @@ def _unanswered(backend: PoolBackend, where: dict[str, Any]) -> tuple[int, int, 
 
 def grouped(embedder: Embedder, messages: Sequence[_Message]) -> Iterator[list[_Message]]:
     """The groups, the most asked first. In each, the most typical message comes first."""
-    if not messages:
-        return
     rng, times = random.Random(0), np.array([one.times for one in messages])
     # Each has a chance by how often it was asked, and none is drawn twice.
     drawn = sorted(messages, key=lambda one: -(rng.random() ** (1 / one.times)))[:_CLUSTERED]
@@ -133,6 +168,6 @@ def _described(backend: PoolBackend, group: list[_Message]) -> Gap | None:
     firsts = [replies[0] for _, replies in silent if replies]
     totals = {reply.id: sum(other.probability for other in firsts if other.id == reply.id) for reply in firsts}
     best = max(firsts, key=lambda reply: (totals[reply.id], reply.probability), default=None)
-    return Gap(
-        sum(one.times for one in group), examples, Nearest(best.id, best.text, best.probability) if best else None
-    )
+    nearest = Nearest(best.id, best.text, best.probability) if best else None
+    count, wordings = sum(one.times for one in group), [one.newest.id for one in group]
+    return Gap(count, examples, nearest, silent[0][0].newest.where, wordings)

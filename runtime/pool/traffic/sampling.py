@@ -27,7 +27,7 @@ def lines_to_label(
     recordings = list(all_recordings(backend.store, where))
     random.Random(seed).shuffle(recordings)
     for recording in recordings:
-        reply = _answer(backend, recording, threshold)
+        reply = present_answer(backend, recording, threshold)
         if reply or not only_answered:
             yield {
                 "reply": "?",
@@ -40,7 +40,8 @@ def lines_to_label(
             }
 
 
-def _answer(backend: PoolBackend, recording: Recording, threshold: float) -> Reply | None:
+def present_answer(backend: PoolBackend, recording: Recording, threshold: float) -> Reply | None:
+    """The canned reply that the pool would now give first."""
     try:
         with backend.viewing(recording.where) as view:
             replies = run_steps(view, Request(recording.turns, 1, threshold, canned_only=True)).replies
