@@ -1,5 +1,6 @@
 """Conversations and candidates as callers give them, checked and brought into one form."""
 
+import re
 import reprlib
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
@@ -18,6 +19,13 @@ SPEAKERS = {"user": USER, "customer": USER, "human": USER} | dict.fromkeys(
 SKIPPED_ROLES = frozenset({"system", "developer", "tool", "function", "reasoning"})
 # The kinds of content part that hold speech. Reasoning, files and tools' results may have a `text` too.
 _SPOKEN_PARTS = ("text", "input_text", "output_text")
+# Kinds of part or event that are known to hold nothing that was said. SDKs build their names from these words.
+_EVENT = re.compile("tool|function|_call|_result|mcp_|reasoning|thinking|thought|compaction|item_reference|^remove")
+_UNSPOKEN = re.compile(
+    f"{_EVENT.pattern}|image|audio|video|media|file|document|blob|^uri|upload|text-plain|^data|inline|source|cache|step-"
+)
+_STEP_ROLES = {"user_input": "user", "model_output": "model"}  # Gemini's
+_CONTENT_KEYS = ("content", "parts", "blocks")
 _MISNAMED_CONTENT = ("body", "message", "text", "value")
 _MAPPING = (dict, Mapping)  # the test for dict is several times quicker
 
@@ -92,23 +100,27 @@ def _read_message(item: object, position: int) -> Turn | None:
     """A message of any SDK as a turn, or None if it is not something that the user or the assistant said."""
     message = _unwrap(item, position)
     role, kind = _label(_field(message, "role")), _label(_field(message, "type"))
-    if role is None and isinstance(kind, str):
-        role = kind.removesuffix("messagechunk")  # LangChain names the speaker in `type`
-    if kind == "reasoning" or (isinstance(role, str) and role in SKIPPED_ROLES):
+    is_event = role is None and isinstance(kind, str) and _EVENT.search(kind)
+    if role is None and isinstance(kind, str):  # LangChain and Gemini's steps name the speaker in `type`
+        role = _STEP_ROLES.get(kind) or kind.removesuffix("chunk").removesuffix("message")
+    if is_event or kind == "reasoning" or (isinstance(role, str) and role in SKIPPED_ROLES):
         return None
     speaker = SPEAKERS.get(role) if isinstance(role, str) else None
-    is_event = speaker is None and isinstance(kind, str) and role == kind  # such as a call of a tool
-    text = _read_text(message, position) if speaker or is_event else ""
-    if speaker is None and (text or not is_event):
-        raise InputError(f"messages[{position}] has the unknown role {reprlib.repr(role)}; use user or assistant")
-    return Turn(speaker, text) if speaker and text.strip() else None
+    if speaker is None:
+        named = reprlib.repr(role or kind)
+        raise InputError(f"messages[{position}] has the unknown role {named}; use user or assistant")
+    text = _read_text(message, position, speaker)
+    return Turn(speaker, text) if text.strip() else None
 
 
 def _unwrap(item: object, position: int) -> object:
-    """The object with the role and the content: the item itself, except for pairs and LangChain's two stored forms."""
+    """The object with the role and the content: the item itself, except for pairs and LangChain's stored forms."""
     if isinstance(item, _MAPPING):
         inner = None if "role" in item or "content" in item else item.get("kwargs") or item.get("data")
-        return {"type": item.get("type"), **inner} if isinstance(inner, Mapping) and "content" in inner else item
+        if not isinstance(inner, Mapping) or "content" not in inner:
+            return item
+        class_path = item.get("id")  # all that names the speaker in LangChain.js
+        return {"type": class_path[-1] if class_path and isinstance(class_path, list) else item.get("type"), **inner}
     if isinstance(item, list | tuple) and len(item) == 2:
         return {"role": item[0], "content": item[1]}
     if not hasattr(item, "role") and not hasattr(item, "type"):
@@ -118,31 +130,55 @@ def _unwrap(item: object, position: int) -> object:
     return item
 
 
-def _read_text(message: object, position: int) -> str:
-    name = "parts" if not _field(message, "content") and _has_field(message, "parts") else "content"
+def _read_text(message: object, position: int, speaker: int) -> str:
+    content = _field(message, "content")
+    if content and isinstance(content, str):
+        return content
+    present = [name for name in _CONTENT_KEYS if _has_field(message, name)]
+    name = next((name for name in present if _field(message, name)), present[0] if present else "content")
     content = _field(message, name)
-    if not _has_field(message, name):
-        _refuse_misnamed(message, position)
-    if content is None or isinstance(content, str):
-        return content or ""
+    if content is None or (isinstance(content, str | list | tuple) and not content):
+        _check_is_empty(message, position, needs_content=speaker == USER and not present)
+        return _transcript(_field(message, "audio"))
+    if isinstance(content, str):
+        return content
     if not isinstance(content, list | tuple):
         raise InputError(f"messages[{position}].{name} must be a string or a list of parts, not {describe(content)}")
-    return "\n".join(text for text in map(_spoken_text, content) if isinstance(text, str))
+    texts = [_spoken_text(part) for part in content]
+    if speaker == USER and None in texts:
+        raise InputError(
+            f"messages[{position}].{name}[{texts.index(None)}] is a part of an unknown shape; "
+            'give what the user said as {"type": "text", "text": …}'
+        )
+    return "\n".join(filter(None, texts))
 
 
-def _refuse_misnamed(message: object, position: int) -> None:
+def _check_is_empty(message: object, position: int, needs_content: bool) -> None:
     for name in _MISNAMED_CONTENT:
-        if _has_field(message, name):
+        if isinstance(text := _field(message, name), str | dict | list) and text:
             raise InputError(f"messages[{position}] has no content; rename its key {name!r} to 'content'")
+    if needs_content:
+        raise InputError(f"messages[{position}] has no content, parts or blocks; put what the user said in 'content'")
 
 
-def _spoken_text(part: object) -> object:
+def _spoken_text(part: object) -> str | None:
+    """What was said in a part, which may be nothing, or None if its shape is unknown."""
     if isinstance(part, str):
         return part
-    kind = _label(_field(part, "type"))
-    if kind is None:  # Gemini's and Bedrock's parts have no type
-        return None if _field(part, "thought") else _field(part, "text")
-    return (_field(part, "text") or _field(part, "content")) if kind in _SPOKEN_PARTS else None
+    kind = _label(_field(part, "type") or _field(part, "block_type"))
+    if kind is None and _has_field(part, "text"):  # Gemini's and Bedrock's parts have no type
+        text = "" if _field(part, "thought") else _field(part, "text") or ""
+    elif kind in _SPOKEN_PARTS:
+        text = _field(part, "text" if _has_field(part, "text") else "content")
+    else:
+        names = list(part) if kind is None and isinstance(part, _MAPPING) else [kind]
+        text = _transcript(part) if any(_UNSPOKEN.search(str(name).lower()) for name in names) else None
+    return text if isinstance(text, str) else None
+
+
+def _transcript(audio: object) -> str:
+    transcript = _field(audio, "transcript")
+    return transcript if isinstance(transcript, str) else ""
 
 
 def _field(holder: object, name: str) -> Any:

@@ -37,6 +37,13 @@ def test_words_lose_their_accents_and_keep_their_vowels(text, expected):
         '<div style="font: 9pt Arial">Where is\n my <b>par</b>cel&#63;<!-- note --></div>',
         f"<div>{QUESTION}</div><div>On 3 May, Shop wrote:<blockquote><p>Reset your password.</p></blockquote></div>",
         "Where is my <strong>parcel</strong>?",
+        f"{QUESTION}\n\n发件人: 商店 <help@example.com>\n发送时间: 2024年5月3日\n主题: 密码\n\n请重置密码。",
+        f"{QUESTION}\n------------------ 原始邮件 ------------------\n请重置密码。",
+        f"{QUESTION}\n在 2024年5月3日，商店 写道：\n请重置密码。",
+        f"<pre>{QUESTION}\n\nOn 3 May, Shop wrote:\n&gt; Reset your password.\n</pre>",
+        f"<p>{QUESTION}</p><pre>From: Shop\nSubject: Password\n\nReset your password.</pre>",
+        f"{QUESTION}\n\n##- Please type your reply above this line -##\n\nReset your password.",
+        f"{QUESTION}\n\nOn 3 May, Shop wrote:\n> ##- Bitte oberhalb dieser Zeile antworten -##\nReset your password.",
     ],
 )
 def test_quoted_mail_and_markup_are_left_out(message):
@@ -53,6 +60,7 @@ def test_quoted_mail_and_markup_are_left_out(message):
         "<div></div>",
         "Is a > b, or b < a?",
         "> 5 items",
+        "我的包裹在哪里\n发件人：商店\n收件人：我",
         "Two lines\nof my own",
     ],
 )

@@ -43,6 +43,36 @@ SHAPES = {
         {"role": "user", "parts": [{"type": "text", "content": ASK}]},
         {"role": "assistant", "parts": [{"type": "reasoning", "content": HIDDEN}, {"type": "text", "content": ANSWER}]},
     ],
+    "OpenAI's Realtime": [
+        {"type": "message", "role": "user", "content": [{"type": "input_audio", "transcript": ASK}]},
+        {"type": "message", "role": "user", "content": [{"type": "input_audio", "transcript": None}]},
+        {"type": "message", "role": "assistant", "content": [{"type": "output_audio", "transcript": ANSWER}]},
+    ],
+    "OpenAI's spoken answers": [
+        {"role": "user", "content": ASK},
+        {"role": "assistant", "content": None, "audio": {"id": "a", "transcript": ANSWER}},
+    ],
+    "LlamaIndex": [
+        {"role": "user", "blocks": [{"block_type": "text", "text": ASK}, {"block_type": "image", "url": "x"}]},
+        {
+            "role": "assistant",
+            "blocks": [{"block_type": "thinking", "content": HIDDEN}, {"block_type": "text", "text": ANSWER}],
+        },
+    ],
+    "Gemini's steps": [
+        {"type": "user_input", "content": [{"type": "text", "text": ASK}]},
+        {"type": "thought", "summary": [{"type": "text", "text": HIDDEN}]},
+        {"type": "google_search_result", "result": []},
+        {"type": "model_output", "content": [{"type": "text", "text": ANSWER}]},
+    ],
+    "LangChain.js": [
+        {"lc": 1, "type": "constructor", "id": ["langchain_core", "messages", name], "kwargs": {"content": text}}
+        for name, text in [("SystemMessage", HIDDEN), ("HumanMessage", ASK), ("AIMessageChunk", ANSWER)]
+    ],
+    "Bedrock": [
+        {"role": "user", "content": [{"text": ASK}, {"cachePoint": {}}, {"toolResult": {}}]},
+        {"role": "assistant", "content": [{"reasoningContent": {}}, {"text": ANSWER}]},
+    ],
     "pairs": [("system", HIDDEN), ("human", ASK), ["ai", [{"type": "text", "text": ANSWER}]]],
     "objects": [
         SimpleNamespace(type="human", content=ASK),
@@ -62,7 +92,18 @@ def test_speech_is_read_and_the_rest_is_skipped(shape):
     [
         ({"type": "visitor", "content": ASK}, "unknown role 'visitor'"),
         ({"type": "message", "content": ASK}, "unknown role"),
-        ({"type": "text", "text": ASK}, "rename its key 'text'"),
+        ({"type": "text", "text": ASK}, "unknown role 'text'"),
+        ({"type": "customer_said", "words": ASK}, "unknown role 'customer_said'"),
+        ({"role": "user", "text": ASK}, "rename its key 'text'"),
+        ({"role": "user", "content": None, "body": ASK}, "rename its key 'body'"),
+        ({"role": "user", "said": ASK}, "no content, parts or blocks"),
+        (
+            {"role": "user", "content": [{"type": "speech", "words": ASK}]},
+            r"content\[0\] is a part of an unknown shape",
+        ),
+        ({"role": "user", "content": [{"type": "text", "value": ASK}]}, "unknown shape"),
+        ({"role": "user", "content": [{"type": "text", "text": {"value": ASK}}]}, "unknown shape"),
+        ({"role": "user", "parts": [{"words": ASK}]}, "unknown shape"),
         ({"parts": [{"text": ASK}]}, "unknown role None"),
         ({"role": ["user"], "content": ASK}, "unknown role"),
         ({"role": "user", "parts": {"text": ASK}}, "parts must be"),
