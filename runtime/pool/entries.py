@@ -262,8 +262,8 @@ def _read_min_chats(reply: Mapping[str, Any], history: tuple[Use, ...]) -> int |
 def _read_blanks(blanks: object, text: str) -> tuple[str, ...]:
     declared, present = set(read_texts(blanks, "blanks")), names_in(text)
     if absent := declared.difference(present):
-        raise InputError(f"blanks names {describe(min(absent))}, which the text does not hold in single braces")
-    return tuple(name for name in present if name in declared)
+        raise InputError(f"blanks names {describe(min(absent))}, which the text does not hold in braces")
+    return tuple(name for name in present if name in declared and " " not in name)  # spaces part them in the store
 
 
 def _clean_texts(values: object, name: str) -> tuple[str, ...]:

@@ -28,7 +28,7 @@ def select(view: View, request: Request, scored: Scored) -> Selected:
         if probability < request.threshold(own_threshold(view) if scored.replies[place].canned else MINED_THRESHOLD):
             continue
         reply, probability = scored.replies[place], min(1.0, probability)
-        filled = request.filling.fill(reply.text, reply.blanks)
+        filled = request.filling.fill(reply.text, reply.blanks, reply.canned)
         assert filled is not None
         score = scored.offset + float(np.log(max(probability, _TINY)))
         matched = _matched(view, request, scored, reply)
@@ -48,7 +48,7 @@ def _choose(request: Request, scored: Scored) -> list[Chosen]:
             return False
         if not reply.canned and (not probabilities[place] or is_fragment(reply.text)):  # 0 is for a rejected one
             return False
-        filled = request.filling.fill(reply.text, reply.blanks)
+        filled = request.filling.fill(reply.text, reply.blanks, reply.canned)
         return filled is not None and (not request.prefix or begins_with(filled.text, request.prefix))
 
     allowed = filter(is_allowed, np.argsort(-probabilities, kind="stable").tolist())

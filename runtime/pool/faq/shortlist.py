@@ -71,7 +71,7 @@ def _replies_in_order(
             chosen[(own or solved.keys[place])[0]] = place, bool(own)
         for reply in view.replies(list(chosen)):
             place, is_allowed = chosen[reply.key]
-            yield reply, place, is_allowed and request.filling.fill(reply.text, reply.blanks) is not None
+            yield reply, place, is_allowed and request.filling.fill(reply.text, reply.blanks, reply.canned) is not None
 
 
 def last_message(passages: Sequence[Passage]) -> Passage:

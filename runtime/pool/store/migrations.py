@@ -7,6 +7,7 @@ from ...engine import Engine
 from ...errors import PoolError
 from ..approval import is_approved
 from ..entries import opening
+from ..placeholders import needs_values
 from .database import CannotWriteError, Store, Transaction, find_model, settings
 from .schema import FOR_REVIEW, FORMAT_VERSION, UNAPPROVED
 from .work import Progress, Work
@@ -45,6 +46,7 @@ def start_writing(db: Transaction, engine: Engine, progress: Progress, command: 
     if version < FORMAT_VERSION:
         work.documents.split_again()
         _hold_unapproved(db)
+        _name_templates(db)
     if not was_indexed:
         work.reindex()
         if db.run("SELECT 1 FROM calibrations LIMIT 1"):
@@ -72,6 +74,18 @@ def _fill_columns_of_format_2(db: Transaction) -> None:
         after = rows[-1][0]
     if db.run("SELECT 1 FROM chats LIMIT 1"):
         logger.warning("this pool was mined without masking; `matcher pool mask` takes customers' details out of it")
+
+
+def _name_templates(db: Transaction) -> None:
+    """Older formats sent a canned reply's placeholders raw, unless its `blanks` named them."""
+    rows = db.run("SELECT id, text FROM replies WHERE min_chats = 0 AND blanks = '' ORDER BY key")
+    ids = [id for id, text in rows if needs_values(text)]
+    if ids:
+        logger.warning(
+            "replies with placeholders are now given only with values for them: %s%s. "
+            'Write braces that are text as {{"{name}"}}',
+            *(", ".join(ids[:10]), ", …" if ids[10:] else ""),
+        )
 
 
 def _hold_unapproved(db: Transaction) -> None:

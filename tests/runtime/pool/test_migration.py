@@ -37,9 +37,10 @@ def test_a_pool_of_the_released_starter_opens_whole_and_replies(location, starte
     assert (exported(location), version(location)) == (records, 1)
     with Pool.open(location, starter, create=False) as pool:
         assert pool.reply("I want a refund", where={"team": "billing"})[0].id == "refund"
-        assert pool.reply("How do I address people in a template?")[0].text == "Write {name} in the template."
+        asked = "How do I address people in a template?"
+        assert pool.reply(asked, allow_blanks=True)[0].text == "Write {name} in the template." and not pool.reply(asked)
     assert (of_format_1(exported(location)), version(location)) == (records, 3)
-    assert "matcher pool mask" in caplog.text
+    assert "matcher pool mask" in caplog.text and "given only with values" in caplog.text
 
 
 def test_a_pool_of_an_earlier_starter_is_indexed_anew_and_says_that_its_calibration_is_outdated(
