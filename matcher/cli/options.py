@@ -28,6 +28,9 @@ Roles = Annotated[
 ]
 DateOrder = Annotated[str | None, Option(help="dmy or mdy, for dates such as 01/02/2024")]
 Encoding = Annotated[str | None, Option(help="Of text files, such as windows-1252 or utf-16  [default: utf-8]")]
+Format = Annotated[
+    str | None, Option("--format", help="Of a text file whose name does not say: txt, csv, md, yaml, json or html")
+]
 SkipBadRows = Annotated[bool, Option("--skip-bad-rows", help="Name the rows that cannot be read, and go on")]
 DryRun = Annotated[bool, Option("--dry-run", help="Only say what would change")]
 Where = Annotated[
@@ -53,6 +56,7 @@ def layout(
     date_order: str | None,
     encoding: str | None = None,
     skip_bad_rows: bool = False,
+    format: str | None = None,
 ) -> Layout:
     """The options that say how to read files, as the readers take them."""
-    return Layout(pairs(columns, "--column"), pairs(roles, "--role"), date_order, encoding, skip_bad_rows)
+    return Layout(pairs(columns, "--column"), pairs(roles, "--role"), date_order, encoding, skip_bad_rows, (), format)

@@ -20,6 +20,7 @@ from matcher.cli.options import (
     DryRun,
     Encoding,
     Force,
+    Format,
     Model,
     PoolArgument,
     Roles,
@@ -49,7 +50,7 @@ app = typer.Typer(help="Keep a pool of replies.", no_args_is_help=True, rich_mar
 @app.command()
 def add(
     location: PoolArgument,
-    data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as text lines, a table or JSON")],
+    data: Annotated[list[Path], Argument(help="Chat logs; or canned replies as a table, JSON, Markdown or text")],
     min_count: Annotated[int, Option(min=1, help="Keep out mined replies that fewer chats have used")] = MIN_COUNT,
     keep: pool_masking.Keep = None,
     mask: pool_masking.Mask = None,
@@ -66,10 +67,11 @@ def add(
     date_order: DateOrder = None,
     encoding: Encoding = None,
     skip_bad_rows: SkipBadRows = False,
+    format: Format = None,
 ) -> None:
     """Add replies, all or none. The pool is made if it is not there."""
     options = Loading(parse_where(where), True, force, min_count, keep_details, pool_masking.read_rules(keep, mask))
-    given = layout(columns, roles, date_order, encoding, skip_bad_rows)
+    given = layout(columns, roles, date_order, encoding, skip_bad_rows, format)
     contents = read_contents(data, for_tenants(given, location, tenant_key, *options.where))
     if contents.chats and min_count > 1:
         logger.info("a reply is stored once %d chats have used it; --min-count changes that", min_count)

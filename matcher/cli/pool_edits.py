@@ -17,6 +17,7 @@ from matcher.cli.options import (
     DryRun,
     Encoding,
     Force,
+    Format,
     MessageTexts,
     Model,
     PoolArgument,
@@ -57,10 +58,11 @@ def sync(
     columns: Columns = None,
     encoding: Encoding = None,
     skip_bad_rows: SkipBadRows = False,
+    format: Format = None,
     as_json: AsJson = False,
 ) -> None:
     """Make the canned replies equal to the file, all or none. Mined replies stay."""
-    wanted, given = parse_where(where), layout(columns, None, None, encoding, skip_bad_rows)
+    wanted, given = parse_where(where), layout(columns, None, None, encoding, skip_bad_rows, format)
     contents = read_contents(data, for_tenants(given, location, tenant_key, *wanted))
     if contents.chats:
         raise InputError("sync takes canned replies, and these files hold chats; use `matcher pool add` for those")

@@ -1,4 +1,4 @@
-"""The user's options for reading files: column titles, speaker roles, date order and encoding."""
+"""The user's options for reading files: column titles, speaker roles, date order, encoding and format."""
 
 import io
 from collections.abc import Mapping
@@ -9,6 +9,8 @@ from matcher.data.fields.times import DATE_ORDERS
 from matcher.runtime.checks import describe
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, canonical
+
+FORMAT_NAMES = ("txt", "csv", "md", "yaml", "json", "html")
 
 
 @dataclass(frozen=True)
@@ -22,9 +24,10 @@ class Layout:
         encoding: The encoding of text files, if it is not UTF-8.
         skip_bad_rows: Whether a row that cannot be read is named and left out, instead of stopping the reading.
         tenant_keys: Keys of the metadata that name a tenant. Their columns are kept, and one id may recur under each.
+        format: One of `FORMAT_NAMES`, for a text file whose name and content do not show it.
 
     Raises:
-        InputError: If a kind of column, a role, the date order or the encoding is unknown.
+        InputError: If a kind of column, a role, the date order, the encoding or the format is unknown.
     """
 
     columns: Mapping[str, str] = field(default_factory=dict)
@@ -33,6 +36,7 @@ class Layout:
     encoding: str | None = None
     skip_bad_rows: bool = False
     tenant_keys: tuple[str, ...] = ()
+    format: str | None = None
 
     def tenant_key_of(self, title: str) -> str | None:
         """The tenant key that a column's title spells, in any letter case."""
@@ -55,6 +59,8 @@ class Layout:
             raise InputError(f"a speaker cannot stand for {min(unknown)!r}; choose user, assistant or skip")
         if self.date_order not in (None, *DATE_ORDERS):
             raise InputError(f"the date order must be dmy or mdy, not {self.date_order!r}")
+        if self.format not in (None, *FORMAT_NAMES):
+            raise InputError(f"there is no format {self.format!r}; choose one of {', '.join(FORMAT_NAMES)}")
         try:
             io.TextIOWrapper(io.BytesIO(), self.encoding or "utf-8")
         except (LookupError, TypeError, ValueError):

@@ -20,7 +20,12 @@ from matcher.runtime.text.chats import Chat
 
 def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
     """What these files hold for a pool. Raises `InputError` for a file that cannot be used."""
-    contents, source = Contents(), Source(paths, layout)
+    return contents_of(Source(paths, layout))
+
+
+def contents_of(source: Source) -> Contents:
+    """As `read_contents`, for a caller who looks at the source's `tallies` afterwards."""
+    contents, layout = Contents(), source.layout
     for item in source.read(Chat, NewReply, ExportRecord):
         if isinstance(item, Chat):
             contents.chats += read_chats([item])

@@ -1,13 +1,12 @@
 """Data files and data in memory, as one stream of records."""
 
 import os
-from collections import Counter
 from collections.abc import Generator, Iterable, Iterator, Mapping
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
-from matcher.data.files.streams import DataFile
+from matcher.data.files.streams import YAML_SUFFIXES, DataFile
 from matcher.data.files.tally import Tally
 from matcher.data.formats.json_records import read_items
 from matcher.data.layout import Layout
@@ -38,6 +37,10 @@ class Source:
         self.items = [
             DataFile(Path(item), self.layout, once) if isinstance(item, str | os.PathLike) else item for item in items
         ]
+        yaml_files = [item for item in self.items if isinstance(item, DataFile) and item.suffix in YAML_SUFFIXES]
+        if len(yaml_files) > 1:  # Rasa keeps questions and answers in files of their own
+            companions = yaml_files[0].companions = yaml_files[1:]
+            self.items = [item for item in self.items if item not in companions]
 
     @property
     def names(self) -> list[str]:
@@ -45,9 +48,14 @@ class Source:
         return [Path(item.name).name for item in self.items if isinstance(item, DataFile)]
 
     @property
+    def tallies(self) -> list[Tally]:
+        """How each file was understood in its latest pass, as far as that came."""
+        return [item.tally for item in self.items if isinstance(item, DataFile)]
+
+    @property
     def bad_rows(self) -> int:
         """The number of bad rows that were skipped in the files."""
-        return sum(item.bad_rows for item in self.items if isinstance(item, DataFile))
+        return sum(tally.warned for tally in self.tallies)
 
     def parts(self) -> list["Source"]:
         """A source for each file, and one for all that is in memory."""
@@ -64,9 +72,7 @@ class Source:
                     yield from read_file(file, wanted)
             else:
                 values = ((f"item {position}", value) for position, value in run)
-                yield from checked(
-                    read_items(values, wanted, self.layout, tally), wanted, self.layout, tally, Counter()
-                )
+                yield from checked(read_items(values, wanted, self.layout, tally), wanted, self.layout, tally)
 
     def chats(self) -> list[Chat]:
         """All of the data, which must be whole chats."""

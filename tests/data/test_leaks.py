@@ -38,27 +38,61 @@ def test_speaker_columns_of_other_systems_are_read(for_pool, content, name):
     [
         (log("conversation_id,wer,text", "Ana", "Ben"), "speaker"),
         (log("thread,who,response", "Ana", "Ben"), "speaker"),
-        (log("fall,user,text", "Ana", "Ben"), "conversation"),
-        (log("fall,wer,text", "Kunde", "Berater"), "conversation"),
-        (log("fall,wer,content", "K", "B"), "conversation"),
-        ("ref,art,text\nA7,K,My order is late\nA7,B,Sorry\n", "conversation"),
-        ("ref,name,text\nabc,Ana,Hi\nabc,Ben,Hello\nabc,Ana,Bye\nxyz,Cy,Hi\nxyz,Di,Hello\n", "conversation"),
-        ("timestamp,name,text\n09:00,Ana,Hi\n09:01,Ben,Hello\n09:02,Ana,Bye\n", "conversation"),
-        (log("fall,wer,text", "K", "B").replace("c1", "", 1), "conversation"),
         (log("chat,wer,text,query", "K", "B"), "speaker"),
-        (log("group_id,wer,text", "K", "B"), "conversation"),
         (log("chat,to,text", "agent", "customer"), "speaker"),
+        (log("id,category,text", "agent", "customer"), "speaker"),
         ('nr,text\n1,"Customer: My card is 4821\nAgent: Thank you"\n', "conversation"),
         ("nr,text\n1,Customer: My card is 4821\n2,Agent: Thank you\n", "conversation"),
         ("subject,requester,body\nCard,Ana,My card is 4821\n", "conversation"),
-        (log("fall,wer,inhalt", "K", "B"), "conversation"),
+        ("name,email,text\nAna,ana@example.org,My card is 4821\n", "conversation"),
+        ("name,email,response\nAna,ana@example.org,My card is 4821\n", "conversation"),
+        (log("fall,wer,inhalt", "K", "B"), "text"),
         (log("fall,art,inhalt", "text", "text"), "text"),
-        (log("c0,customer,Hello there", "customer", "agent"), "conversation"),
     ],
 )
 def test_a_log_with_unknown_columns_is_refused_with_the_column_to_name(for_pool, content, column, name):
     with pytest.raises(InputError, match=f"name it with --column {column}=NAME"):
         for_pool(content, name)
+
+
+@pytest.mark.parametrize("name", ["log.csv", "log.txt"])
+@pytest.mark.parametrize(
+    "content",
+    [
+        log("fall,user,text", "Ana", "Ben"),
+        log("fall,wer,content", "Kunde", "Berater"),
+        log("group_id,wer,text", "K", "B"),
+        "timestamp,name,text\n09:00,Ana,Hi\n09:01,Ben,Hello\n09:02,Cy,Bye\n",
+        "text,urgent\nMy card is 4821,yes\n",
+        '{"name": "Ana", "text": "My card is 4821"}',
+    ],
+)
+def test_a_plain_text_beside_unknown_columns_needs_the_users_word(for_pool, content, name):
+    with pytest.raises(InputError, match=r"may hold customers' messages.*--column reply=(text|content)"):
+        for_pool(content, name)
+
+
+@pytest.mark.parametrize(
+    ("header", "options"),
+    [
+        ("ticket_id,customer_message,agent_response", {}),
+        ("ticket_id,customer_message,agent_response", {"question": "customer_message", "reply": "agent_response"}),
+        ("Session;Question;Answer", {}),
+        ("chat,customer,agent", {}),
+        ("Fall,Frage,Antwort", {"conversation": "Fall", "question": "Frage", "reply": "Antwort"}),
+    ],
+)
+def test_a_log_of_exchanges_is_read_as_chats(for_pool, header, options):
+    rows = f"7,{QUESTION},{ANSWER}\n8,{QUESTION},\n7,{QUESTION},{ANSWER}\n".replace(",", ";" if ";" in header else ",")
+    contents = for_pool(f"{header}\n{rows}", columns=options)
+    assert contents.chats == [Chat(TURNS * 2, "7"), Chat(TURNS[:1], "8")] and not contents.replies
+
+
+@pytest.mark.parametrize("header", ["nr,customer_message,agent_reply", "email,question,answer"])
+def test_exchanges_without_an_id_are_each_a_chat_unless_the_user_calls_them_an_faq(for_pool, header):
+    content = f"{header}\n1,{QUESTION},{ANSWER}\n2,{QUESTION},{ANSWER}\n"
+    assert for_pool(content).chats == [Chat(TURNS)] * 2
+    assert [reply.questions for reply in for_pool(content, columns={"conversation": ""}).replies] == [(QUESTION,)]
 
 
 def test_the_remedies_of_that_refusal_work(for_pool):
@@ -74,12 +108,11 @@ def test_the_remedies_of_that_refusal_work(for_pool):
         "id,category,text\n1,contact,Write to us\n2,billing,Pay by card\n3,support,Restart it\n",
         "macro,lang,text\nm1,en,Hello\nm1,de,Hallo\nm2,en,Bye\nm2,de,Tschüss\n",
         "id,tenant,team,text\n1,t1,billing,A\n2,t1,orders,B\n3,t2,billing,C\n4,t2,orders,D\n",
-        "body,changed,urgent\nA,2024-01-01,true\nB,2024-01-01,false\nC,2024-01-01,true\nD,2024-01-01,false\n",
-        "text,formal,urgent\nA,yes,yes\nB,yes,no\nC,no,yes\nD,no,no\n",
-        "case,text\nrefund,A\nlate,B\n",
+        "reply,formal,urgent\nA,yes,yes\nB,yes,no\nC,no,yes\nD,no,no\n",
+        "case,question,answer\nrefund,Why?,A\nrefund,How?,B\n",
         "reply,author\nHello,Ana\nBye,Ben\n",
         "id,text,questions,author\n1,Hello,Hi,Ana\n2,Bye,See you,Ben\n",
-        "text,type,category\nHello,comment,ticket\nBye,comment,chat\n",
+        "title,body,status\nGreeting,Hello,published\nFarewell,Bye,published\n",
     ],
 )
 def test_canned_replies_are_not_mistaken_for_a_log(for_pool, content):
@@ -109,7 +142,6 @@ def test_arrays_of_strings_are_chats_unless_one_is_the_whole_file(for_pool, chat
         ['{"text": "### Human: Hi### Assistant: Hello"}'],
         ["Ana: Hi", "Ben: Hello", "Ana: Bye"],
         ["客户：你好", "客服：您好", "客户：再见"],
-        ["Q: When?", "A: At nine", "", "Q: Where?", "A: Here"],
     ],
 )
 def test_a_transcript_is_no_list_of_replies(for_pool, lines):

@@ -114,7 +114,6 @@ def test_one_answer_under_two_categories_has_both(read):
     assert read("a.csv", content) == [("At nine.", ("When?", "Hours?", "Open?"), metadata)]
 
 
-@pytest.mark.parametrize("name", ["a.txt", "a"])
 @pytest.mark.parametrize(
     "lines",
     [
@@ -130,8 +129,8 @@ def test_one_answer_under_two_categories_has_both(read):
         ["{name}, hello", "[1] See the manual"],
     ],
 )
-def test_sentences_with_commas_are_no_table(read, name, lines):
-    assert [text for text, *_ in read(name, "\n".join(lines))] == lines
+def test_sentences_with_commas_are_no_table(read, lines):
+    assert [text for text, *_ in read("a.txt", "\n".join(lines))] == lines
 
 
 def test_json_among_lines_of_text_is_no_reply(read):

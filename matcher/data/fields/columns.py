@@ -2,7 +2,9 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import lru_cache
+from typing import Any
 
 _CHATS = ("conversation", "conv", "chat", "dialogue", "dialog", "session", "thread", "ticket", "case")
 _SPEAKERS = ("sender", "author", "speaker", "user", "participant", "actor", "from", "updater", "createdby")
@@ -51,3 +53,10 @@ COLUMN_NAMES = {
 def column_name(title: str) -> str:
     """`Conversation ID`, `conversation_id` and `conversationId` are one name, and a (note) is no part of it."""
     return re.sub(r"\([^()]*\)|[\W_]", "", unicodedata.normalize("NFKC", title[:200])).lower() or title.strip()
+
+
+def by_name(value: object) -> dict[str, Any]:
+    """An object's values by the `column_name` of their keys. Anything else has none."""
+    if not isinstance(value, Mapping):
+        return {}
+    return {column_name(str(key)): inner for key, inner in value.items()}

@@ -1,8 +1,8 @@
 """The role of each speaker in a file."""
 
 from matcher.data.fields.columns import FROM_ASSISTANT, FROM_USER, column_name
+from matcher.data.files.tally import ChoiceNeededError
 from matcher.data.layout import Layout
-from matcher.runtime.errors import InputError
 from matcher.runtime.text.messages import ASSISTANT, SKIPPED_ROLES, SPEAKERS, USER
 from matcher.runtime.text.notes import names_note, read_flag
 
@@ -44,8 +44,11 @@ class Speakers:
         if role is None:
             role = self._given.get("*")
         if role is None:
-            raise InputError(
-                f"unknown speaker {name[:40]!r}; say who that is with --role NAME=user, "
-                "--role NAME=assistant or, for all other names, --role '*=assistant'"
+            raise ChoiceNeededError(
+                f"unknown speaker {name[:40]!r}",
+                "say who that is with --role NAME=user, --role NAME=assistant or, for all other names, "
+                "--role '*=assistant'",
+                "roles",
+                name,
             )
         return role

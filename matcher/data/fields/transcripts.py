@@ -22,15 +22,19 @@ def is_transcript(lines: Iterable[str]) -> bool:
     """Whether lines start with their speakers, as in "Customer: …" or "[09:00] Ana: …"."""
     lines = [part for line in lines for part in line.split("###") if part.strip()]  # as prompts mark a turn
     found = [match for match in map(_SPOKEN_LINE.match, lines) if match]
-    if {USER, ASSISTANT} <= {KNOWN_SPEAKERS.get(column_name(match["name"])) for match in found}:
+    if names_both_sides(match["name"] for match in found):
         return True
     found = [match for match in found if match["colon"]]
     names = [match["name"] for match in found]
-    take_turns = any(speaks_again(names[start : start + 3]) for start in range(len(names)))
+    take_turns = any(_speaks_again(names[start : start + 3]) for start in range(len(names)))
     timed = len(set(names)) > 1 and all(match["time"] for match in found)
     return 2 * len(found) > len(lines) and (take_turns or timed)
 
 
-def speaks_again(speakers: Sequence[str]) -> bool:
+def names_both_sides(names: Iterable[str]) -> bool:
+    return {USER, ASSISTANT} <= {KNOWN_SPEAKERS.get(column_name(name)) for name in names}
+
+
+def _speaks_again(speakers: Sequence[str]) -> bool:
     """Whether someone speaks, then another, and then the first again."""
     return len(set(speakers)) < len(list(groupby(speakers)))

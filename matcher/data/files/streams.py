@@ -8,19 +8,21 @@ import sys
 import tempfile
 import weakref
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property
-from itertools import chain, islice
+from itertools import chain, count, islice
 from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from matcher.data.files.tally import Tally
+from matcher.data.files.limits import MAX_DOCUMENT, MAX_DOCUMENT_LINES, MAX_JSON_LINE, MAX_LINE, gunzipped
+from matcher.data.files.tally import ChoiceNeededError, Tally
 from matcher.data.layout import Layout
 from matcher.runtime.errors import InputError
 
 STANDARD_INPUT = Path("-")
 HEAD_LINES = 100  # a format is detected from this many lines or rows
+YAML_SUFFIXES = (".yml", ".yaml")
 _NOT_TEXT = re.compile("[\x00\udc80-\udcff]")
 
 
@@ -37,16 +39,15 @@ class OpenFile:
     """One pass over a file. A reader may look at its start, and then takes either its `lines()` or its `binary()`.
 
     Attributes:
-        suffix: The ending of the file's name in lower case, without any ".gz".
+        suffix, companions: As its `DataFile` has them.
         magic: The first bytes.
         wanted: The kinds of item that the caller takes. They decide how an ambiguous file is read.
-        form: The name of the detected format, set by its reader.
     """
 
-    def __init__(self, stream: Any, suffix: str, layout: Layout, wanted: tuple[type, ...], tally: Tally) -> None:
-        self.suffix, self.layout, self.wanted, self.tally = suffix, layout, wanted, tally
+    def __init__(self, stream: Any, data: "DataFile", wanted: tuple[type, ...]) -> None:
+        self.suffix, self.companions, self.layout, self.tally = data.suffix, data.companions, data.layout, data.tally
+        self.wanted = wanted
         self.magic: bytes = stream.peek(8)[:8]
-        self.form = ""
         self._stream = stream
         self._buffered: list[Line] = []
 
@@ -54,21 +55,34 @@ class OpenFile:
     def first_line(self) -> str:
         """The first line that is not blank. No more is read, so that a pipe can be answered line by line."""
         for line in self._unread:
-            self._buffered.append(line)
             if line.text.strip():
+                self._buffered.append(line)
                 return line.text
         raise InputError(f"{self.tally.name} is empty")
 
     @cached_property
     def head(self) -> list[Line]:
-        """The lines up to the first that is not blank, and `HEAD_LINES` more."""
+        """The first line that is not blank, and `HEAD_LINES` more."""
         if self.first_line:
             self._buffered += islice(self._unread, HEAD_LINES)
         return self._buffered
 
     def lines(self) -> Iterator[Line]:
-        """All lines, each ending in at most a line feed."""
+        """All lines from the first that is not blank, each ending in at most a line feed."""
         return chain(self._buffered, self._unread)
+
+    def document(self) -> str:
+        """All of the text, in which lines keep their numbers. Raises `InputError` if it is over the limit."""
+        text = io.StringIO()
+        text.write("\n" * (self.head[0].number - 1))
+        for line in self.lines():
+            text.write(line.text)
+            if text.tell() > MAX_DOCUMENT or line.number > MAX_DOCUMENT_LINES:
+                limits = f"{MAX_DOCUMENT:,} characters or {MAX_DOCUMENT_LINES:,} lines"
+                self.tally.fail("", f"this is over the limit of {limits}; split the file")
+            if _NOT_TEXT.search(line.text):
+                self.tally.fail(line.place, _not_text(self.layout))
+        return text.getvalue()
 
     def binary(self) -> IO[bytes]:
         """All bytes, in a stream that can seek."""
@@ -77,13 +91,22 @@ class OpenFile:
     def check_text(self, *texts: str) -> None:
         """Raise `InputError` for a row with bytes that are not text. Only `--skip-bad-rows` lets those get so far."""
         if self.layout.skip_bad_rows and any(map(_NOT_TEXT.search, texts)):
-            raise InputError(_not_text(self.layout))
+            raise _not_text(self.layout)
 
     @cached_property
     def _unread(self) -> Iterator[Line]:
         # Escaping bad bytes, not failing on them, lets the error name the line.
         text = io.TextIOWrapper(self._stream, self.layout.encoding or "utf-8", "surrogateescape")
-        for number, line in enumerate(text, 1):
+        for number in count(1):
+            line = text.readline(MAX_LINE + 1)
+            if not line:
+                return
+            if len(line) > MAX_LINE:
+                is_json = line.lstrip("\ufeff \t").startswith(('{"', "[{", '["', "[["))
+                limit = MAX_JSON_LINE if is_json else MAX_LINE
+                line += "" if line.endswith("\n") else text.readline(limit + 1 - len(line))
+                if len(line) > limit:
+                    self.tally.fail(f"line {number:,}", f"this line is over the limit of {limit:,} characters")
             if _NOT_TEXT.search(line) and (number == 1 or not self.layout.skip_bad_rows):
                 self.tally.fail(f"line {number:,}", _not_text(self.layout))
             yield Line(number, line.removeprefix("\ufeff"))  # files that were joined each have a byte-order mark
@@ -96,34 +119,39 @@ class DataFile:
         path: The file, or `STANDARD_INPUT`.
         layout: The user's options for reading it.
         once: Whether there is only one pass. A pipe is then read as it comes, and not first saved to a temporary file.
+
+    Attributes:
+        suffix: The ending of the file's name in lower case, without any ".gz"; or that of the format that was named.
+        companions: Files that are read as parts of this one, as Rasa's are.
+        tally: Of the latest pass.
     """
 
     def __init__(self, path: Path, layout: Layout, once: bool = False) -> None:
         self.path, self.layout, self.once = path, layout, once
         self.name = "standard input" if path == STANDARD_INPUT else str(path)
         self.reported = False
-        self.bad_rows = 0  # that a pass has skipped and named
+        own_suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        self.suffix = f".{layout.format}" if layout.format else own_suffix
+        self.companions: Sequence[DataFile] = ()
+        self.tally = Tally(self.name)
         self._saved: IO[bytes] | None = None
 
     @contextmanager
     def open(self, wanted: tuple[type, ...]) -> Iterator[OpenFile]:
         """Start a pass. Gzip is decompressed. Raises `InputError` if the bytes cannot be read."""
-        suffix = Path(self.path.name.lower().removesuffix(".gz")).suffix
-        tally = Tally(self.name, self.layout.skip_bad_rows, self.bad_rows)
+        self.tally = Tally(self.name, self.layout.skip_bad_rows, self.tally.warned)
         try:
             with ExitStack() as stack:
                 stream = stack.enter_context(self._open_bytes())
                 if stream.peek(2).startswith(b"\x1f\x8b"):
-                    stream = stack.enter_context(gzip.open(stream))
-                yield OpenFile(stream, suffix, self.layout, wanted, tally)
+                    stream = stack.enter_context(gunzipped(stream, self.name))
+                yield OpenFile(stream, self, wanted)
         except (gzip.BadGzipFile, EOFError, zlib.error) as error:
             raise InputError(f"{self.name} is not a whole gzip file ({error}); copy or compress it again") from None
         except UnicodeError:
-            raise InputError(f"{self.name}: {_not_text(self.layout)}") from None
+            self.tally.fail("", _not_text(self.layout))
         except OSError as error:
             raise InputError(f"cannot read {self.name}: {error.strerror or error}") from None
-        finally:
-            self.bad_rows = tally.warned
 
     def _open_bytes(self) -> Any:
         if self._saved is None:
@@ -138,8 +166,9 @@ class DataFile:
         return open(self._saved.fileno(), "rb", closefd=False)
 
 
-def _not_text(layout: Layout) -> str:
-    return (
-        f"this is not {layout.encoding or 'UTF-8'} text, or holds a NUL byte; save the file as UTF-8, or name its "
-        "encoding, such as Excel's --encoding windows-1252 or --encoding utf-16"
+def _not_text(layout: Layout) -> InputError:
+    return ChoiceNeededError(
+        f"this is not {layout.encoding or 'UTF-8'} text, or holds a NUL byte",
+        "save the file as UTF-8, or name its encoding, such as Excel's --encoding windows-1252 or --encoding utf-16",
+        "encoding",
     )

@@ -10,6 +10,26 @@ from matcher.runtime.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+_BAD_ROWS_KEPT = 100
+
+
+class ChoiceNeededError(InputError):
+    """A file can be read once the user has made a choice, for which a page can offer its own control.
+
+    Attributes:
+        cause: What was found, without naming any option.
+        advice: How to make the choice on the command line.
+        choice: The field of `Layout` that settles it.
+        subject: The kind of column or the speaker that it is about.
+    """
+
+    def __init__(self, cause: str, advice: str, choice: str, subject: str = "") -> None:
+        super().__init__(cause, advice, choice, subject)
+        self.cause, self.advice, self.choice, self.subject = cause, advice, choice, subject
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.advice}"
+
 
 class Tally:
     """Counts the rows of one pass over a file, and gives each row's error its place.
@@ -28,7 +48,10 @@ class Tally:
         self.left_out: Counter[str] = Counter()  # parts of rows that were otherwise used
         self.notes: list[str] = []
         self.errors = 0
-        self.first_error = ""
+        self.bad_rows: list[tuple[str, InputError]] = []  # the first ones, with their places
+        self.found: Counter[str] = Counter()  # items, by their kind
+        self.form = ""  # the name of the format, as its reader gives it
+        self.columns: dict[str, str] = {}  # of a table: for each title, the kind that it was read as, if any
 
     @property
     def used(self) -> int:
@@ -50,7 +73,8 @@ class Tally:
                 self.fail(place, error)
             self.skipped["bad"] += rows
             self.errors += 1
-            self.first_error = self.first_error or f"{self.name}, {place}: {error}"
+            if len(self.bad_rows) < _BAD_ROWS_KEPT:
+                self.bad_rows.append((place, error))
             if self.errors > self.warned:
                 self.warned = self.errors
                 logger.warning("skipped %s, %s: %s", self.name, place, error)
@@ -60,9 +84,17 @@ class Tally:
         with self.row(place):
             raise InputError(cause)
 
+    def skip(self, reason: str, rows: int = 1) -> None:
+        """Count rows that are left out, and are not bad."""
+        self.rows += rows
+        self.skipped[reason] += rows
+
     def fail(self, place: str, cause: object) -> NoReturn:
         """Raise the `InputError` of a problem that skipping a row would not fix."""
-        raise InputError(f"{self.name}, {place}: {cause}") from None
+        where = f"{self.name}, {place}" if place else self.name
+        if isinstance(cause, ChoiceNeededError):
+            raise ChoiceNeededError(f"{where}: {cause.cause}", cause.advice, cause.choice, cause.subject) from None
+        raise InputError(f"{where}: {cause}") from None
 
     def summary(self) -> str:
         """Such as "used 7 rows and skipped 2 (1 private, 1 bad)", with any notes."""

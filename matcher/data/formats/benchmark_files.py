@@ -54,7 +54,7 @@ def read(file: OpenFile) -> Iterator[Group]:
                     turns = alternate(list(map(str.strip, context)))
                 yield turns, reply, read_label(label), file.tally.place
 
-    file.form = "a benchmark file"
+    file.tally.form = "a benchmark file"
     return _grouped(pairs())
 
 

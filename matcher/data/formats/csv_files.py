@@ -6,7 +6,9 @@ from collections import deque
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from matcher.data.files.limits import MAX_COLUMNS
 from matcher.data.files.streams import Line, OpenFile
+from matcher.data.formats import text_files
 from matcher.data.records import is_for_pool
 from matcher.data.tables.table import HeaderScore, Row, Table, find_header
 from matcher.runtime.errors import InputError
@@ -27,12 +29,14 @@ def fits(file: OpenFile) -> bool:
     """Whether a text file is a table. Sentences have commas too, so the rows must agree with the header."""
     if file.suffix in (".csv", ".tsv"):
         return True
+    if file.layout.format not in (None, "md") or text_files.has_labels(file):
+        return False
     score, separator, titles, sample, last_line = _find_header(file)
     if not is_for_pool(file.wanted):
         return score.known_names > 0 or len(titles) >= 3
     if len(titles) == 1:
         return score.names_text and score.row_index == 0 and file.suffix != ".txt"
-    line = file.head[last_line - 1].text.strip()
+    line = file.head[last_line - file.head[0].number].text.strip()
     rows = [row for row in sample if any(map(str.strip, row))]
     mostly_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)
     mostly_as_wide = 2 * sum(len(row) == len(titles) for row in rows) > len(rows)
@@ -47,10 +51,16 @@ def fits(file: OpenFile) -> bool:
     return score.names_text and one_word_each and not is_sentence and len(rows) > 1 and mostly_as_wide
 
 
+def is_markdown_table(file: OpenFile) -> bool:
+    """Whether the file starts with a table of replies between bars."""
+    header = _find_header(file)
+    return header.separator == "|" and header.score.names_text and header.score.several_titles
+
+
 def read(file: OpenFile) -> Iterator[Table]:
     """The one table in the file."""
     header = _find_header(file)
-    file.form = "TSV" if header.separator == "\t" else "CSV"
+    file.tally.form = "TSV" if header.separator == "\t" else "CSV"
     place = f"line {header.last_line:,}"
     try:
         file.check_text(*header.titles)
@@ -64,11 +74,11 @@ def _find_header(file: OpenFile) -> _Header:
     # The module's own limit is less than an exported reply's questions may come to.
     csv.field_size_limit(max(csv.field_size_limit(), _LONGEST_CELL))
     lines = [line.text for line in file.head]
-    blank = lines.index(file.first_line)
+    blank = file.head[0].number - 1
     headers = []
     for separator in ",;\t|":
-        reader = csv.reader(lines[blank:], delimiter=separator, skipinitialspace=True)
-        rows, ends = zip(*((row, blank + reader.line_num) for row in reader), strict=True)
+        reader = csv.reader(lines, delimiter=separator, skipinitialspace=True)
+        rows, ends = zip(*((row[: MAX_COLUMNS + 1], blank + reader.line_num) for row in reader), strict=True)
         score = find_header(file, rows)
         index = score.row_index
         headers.append(_Header(score, separator, rows[index], list(rows[index + 1 :]), ends[index]))

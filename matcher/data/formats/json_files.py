@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
-from matcher.data.fields.columns import COLUMN_NAMES, column_name
+from matcher.data.fields.columns import COLUMN_NAMES, by_name, column_name
 from matcher.data.files.streams import Line, OpenFile
 from matcher.data.formats.json_records import MESSAGE_KEYS, is_message, is_record, read_items
+from matcher.data.products import faqs, help_desks
 from matcher.data.records import Item, is_for_pool
 from matcher.data.tables.table import Table, table_of_records
 from matcher.runtime.errors import InputError
@@ -21,7 +22,7 @@ _TEXT_KEYS = {*COLUMN_NAMES["text"], *COLUMN_NAMES["reply"], *COLUMN_NAMES["ques
 def fits(file: OpenFile) -> bool:
     """Whether the file starts as JSON does. Raises `InputError` if it does not, though its name says so."""
     if file.suffix not in (".json", ".jsonl", ".ndjson"):
-        return bool(_JSON_START.match(file.first_line))
+        return not file.layout.format and bool(_JSON_START.match(file.first_line))
     if is_for_pool(file.wanted) and not file.first_line.lstrip().startswith(("{", "[", '"')):
         raise InputError(f"{file.tally.name} does not start as JSON does; remove what stands before the first {{ or [")
     return file.first_line.lstrip().startswith(("{", "[", '"'))
@@ -29,8 +30,8 @@ def fits(file: OpenFile) -> bool:
 
 def read(file: OpenFile) -> Iterator[Item | Table]:
     """The file's records or, where they are flat rows, the table of them."""
-    file.form = "JSON Lines"
-    records = _records(file)
+    file.tally.form = "JSON Lines"
+    records = (found for place, value in _records(file) for found in _as_ours(file, place, value))
     first = next(records, None)
     if first is None:
         return
@@ -41,6 +42,21 @@ def read(file: OpenFile) -> Iterator[Item | Table]:
         yield table_of_records(file, place, list(keys), rows)
     else:
         yield from read_items(chain([first], records), file.wanted, file.layout, file.tally)
+
+
+def _as_ours(file: OpenFile, place: str, value: Any) -> Iterator[tuple[str, Any]]:
+    """The replies in another product's FAQ, or else the value itself."""
+    if not is_for_pool(file.wanted) or not isinstance(value, dict) or "messages" in value:
+        yield place, value
+    elif faqs.is_intent(value):
+        file.tally.form = "JSON intents"
+        yield from faqs.read_intent(value, place, file.tally)
+    elif pages := faqs.faq_pages(value):
+        file.tally.form = "FAQPage data"
+        for page in pages:
+            yield from faqs.read_faq_page(page, file.tally)
+    else:
+        yield place, value
 
 
 def _is_row(file: OpenFile, value: Any) -> bool:
@@ -54,18 +70,32 @@ def _records(file: OpenFile) -> Iterator[tuple[str, Any]]:
     # An array of strings holds replies only if it is the whole file. Several are chats.
     head = list(islice(values, 2 if is_for_pool(file.wanted) else 0))
     for place, value in chain(head, values):
-        if isinstance(value, dict) and len(value) == 1 and "messages" not in value:
-            ((key, inner),) = value.items()
-            if isinstance(inner, list) and not (
-                key in MESSAGE_KEYS and _is_chat(file, inner, strings_are_messages=True)
-            ):
-                value = inner  # {"chats": [...]}
+        value = _unwrapped(file, value)
         if isinstance(value, list) and not _is_chat(file, value, strings_are_messages=len(head) != 1):
-            file.form = "JSON"
+            file.tally.form = "JSON"
             for number, item in enumerate(value, 1):
                 yield f"item {number:,} of the array at {place}", item
         else:
             yield place, value
+
+
+def _unwrapped(file: OpenFile, value: Any) -> Any:
+    """The records in an object such as {"chats": [...]} or a help desk's answer, or else the value itself."""
+    if isinstance(value, list):
+        if faqs.faq_pages(value[:20]):  # among the other JSON-LD of a page
+            return {"@graph": value}
+        is_chatwoot = help_desks.help_desk_of({"payload": value})
+        is_one_chat = is_chatwoot and len({str(by_name(message).get("conversationid")) for message in value}) == 1
+        return {"payload": value} if is_one_chat else value
+    if not isinstance(value, dict) or "messages" in value:
+        return value
+    tickets, intents = help_desks.tickets_in(value), by_name(value).get("intents")
+    if tickets or (isinstance(intents, list) and any(map(faqs.is_intent, intents[:1]))):
+        return tickets or intents
+    key, inner = next(iter(value.items()), ("", None))
+    if len(value) > 1 or not isinstance(inner, list) or help_desks.help_desk_of(value) or faqs.faq_pages(value):
+        return value
+    return value if key in MESSAGE_KEYS and _is_chat(file, inner, strings_are_messages=True) else inner
 
 
 def _is_chat(file: OpenFile, items: list[Any], strings_are_messages: bool) -> bool:
@@ -87,7 +117,7 @@ def _values(file: OpenFile) -> Iterator[tuple[str, Any]]:
             value = json.loads(line.text)
         except (ValueError, RecursionError) as error:
             if not started and _opens_document(file):
-                file.form = "JSON"
+                file.tally.form = "JSON"
                 yield from _documents(file, line, "".join(rest.text for rest in chain([line], lines)))
                 return
             file.tally.reject(line.place, _cause(error))

@@ -5,11 +5,12 @@ from dataclasses import replace
 from typing import Any
 
 from matcher.data.fields.cells import cell_text, exact_id
-from matcher.data.fields.columns import COLUMN_NAMES, column_name
+from matcher.data.fields.columns import COLUMN_NAMES, by_name, column_name
 from matcher.data.fields.speakers import NOTE, SKIP, Speakers
 from matcher.data.fields.transcripts import ADVICE, is_transcript
 from matcher.data.files.tally import Tally
 from matcher.data.layout import Layout
+from matcher.data.products import help_desks
 from matcher.data.records import Conversation, ExportRecord, Group, Item, Labelled, Record, is_for_pool, read_label
 from matcher.runtime.checks import as_list, describe
 from matcher.runtime.errors import InputError
@@ -22,7 +23,7 @@ from matcher.runtime.text.messages import ASSISTANT, USER, read_conversation, re
 from matcher.runtime.text.notes import is_private, marks_private
 
 # ShareGPT's files and similar ones have other names for a chat's messages.
-MESSAGE_KEYS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "transcript")
+MESSAGE_KEYS = ("messages", "conversations", "conversation", "turns", "dialog", "dialogue", "transcript", "steps")
 _REPLY_KEYS = {"id", "text", "questions", "counterexamples", "blanks", "metadata", "count", "min_chats", "revision"}
 _STANDARD_KEYS, _STANDARD_ROLES = {"role", "content"}, ("user", "assistant")
 _ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SKIP: "system"}
@@ -30,13 +31,17 @@ _ROLE_NAMES = {USER: "user", ASSISTANT: "assistant", SKIP: "system"}
 
 def is_message(value: object) -> bool:
     """Whether a JSON value is one message of a chat."""
-    return isinstance(value, Mapping) and ("role" in value or "speaker" in value or {"from", "value"} <= value.keys())
+    if not isinstance(value, Mapping):
+        return False
+    is_typed = "lc" in value or value.get("type") in ("human", "ai", "system", "user_input")  # LangChain's or Gemini's
+    return is_typed or "role" in value or "speaker" in value or {"from", "value"} <= value.keys()
 
 
 def is_record(value: Mapping[str, Any]) -> bool:
     """Whether a JSON object is an item by itself, and not one row of a table."""
     is_reply = "text" in value and (value.keys() <= _REPLY_KEYS or "history" in value)
-    return is_reply or "candidates" in value or "verdict" in value or _messages_key(value) is not None
+    is_chat = _messages_key(value) is not None or help_desks.help_desk_of(value) is not None
+    return is_reply or is_chat or "candidates" in value or "verdict" in value
 
 
 def read_items(
@@ -58,6 +63,9 @@ def read_items(
             if is_whole and is_private({**value, "type": None, "status": None, "channel": None}):
                 tally.skipped["private"] += 1
                 continue
+            desk = help_desks.help_desk_of(value)
+            if desk:
+                tally.form, value = f"{desk.name}'s tickets", help_desks.as_chat(desk, value)
             record = _normalize_record(value, names, tally)
             item = _with_tenant(_read_item(record, wanted), record, layout)
             if Conversation in wanted and isinstance(item, Conversation):
@@ -106,7 +114,13 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
         return ExportRecord(value)
     if value.keys() <= {"id", "text"} and is_transcript(str(value.get("text")).splitlines()):
         raise InputError(f"this text looks like a chat's transcript, and not like a reply; {ADVICE}")
-    return read_reply(value) if "text" in value or is_for_pool(wanted) else read_chat(value)
+    if "text" not in value and is_for_pool(wanted):
+        raise InputError(
+            f"an object with the keys {describe(list(value))} is in no known layout; what is read is a reply with "
+            '"text", a chat with "messages", flat rows, "intents", FAQPage data, and tickets of Freshdesk, Zendesk, '
+            "Intercom and Chatwoot with their messages"
+        )
+    return read_reply(value) if "text" in value else read_chat(value)
 
 
 def _with_tenant(item: Item, record: Any, layout: Layout) -> Item:
@@ -137,7 +151,7 @@ class _MessageNames:
 
     def normalize(self, message: dict[Any, Any]) -> dict[Any, Any] | None:
         """The message with a "role" and a "content" as far as it has those, or None for an internal note."""
-        fields = {column_name(str(key)): value for key, value in message.items()}
+        fields = by_name(message)
         if is_private(message) or any(marks_private(key, fields.get(key)) for key in self._private_keys):
             return None
         key = next((key for key in self._speaker_keys if fields.get(key) is not None), None)
@@ -150,7 +164,7 @@ class _MessageNames:
         if role == NOTE:
             return None
         texts = [fields[key] for key in self._text_keys if key in fields]
-        if texts and "content" not in message and "parts" not in message:
+        if texts and message.keys().isdisjoint(("content", "parts", "blocks")):
             message = message | {"content": texts[0]}
         return message | {"role": _ROLE_NAMES[role]}
 

@@ -2,16 +2,19 @@
 
 import json
 import re
+import shlex
 import unicodedata
 from collections.abc import Iterator
 from typing import Any
 
-from matcher.data.fields.columns import COLUMN_NAMES
+from matcher.data.fields.columns import COLUMN_NAMES, column_name
+from matcher.data.files.tally import ChoiceNeededError
+from matcher.data.products import qna_maker
 from matcher.data.records import Labelled
 from matcher.data.tables.csv_export import EXPORT_COLUMNS, FORMULA, read_texts_cell
 from matcher.data.tables.table import Row, Table
 from matcher.runtime.errors import InputError
-from matcher.runtime.pool.approval import NOT_APPROVED, is_approved, must_be_true
+from matcher.runtime.pool.approval import NOT_APPROVED, is_approved, must_be_true, says_approval
 from matcher.runtime.pool.entries import NewReply, read_id, read_reply
 from matcher.runtime.text.messages import read_conversation
 from matcher.runtime.text.notes import read_flag
@@ -24,6 +27,12 @@ _OTHER_QUESTIONS = (
 )
 _COUNTEREXAMPLES = re.compile(r"(counter|negative)(examples?|questions?)\d*")
 _LABELS = ("replyid", "answerid", "reply", "label", "intent", "expected", "answer", "response", "category", "id")
+# What canned replies are filed under. Any other column beside a plain "text" may say who wrote it.
+_FILING = re.compile(
+    r"(lang|language|locale|team|categor(y|ies)|topic|tag|department|tenant|brand|product|folder|title|intent"
+    r"|shortcut|macro)s?(code|name)?"
+)
+_KINDS = {"text": "reply", "questions": "question", "counterexamples": "counterexample", "id": "id"}
 _NO_REPLY = ("", "null", "NULL", "None")
 
 
@@ -49,7 +58,10 @@ def has_replies(table: Table) -> bool:
 def read_replies(table: Table) -> Iterator[NewReply]:
     """A reply for each row. Raises `InputError` for a missing column or a bad row."""
     fields = _fields(table)
-    short_rows, missing_above, is_text = [], 0, table.file.form in ("CSV", "TSV")
+    table.report_columns((column, _KINDS.get(field, "metadata")) for column, field in enumerate(fields) if field)
+    _check_is_no_log(table, fields)
+    is_qna_maker = qna_maker.fits(table)
+    short_rows, missing_above, is_text = [], 0, table.file.tally.form in ("CSV", "TSV")
     widths = [len(row) for row in table.sample if len(row) > 1]
     # A table that was typed by hand may leave out empty cells at the ends of its rows.
     mostly_full = len(widths) - widths.count(len(fields)) <= max(2, len(widths) / 10) and len(fields) in widths
@@ -70,6 +82,8 @@ def read_replies(table: Table) -> Iterator[NewReply]:
                 table.file.tally.skipped["private"] += 1
                 continue
             reply = _read_row(table, row, fields)
+            if is_qna_maker and isinstance(reply["text"], str):
+                reply["text"] = qna_maker.read_answer(reply["text"])
             reply["metadata"] |= {table.titles[column].strip(): False for column in ticked if not row.cells[column]}
             if not has_reply and not is_approved(reply["metadata"]):
                 table.file.tally.skipped[NOT_APPROVED] += 1
@@ -123,7 +137,7 @@ def _labelled_columns(table: Table) -> tuple[int | None, int | None]:
 
 
 def _fields(table: Table) -> list[str]:
-    """For each column, the field of a reply that it gives; "other" is one key of its metadata."""
+    """For each column, the field of a reply that it gives; "other" is one key of its metadata, and "" nothing."""
     text, reply_id, questions = _reply_column(table), table.find("id"), question_columns(table)
     if text is None:  # asking for a reply column would let a chat log pass
         table.fail_missing_column("text", "found no column called reply, answer or text")
@@ -137,6 +151,8 @@ def _fields(table: Table) -> list[str]:
             fields.append("counterexamples")
         elif column in questions:
             fields.append("questions")
+        elif name in qna_maker.UNUSED_COLUMNS and qna_maker.fits(table):
+            fields.append("")
         elif name in ("metadata", "blanks") or (name == "count" and "metadata" in table.names):
             fields.append(name)
         else:
@@ -144,11 +160,35 @@ def _fields(table: Table) -> list[str]:
     return fields
 
 
+def _check_is_no_log(table: Table, fields: list[str]) -> None:
+    """Raise `InputError` if nothing says that the texts are replies, and they may be customers' messages."""
+    text = fields.index("text")
+    if "questions" in fields or table.is_given("reply") or table.find("reply") == text:
+        return
+    titles = [title.strip() for title, field in zip(table.titles, fields, strict=True) if field == "other"]
+    unknown = [
+        title
+        for title in titles
+        if title
+        and not (
+            _FILING.fullmatch(column_name(title)) or says_approval(title) or table.file.layout.tenant_key_of(title)
+        )
+    ]
+    if unknown:
+        title = table.titles[text].strip()
+        cause = f"{title!r} beside {', '.join(unknown[:10])} may hold customers' messages as well as replies"
+        advice = (
+            f"if the rows are canned replies, add --column reply={shlex.quote(title)}; if they are chats, "
+            "name their columns with --column conversation=NAME and --column speaker=NAME"
+        )
+        table.fail(ChoiceNeededError(cause, advice, "columns", "reply"))
+
+
 def _read_row(table: Table, row: Row, fields: list[str]) -> dict[str, Any]:
     exported = tuple(table.names[: len(EXPORT_COLUMNS)]) == EXPORT_COLUMNS
     reply: dict[str, Any] = {"text": "", "metadata": {}}
     for column, (field, cell) in enumerate(zip(fields, row.cells, strict=True)):
-        if not cell:
+        if not cell or not field:
             continue
         cell = cell[1:] if cell[:1] == "'" and FORMULA.match(cell) else cell
         value = row.values[column] if row.values and isinstance(row.values[column], list | int | float) else cell
@@ -174,6 +214,6 @@ def _read_row(table: Table, row: Row, fields: list[str]) -> dict[str, Any]:
 
 def _read_object(cell: str) -> dict[str, Any]:
     try:
-        return {} | json.loads(cell)
+        return {**json.loads(cell)}
     except (ValueError, TypeError, RecursionError):
-        raise InputError('the metadata cell must be a JSON object, such as {"team": "billing"}') from None
+        return qna_maker.read_metadata(cell)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from matcher.data.fields.columns import COLUMN_NAMES, column_name
 from matcher.data.fields.speakers import NOTE, SKIP, Speakers
 from matcher.data.fields.times import DATE_ORDERS, Time, is_date, is_time_of_day, join_times, read_time, sort_keys
-from matcher.data.files.tally import Tally
+from matcher.data.files.tally import ChoiceNeededError, Tally
+from matcher.data.products.help_desks import CHATWOOT
 from matcher.data.records import is_for_pool
 from matcher.data.tables.table import Row, Table
 from matcher.runtime.errors import InputError
@@ -31,9 +32,9 @@ class ChatColumns(NamedTuple):
     text: int | None
 
 
-class _Message(NamedTuple):
+class Message(NamedTuple):
     place: str
-    turn: Turn | str  # or why it is skipped, if it is only here to hold a thread together
+    turns: tuple[Turn, ...]  # none, if the row is only here to hold a thread together
     time: dict[str, Time] | None  # by the order of day and month
     parent: str
     metadata: tuple[tuple[str, str], ...]
@@ -54,16 +55,23 @@ def read(table: Table) -> Iterator[Chat]:
     chat, parent, speaker, text = find_columns(table)
     if chat is None or speaker is None or text is None:
         kind = "conversation" if chat is None else "speaker" if speaker is None else "text"
-        doubt = "this looks like a chat log (for canned replies, add --column reply=NAME), but has"
-        table.fail_missing_column(kind, f"{doubt if is_for_pool(table.file.wanted) else 'found'} no {kind} column")
+        if not is_for_pool(table.file.wanted):
+            table.fail_missing_column(kind)
+        cause = f"this looks like a chat log, but has no {kind} column"
+        table.fail_missing_column(kind, cause, " or, if the rows are canned replies, add --column reply=NAME")
     table.check_given("conversation", "time", "date", "parent", "private")
-    tally, speakers, time_columns = table.file.tally, Speakers(table.file.layout), _find_time_columns(table)
-    metadata_columns = list(_find_metadata_columns(table))
+    tally, speakers, time_columns = table.file.tally, Speakers(table.file.layout), find_time_columns(table)
+    table.report_columns([(chat, "conversation"), (speaker, "speaker"), (text, "text")])
+    table.report_columns((column, "time") for column in time_columns)
+    message_type = _find_message_type(table)
+    metadata_columns = list(find_metadata_columns(table))
     tenant_columns = table.tenant_columns().values()
-    by_tenant: dict[tuple[str, ...], dict[str, list[_Message]]] = defaultdict(lambda: defaultdict(list))
+    by_tenant: dict[tuple[str, ...], dict[str, list[Message]]] = defaultdict(lambda: defaultdict(list))
     for row in table.rows():
         with tally.checking(row.place):
-            turn = _read_turn(table, row, speaker, text, speakers)
+            side = None if message_type is None else CHATWOOT.sides.get(row.cells[message_type].lower())
+            role = speakers.find(side) if side else speakers.find(row.cells[speaker], table.names[speaker])
+            turn = _read_turn(table, row, role, speaker, text, speakers)
             if isinstance(turn, Turn) or parent is not None:
                 name = unicodedata.normalize("NFC", table.read_id(row, chat))
                 if not name:
@@ -73,7 +81,9 @@ def read(table: Table) -> Iterator[Chat]:
                 answered = "" if parent is None else table.read_id(row, parent)
                 metadata = tuple((key, row.cells[column]) for key, column in metadata_columns if row.cells[column])
                 messages = by_tenant[tuple(row.cells[column] for column in tenant_columns)]
-                messages[name].append(_Message(row.place, turn, time, answered, metadata))
+                messages[name].append(
+                    Message(row.place, (turn,) if isinstance(turn, Turn) else (), time, answered, metadata)
+                )
             if isinstance(turn, str):
                 tally.skipped[turn] += 1
     are_alone = [len(rows) == 1 and rows[0].parent not in own for own in by_tenant.values() for rows in own.values()]
@@ -83,7 +93,7 @@ def read(table: Table) -> Iterator[Chat]:
             "name the column that tells conversations apart with --column conversation=NAME"
         )
     if parent is None:
-        return _chats([pair for own in by_tenant.values() for pair in own.items()], table)
+        return in_order_of_time([pair for own in by_tenant.values() for pair in own.items()], table)
     return (thread for own in by_tenant.values() for thread in _threads(own, tally))
 
 
@@ -95,13 +105,22 @@ def _find_speaker_column(table: Table) -> int | None:
             cells = table.sampled(table.names.index(name)) if name in table.names else []
             if {USER, ASSISTANT} <= {speakers.find(cell, name) for cell in cells}:
                 return table.find_name([name])
-    return table.find("speaker")
+    speaker = table.find("speaker")
+    return _find_message_type(table) if speaker is None else speaker
 
 
-def _read_turn(table: Table, row: Row, speaker: int, text: int, speakers: Speakers) -> Turn | str:
+def _find_message_type(table: Table) -> int | None:
+    """Chatwoot's column, which tells the sides and its own activity lines apart where the sender's type does not."""
+    if "speaker" in table.file.layout.columns or "content" not in table.names or "role" in table.names:
+        return None
+    column = table.find_name(["messagetype"])
+    cells = {cell.lower() for cell in ([] if column is None else table.sampled(column))}
+    return column if len(cells) > 1 and cells <= CHATWOOT.sides.keys() else None
+
+
+def _read_turn(table: Table, row: Row, role: int | None, speaker: int, text: int, speakers: Speakers) -> Turn | str:
     """A row's turn, or the reason for skipping the row."""
-    name, title = row.cells[speaker], table.names[speaker]
-    role = speakers.find(name, title)
+    name = row.cells[speaker]
     if row.missing and role is None and not (name and row.cells[text]):
         raise InputError(
             f"the row has {len(row.cells) - row.missing} of the header's {len(row.cells)} cells; "
@@ -116,7 +135,7 @@ def _read_turn(table: Table, row: Row, speaker: int, text: int, speakers: Speake
     return "from other speakers" if role == SKIP else Turn(role, row.cells[text])
 
 
-def _find_time_columns(table: Table) -> list[int]:
+def find_time_columns(table: Table) -> list[int]:
     """No column, one of times, or one of dates and one of times of day. Each half is found by what it holds."""
     time = table.find("time")
     if time is None:
@@ -137,7 +156,7 @@ def _columns_of(table: Table, is_kind: Callable[[str], bool]) -> list[int]:
     return [column for column, cells in enumerate(samples) if 2 * sum(map(is_kind, cells)) > len(cells)]
 
 
-def _find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:
+def find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:
     for title in filter(None, table.file.layout.columns.get("metadata", "").split(",")):
         column = table.find_name([column_name(title)])
         if column is None:
@@ -147,7 +166,7 @@ def _find_metadata_columns(table: Table) -> Iterator[tuple[str, int]]:
     yield from table.tenant_columns().items()
 
 
-def _metadata(messages: Iterable[_Message]) -> dict[str, str]:
+def _metadata(messages: Iterable[Message]) -> dict[str, str]:
     metadata: dict[str, str] = {}
     for key, value in (pair for message in messages for pair in message.metadata):
         if metadata.setdefault(key, value) != value:
@@ -155,7 +174,8 @@ def _metadata(messages: Iterable[_Message]) -> dict[str, str]:
     return metadata
 
 
-def _chats(chats: list[tuple[str, list[_Message]]], table: Table) -> Iterator[Chat]:
+def in_order_of_time(chats: list[tuple[str, list[Message]]], table: Table) -> Iterator[Chat]:
+    """A chat for each id with its messages. Raises `InputError` if their order is unclear."""
     orders = _date_orders(table, (message for _, messages in chats for message in messages))
     for name, messages in chats:
         orderings = set()
@@ -163,15 +183,13 @@ def _chats(chats: list[tuple[str, list[_Message]]], table: Table) -> Iterator[Ch
             metadata = _metadata(messages)
             orderings = {_in_order(messages, order) for order in orders}
         if len(orderings) > 1:
-            table.file.tally.fail(
-                messages[0].place,
-                "the order of this conversation depends on whether its dates have the day or the month first; "
-                "say which with --date-order dmy or --date-order mdy",
-            )
-        yield from (Chat(turns, name, metadata) for turns in orderings)
+            cause = "the order of this conversation depends on whether its dates have the day or the month first"
+            advice = "say which with --date-order dmy or --date-order mdy"
+            table.file.tally.fail(messages[0].place, ChoiceNeededError(cause, advice, "date_order"))
+        yield from (Chat(turns, name or None, metadata) for turns in orderings)
 
 
-def _date_orders(table: Table, messages: Iterable[_Message]) -> set[str]:
+def _date_orders(table: Table, messages: Iterable[Message]) -> set[str]:
     """The orders of day and month that can read every time in the table."""
     given = table.file.layout.date_order
     orders = {given} if given else set(DATE_ORDERS)
@@ -183,7 +201,7 @@ def _date_orders(table: Table, messages: Iterable[_Message]) -> set[str]:
     return orders
 
 
-def _in_order(messages: list[_Message], order: str) -> tuple[Turn, ...]:
+def _in_order(messages: list[Message], order: str) -> tuple[Turn, ...]:
     known = sort_keys([m.time.get(order) or next(iter(m.time.values())) for m in messages if m.time])
     remaining, key, keys = iter(known), known[0] if known else 0.0, []
     for message in messages:  # a row without a time stays with the one above it
@@ -195,11 +213,11 @@ def _in_order(messages: list[_Message], order: str) -> tuple[Turn, ...]:
     return _turns(messages[position] for position in sorted(positions, key=keys.__getitem__))
 
 
-def _turns(messages: Iterable[_Message]) -> tuple[Turn, ...]:
-    return tuple(message.turn for message in messages if isinstance(message.turn, Turn))
+def _turns(messages: Iterable[Message]) -> tuple[Turn, ...]:
+    return tuple(turn for message in messages for turn in message.turns)
 
 
-def _threads(rows: dict[str, list[_Message]], tally: Tally) -> Iterator[Chat]:
+def _threads(rows: dict[str, list[Message]], tally: Tally) -> Iterator[Chat]:
     """Chats from messages that each name the one that they answer. An answer comes right after its parent."""
     messages, answers = {}, defaultdict(list)
     for name, (message, *duplicates) in rows.items():
@@ -207,7 +225,7 @@ def _threads(rows: dict[str, list[_Message]], tally: Tally) -> Iterator[Chat]:
         answers[message.parent if message.parent in rows else None].append(name)
         for duplicate in duplicates:
             with tally.checking(duplicate.place, rows=len(_turns([duplicate]))):
-                if duplicate.turn != message.turn:
+                if duplicate.turns != message.turns:
                     raise InputError(f"the message id {name!r} is also at {message.place}; give each its own")
                 tally.skipped["repeated"] += len(_turns([duplicate]))
 

@@ -10,14 +10,16 @@ from typing import Any, NamedTuple, NoReturn
 
 from matcher.data.fields.cells import cell_text, exact_id
 from matcher.data.fields.columns import COLUMN_NAMES, column_name
+from matcher.data.files.limits import MAX_COLUMNS
 from matcher.data.files.streams import HEAD_LINES, OpenFile
+from matcher.data.files.tally import ChoiceNeededError
 from matcher.runtime.errors import InputError
 from matcher.runtime.text.notes import can_mark_private, marks_private
 
 _HEADER_ROWS = 30  # a title and notes may stand above the header
-_MAX_COLUMNS = 2000
 _SENTENCE = re.compile(r"(\S+\s+){2,}\S+[.!]|.*[。！]", re.DOTALL)
 _NO_ROW = re.compile(r"|```|:?---[-:]*---:?")  # the last two are Markdown's
+_KNOWN = {name for names in COLUMN_NAMES.values() for name in names}
 _WHOLE = re.compile(r"\d+\.0")
 
 
@@ -41,8 +43,9 @@ class Table:
     body: Iterable[Row]
 
     def __post_init__(self) -> None:
-        if len(self.titles) > _MAX_COLUMNS:
-            self.fail(f"there are {len(self.titles):,} columns, over the limit of {_MAX_COLUMNS:,}; remove some")
+        if len(self.titles) > MAX_COLUMNS:
+            self.fail(f"this is over the limit of {MAX_COLUMNS:,} columns; remove some")
+        self.file.tally.columns = {title.strip(): "" for title in self.titles if title.strip()}
 
     @cached_property
     def names(self) -> list[str]:
@@ -79,12 +82,21 @@ class Table:
             if self.file.layout.columns.get(kind) and not self.is_given(kind):
                 self.fail_missing_column(kind)
 
-    def fail_missing_column(self, kind: str, cause: str = "") -> NoReturn:
+    def fail_missing_column(self, kind: str, cause: str = "", advice: str = "") -> NoReturn:
         """Raise the `InputError` that asks for a column."""
         titles = ", ".join(title.strip()[:30] for title in self.titles[:20])
-        self.fail(f"{cause or f'found no {kind} column'} among {titles}; name it with --column {kind}=NAME")
+        if any(title.rstrip().endswith(tuple("?？.!。")) for title in self.titles) and _KNOWN.isdisjoint(self.names):
+            self.fail(
+                f"the header is missing above {titles}; add a first row that names the columns, such as question,answer"
+            )
+        cause = f"{cause or f'found no {kind} column'} among {titles}"
+        self.fail(ChoiceNeededError(cause, f"name it with --column {kind}=NAME{advice}", "columns", kind))
 
-    def fail(self, cause: str) -> NoReturn:
+    def report_columns(self, kinds: Iterable[tuple[int | None, str]]) -> None:
+        """Note in the tally what each column is read as."""
+        self.file.tally.columns |= {self.titles[column].strip(): kind for column, kind in kinds if column is not None}
+
+    def fail(self, cause: object) -> NoReturn:
         """Raise an `InputError` about the header."""
         self.file.tally.fail(self.place, cause)
 
@@ -177,7 +189,7 @@ class HeaderScore(NamedTuple):
 def find_header(file: OpenFile, head: Sequence[Sequence[str]]) -> HeaderScore:
     """Of a file's first rows, the one that is most like a header."""
     given = {kind: column_name(title) for kind, title in file.layout.columns.items() if title}
-    known = {*given.values(), *(name for names in COLUMN_NAMES.values() for name in names)}
+    known = {*given.values(), *_KNOWN}
     texts = {*COLUMN_NAMES["text"], *COLUMN_NAMES["reply"], *COLUMN_NAMES["question"], "context"}
     texts |= {given[kind] for kind in ("text", "reply", "question") if kind in given}
     widths = [sum(bool(cell.strip()) for cell in row) for row in head]
@@ -192,7 +204,7 @@ def find_header(file: OpenFile, head: Sequence[Sequence[str]]) -> HeaderScore:
         ):
             continue
         usual_width = mode([width for width in widths[index + 1 :] if width] or [0])
-        no_sentence = not any(_SENTENCE.fullmatch(title.strip()[-200:]) for title in titles)
+        no_sentence = not known_names or not any(_SENTENCE.fullmatch(title.strip()[-200:]) for title in titles)
         several, covers = widths[index] > 1, widths[index] >= max(usual_width, 1)
         scores.append(HeaderScore(bool(columns), no_sentence, min(known_names, 2), several, covers, -index))
     return max(scores)

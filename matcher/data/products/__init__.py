@@ -1,0 +1,1 @@
+"""What other products export, brought into the form of our own records."""
