@@ -29,7 +29,7 @@ install: $(VENV)/.integration
 test: $(VENV)/.dev
 	$(PYTEST) -m "not integration" $(ARGS)
 
-# It also needs chromium, nginx, pgbouncer, curl and micromamba on the PATH, and Vulkan's loader on Linux.
+# It also needs chromium, nginx, pgbouncer, curl, npm and micromamba on the PATH, and Vulkan's loader on Linux.
 test-integration: $(VENV)/.integration
 	MATCHER_REQUIRE_GPUS=$${MATCHER_REQUIRE_GPUS-webgpu} $(PYTEST) -m integration $(ARGS)
 

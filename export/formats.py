@@ -11,6 +11,7 @@ import onnxruntime as ort
 from matcher.models.network import Network
 from matcher.runtime.errors import InputError
 from matcher.runtime.folder import CARD, FP16_VARIANT, TOKENIZER, TRAINED_CHATS, ModelFolder
+from matcher.runtime.graphs.jobs import speaker_array
 from matcher.runtime.outputs import Kind, check_model_output, check_output, write_outputs
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
 
@@ -59,12 +60,12 @@ def export_single(source: ModelFolder, out: Path, precision: str) -> None:
     options.log_severity_level = 3
     session = ort.InferenceSession(content, options, ["CPUExecutionProvider"])
     turns, length = network.config.max_turns, network.length
-    # In this format an empty turn is an absent one.
-    jobs = [job for job in probes(network, tokenizer) if all(turn.text for turn in job.turns)]
-    for job in jobs:
+    for job in probes(network, tokenizer):
         context = pad_ids([tokenizer.ids(turn.text)[0] for turn in job.turns] + [[]] * (turns - len(job.turns)), length)
         replies = pad_ids([tokenizer.ids(text)[0] for text in job.candidates], length)
-        (logits,) = session.run(None, {"context": np.repeat(context[None], len(replies), axis=0), "reply": replies})
+        speakers = speaker_array([job.turns] * len(replies), turns)
+        inputs = {"context": np.repeat(context[None], len(replies), axis=0), "speakers": speakers, "reply": replies}
+        (logits,) = session.run(None, inputs)
         check(logits, torch_scores(network, tokenizer, job), precision)
     write_outputs({out: content})
 

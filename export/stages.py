@@ -95,18 +95,21 @@ def split_stages(network: Network) -> Iterator[Stage]:
 
 
 def single_stage(network: Network) -> Stage:
-    """The whole model as one graph. Turns of all zeros are absent; the rest alternate, ending with the user."""
+    """The whole model as one graph. A turn whose speaker is 0 is absent."""
     turns, length = network.config.max_turns, network.length
 
-    def whole(context: Tensor, reply: Tensor) -> list[Tensor]:
-        real, slots = (context[:, :, 0] > 0).float(), torch.arange(turns, dtype=torch.float)
-        count = real.sum(dim=1, keepdim=True)
+    def whole(context: Tensor, speakers: Tensor, reply: Tensor) -> list[Tensor]:
+        real, slots = (speakers > 0).float(), torch.arange(turns, dtype=torch.float)
         # Move the real turns to the front, on whichever side the caller padded.
         ranks = real @ (slots[:, None] < slots).float()
-        moves = (ranks.unsqueeze(1) == slots[:, None]).float() * real.unsqueeze(1)
-        age = count - 1 - slots
-        speakers = (1 + age - 2 * torch.floor(age / 2)) * (slots < count)
-        sources = (moves * slots).sum(dim=2).long().unsqueeze(-1).expand(-1, -1, length)
-        return [network(context.gather(1, sources), speakers.long(), reply).float()]
+        moves = (ranks.unsqueeze(1) == slots[:, None]).float() * real.unsqueeze(1)  # [batch, to, from]
+        sources, is_filled = (moves * slots).sum(dim=2).long(), moves.sum(dim=2).long()
+        moved = context.gather(1, sources.unsqueeze(-1).expand(-1, -1, length))
+        return [network(moved, speakers.gather(1, sources) * is_filled, reply).float()]
 
-    return Stage("single", whole, {"context": ["batch", turns, length], "reply": ["batch", length]}, ["logit"])
+    inputs: dict[str, list[int | str]] = {
+        "context": ["batch", turns, length],
+        "speakers": ["batch", turns],
+        "reply": ["batch", length],
+    }
+    return Stage("single", whole, inputs, ["logit"])

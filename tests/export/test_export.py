@@ -83,11 +83,13 @@ def test_exporting_again_changes_no_score(model, matcher, tmp_path, cli):
 @pytest.mark.parametrize("arch", ["hybrid", "smn-static", "dua"])
 def test_the_single_graph_runs_in_plain_onnx_runtime(trained, arch, tmp_path, cli):
     cli("export", trained(arch), "--format", "single", "--out", tmp_path / "one.onnx")
-    loaded, messages, replies = Matcher.load(trained(arch)), [*sentences(2), "where is my parcel"], sentences(2, seed=1)
-    turns, ids = ([engine_of(loaded).tokenizer.ids(text)[0] for text in texts] for texts in (messages, replies))
+    loaded, texts, replies = Matcher.load(trained(arch)), [*sentences(2), "where is my parcel"], sentences(2, seed=1)
+    messages = list(zip(["assistant", "user", "user"], texts, strict=True))
+    turns, ids = ([engine_of(loaded).tokenizer.ids(text)[0] for text in some] for some in (texts, replies))
     context = np.stack([pad_ids([*turns, []], 20), pad_ids([[], *turns], 20)])  # padded on either side
+    inputs = {"context": context, "speakers": np.array([[2, 1, 1, 0], [0, 2, 1, 1]]), "reply": pad_ids(ids, 20)}
     session = onnxruntime.InferenceSession(tmp_path / "one.onnx", providers=["CPUExecutionProvider"])
-    (logits,) = session.run(["logit"], {"context": context, "reply": pad_ids(ids, 20)})
+    (logits,) = session.run(["logit"], inputs)
     np.testing.assert_allclose(logits, loaded.score(messages, replies), atol=1e-4)
     assert not missing_kernels((tmp_path / "one.onnx").read_bytes())
 
