@@ -124,8 +124,10 @@ class TransformerEncoder(nn.Module):
         marked = torch.cat([*(one * token for token in self.opening), ids, zero], dim=1) + closing * self.closing
         marked = marked + (1 - attended) * self.padding
         weights = attended.to(embedded.dtype)
-        bias = ((1 - weights) * MASKED_LOGIT)[:, None, None, :]
-        states = self.model(input_ids=marked, attention_mask=bias).last_hidden_state * weights.unsqueeze(-1)
+        # A ready-made bias gives the simplest graph, but MPNet takes one only in recent versions of transformers.
+        is_mpnet = self.model.config.model_type == "mpnet"
+        padding = attended if is_mpnet else ((1 - weights) * MASKED_LOGIT)[:, None, None, :]
+        states = self.model(input_ids=marked, attention_mask=padding).last_hidden_state * weights.unsqueeze(-1)
         mask = real.to(embedded.dtype)
         sentence = self._pool(states[:, self.first_pooled :], weights[:, self.first_pooled :].unsqueeze(-1))
         return Tokens(

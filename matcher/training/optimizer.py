@@ -31,10 +31,10 @@ class Optimizer:
         self._dense_gradients: dict[Tensor, Tensor] = {}
         tables = {f"{name}.weight" for name, module in network.named_modules() if isinstance(module, nn.Embedding)}
         word_tables = [name for name in tables if name.endswith("encoder.embedding.weight")]
-        if one_process:
-            # Each length bucket looks words up, and a dense gradient would fill and add the whole table for each.
-            for name in word_tables:
-                network.get_submodule(name.removesuffix(".weight")).sparse = True  # type: ignore[assignment]
+        # Each length bucket looks words up, and a dense gradient would fill and add the whole table for each.
+        # NCCL cannot average sparse gradients, though, and an earlier optimizer may have turned them on.
+        for name in word_tables:
+            network.get_submodule(name.removesuffix(".weight")).sparse = one_process  # type: ignore[assignment]
 
         # Checkpoints number the weights in the order of these lists.
         pretrained, words, matrices, others = [], [], [], []

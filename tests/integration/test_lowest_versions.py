@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import tomllib
 from pathlib import Path
 
@@ -19,7 +20,7 @@ from tests.servers import serving
 pytestmark = pytest.mark.integration
 ROOT = Path(__file__).parents[2]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
-EXTRAS = ["parquet", "postgres"]  # those for training are left out, since an old torch is a download of gigabytes
+EXTRAS = ["parquet", "postgres"]
 # Between them, these use each dependency, and none needs torch.
 SUITES = ["tests/serve", "tests/data", "tests/runtime/text", "tests/runtime/pool/test_replying.py"]
 
@@ -83,6 +84,25 @@ def test_the_suites_pass(python, model, trained):
         trained(arch)
     env = os.environ | {"MATCHER_TEST_MODELS": str(model.parents[1])}
     run(python, "-m", "pytest", "-q", "-m", "not integration", "-p", "no:cacheprovider", *SUITES, cwd=ROOT, env=env)
+
+
+def test_the_lowest_libraries_for_training_load_mpnet_and_export(tmp_path):
+    """With this environment's torch, since an old one is a download of gigabytes."""
+    uv("venv", "--python", sys.executable, tmp_path / "env")
+    (packages,) = tmp_path.glob("env/lib/*/site-packages")
+    for path in Path(sysconfig.get_path("purelib")).glob("*torch*"):
+        (packages / path.name).symlink_to(path)
+    (tmp_path / "overrides.txt").write_text("torch; sys_platform == 'none'")
+    floors = [
+        r for r in requirements("train", "encoder")[len(requirements()) :] if r.name not in ("torch", PROJECT["name"])
+    ]
+    pins = [f"{r.name}=={bound.version}" for r in floors for bound in r.specifier if bound.operator == ">="]
+    others = [*requirements(), "sympy", "networkx", "setuptools"]
+    uv("pip", "install", "--python", tmp_path / "env", "--overrides", tmp_path / "overrides.txt", *pins, *others)
+    python = tmp_path / "env/bin/python"
+    load = "from matcher.training.encoders.pretrained import load_pretrained as load; load(sys.argv[1], 32)"
+    run(python, "-c", f"import sys; {load}", "sentence-transformers/all-mpnet-base-v2", cwd=ROOT)
+    run(python, "-m", "matcher", "export", "starter", "--format", "single", "--out", tmp_path / "one.onnx", cwd=ROOT)
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,7 @@ from matcher.runtime.text.pairs import ENCODER_UNIT, TokenizerPair
 from matcher.runtime.text.tokens import TextTokenizer
 from matcher.training import run, train
 from matcher.training.checkpoints.checkpoint import checkpoint_path, load_checkpoint
+from matcher.training.encoders.pooling_config import PoolingConfig, read_pooling_config
 from matcher.training.encoders.pretrained import load_pretrained
 from tests.chats import QUICK, TINY, TOPICS, make_chats, sentences
 from tests.encoders import write_encoder
@@ -51,7 +52,7 @@ def test_an_encoder_gives_the_vectors_of_sentence_transformers(tmp_path, pooling
 
 
 @pytest.mark.integration
-@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2"])
+@pytest.mark.parametrize("name", ["all-MiniLM-L6-v2", "paraphrase-multilingual-MiniLM-L12-v2", "all-mpnet-base-v2"])
 def test_real_encoders_give_the_vectors_of_sentence_transformers(name):
     assert_same_vectors(f"sentence-transformers/{name}", ["Where's my parcel?", "我要退款，谢谢", "Grüße aus Köln 🙂"])
 
@@ -72,6 +73,36 @@ def test_an_encoder_reads_no_more_than_its_files_allow(tmp_path):
 def test_an_unknown_pooling_is_refused(tmp_path):
     with pytest.raises(ModelError, match="pools by lasttoken"):
         load_pretrained(write_encoder(tmp_path, pooling={"pooling_mode_lasttoken": True}), 20)
+
+
+@pytest.mark.filterwarnings("ignore:.*torch.jit.script")
+def test_an_encoder_that_reads_padding_another_way_is_refused(tmp_path):
+    from transformers import AutoConfig, DebertaV2Config, DebertaV2Model
+
+    sizes = AutoConfig.from_pretrained(write_encoder(tmp_path)).to_dict()
+    names = ("vocab_size", "hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads")
+    DebertaV2Model(DebertaV2Config(**{name: sizes[name] for name in names})).save_pretrained(tmp_path)
+    with pytest.raises(ModelError, match="on padded texts"):
+        load_pretrained(str(tmp_path), 20)
+
+
+def test_an_encoder_with_a_dense_layer_is_refused(tmp_path):
+    modules = [{"type": f"sentence_transformers.models.{kind}", "path": ""} for kind in ("Transformer", "Dense")]
+    with pytest.raises(ModelError, match="ends in a Dense layer"):
+        load_pretrained(write_encoder(tmp_path, pooling={}, files={"modules.json": modules}), 20)
+
+
+def test_offline_a_file_that_is_not_cached_is_not_taken_for_absent(tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    repository, commit = tmp_path / "models--team--encoder", "a" * 40
+    for folder in ("refs", f"snapshots/{commit}", f".no_exist/{commit}"):
+        (repository / folder).mkdir(parents=True)
+    (repository / "refs" / "main").write_text(commit)
+    with pytest.raises(ModelError, match=r"cannot fetch modules\.json"):
+        read_pooling_config("team/encoder")
+    (repository / ".no_exist" / commit / "modules.json").touch()
+    assert read_pooling_config("team/encoder") == PoolingConfig()
 
 
 def test_a_pair_of_tokenizers_keeps_the_tokens_of_each(frozen_model):

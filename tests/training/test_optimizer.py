@@ -65,3 +65,14 @@ def test_muon_takes_the_same_step_in_fp32_where_bfloat16_is_not_native(monkeypat
         assert products.found == {dtype}
         updates.append(layer.weight.detach() - before)
     assert (updates[0] - updates[1]).norm() < 0.05 * updates[1].norm()
+
+
+def test_several_processes_get_dense_gradients_also_after_pretraining():
+    network = build_network(load_checkpoint(CHECKPOINTS[0]).config)
+    is_sparse = []
+    for one_process in (True, False):
+        Optimizer(network, pretrained_embeddings=True, one_process=one_process)
+        network.zero_grad()
+        network.encoder.embedding(torch.tensor([1])).sum().backward()
+        is_sparse.append(network.encoder.embedding.weight.grad.is_sparse)
+    assert is_sparse == [True, False]

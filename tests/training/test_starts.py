@@ -21,6 +21,7 @@ from matcher.training.distillation.targets import EmbeddingTargets
 from matcher.training.initialization.initial_model import base_folder, choose_initial_model
 from matcher.training.options import TrainingOptions
 from tests.chats import QUICK, TINY, make_chats, sentences
+from tests.encoders import write_encoder
 
 ENGLISH = ["Where is my order?", "I am sorry to hear that. Could you give me your account number?"] * 10
 OTHER_LANGUAGES = {
@@ -117,6 +118,13 @@ def test_swapped_words_keep_the_grammar_and_mostly_one_subject():
     fewer, more = sorted(" ".join(swapped).count(subject) for subject in ("bank", "food"))
     assert more > max(12, 3 * fewer)
     assert swapped == swap_content_words(messages, words, vectors)
+
+
+def test_a_teacher_teaches_a_vocabulary_without_whole_words(tmp_path, monkeypatch):
+    monkeypatch.setattr("matcher.training.run.publish_best", lambda *arguments: {})
+    monkeypatch.setattr("matcher.training.distillation.pretraining._MIN_STEPS", 1)
+    options = {"teacher": write_encoder(tmp_path / "teacher"), "vocabulary_size": 400, "epochs": 1, **TINY, **QUICK}
+    assert train(make_chats(20), tmp_path / "model", **options).steps > 0
 
 
 def test_a_teachers_vectors_are_learned_and_computed_once(tmp_path, monkeypatch):

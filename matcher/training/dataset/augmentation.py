@@ -32,6 +32,8 @@ def swap_content_words(messages: Sequence[str], words: Sequence[str], vectors: n
     `words` come commonest first, each with its vector. Each block of messages draws its new words near one random word,
     since a model must learn to tell apart the texts of one topic.
     """
+    if not words:  # a small vocabulary has no whole word
+        return []
     rng, stop_words = np.random.default_rng(0), set(_commonest_words(messages))
     vectors = vectors.astype(np.float32) - vectors.mean(axis=0, dtype=np.float32)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True) + 1e-9

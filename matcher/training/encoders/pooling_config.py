@@ -1,19 +1,17 @@
 """An encoder's pooling, prompt and token limit, read from its sentence-transformers files."""
 
 import json
-import logging
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from huggingface_hub import hf_hub_download
-from huggingface_hub.errors import EntryNotFoundError
+from huggingface_hub import hf_hub_download, try_to_load_from_cache
+from huggingface_hub.errors import EntryNotFoundError, LocalEntryNotFoundError
 
 from matcher.models.encoders import POOLINGS
 from matcher.runtime.errors import ModelError
 
-logger = logging.getLogger(__name__)
-
+ADVICE = "try sentence-transformers/all-MiniLM-L6-v2, or learn from this one with --teacher"
 # Older files have a flag for each way of pooling. Dividing by the root of the length changes no cosine.
 _POOLING_FLAGS = {"cls_token": "cls", "mean_tokens": "mean", "max_tokens": "max", "mean_sqrt_len_tokens": "mean"}
 
@@ -35,7 +33,7 @@ def read_pooling_config(name: str) -> PoolingConfig:
             return PoolingConfig()
         others = sorted(modules.keys() - {"Transformer", "Pooling", "Normalize"})
         if others:
-            logger.warning("the vectors of %s are taken before its %s layer", name, " and ".join(others))
+            raise ModelError(f"{name!r} ends in a {' and a '.join(others)} layer, which is not run here; {ADVICE}")
         pooling = _read(name, f"{modules['Pooling']}/config.json")
         transformer = _read(name, "sentence_bert_config.json") or {}
         general = _read(name, "config_sentence_transformers.json") or {}
@@ -70,5 +68,11 @@ def _read(name: str, file: str) -> Any:
     try:
         path = Path(name, file) if Path(name).is_dir() else Path(hf_hub_download(name, file))
         return json.loads(path.read_bytes())
+    except LocalEntryNotFoundError as error:
+        # A mirror's plain 404 comes here too. Offline, the cache may have noted that there is no such file.
+        status = getattr(getattr(error.__cause__, "response", None), "status_code", None)
+        if status != 404 and try_to_load_from_cache(name, file) is None:
+            raise ModelError(f"cannot fetch {file} of {name!r}, which says how it is read; go online once") from None
+        return None
     except (FileNotFoundError, EntryNotFoundError):
         return None

@@ -8,11 +8,14 @@ from tokenizers import normalizers
 from torch import Tensor
 
 from matcher.models.encoders import TransformerEncoder
+from matcher.models.padding import unit
 from matcher.runtime.errors import ModelError
 from matcher.runtime.text.tokens import TextTokenizer, pad_ids
-from matcher.training.encoders.pooling_config import read_pooling_config
+from matcher.training.encoders.pooling_config import ADVICE, read_pooling_config
 
 _RESERVED_POSITIONS = 4  # for special tokens, and for the offset at which some models start counting
+_PROBES = ("when do you open", "refund", "a")
+_TOLERANCE = 1e-3  # in each number of a unit vector
 
 
 @dataclass(frozen=True)
@@ -37,7 +40,7 @@ def position_limit(settings: dict[str, Any]) -> int:
 
 
 def load_pretrained(name: str, max_tokens: int) -> Pretrained:
-    """Raises `ModelError` if the model cannot be loaded, is not like BERT, or cannot read `max_tokens` tokens."""
+    """Raises `ModelError` if the model cannot be loaded, would give wrong vectors, or cannot read `max_tokens`."""
     from transformers import AutoModel, AutoTokenizer
 
     try:
@@ -64,5 +67,27 @@ def load_pretrained(name: str, max_tokens: int) -> Pretrained:
     limit = position_limit(settings)
     if max_tokens > limit:
         raise ModelError(f"{name!r} reads at most {limit} tokens; lower --max-tokens")
-    token_limit = min(max_tokens, (pooling_config.token_limit or tokenizer.model_max_length) - 2 - len(prompt))
-    return Pretrained(settings, backend.to_str(), TransformerEncoder(settings, model).eval(), token_limit)
+    own_limit = (pooling_config.token_limit or tokenizer.model_max_length) - 2 - len(prompt)
+    encoder = TransformerEncoder(settings, model).eval()
+    pretrained = Pretrained(settings, backend.to_str(), encoder, min(max_tokens, own_limit))
+    probes = [text for text in _PROBES if len(tokenizer.tokenize(text)) <= min(own_limit, limit)]
+    _check_vectors(name, pretrained, probes, pooling_config.prompt, padded_length=min(limit, 32))
+    return pretrained
+
+
+def _check_vectors(name: str, pretrained: Pretrained, texts: list[str], prompt: str, padded_length: int) -> None:
+    """Raise `ModelError` unless padded texts get the vectors that sentence-transformers gives each by itself.
+
+    Some models read a mask of padding in their own way, and would give every text one vector without any error.
+    """
+    from sentence_transformers import SentenceTransformer
+
+    try:
+        own = SentenceTransformer(name, device="cpu", model_kwargs={"dtype": torch.float32})
+        expected = own.encode(texts, prompt=prompt, batch_size=1, convert_to_tensor=True, show_progress_bar=False)
+        error = float((unit(pretrained.vectors(texts, padded_length)) - unit(expected)).abs().max())
+    except (OSError, RuntimeError, ValueError, TypeError, IndexError) as failure:
+        cause = str(failure).partition("\n")[0]
+        raise ModelError(f"{name!r} cannot be run on padded texts ({cause}); {ADVICE}") from None
+    if not error <= _TOLERANCE:
+        raise ModelError(f"on padded texts, {name!r} gives other vectors here than in its own library; {ADVICE}")
