@@ -78,7 +78,8 @@ class PoolEvaluation:
     calibration_error: float
     thresholds: list[Threshold]
     wanted_precision: float
-    suggested: Threshold | None
+    suggested: Threshold | None  # the lowest from `lowest_tried` up that reaches it, over `FEWEST_ANSWERS` or more
+    lowest_tried: float
     data: str
     seen_chats: int
     judged: Judged | None
@@ -87,6 +88,15 @@ class PoolEvaluation:
     unnamed: dict[str, str]  # the texts of those above whose ids are only digests
     bound: Bound | None
     comparison: PoolComparison | None  # with a saved run
+
+
+class Mistake(NamedTuple):
+    """A conversation whose first reply is wrong. `right` is the true reply's text, or None if silence is right."""
+
+    turns: tuple[Turn, ...]
+    right: str | None
+    given: str
+    probability: float
 
 
 class Trial(NamedTuple):
@@ -199,8 +209,8 @@ def measure_pool(
     wanted_precision: float,
     judge: Judge | None,
     saved: dict[str, bool] | None = None,
-) -> tuple[PoolEvaluation, list[Answer]]:
-    """Without data, each of the pool's own questions is held out in turn, and asked."""
+) -> tuple[PoolEvaluation, list[Answer], list[Mistake]]:
+    """Without data, each of the pool's own questions is held out in turn, and asked. The surest mistake comes first."""
     with backend_of(pool).viewing(where):  # which checks the filter before anything else can fail
         chats = [item for item in data or () if isinstance(item, Chat)]
     labelled = [(item.turns, item.reply) for item in data or () if isinstance(item, Labelled)]
@@ -254,6 +264,7 @@ def measure_pool(
         thresholds=[at(threshold) for threshold in sorted({max(floor, step / 10) for step in range(10)})],
         wanted_precision=wanted_precision,
         suggested=next(filter(is_good_enough, by_percent), None),
+        lowest_tried=max(lowest / 100, floor),
         data="held out" if data is None else "chats" if chats else "labelled",
         seen_chats=seen,
         judged=judged,
@@ -263,7 +274,12 @@ def measure_pool(
         bound=bound,
         comparison=None if saved is None else compare_answers(answers, saved),
     )
-    return evaluation, answers
+    mistakes = [
+        Mistake(trial.turns, trial.text, result.replies[0].text, result.probability)
+        for trial, result, is_right in zip(trials, results, right, strict=True)
+        if result.replies and not is_right
+    ]
+    return evaluation, answers, sorted(mistakes, key=lambda mistake: -mistake.probability)
 
 
 def _answer(trial: Trial, result: Result) -> Answer:

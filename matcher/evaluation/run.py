@@ -50,6 +50,7 @@ class Evaluation:
 
 
 class _Files(NamedTuple):
+    data: list[str]  # their names
     report: str | os.PathLike[str] | None
     save: str | os.PathLike[str] | None
     compare: str | os.PathLike[str] | None
@@ -137,6 +138,7 @@ def evaluate(  # type: ignore[misc]
         check_page(Path(report), [*inputs, compare])
     if report and save and os.path.realpath(report) == os.path.realpath(save) != os.devnull:
         raise InputError("--report and --save name the same file; give each its own")
+    names = source.names if source else []
     with ExitStack() as stack:
         bar = stack.enter_context(progress_bar("evaluating", progress))
         if isinstance(pool, Pool):
@@ -149,14 +151,14 @@ def evaluate(  # type: ignore[misc]
         if pool is None:
             if source is None:
                 raise InputError("name the data to evaluate on; only a pool can be evaluated without any")
-            return _evaluate_models(matchers, list(source), seed, _Files(report, save, compare), bar)
+            return _evaluate_models(matchers, list(source), seed, _Files(names, report, save, compare), bar)
         if not isinstance(pool, Pool):
             pool = stack.enter_context(Pool.open(pool, matchers[0], create=False))
             backend_of(pool).progress = lambda done, total: bar(done / total, f"{done:,} turns")
         items = None if source is None else within(pool, source.labelled(), where)
         judge = load_judge(judge) if isinstance(judge, str) else judge
         saved = regressions.load_answers(Path(compare)) if compare else None
-        result, answers = measure_pool(pool, items, where, strategy, precision, judge, saved)
+        result, answers, mistakes = measure_pool(pool, items, where, strategy, precision, judge, saved)
         if save and result.comparison and result.comparison.broken:
             logger.warning("some answers are no longer right, so %s is not written", save)
         elif save:
@@ -164,7 +166,8 @@ def evaluate(  # type: ignore[misc]
         if report:
             from matcher.reports.pool_evaluation import write_pool_report
 
-            write_pool_report(result, pool, where, Path(report), [item.turns for item in items or ()])
+            chats = [item.turns for item in items or ()]
+            write_pool_report(result, mistakes, pool, where, Path(report), chats, names)
         return result
 
 
@@ -188,7 +191,7 @@ def _evaluate_models(
     if files.report:
         from matcher.reports.evaluation import write_report
 
-        write_report(outcomes, engine.manifest, Path(files.report), records)
+        write_report(outcomes, engine.manifest, Path(files.report), records, files.data)
     metrics, baseline, own_turns = means(outcomes.model), means(outcomes.baseline), outcomes.beats_own_turns.mean()
     return Evaluation(
         len(groups), outcomes.skipped, metrics, baseline, outcomes.calibration_error, float(own_turns), comparison

@@ -71,7 +71,9 @@ class Mistake(NamedTuple):
     repeats: bool  # whether the first reply repeats a message of the conversation
 
 
-def write_report(outcomes: Outcomes, manifest: Manifest, path: Path, records: Sequence[Record] = ()) -> None:
+def write_report(
+    outcomes: Outcomes, manifest: Manifest, path: Path, records: Sequence[Record] = (), files: Sequence[str] = ()
+) -> None:
     """Write a self-contained page of `outcomes`, which the model of `manifest` gave, to `path`.
 
     Its texts are masked. `records` are the data that the groups were made from, if that is more than the groups.
@@ -90,6 +92,7 @@ def write_report(outcomes: Outcomes, manifest: Manifest, path: Path, records: Se
         "evaluation.html",
         outcomes=outcomes,
         model=manifest,
+        files=files,
         metrics={name: _compare(outcomes, name, everything, column) for column, name in enumerate(METRICS)},
         meanings=_MEANINGS,
         guessing=float(np.mean([np.mean(group_labels) for group_labels in labels])),

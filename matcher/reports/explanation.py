@@ -57,7 +57,6 @@ class ShownTurn(NamedTuple):
     text: str
     segments: list[Segment]
     effect: Amount | None  # how much lower the score is without this turn
-    share: float | None  # of the model's attention to the turns
     maps: dict[str, HeatMap]
 
 
@@ -91,6 +90,7 @@ def _contents(matcher: Matcher, messages: Messages, candidate: str) -> dict[str,
         "explanation": explanation,
         "parts": _parts(explanation.parts),
         "turns": turns,
+        "strongest": max(reversed(turns), key=lambda turn: abs(turn.effect.value) if turn.effect else 0),
         "reply": reply,
         "unread_turns": unread_turns,
         "passages": passages,
@@ -125,13 +125,11 @@ def _shown_turns(
 ) -> list[ShownTurn]:
     turns = explanation.turns
     maps = {term.title: similarity_maps(explanation, name) for name, term in _MAPS.items() if name in turns[0].matrices}
-    total_weight = sum(abs(turn.weight or 0) for turn in turns) or 1
     shown = []
     for place, turn in enumerate(turns):
         segments = mark(turn.text, turn.tokens, _also_in(turn.tokens, explanation.tokens), is_cut(turn.text))
-        share = None if turn.weight is None else abs(turn.weight) / total_weight
         own_maps = {title: by_turn[place] for title, by_turn in maps.items()}
-        shown.append(ShownTurn(first_number + place, turn.role, turn.text, segments, effects[place], share, own_maps))
+        shown.append(ShownTurn(first_number + place, turn.role, turn.text, segments, effects[place], own_maps))
     return shown
 
 

@@ -18,13 +18,18 @@ def percent(share: float) -> str:
     return ">99%" if 0.99 < share < 1 else f"{share:.0%}"
 
 
+def percent_down(share: float) -> str:
+    """For a share that is held against a limit, which it must not seem to reach. The console rounds so too."""
+    return "<1%" if 0 < share < 0.01 else f"{int(100 * share + 1e-9)}%"
+
+
 _templates = Environment(
     loader=FileSystemLoader([Path(__file__).with_name("templates"), STYLES]),
     autoescape=True,
     undefined=StrictUndefined,
     trim_blocks=True,
 )
-_templates.filters |= {"percent": percent, "thousands": "{:,}".format}
+_templates.filters |= {"percent": percent, "percent_down": percent_down, "thousands": "{:,}".format}
 
 
 def render(template: str, **values: Any) -> str:
