@@ -18,6 +18,8 @@ from matcher.runtime.pool.traffic.recording import Retention
 from matcher.serve.access import Keys
 from matcher.serve.completion_routes import add_completion_routes
 from matcher.serve.console import add_console, add_session_route, add_why_route
+from matcher.serve.editing_routes import add_editing_routes
+from matcher.serve.import_routes import add_import_route
 from matcher.serve.json_route import JsonRoute
 from matcher.serve.middleware import RequestMiddleware
 from matcher.serve.pool_routes import add_feedback_route, add_pool_routes
@@ -70,7 +72,7 @@ def create_app(
         reply_key: A second token, which can only rank, ask and give feedback.
         no_key: Serve any address and site without a key. Otherwise an app without one answers only on loopback.
         max_candidates: The most candidates in one request.
-        max_body_bytes: The largest request body.
+        max_body_bytes: The largest request body. A file for `/v1/import` may be 16 times that.
         timeout: Seconds that a request may take.
         upstream: The base URL of an OpenAI-compatible API, which gets the chat completions that the pool leaves.
         upstream_key: Its bearer token. A caller's own is never passed on.
@@ -127,6 +129,8 @@ def _add_routes(app: FastAPI, service: Service) -> RouteTable:
     add_info_route(app, service)
     those_so_far_need(Access.REPLY)
     add_pool_routes(app, service)
+    add_import_route(app, service)
+    add_editing_routes(app, service)
     add_review_routes(app, service)
     add_metrics_route(app, service)
     those_so_far_need(Access.EDIT)

@@ -8,13 +8,17 @@ from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, HTMLResponse
 from fastapi.staticfiles import StaticFiles
 
-from matcher.runtime.matcher import Matcher
+from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.pool.bound import own_threshold
+from matcher.runtime.pool.faq.passages import MOST_TURNS
 from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.text.tfidf import READ_CHARACTERS
 from matcher.runtime.threads.batcher import Batcher, call_queue
 from matcher.serve.access import MAY_READ_MESSAGES
+from matcher.serve.pool_routes import Where
 from matcher.serve.responses import answer
 from matcher.serve.schemas import ExplainRequest
-from matcher.serve.service import Service
+from matcher.serve.service import IMPORT_ROUTE, Service, required
 
 _STATIC = Path(__file__).with_name("static")
 _OWN_FILES_ONLY = "default-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'self'"
@@ -47,7 +51,7 @@ def add_console(app: FastAPI) -> None:
 
 
 def add_session_route(app: FastAPI, service: Service) -> None:
-    """Add the route that tells the console what its key allows. Only the API key is told the tenants' names."""
+    """Add the routes that tell the console its limits and its threshold. Only the API key learns tenants' names."""
 
     @app.get("/session", include_in_schema=False)
     def session(request: Request) -> Response:
@@ -56,7 +60,19 @@ def add_session_route(app: FastAPI, service: Service) -> None:
             if served.pool is not None:
                 with backend_of(served.pool).reading() as lookup:
                     tenant_key, tenants = lookup.scope.tenant_key, lookup.tenants() if can_edit else []
-        return answer({"can_edit": can_edit, "tenant_key": tenant_key, "tenants": tenants})
+            turns = min(MOST_TURNS, engine_of(served.matcher).manifest.max_turns)
+        limits = {
+            "turns": turns,
+            "characters": READ_CHARACTERS,
+            "file_bytes": service.settings.body_limit(IMPORT_ROUTE),
+        }
+        facts = {"records": service.settings.recording is not None, "limits": limits}
+        return answer({"can_edit": can_edit, "tenant_key": tenant_key, "tenants": tenants} | facts)
+
+    @app.get("/threshold", include_in_schema=False)
+    def threshold(where: Where) -> Response:
+        with service.use() as served, backend_of(required(served.pool)).viewing(where) as view:
+            return answer({"threshold": own_threshold(view)})
 
 
 def add_why_route(app: FastAPI, service: Service) -> None:

@@ -158,9 +158,9 @@ class RequestMiddleware:
             return problem(504 if exchange.has_arrived else 408, message)
 
     async def _admit(self, scope: Scope, route: str, exchange: _Exchange, deadline: asyncio.Timeout) -> Response | None:
-        limit = self._settings.max_body_bytes
+        limit = self._settings.body_limit(route)
         if exchange.declared_size > limit:
-            return self._too_large()
+            return _too_large(limit)
         # A small body counts against the limit only once it has arrived, so slow senders cannot fill the lane.
         lane = Lane(route, large=not await exchange.read(min(LARGE_BODY_BYTES, limit)))
         size = exchange.declared_size or limit
@@ -170,7 +170,7 @@ class RequestMiddleware:
         try:
             async with self._admission.reading(route, exchange, limit) if lane.large else nullcontext():
                 if exchange.size > limit:
-                    return self._too_large()
+                    return _too_large(limit)
                 watcher = asyncio.create_task(exchange.abandon_on_hang_up(deadline))
                 async with self._admission.slot_for_large(route) if lane.large else nullcontext():
                     await self._app(scope, exchange.replay, exchange.send)
@@ -180,6 +180,6 @@ class RequestMiddleware:
             if watcher:
                 watcher.cancel()
 
-    def _too_large(self) -> Response:
-        limit = self._settings.max_body_bytes
-        return problem(413, f"the body is over the limit of {limit:,} bytes (--max-body-bytes)")
+
+def _too_large(limit: int) -> Response:
+    return problem(413, f"the body is over the limit of {limit:,} bytes (--max-body-bytes)")

@@ -69,7 +69,7 @@ def add_feedback_route(app: FastAPI, service: Service) -> None:
     @app.post("/v1/feedback", tags=["Chats and feedback"])
     async def feedback(body: FeedbackRequest) -> Response:
         """Record that a suggestion was accepted or rejected, or the `text` that was sent instead."""
-        return await _edit(service, lambda pool: {"id": pool.feedback(**body.arguments())}, body)
+        return await answer_edit(service, lambda pool: {"id": pool.feedback(**body.arguments())}, body)
 
 
 def add_pool_routes(app: FastAPI, service: Service) -> None:
@@ -87,7 +87,7 @@ def _add_reply_routes(app: FastAPI, service: Service) -> None:
         limit: Annotated[int, Query(ge=1, le=1000)] = 100,
         review: Annotated[bool, Query(description="List the text from feedback that waits for review")] = False,
     ) -> Response:
-        """A page of replies, in the order that they were added. `search` looks in ids, texts and questions."""
+        """A page of replies, in the order that they were added. `search` looks in all but counterexamples."""
         return await service.reads.run(lambda pool: answer(_page(pool, where, search, after, limit, review)), limit)
 
     @app.post("/v1/replies", tags=["Replies"])
@@ -99,12 +99,12 @@ def _add_reply_routes(app: FastAPI, service: Service) -> None:
             skipped = add_contents(pool, Contents(checked), Loading(force=bool(body.force)))
             return {"ids": [reply.id for reply in checked if reply.id in skipped.taken], "skipped": skipped.counts()}
 
-        return await _edit(service, add, body)
+        return await answer_edit(service, add, body)
 
     @app.get("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"])
-    async def get_reply(id: ReplyId, where: Where) -> Response:
+    async def get_reply(id: ReplyId, where: Where, request: Request) -> Response:
         """One stored reply. Its `revision` is also its `ETag`."""
-        return _with_etag(await service.reads.run(lambda pool: _entry(pool, id, where)))
+        return _with_etag(await service.reads.run(lambda pool: _entry(pool, _named(id, request), where)))
 
     @app.patch("/v1/replies/{id:matcher_id}", response_model=PoolEntry, tags=["Replies"], openapi_extra=_OF_A_PATCH)
     async def update_reply(id: ReplyId, body: UpdateRequest, request: Request) -> Response:
@@ -113,24 +113,27 @@ def _add_reply_routes(app: FastAPI, service: Service) -> None:
         revision = _read_etag(request.headers.get("if-match", "*"))
 
         def update(pool: Pool) -> PoolEntry:
-            return pool.update(_entry(pool, id, where).id, where=where, revision=revision, **body.arguments())
+            return pool.update(
+                _entry(pool, _named(id, request), where).id, where=where, revision=revision, **body.arguments()
+            )
 
         return _with_etag(await service.edits.run(update, size=len(as_json(dict(body)))))
 
     @app.delete("/v1/replies/{id:matcher_id}", tags=["Replies"])
     async def remove_reply(
-        id: ReplyId, where: Where, erase: bool = False, if_match: Annotated[str, Header()] = "*"
+        id: ReplyId, where: Where, request: Request, erase: bool = False, if_match: Annotated[str, Header()] = "*"
     ) -> Response:
         """Remove a reply, with its uses and its feedback. With `erase`, a canned one leaves the history too."""
+        ids = [read_id(_named(id, request))]
 
         def remove(pool: Pool) -> dict[str, Any]:
             with backend_of(pool).writing("remove") as writer:
-                removed = erasure.remove_replies(writer, [read_id(id)], where, erase, _read_etag(if_match))
+                removed = erasure.remove_replies(writer, ids, where, erase, _read_etag(if_match))
             if not removed:
                 raise HTTPException(404, _NO_REPLY)
             return {"removed": 1}
 
-        return await _edit(service, remove)
+        return await answer_edit(service, remove)
 
     @app.get("/v1/export", response_class=Response, tags=["Replies"])
     async def export(where: Where, format: Literal["jsonl", "csv"] = "jsonl") -> Response:
@@ -157,7 +160,7 @@ def _add_chat_routes(app: FastAPI, service: Service) -> None:
 
         if body.dry_run:
             return answer(await service.edits.run(add, size=len(as_json(dict(body)))))
-        return await _edit(service, add, body)
+        return await answer_edit(service, add, body)
 
     @app.delete("/v1/chats/{id:matcher_id}", tags=["Chats and feedback"])
     async def remove_chat(id: ChatId, where: Where) -> Response:
@@ -170,7 +173,7 @@ def _add_chat_routes(app: FastAPI, service: Service) -> None:
                 raise HTTPException(404, "the pool has no chat, feedback or recording with this id")
             return {"removed": erased.found, "kept": erased.kept}
 
-        return await _edit(service, erase)
+        return await answer_edit(service, erase)
 
 
 def _add_history_routes(app: FastAPI, service: Service) -> None:
@@ -182,16 +185,23 @@ def _add_history_routes(app: FastAPI, service: Service) -> None:
     @app.post("/v1/restore", tags=["History"])
     async def restore(body: RestoreRequest) -> Response:
         """Make the canned replies, their corrections and the calibration what they were at a revision."""
-        return await _edit(service, lambda pool: {"changed": pool.restore(**body.arguments())}, body)
+        return await answer_edit(service, lambda pool: {"changed": pool.restore(**body.arguments())}, body)
 
 
-async def _edit(service: Service, work: Callable[[Pool], dict[str, Any]], body: BaseModel | None = None) -> Response:
+async def answer_edit(
+    service: Service, work: Callable[[Pool], dict[str, Any]], body: BaseModel | None = None
+) -> Response:
     """The result of an edit, with the revision that it made."""
 
     def run(pool: Pool) -> dict[str, Any]:
         return work(pool) | {"revision": backend_of(pool).last_written()}
 
     return answer(await service.edits.run(run, size=len(as_json(dict(body or {})))))
+
+
+def _named(id: str, request: Request) -> str:
+    """An id may stand in the query instead, since no client leaves ".." in a path."""
+    return id or request.query_params.get("id", "")
 
 
 def _entry(pool: Pool, id: str, where: dict[str, Any]) -> PoolEntry:
@@ -214,8 +224,13 @@ def _read_etag(header: str) -> int | None:
 
 def _page(pool: Pool, where: dict[str, Any], search: str, after: int, limit: int, review: bool) -> dict[str, Any]:
     with backend_of(pool).reading(where) as lookup:
-        found = lookup.page(after, limit + 1, search, review)
-        facts = {"total": lookup.count(review), "revision": lookup.revision, "tenant_key": lookup.scope.tenant_key}
+        total = matches = lookup.count(review)
+        if search.strip():
+            keys = lookup.search(search, review)
+            found, matches = lookup.with_keys([key for key in keys if key > after][: limit + 1]), len(keys)
+        else:
+            found = lookup.page(after, limit + 1, review)
+        facts = {"total": total, "matches": matches, "revision": lookup.revision, "tenant_key": lookup.scope.tenant_key}
         is_whole = lookup.scope.tenant_key and not where
         bound = None if after or search or is_whole else bound_of(lookup, backend_of(pool).matcher.fingerprint)
     keys = list(found)[:limit]

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from typing import Annotated, Any
 
 from fastapi import FastAPI, Query, Request, Response
-from pydantic import Field
 
 from matcher.runtime.pool.backend import PoolBackend
 from matcher.runtime.pool.entries import read_id, read_ids
@@ -15,27 +14,23 @@ from matcher.runtime.pool.traffic import gaps, quality
 from matcher.serve.long_work import LONGEST_WORK, answer_in_time
 from matcher.serve.pool_routes import Where
 from matcher.serve.responses import answer
-from matcher.serve.schemas import Body
+from matcher.serve.schemas import OfTenant
 from matcher.serve.service import Service
 
 
-class _OfTenant(Body):
-    where: dict[str, Any] = Field(default_factory=dict)
-
-
-class _Dismissal(_OfTenant):
+class _Dismissal(OfTenant):
     wordings: list[str]
     dismissed: bool
 
 
-class _Marking(_OfTenant):
+class _Marking(OfTenant):
     id: str
     reply_id: str
     said: str
     mark: quality.Mark | None
 
 
-class _Saving(_OfTenant):
+class _Saving(OfTenant):
     max_wrong: float
 
 
@@ -53,7 +48,7 @@ def add_review_routes(app: FastAPI, service: Service) -> None:
             request, lambda progress: service.surveys.run(lambda pool: run(pool, progress), seconds=LONGEST_WORK)
         )
 
-    async def note(work: Callable[..., Any], body: _OfTenant, *arguments: Any) -> Any:
+    async def note(work: Callable[..., Any], body: OfTenant, *arguments: Any) -> Any:
         return await service.edits.run(lambda pool: work(backend_of(pool), read_where(body.where), *arguments))
 
     @app.get("/v1/gaps", response_model=gaps.Gaps, tags=["In front of a language model"])
@@ -76,7 +71,7 @@ def add_review_routes(app: FastAPI, service: Service) -> None:
         return survey(request, lambda backend, progress: quality.assess(backend, where, max_wrong, progress))
 
     @app.post("/quality/draws", include_in_schema=False)
-    async def draw(body: _OfTenant) -> Response:
+    async def draw(body: OfTenant) -> Response:
         return answer({"drawn": await note(quality.draw, body)})
 
     @app.post("/quality/marks", include_in_schema=False)
@@ -85,7 +80,7 @@ def add_review_routes(app: FastAPI, service: Service) -> None:
         return answer({})
 
     @app.post("/quality/restart", include_in_schema=False)
-    async def start_again(body: _OfTenant) -> Response:
+    async def start_again(body: OfTenant) -> Response:
         await note(quality.start_again, body)
         return answer({})
 

@@ -1,6 +1,6 @@
 """Requests and answers. The library checks messages and options, so an error reads the same here as in Python.
 
-Each example runs as it stands, in the order of the routes, on a pool of `examples/helpdesk.csv`.
+No example changes a pool, since someone will try them on a live one: each is a draft, a dry run, or names nothing.
 """
 
 from typing import Any, Literal
@@ -11,7 +11,7 @@ from matcher.runtime.pool.bound import Bound
 from matcher.runtime.pool.edit.imports import MIN_COUNT
 from matcher.runtime.results import PoolEntry, Ranked, Reply
 
-EXAMPLE_REPLY_ID, EXAMPLE_CHAT_ID = "gift-wrap", "chat-1"
+EXAMPLE_REPLY_ID, EXAMPLE_CHAT_ID = "id-of-your-reply", "id-of-your-chat"
 
 
 def example(**body: Any) -> ConfigDict:
@@ -26,6 +26,12 @@ class Body(BaseModel):
         """The fields as the library's keyword arguments. An option that is null takes its default."""
         fields = type(self).model_fields
         return {name: value for name, value in self if value is not None or fields[name].is_required()}
+
+
+class OfTenant(Body):
+    """For the console's own routes."""
+
+    where: dict[str, Any] = Field(default_factory=dict)
 
 
 class Part(BaseModel):
@@ -88,7 +94,14 @@ class NewEntry(BaseModel):
 
 class AddRequest(BaseModel):
     model_config = example(
-        replies=[{"id": EXAMPLE_REPLY_ID, "text": "We wrap gifts for free.", "questions": ["Can you wrap it?"]}]
+        replies=[
+            {
+                "id": EXAMPLE_REPLY_ID,
+                "text": "We wrap gifts for free.",
+                "questions": ["Can you wrap it?"],
+                "metadata": {"status": "draft"},
+            }
+        ]
     )
 
     replies: SkipValidation[list[str | NewEntry]]
@@ -112,7 +125,9 @@ class NewChat(BaseModel):
 
 
 class ChatsRequest(Body):
-    model_config = example(chats=[{"id": EXAMPLE_CHAT_ID, "messages": ["Do you sell vouchers?", "Yes, from $10."]}])
+    model_config = example(
+        chats=[{"id": EXAMPLE_CHAT_ID, "messages": ["Do you sell vouchers?", "Yes, from $10."]}], dry_run=True
+    )
 
     chats: SkipValidation[list[NewChat | list[str] | list[Message]]]
     min_count: SkipValidation[int | None] = Field(MIN_COUNT, json_schema_extra={"minimum": 1})
@@ -124,7 +139,7 @@ class ChatsRequest(Body):
 
 
 class RestoreRequest(Body):
-    model_config = example(revision=-1)  # which no pool has, so that trying the example undoes nothing
+    model_config = example(revision=-1)
 
     revision: SkipValidation[int]
     where: SkipValidation[dict[str, Any] | None] = None
@@ -132,7 +147,7 @@ class RestoreRequest(Body):
 
 
 class FeedbackRequest(Conversation):
-    model_config = example(messages=["Please call off my order"], reply_id="cancel", accepted=True)
+    model_config = example(messages=["Please call off my order"], reply_id=EXAMPLE_REPLY_ID, accepted=True)
 
     reply_id: SkipValidation[str | None] = None
     accepted: SkipValidation[bool | None] = None
@@ -156,6 +171,7 @@ class RepliesPage(BaseModel):
     results: list[PoolEntry]
     next: int | None = Field(description="The `after` of the next page, or null on the last one")
     total: int = Field(description="The replies that `where` lets through, whatever the search")
+    matches: int = Field(description="Those of them that the search finds")
     revision: int
     tenant_key: str | None
     bound: Bound | None = Field(

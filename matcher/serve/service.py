@@ -31,6 +31,9 @@ from matcher.serve.upstream import UpstreamSettings
 
 T = TypeVar("T")
 
+IMPORT_ROUTE = "/v1/import"
+_IMPORT_FACTOR = 16  # a file may be this many times as large as another body
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -45,6 +48,9 @@ class Settings:
         check_count(self.max_candidates, "max_candidates")
         check_count(self.max_body_bytes, "max_body_bytes")
         check_range(self.timeout, "timeout", 0.001)
+
+    def body_limit(self, route: str) -> int:
+        return self.max_body_bytes * (_IMPORT_FACTOR if route == IMPORT_ROUTE else 1)
 
 
 class _Task(NamedTuple):

@@ -2,6 +2,7 @@
 
 import inspect
 import json
+import re
 import sqlite3
 import threading
 import time
@@ -109,7 +110,7 @@ def test_a_search_is_paged(keyed, pool):
     first = keyed.get("/v1/replies", params={"search": "Refund", "limit": 2}).json()
     second = keyed.get("/v1/replies", params={"search": "Refund", "after": first["next"]}).json()
     assert [entry["id"] for entry in first["results"] + second["results"]] == ["1", "3", "5"]
-    assert (second["next"], second["total"]) == (None, 6)
+    assert (second["next"], second["matches"], second["total"]) == (None, 3, 6)
 
 
 @pytest.mark.parametrize("format", ["csv", "jsonl"])
@@ -184,20 +185,22 @@ def test_what_cannot_be_stored_gets_422_and_changes_nothing(keyed, pool, request
     assert list(pool) == before
 
 
-def test_every_example_of_the_schema_runs(pool, model, cli, keyed):
+def test_every_example_of_the_schema_is_well_formed_and_changes_nothing(pool, model, cli, keyed):
     cli("pool", "add", backend_of(pool).store.name, HELPDESK, "--model", model)
-    schema = keyed.get("/openapi.json").json()
+    schema, before = keyed.get("/openapi.json").json(), (list(pool), pool.history())
     for path, methods in schema["paths"].items():
         for method, operation in methods.items():
             ids = [
                 next(iter(p["examples"].values()))["value"] for p in operation.get("parameters", []) if p["required"]
             ]
-            body = None
-            if "requestBody" in operation:
-                name = operation["requestBody"]["content"]["application/json"]["schema"]["$ref"].split("/")[-1]
-                (body,) = schema["components"]["schemas"][name]["examples"]
-            response = keyed.request(method, path.replace("{id}", "".join(ids)), json=body)
-            assert response.status_code == (422 if path == "/v1/restore" else 200), (method, path, response.text)
+            content = operation.get("requestBody", {}).get("content", {})
+            body = content.get("text/plain", {}).get("example")
+            if "application/json" in content:
+                name = content["application/json"]["schema"]["$ref"].split("/")[-1]
+                body = json.dumps(schema["components"]["schemas"][name]["examples"][0])
+            response = keyed.request(method, path.replace("{id}", "".join(ids)), content=body)
+            assert response.is_success or re.search("the pool has no|revision", response.text), (path, response.text)
+            assert (list(pool), pool.history()) == before, (method, path)
 
 
 def test_each_answer_names_the_model_that_gave_it(starter, matcher, pool):

@@ -119,6 +119,7 @@ class DataFile:
         path: The file, or `STANDARD_INPUT`.
         layout: The user's options for reading it.
         once: Whether there is only one pass. A pipe is then read as it comes, and not first saved to a temporary file.
+        upload: The name of an uploaded file. Nothing of it is logged, since its sender is shown the tally.
 
     Attributes:
         suffix: The ending of the file's name in lower case, without any ".gz"; or that of the format that was named.
@@ -126,11 +127,11 @@ class DataFile:
         tally: Of the latest pass.
     """
 
-    def __init__(self, path: Path, layout: Layout, once: bool = False) -> None:
+    def __init__(self, path: Path, layout: Layout, once: bool = False, upload: str | None = None) -> None:
         self.path, self.layout, self.once = path, layout, once
-        self.name = "standard input" if path == STANDARD_INPUT else str(path)
-        self.reported = False
-        own_suffix = Path(path.name.lower().removesuffix(".gz")).suffix
+        self.name = upload or ("standard input" if path == STANDARD_INPUT else str(path))
+        self.reported = self._is_quiet = upload is not None
+        own_suffix = Path((upload or path.name).lower().removesuffix(".gz")).suffix
         self.suffix = f".{layout.format}" if layout.format else own_suffix
         self.companions: Sequence[DataFile] = ()
         self.tally = Tally(self.name)
@@ -139,7 +140,7 @@ class DataFile:
     @contextmanager
     def open(self, wanted: tuple[type, ...]) -> Iterator[OpenFile]:
         """Start a pass. Gzip is decompressed. Raises `InputError` if the bytes cannot be read."""
-        self.tally = Tally(self.name, self.layout.skip_bad_rows, self.tally.warned)
+        self.tally = Tally(self.name, self.layout.skip_bad_rows, self.tally.warned, self._is_quiet)
         try:
             with ExitStack() as stack:
                 stream = stack.enter_context(self._open_bytes())

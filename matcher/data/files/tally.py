@@ -38,10 +38,11 @@ class Tally:
         name: The file, as messages name it.
         skip_bad_rows: Whether a row's error is a warning, after which reading goes on.
         warned: How many bad rows an earlier pass has already named.
+        is_quiet: Whether bad rows are kept out of the log.
     """
 
-    def __init__(self, name: str, skip_bad_rows: bool = False, warned: int = 0) -> None:
-        self.name, self.skip_bad_rows, self.warned = name, skip_bad_rows, warned
+    def __init__(self, name: str, skip_bad_rows: bool = False, warned: int = 0, is_quiet: bool = False) -> None:
+        self.name, self.skip_bad_rows, self.warned, self._is_quiet = name, skip_bad_rows, warned, is_quiet
         self.rows = 0
         self.place = ""  # of the row that was read last
         self.skipped: Counter[str] = Counter()  # rows, by the reason
@@ -75,9 +76,9 @@ class Tally:
             self.errors += 1
             if len(self.bad_rows) < _BAD_ROWS_KEPT:
                 self.bad_rows.append((place, error))
-            if self.errors > self.warned:
-                self.warned = self.errors
+            if self.errors > self.warned and not self._is_quiet:
                 logger.warning("skipped %s, %s: %s", self.name, place, error)
+            self.warned = max(self.warned, self.errors)
 
     def reject(self, place: str, cause: str) -> None:
         """Count a row that is bad."""

@@ -6,11 +6,11 @@ export const credentials = saved("credentials", { key: "" });
 /** Gets a "gone" event when the server does not answer, and a "locked" event when it refuses the key. */
 export const failures = new EventTarget();
 
-/** `status` is HTTP's, or 0 if nothing answered. */
+/** `status` is HTTP's, or 0 if nothing answered. `body` is the whole answer. */
 export class RequestError extends Error {
-  constructor(status, message) {
+  constructor(status, message, body = {}) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, body });
   }
 }
 
@@ -20,20 +20,21 @@ export const parseJson = (text) =>
     Number.isInteger(value) && context && String(value) !== context.source ? JSON.rawJSON(context.source) : value,
   );
 
-/** The body of a successful answer, as a Blob. Throws a RequestError. */
-export async function request(method, path, body, signal, moreHeaders) {
+/** What `read` makes of a successful answer. A `body` is a file, or is sent as JSON. Throws a RequestError. */
+async function send(method, path, body, signal, moreHeaders, read) {
   const headers = { "Content-Type": "application/json", ...moreHeaders };
   const key = credentials.key;
   // A header holds bytes, and the server compares them with the key's UTF-8.
   if (key) headers.Authorization = `Bearer ${String.fromCharCode(...new TextEncoder().encode(key))}`;
   let response, content;
   try {
-    response = await fetch(path, { method, headers, signal, cache: "no-store", body: body && JSON.stringify(body) });
+    const sent = body instanceof Blob ? body : body && JSON.stringify(body);
+    response = await fetch(path, { method, headers, signal, cache: "no-store", body: sent });
+    if (response.ok) return await read(response);
     content = await response.blob();
   } catch (error) {
     throw error.name === "AbortError" ? error : gone();
   }
-  if (response.ok) return content;
   if (response.status === 401 && key === credentials.key) failures.dispatchEvent(new Event("locked"));
   if (content.type === "application/json")
     throw new RequestError(response.status, JSON.parse(await content.text()).message);
@@ -48,35 +49,32 @@ function gone() {
   return new RequestError(0, "The server does not answer.");
 }
 
+/** The body of a successful answer, as a Blob. */
+export const request = (method, path, body, signal, headers) =>
+  send(method, path, body, signal, headers, (response) => response.blob());
+
 export const call = async (...options) => JSON.parse(await (await request(...options)).text());
 
 /** Like `call`, for stored replies, whose metadata must go back as it came. */
 export const callExactly = async (...options) => parseJson(await (await request(...options)).text());
 
-let tenantKey; // null in a pool without one
-
-/** The query that names the tenant of some metadata or filters, in a pool that keeps tenants apart. */
-export async function tenantQuery(metadata) {
-  if (tenantKey === undefined) await searchReplies({ search: "", limit: 1 });
-  const tenants = [tenantKey ? (metadata?.[tenantKey] ?? []) : []].flat();
-  return tenants.length ? `?${new URLSearchParams(tenants.map((name) => ["where", `${tenantKey}=${name}`]))}` : "";
-}
-
-export const replyPath = async (id, metadata) => `v1/replies/${encodeURIComponent(id)}${await tenantQuery(metadata)}`;
-
-/** Change some fields of a reply that was just read. It fails if someone else has changed the reply since. */
-export const patchReply = (path, { revision }, changes) =>
-  call("PATCH", path, changes, undefined, { "If-Match": `"${revision}"` });
-
-/** A page of the stored replies that hold `search`; with `filters`, of their tenant's. */
-export async function searchReplies({ search, after = 0, limit, filters }, signal) {
-  const query = new URLSearchParams(filters ? await tenantQuery(filters) : "");
-  Object.entries({ after, limit, ...(search.trim() && { search: search.trim() }) }).forEach((pair) =>
-    query.set(...pair),
-  );
-  const page = await call("GET", `v1/replies?${query}`, undefined, signal);
-  tenantKey = page.tenant_key;
-  return page;
+/** Like `call`, for work that may take long. The server sends lines of progress, and then its answer. */
+export async function callLong(method, path, body, onprogress, signal) {
+  const answer = await send(method, path, body, signal, { Accept: "application/x-ndjson" }, async (response) => {
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    for (let rest = ""; ;) {
+      const { value, done } = await reader.read();
+      if (done) throw new Error("The answer was cut off.");
+      const lines = (rest + value).split("\n");
+      rest = lines.pop();
+      for (const line of lines.map((text) => JSON.parse(text))) {
+        if (line.status) return line;
+        onprogress?.(line);
+      }
+    }
+  });
+  if (answer.status !== 200) throw new RequestError(answer.status, answer.body.message, answer.body);
+  return answer.body;
 }
 
 export const TYPING_PAUSE_MS = 150;

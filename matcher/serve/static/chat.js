@@ -1,15 +1,15 @@
 // The Chat screen: talk to the pool as a customer, or answer as an agent with its suggestions.
-import { TYPING_PAUSE_MS } from "./api.js";
+import { call, TYPING_PAUSE_MS } from "./api.js";
 import { composer, drawComposer } from "./chat_composer.js";
 import { loadExamples } from "./chat_invitation.js";
 import { askPool, drawNearest, panel, suggest } from "./chat_panel.js";
-import { announce, awaitsReply, BLANK_CONVERSATION, changes, chat, setMessages } from "./chat_state.js";
+import { announce, awaitsReply, BLANK_CONVERSATION, changes, chat, setAnswer, setMessages } from "./chat_state.js";
 import { drawTranscript, spoken, transcript } from "./chat_transcript.js";
 import { button, checkbox, choice, element, fill, heading, percent, quiet } from "./dom.js";
-import { lastFeedback } from "./feedback.js";
 import { pairList } from "./lists.js";
-import { noPool } from "./problems.js";
-import { canEdit, server } from "./server.js";
+import { canEdit } from "./server.js";
+import { onTenantChange, tenantPath } from "./tenant.js";
+import { edits } from "./undo.js";
 
 const settings = element("section.card.stack.settings", { ariaLabel: "Settings" });
 let moreIsOpen = chat.where.length > 0;
@@ -25,6 +25,13 @@ function refresh() {
   loadExamples();
   askPool(showRanking);
   showRanking();
+}
+
+async function followPoolThreshold() {
+  const { threshold } = await call("GET", tenantPath("threshold")).catch(() => ({ threshold: chat.poolThreshold }));
+  if (threshold === chat.poolThreshold) return;
+  Object.assign(chat, { threshold, poolThreshold: threshold });
+  refresh();
 }
 
 function thresholdControl() {
@@ -49,9 +56,7 @@ function thresholdControl() {
     element("div.row.spread", {}, element("label", { htmlFor: "threshold" }, "Threshold"), shown),
     slider,
     quiet(
-      "Below it the pool stays silent. It applies to this page only; a program sends it as ",
-      element("code", {}, "min_probability"),
-      ".",
+      `Below it the pool stays silent. Customers get ${percent(chat.poolThreshold)}; moving it changes only this page.`,
     ),
   );
 }
@@ -90,7 +95,6 @@ function drawSettings() {
 function chooseAnswerer(answerer) {
   Object.assign(chat, {
     answerer,
-    picked: null,
     speaker: answerer === "agent" && awaitsReply() ? "assistant" : "user",
   });
   refresh();
@@ -99,7 +103,6 @@ function chooseAnswerer(answerer) {
 function startOver() {
   Object.assign(chat, BLANK_CONVERSATION());
   setMessages([]);
-  fill(lastFeedback);
   announce("return");
 }
 
@@ -114,6 +117,18 @@ function askForValues({ detail: names }) {
 changes.addEventListener("conversation", refresh);
 changes.addEventListener("speaker", drawSettings);
 changes.addEventListener("fill", askForValues);
+edits.addEventListener("made", ({ detail: { turn } }) => {
+  if (turn)
+    setAnswer(turn, turn.after && { role: "assistant", content: turn.after.text, reply: turn.after, outdated: true });
+});
+edits.addEventListener("undone", ({ detail: { turn, rejected } }) => {
+  chat.rejected = chat.rejected.filter((id) => id !== rejected);
+  if (turn) setAnswer(turn, turn.before);
+});
+onTenantChange(() => {
+  Object.assign(chat, BLANK_CONVERSATION(), { where: [] });
+  setMessages([]);
+});
 
 const actions = element(
   "div.row",
@@ -125,9 +140,8 @@ const workspace = element(
   "div.chat",
   {},
   element("div.card.conversation", {}, transcript, composer),
-  element("div.stack", {}, lastFeedback, panel, settings),
+  element("div.stack", {}, panel, settings),
 );
-const unavailable = element("div.card", {}, noPool());
 
 export const chatScreen = {
   title: "Chat",
@@ -135,13 +149,11 @@ export const chatScreen = {
     "div.stack",
     {},
     heading("Chat", "See what the pool would say, and correct what it gets wrong.", actions),
-    unavailable,
     workspace,
     spoken,
   ),
   refresh() {
-    workspace.hidden = actions.hidden = server.health?.pool === false;
-    unavailable.hidden = !workspace.hidden;
-    if (!workspace.hidden) refresh();
+    refresh();
+    followPoolThreshold();
   },
 };

@@ -1,5 +1,5 @@
 // Where the next message is written, by either speaker, and where a suggestion's placeholders are filled.
-import { announce, changes, chat, plain, setMessages, shownMessages } from "./chat_state.js";
+import { announce, changes, chat, plain, replyOptions, setMessages, shownMessages } from "./chat_state.js";
 import { bound, choice, element, field, fill, quiet, SPEAKERS } from "./dom.js";
 import { isFilled } from "./lists.js";
 
@@ -24,7 +24,7 @@ function drawBlanks() {
 }
 
 function chooseSpeaker(speaker) {
-  Object.assign(chat, { speaker, picked: null });
+  chat.speaker = speaker;
   drawComposer();
   announce("draft");
   announce("speaker");
@@ -36,13 +36,13 @@ function send(event) {
   if (!isFilled(chat.draft)) return input.focus();
   const { speaker, picked, draft } = chat;
   const before = shownMessages();
+  if (chat.answerer === "pool" && before.at(-1)?.role === "user") before.at(-1).unanswered = true;
   const values = new Map(openBlanks().map((name) => [name, picked.values[name].trim()]));
   const content = draft.trim().replace(/\{([^{}]+)\}/g, (whole, name) => values.get(name) ?? whole);
-  const isSuggested = picked?.text === draft;
-  if (isSuggested) announce("feedback", { messages: plain(before), right: picked.id });
-  const kept = chat.values.filter(({ name }) => !values.has(name));
+  const isSuggested = speaker === "assistant" && picked?.text === draft;
+  if (isSuggested) announce("feedback", { messages: plain(before), text: picked.text, right: picked.id });
   Object.assign(chat, {
-    values: [...kept, ...[...values].map(([name, value]) => ({ name, value }))],
+    filled: { ...chat.filled, ...Object.fromEntries(values) },
     speaker: speaker === "user" && chat.answerer === "agent" ? "assistant" : "user",
     draft: "",
     picked: null,
@@ -53,14 +53,18 @@ function send(event) {
 
 changes.addEventListener("say", ({ detail: draft }) => {
   Object.assign(chat, { draft, speaker: "user", picked: null });
+  drawBlanks();
   composer.requestSubmit();
 });
 
 changes.addEventListener("pick", ({ detail: { id, text, blanks: names } }) => {
   chat.draft = text;
-  chat.picked = { id, text, blanks: names, values: Object.fromEntries(names.map((name) => [name, ""])) };
+  const known = new Map(Object.entries({ ...replyOptions().values, ...chat.filled }));
+  const values = Object.fromEntries(names.map((name) => [name, known.get(name) ?? ""]));
+  chat.picked = { id, text, blanks: names, values };
   drawComposer();
   (blanks.querySelector("input") ?? input).focus();
+  blanks.querySelector("input")?.select();
 });
 
 input.onkeydown = (event) => {

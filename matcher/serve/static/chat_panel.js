@@ -1,17 +1,18 @@
 // Beside the conversation: the pool's nearest replies, or, while the agent writes, its suggestions.
 import { call, Latest, TYPING_PAUSE_MS } from "./api.js";
 import { announce, awaitsReply, changes, chat, plain, ranking, replyOptions, shownMessages } from "./chat_state.js";
-import { button, element, fill, percent, quiet, scoredReply } from "./dom.js";
+import { button, element, fill, keyed, percent, quiet, quoted, scoredReply } from "./dom.js";
 import { editReply } from "./editor.js";
-import { teach } from "./feedback.js";
 import { attempt, problem } from "./problems.js";
 import { canEdit } from "./server.js";
+import { noteTried, teach } from "./teaching.js";
 import { showWhy } from "./why.js";
 
 const nearest = element("div.stack");
-const suggestions = element("div.stack");
+const suggestions = element("div.stack", { tabIndex: -1, role: "group", ariaLabel: "Suggested replies" });
 const outcome = element("div");
 const title = element("h2");
+let onsuggested = null; // what the keys asked for while newer suggestions were on their way
 const latestRanking = new Latest(nearest);
 const latestSuggestions = new Latest(suggestions);
 
@@ -32,7 +33,12 @@ function replyList(messages, replies, actions) {
     return scoredReply(
       reply,
       chat.threshold,
-      element("div.row.spread", {}, matched || element("span"), element("div.row", {}, actions(reply), why)),
+      element(
+        "div.row.spread",
+        {},
+        matched || element("span"),
+        element("div.row", {}, actions(reply), keyed(`why ${reply.id}`, why)),
+      ),
     );
   };
   return [
@@ -54,7 +60,11 @@ export function drawNearest() {
       quiet("The pool found nothing similar to this message. If a filter is set below, it may be too narrow."),
     );
   const edit = (reply) =>
-    canEdit() && button("Edit", () => attempt(outcome, () => editReply(reply.id, replyOptions().where)), "plain");
+    canEdit() &&
+    keyed(
+      `edit ${reply.id}`,
+      button("Edit", () => attempt(outcome, () => editReply(reply.id)), "plain"),
+    );
   fill(nearest, replyList(plain(chat.messages), replies, edit));
 }
 
@@ -70,6 +80,7 @@ export function askPool(onranked, delay) {
       Promise.all([body, { ...body, allow_blanks: true }].map((options) => call("POST", "v1/reply", options, signal))),
     show([{ results }, withBlanks]) {
       const [best] = withBlanks.results;
+      noteTried(body.messages);
       Object.assign(ranking, { replies: results, withheld: best?.blanks.length ? best : null });
       drawNearest();
       onranked();
@@ -88,7 +99,7 @@ export function askPool(onranked, delay) {
 function suggestionActions(messages, reply) {
   const reject = () => {
     chat.rejected.push(reply.id);
-    announce("feedback", { messages, wrong: reply.id });
+    announce("feedback", { messages, text: reply.text, wrong: reply.id });
     suggest();
   };
   return element(
@@ -113,6 +124,7 @@ export function suggest(delay) {
   const body = {
     messages,
     ...replyOptions(),
+    values: {}, // the agent sees each value before it is filled in
     allow_blanks: true,
     exclude_ids: chat.rejected,
     ...(prefix && { prefix }),
@@ -125,11 +137,15 @@ export function suggest(delay) {
   latestSuggestions.run({
     delay,
     ask: (signal) => call("POST", "v1/reply", body, signal),
-    show: ({ results }) =>
+    show({ results }) {
       fill(
         suggestions,
         results.length ? replyList(messages, results, (reply) => suggestionActions(messages, reply)) : nothing,
-      ),
+      );
+      const first = suggestions.querySelector(".use");
+      if (document.activeElement === suggestions) first ? onsuggested?.(first) : announce("return");
+      onsuggested = null;
+    },
     fail: (error) =>
       fill(
         suggestions,
@@ -139,18 +155,24 @@ export function suggest(delay) {
 }
 
 changes.addEventListener("draft", () => suggest(TYPING_PAUSE_MS));
-changes.addEventListener("browse", () => suggestions.querySelector(".use")?.focus());
-changes.addEventListener("feedback", async ({ detail: feedback }) => {
+changes.addEventListener("browse", () => {
+  if (suggestions.ariaBusy !== "true") return suggestions.querySelector(".use")?.focus();
+  suggestions.focus(); // those on show are for an earlier text
+  onsuggested = (first) => first.focus();
+});
+changes.addEventListener("feedback", async ({ detail: { text, ...feedback } }) => {
   if (!canEdit() || !chat.teaches) return;
   fill(outcome);
   try {
-    await teach(feedback);
+    const label = `${feedback.right ? "Sent" : "Rejected"} the suggestion ${quoted(text)}`;
+    await teach({ ...feedback, where: replyOptions().where }, label, { rejected: feedback.wrong });
   } catch (error) {
     fill(outcome, quiet("The pool did not learn from that."), problem(error));
   }
 });
 
 suggestions.onkeydown = (event) => {
+  if (event.key === "Enter" && event.target === suggestions) onsuggested = (first) => first.click();
   const step = { ArrowDown: 1, ArrowUp: -1 }[event.key];
   if (!step) return;
   event.preventDefault();

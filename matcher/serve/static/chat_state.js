@@ -1,21 +1,26 @@
 // The conversation that the parts of the Chat screen share.
 import { isFilled, readValue } from "./lists.js";
 import { saved } from "./saved.js";
+import { tenantWhere } from "./tenant.js";
 
 export const BLANK_CONVERSATION = () => ({
-  messages: [], // {role, content}; one from the pool also has its `reply`, and an agent's own words have `typed`
+  // Each is {role, content}. One from the pool also has its `reply`, and is `outdated` once its figure no longer holds.
+  // One that the pool left without an answer is `unanswered`, and an agent's own words are `typed`.
+  messages: [],
   editing: null, // {index, role, content}
   speaker: "user",
   draft: "",
   picked: null, // the suggestion that the draft began as: {id, text, blanks, values}
   rejected: [], // the ids of the suggestions that were turned down in this turn
   values: [], // for placeholders, as {name, value}
+  filled: {}, // what the agent last gave each placeholder, which is only ever offered again
 });
 
 export const chat = saved("chat", {
   ...BLANK_CONVERSATION(),
   answerer: "pool",
   threshold: 0.5,
+  poolThreshold: 0.5, // which the page's follows whenever it changes
   where: [],
   teaches: true,
 });
@@ -33,10 +38,10 @@ export const ranking = { replies: null, withheld: null };
  *   speaker       another speaker was chosen for it
  *   say           the detail should be sent as the customer's message
  *   pick          a suggestion was chosen, and is the detail
- *   browse        the focus should go to the suggestions
+ *   browse        the focus should go to the suggestions for what has been typed
  *   return        the focus should go back to the unsent message
  *   fill          the placeholders that the detail names need values
- *   feedback      a suggestion was sent or rejected: {messages} with its id as `right` or `wrong`
+ *   feedback      a suggestion was sent or rejected: {messages, text} with its id as `right` or `wrong`
  */
 export const changes = new EventTarget();
 export const announce = (name, detail) => changes.dispatchEvent(new CustomEvent(name, { detail }));
@@ -63,7 +68,25 @@ export function replyOptions() {
         .filter(({ name, value }) => isFilled(name) && isFilled(value))
         .map(({ name, value }) => [name.trim(), read(value)]),
     );
-  return { values: filled(chat.values, String), where: filled(chat.where, readValue), min_probability: 0 };
+  return {
+    values: filled(chat.values, String),
+    where: { ...filled(chat.where, readValue), ...tenantWhere() },
+    min_probability: 0,
+  };
+}
+
+/** `replacements` in the place of `count` messages. The pool's later answers were for another conversation. */
+export function spliceMessages(index, count, ...replacements) {
+  const later = chat.messages.slice(index + count).map((message) => ({ ...message, outdated: true }));
+  setMessages([...chat.messages.slice(0, index), ...replacements, ...later]);
+}
+
+/** Make `answer`, a message or null, the pool's answer at `index`, if `question` still stands before that. */
+export function setAnswer({ index, question }, answer) {
+  const [asked, present] = chat.messages.slice(index - 1);
+  // The answer to the last message is simply asked for again.
+  if (!present || asked.content !== question) return;
+  spliceMessages(index - 1, present.reply ? 2 : 1, { ...asked, unanswered: !answer }, ...(answer ? [answer] : []));
 }
 
 export function setMessages(messages) {

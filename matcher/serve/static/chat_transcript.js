@@ -1,12 +1,23 @@
 // The conversation as bubbles, each of which can be edited.
 import { invitation } from "./chat_invitation.js";
-import { announce, chat, liveAnswer, plain, ranking, setMessages, shownMessages } from "./chat_state.js";
-import { correct, replyFor } from "./correct.js";
-import { bound, button, choice, element, fill, iconButton, percent, SPEAKERS } from "./dom.js";
+import {
+  announce,
+  chat,
+  liveAnswer,
+  plain,
+  ranking,
+  replyOptions,
+  shownMessages,
+  spliceMessages,
+} from "./chat_state.js";
+import { correct, lastQuestion } from "./correct.js";
+import { bound, button, choice, element, fill, iconButton, keyed, percent, quiet, SPEAKERS } from "./dom.js";
 import { writeReply } from "./editor.js";
 import { isFilled } from "./lists.js";
-import { canEdit } from "./server.js";
+import { canEdit, server } from "./server.js";
 import { showWhy } from "./why.js";
+
+const TOO_LONG = "This message is long, so the pool reads only its start and its end.";
 
 // The log is redrawn whole, so a screen reader hears the newest answer from `spoken` instead.
 export const transcript = element("div.transcript", {
@@ -17,10 +28,8 @@ export const transcript = element("div.transcript", {
 });
 export const spoken = element("p.unseen", { role: "status" });
 
-/** Put `replacements` in the place of one message. Later answers of the pool lose their probability, which is outdated. */
 function replace(index, ...replacements) {
-  const later = plain(chat.messages.slice(index + 1));
-  setMessages([...chat.messages.slice(0, index), ...replacements, ...later]);
+  spliceMessages(index, 1, ...replacements);
   transcript.focus({ preventScroll: true });
 }
 
@@ -55,30 +64,48 @@ function editForm(editing) {
   );
 }
 
-function poolActions({ content, reply }, index) {
+/** Correct what the pool said, or did not say, at `index`. `before` is its message there. */
+function correctAt(index, before = null) {
   const messages = plain(chat.messages.slice(0, index));
-  const isLive = index === chat.messages.length;
-  // The live answer is simply asked for again.
-  const oncorrected = (right) =>
-    isLive || replace(index, ...(right ? [{ role: "assistant", content: right.text }] : []));
+  const turn = { index, question: messages.at(-1).content, before };
+  correct({ messages, where: replyOptions().where, wrong: before?.reply, turn });
+}
+
+function poolActions(message, index) {
+  const { content, reply, outdated } = message;
+  const subject = { messages: plain(chat.messages.slice(0, index)), text: content, reply, threshold: chat.threshold };
   return [
-    button("Why", () => showWhy({ messages, text: content, reply, threshold: chat.threshold }), "plain"),
-    button("Wrong answer", () => correct({ messages, wrong: reply, oncorrected }), "plain"),
+    !outdated &&
+      keyed(
+        `why ${index}`,
+        button("Why", () => showWhy(subject), "plain"),
+      ),
+    index > 0 &&
+      keyed(
+        `correct ${index}`,
+        button("Wrong answer", () => correctAt(index, message), "plain"),
+      ),
   ];
 }
 
 function bubble(message, index) {
   if (chat.editing?.index === index) return editForm(chat.editing);
-  const { role, content, reply } = message;
-  const saveAsReply = () => writeReply({ text: content, ...replyFor(chat.messages.slice(0, index)) });
+  const { role, content, reply, outdated } = message;
+  const saveAsReply = () =>
+    writeReply({
+      text: content,
+      questions: [lastQuestion(chat.messages.slice(0, index))],
+      metadata: replyOptions().where,
+    });
   return element(
     `div.message.${role}`,
     {},
     element("p.bubble.text", {}, content),
+    role === "user" && content.length > server.session?.limits.characters && quiet(TOO_LONG),
     element(
       "div.row.quiet",
       {},
-      reply ? `Pool · ${percent(reply.probability)}` : SPEAKERS[role],
+      reply ? `Pool${outdated ? "" : ` · ${percent(reply.probability)}`}` : SPEAKERS[role],
       reply && poolActions(message, index),
       message.typed && canEdit() && button("Save as a reply", saveAsReply, "plain"),
       iconButton("edit", `Edit message ${index + 1}`, () => edit({ index, role, content })),
@@ -87,18 +114,35 @@ function bubble(message, index) {
   );
 }
 
-function silence() {
+/** A message, with a mark above it if the pool reads nothing earlier, and one below it if the pool gave no answer. */
+function entry(message, index) {
+  const unread = chat.messages.length - server.session?.limits.turns;
+  return [
+    index > 0 &&
+      index === unread &&
+      element("p.quiet.cut", {}, "The pool may no longer read the messages above this line."),
+    bubble(message, index),
+    message.unanswered && index < chat.messages.length - 1 && silence(index + 1, "The pool gave no answer"),
+  ];
+}
+
+const silence = (index, title, reason) =>
+  element(
+    "div.message.assistant",
+    {},
+    element("div.bubble.silence", {}, element("strong", {}, title), reason && element("p", {}, reason)),
+    keyed(
+      `correct ${index}`,
+      button("Teach it an answer", () => correctAt(index), "plain"),
+    ),
+  );
+
+function liveSilence() {
   const [best] = ranking.replies;
   const reason = best
     ? `Its nearest reply has ${percent(best.probability)}, and the threshold is ${percent(chat.threshold)}.`
     : "It found no reply to consider.";
-  const teach = () => correct({ messages: plain(chat.messages) });
-  return element(
-    "div.message.assistant",
-    {},
-    element("div.bubble.silence", {}, element("strong", {}, "The pool stays silent"), element("p", {}, reason)),
-    button("Teach it an answer", teach, "plain"),
-  );
+  return silence(chat.messages.length, "The pool stays silent", reason);
 }
 
 function withheld({ text, probability, blanks }) {
@@ -118,7 +162,7 @@ function withheld({ text, probability, blanks }) {
 }
 
 function showNewest() {
-  if (!chat.editing) transcript.scrollTop = transcript.scrollHeight;
+  if (!chat.editing && !transcript.querySelector(":focus")) transcript.scrollTop = transcript.scrollHeight;
 }
 
 new ResizeObserver(showNewest).observe(transcript); // as when a phone's keyboard opens
@@ -127,8 +171,8 @@ export function drawTranscript() {
   if (chat.editing && transcript.querySelector("form:focus-within")) return; // a redraw would move the caret
   const isSilent = chat.answerer === "pool" && ranking.replies && !liveAnswer();
   const isWithheld = chat.answerer === "pool" && ranking.withheld?.probability >= chat.threshold;
-  const verdict = isWithheld ? withheld(ranking.withheld) : isSilent && silence();
-  fill(transcript, chat.messages.length ? shownMessages().map(bubble) : invitation(), verdict);
+  const verdict = isWithheld ? withheld(ranking.withheld) : isSilent && liveSilence();
+  fill(transcript, chat.messages.length ? shownMessages().flatMap(entry) : invitation(), verdict);
   const announcement = liveAnswer()?.content ?? (isSilent ? "The pool stays silent." : "");
   if (spoken.textContent !== announcement) spoken.textContent = announcement;
   showNewest();

@@ -11,15 +11,26 @@ export function element(selector, properties = {}, ...children) {
   return node;
 }
 
-/** Replace a node's children. If that removes the focused control, the one in its place takes the focus. */
-export function fill(node, ...children) {
-  const controls = () => [...node.querySelectorAll("button, input, select, textarea")];
-  const focused = controls().indexOf(document.activeElement);
-  node.replaceChildren(...present(children));
-  if (focused >= 0) (controls()[focused] ?? controls().at(-1))?.focus({ preventScroll: true });
+/** Names a control, so that the focus can find its successor after a redraw. */
+export function keyed(key, control) {
+  control.dataset.key = key;
+  return control;
 }
 
-function shape(tag, attributes, ...children) {
+export const withKey = (node, key) => [...node.querySelectorAll("[data-key]")].find((one) => one.dataset.key === key);
+
+/** Replace a node's children. If that removes the focused control, the one with its key or place takes the focus. */
+export function fill(node, ...children) {
+  const controls = () => [...node.querySelectorAll("a, button, input, select, summary, textarea")];
+  const { activeElement } = document;
+  const focused = controls().indexOf(activeElement);
+  node.replaceChildren(...present(children));
+  if (focused < 0) return;
+  const successor = withKey(node, activeElement.dataset.key) ?? controls()[focused] ?? controls().at(-1);
+  (successor ?? node.closest("[tabindex], dialog") ?? document.querySelector("h1"))?.focus({ preventScroll: true });
+}
+
+export function shape(tag, attributes, ...children) {
   const node = document.createElementNS("http://www.w3.org/2000/svg", tag);
   for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
   node.append(...present(children));
@@ -31,10 +42,14 @@ export const icon = (name) =>
 
 export const quiet = (...children) => element("p.quiet", {}, ...children);
 
-export const button = (label, onclick, look = "") => element(`button.${look}`, { type: "button", onclick }, label);
+/** The second half of a double click would hit whatever has moved into the place of the first's target. */
+const singly = (onclick) => (event) => event.detail > 1 || onclick(event);
+
+export const button = (label, onclick, look = "") =>
+  element(`button.${look}`, { type: "button", onclick: singly(onclick) }, label);
 
 export const iconButton = (name, label, onclick) =>
-  element("button.plain", { type: "button", ariaLabel: label, title: label, onclick }, icon(name));
+  element("button.plain", { type: "button", ariaLabel: label, title: label, onclick: singly(onclick) }, icon(name));
 
 export const field = (label, control, hint) =>
   element("div.stack.tight", {}, element("label.stack.tight", {}, label, control), hint && quiet(hint));
@@ -46,6 +61,34 @@ export const heading = (title, purpose, ...actions) =>
     element("div", {}, element("h1", { tabIndex: -1 }, title), purpose && quiet(purpose)),
     element("div.row", {}, ...actions),
   );
+
+export const card = (title, ...children) => element("section.card.stack", {}, element("h2", {}, title), ...children);
+
+export const badge = (text, tone = "") => element(`span.badge.${tone}`, {}, text);
+
+/** Messages as the bubbles of a chat. */
+export const bubbles = (messages) =>
+  messages.map(({ role, content }) =>
+    element(
+      `div.message.${role}`,
+      {},
+      element("span.unseen", {}, `${SPEAKERS[role]}:`),
+      element("p.bubble.text", {}, content),
+    ),
+  );
+
+/** The start of a user's text in quotes, for a sentence. */
+export function quoted(text, most = 60) {
+  const letters = [...text.trim().replace(/\s+/g, " ")];
+  return `“\u2068${letters.slice(0, most).join("")}${letters.length > most ? "…" : ""}\u2069”`;
+}
+
+/** Says in `place` that work goes on. Returns a function that shows how far it has come. */
+export function showProgress(place, label) {
+  const meter = element("progress", { ariaLabel: label });
+  fill(place, element("div.stack.tight.progress", { role: "status" }, element("p", {}, label), meter));
+  return ({ done, total }) => total && Object.assign(meter, { max: total, value: done });
+}
 
 export const emptyState = (title, ...children) => element("div.empty", {}, element("h2", {}, title), ...children);
 
@@ -72,6 +115,13 @@ export function choice(label, options, chosen, onchoose) {
     return element("label", {}, element("input", properties), text);
   });
   return element("div.choice", { role: "radiogroup", ariaLabel: label }, radios);
+}
+
+/** `options` holds [value, label] pairs. */
+export function dropdown(options, chosen, onchoose) {
+  const select = element("select", { onchange: () => onchoose(select.value) });
+  select.append(...options.map(([value, label]) => new Option(label, value, false, value === chosen)));
+  return select;
 }
 
 export function checkbox(label, checked, onchoose) {

@@ -1,124 +1,87 @@
 // The dialog that adds or edits one reply.
-import { call, callExactly, patchReply, replyPath } from "./api.js";
 import { confirmed, openDialog } from "./dialogs.js";
-import { bound, checkbox, element, field, fill, quiet, toast } from "./dom.js";
-import { lastFeedback, teach } from "./feedback.js";
-import { isFilled, pairList, readValue, textList, writeValue } from "./lists.js";
-import { attempt } from "./problems.js";
+import { badge, bound, button, element, field, fill, iconButton, quiet, quoted } from "./dom.js";
+import { asFields, Conflict, same, save } from "./editor_saving.js";
+import { pairList, textList } from "./lists.js";
+import { attempt, problem } from "./problems.js";
 import { saved } from "./saved.js";
 import { refreshScreens } from "./server.js";
+import { findReply, verdictsOn } from "./stored.js";
+import { noteChange, takeBack } from "./undo.js";
 
-// A draft has the form's `fields`, those fields `before` any typing, `isNew`, and a `path` or `feedback` for `teach`.
+const VERDICTS = { accepted: ["Right for", "good"], rejected: ["Wrong for", "bad"], written: ["Written for", ""] };
+
+// A draft has the form's `fields`, those fields `before` any typing, `isNew`, any `lesson`, and what was last `sent`.
 const state = saved("editor", { draft: null });
-const same = (one, other) => JSON.stringify(one) === JSON.stringify(other);
 
-// Each name in single braces is a placeholder, unless it is among the fields' `literal` names.
-const NAME_IN_BRACES = /(?<!\{)\{([\p{L}_][\p{L}\p{N}_]{0,39})\}(?!\})/gu;
-const namesInBraces = (text) => [...new Set([...text.matchAll(NAME_IN_BRACES)].map(([, name]) => name))];
-const blanksOf = ({ text, literal }) => namesInBraces(text).filter((name) => !literal.includes(name));
-
-function start({ id = "", text = "", questions = [], counterexamples = [], metadata = {}, blanks }, details) {
-  const pairs = Object.entries(metadata).map(([name, value]) => ({ name, value: writeValue(value) }));
-  const literal = blanks ? namesInBraces(text).filter((name) => !blanks.includes(name)) : [];
-  const fields = { id, text, literal, questions, counterexamples, metadata: pairs };
-  state.draft = { fields, before: structuredClone(fields), ...details };
+function start(reply, details) {
+  state.draft = { fields: asFields(reply), before: asFields(reply), ...details };
   return reopenEditor();
 }
 
-/** Edit a stored reply. `metadata` names its tenant. */
-export async function editReply(id, metadata) {
-  const path = await replyPath(id, metadata);
-  start(await callExactly("GET", path), { isNew: false, path });
+export async function editReply(id) {
+  const reply = await findReply(id);
+  if (reply) return void start(reply, { isNew: false });
+  refreshScreens();
+  throw new Error("Someone has deleted this reply meanwhile. History can bring it back.");
 }
 
-/** Add a reply that starts with `fields`. Once it is saved, `feedback` is sent. Resolves to it, or to null. */
-export const writeReply = (fields = { questions: [""] }, feedback = null) => start(fields, { isNew: true, feedback });
+/** Add a reply, and resolve to it or to null. A `lesson` has the rest of a `correction`, and any `turn` for it. */
+export const writeReply = (fields = { questions: [""] }, lesson = null) => start(fields, { isNew: true, lesson });
 
-function readMetadata(pairs) {
-  const filled = pairs.filter(({ name, value }) => name || value);
-  const metadata = Object.fromEntries(filled.map(({ name, value }) => [name, readValue(value)]));
-  if (Object.keys(metadata).length < filled.length)
-    throw new Error("Two metadata fields have the same name. Rename or remove one.");
-  return metadata;
-}
-
-async function isTaken(id, metadata) {
-  try {
-    return Boolean(await call("GET", await replyPath(id, metadata)));
-  } catch (error) {
-    if (error.status === 404) return false;
-    throw error;
-  }
-}
-
-/** Adding replaces the reply with the same id, so the id must be a free one. */
-async function freeId({ id, text }, metadata) {
-  if (isFilled(id)) {
-    if (await isTaken(id.trim(), metadata))
-      throw new Error(`The pool already has a reply with the id “${id.trim()}”. Choose another id.`);
-    return id.trim();
-  }
-  const words = text.toLowerCase().match(/[\p{L}\p{M}\p{N}]{1,12}/gu) ?? ["reply"];
-  const stem = words.slice(0, 4).join("-");
-  let candidate = stem;
-  for (let number = 2; await isTaken(candidate, metadata); number++) candidate = `${stem}-${number}`;
-  return candidate;
-}
-
-async function add({ fields }) {
-  const metadata = readMetadata(fields.metadata);
-  const reply = {
-    text: fields.text,
-    blanks: blanksOf(fields),
-    questions: fields.questions.filter(isFilled),
-    counterexamples: fields.counterexamples.filter(isFilled),
-    metadata,
-    id: await freeId(fields, metadata),
-  };
-  const { skipped } = await call("POST", "v1/replies", { replies: [reply] });
-  if (Object.keys(skipped).length) throw new Error("Its metadata says that it is not approved, so it was not saved.");
-  return reply;
-}
-
-/** The list as it was edited here, with what others have added to it or removed from it meanwhile. */
-function merged(edited, before, current) {
-  const kept = edited.filter((text) => isFilled(text) && (current.includes(text) || !before.includes(text)));
-  return [...kept, ...current.filter((text) => !before.includes(text) && !edited.includes(text))];
-}
-
-/** Sends only what was changed here, so that no other field can be lost. */
-async function update({ fields, before, path }) {
-  const current = await callExactly("GET", path);
-  const changes = fields.text === before.text ? {} : { text: fields.text };
-  if (changes.text && ![before.text, fields.text].includes(current.text)) {
-    before.text = current.text;
-    throw new Error(`Someone has changed this reply to “${current.text}”. Save again to replace that with yours.`);
-  }
-  if (!same(blanksOf(fields), blanksOf(before))) changes.blanks = blanksOf(fields);
-  for (const name of ["questions", "counterexamples"]) {
-    if (!same(fields[name], before[name])) changes[name] = merged(fields[name], before[name], current[name]);
-  }
-  if (!same(fields.metadata, before.metadata)) {
-    const notIn = (pairs) => (pair) => !pairs.some((other) => same(pair, other));
-    readMetadata(fields.metadata); // refuses a duplicate name
-    for (const { name } of before.metadata.filter(notIn(fields.metadata))) delete current.metadata[name];
-    changes.metadata = { ...current.metadata, ...readMetadata(fields.metadata.filter(notIn(before.metadata))) };
-  }
-  return Object.keys(changes).length ? patchReply(path, current, changes) : current;
-}
-
-function controls({ fields, isNew }) {
-  const placeholders = element("div.row");
-  const placeholder = (name) =>
-    checkbox(`{${name}} is a placeholder`, !fields.literal.includes(name), (checked) => {
-      fields.literal = checked ? fields.literal.filter((other) => other !== name) : [...fields.literal, name];
+function feedbackList(id) {
+  const list = element("div", {}, quiet("Loading…"));
+  const outcome = element("div");
+  const remove = (verdict) =>
+    attempt(outcome, async () => {
+      const revision = await takeBack({ feedback: [verdict.id] });
+      noteChange(`Removed the feedback on ${quoted(verdict.message)}`, { revisions: [revision] });
+      await load();
+      refreshScreens();
     });
-  const onchanged = () => fill(placeholders, namesInBraces(fields.text).map(placeholder));
-  const text = bound("textarea.roomy", fields, "text", { required: true, autofocus: true, rows: 4, onchanged });
-  onchanged();
+  const row = (verdict, index) =>
+    element(
+      "li.list-row",
+      {},
+      element("p.grows", {}, badge(...VERDICTS[verdict.verdict]), " ", element("span.text", {}, verdict.message)),
+      iconButton("delete", `Remove feedback ${index + 1}`, () => remove(verdict)),
+    );
+  const load = () =>
+    verdictsOn(id).then(
+      (verdicts) => fill(list, verdicts.length ? element("ul.stack.tight", {}, verdicts.map(row)) : quiet("None yet.")),
+      (error) => fill(list, problem(error, load)),
+    );
+  load();
+  const hint = quiet("What people have said of this reply. Removing a piece takes effect at once.");
+  return element("fieldset.stack.tight", { tabIndex: -1 }, element("legend", {}, "Feedback"), hint, list, outcome);
+}
+
+function conflictNotice({ theirs }, text) {
+  const keepBoth = () => {
+    text.value += `\n\n${theirs.text}`;
+    text.dispatchEvent(new Event("input"));
+    text.focus();
+  };
+  const content = theirs
+    ? [
+        element("strong", {}, "A colleague has changed this reply meanwhile, to:"),
+        theirs.text && element("p.text.theirs", { tabIndex: 0 }, theirs.text),
+        ...theirs.metadata.map(({ name, value }) => element("p.text.theirs", {}, `${name}: ${value}`)),
+        element("p", {}, "Your draft is still above. Saving again replaces theirs, which stays in History."),
+        theirs.text && element("div", {}, button("Put their text below mine", keepBoth)),
+      ]
+    : [
+        element("strong", {}, "A colleague has deleted this reply meanwhile."),
+        element("p", {}, "Your draft is still above. Saving again adds it as a new reply."),
+      ];
+  return element("div.notice.warn.stack.tight", { role: "alert" }, content);
+}
+
+function controls({ fields, isNew }, text) {
+  const placeholders =
+    "A placeholder such as {name} must be filled in before it is sent; {name|there} falls back on “there”.";
   return [
-    field("Reply", text, "What the customer reads. Write {name} for a placeholder that is filled in before sending."),
-    placeholders,
+    field("Reply", text, `What the customer reads. ${placeholders}`),
     textList(fields.questions, {
       title: "Example questions",
       noun: "Question",
@@ -134,7 +97,7 @@ function controls({ fields, isNew }) {
     pairList(fields.metadata, {
       title: "Metadata",
       noun: "Field",
-      hint: 'To filter on, such as a team or a language. A value is text, or JSON such as 2, true or ["a", "b"].',
+      hint: 'To filter on, such as a team or a language. Write several values as ["en", "de"].',
     }),
     isNew
       ? field(
@@ -143,6 +106,7 @@ function controls({ fields, isNew }) {
           "Optional. Programs know the reply by it, and it cannot be changed later.",
         )
       : quiet("Id: ", element("code", {}, fields.id)),
+    !isNew && feedbackList(fields.id),
   ];
 }
 
@@ -152,27 +116,32 @@ export function reopenEditor() {
   if (!draft) return null;
   let reply = null;
   const outcome = element("div");
-  const save = async () => {
-    reply = await (draft.isNew ? add(draft) : update(draft));
-    dialog.close();
-    toast(`Saved ${reply.id}.`);
-    if (draft.feedback) await attempt(lastFeedback, () => teach(draft.feedback));
-    refreshScreens();
-  };
+  const text = bound("textarea.roomy", draft.fields, "text", { required: true, autofocus: true, rows: 4 });
   const onsubmit = (event) => {
     event.preventDefault();
-    attempt(outcome, save);
+    attempt(outcome, async () => {
+      try {
+        reply = await save(draft, outcome);
+      } catch (error) {
+        if (!(error instanceof Conflict)) throw error;
+        return fill(outcome, conflictNotice(error, text));
+      }
+      if (!reply) return;
+      dialog.close();
+      refreshScreens();
+    });
   };
   const mayClose = () =>
-    same(draft.fields, draft.before) ||
-    confirmed("Discard this draft?", quiet("What you typed here is not saved."), "Discard");
+    outcome.ariaBusy !== "true" &&
+    (same(draft.fields, draft.before) ||
+      confirmed("Discard this draft?", quiet("What you typed here is not saved."), "Discard"));
   const footer = element(
     "div.stack.tight.footer",
     {},
     outcome,
     element("div.row.end", {}, element("button.primary", {}, "Save reply")),
   );
-  const form = element("form.stack", { onsubmit }, controls(draft), footer);
+  const form = element("form.stack", { onsubmit }, controls(draft, text), footer);
   const dialog = openDialog(draft.isNew ? "New reply" : "Edit reply", form, { look: "drawer", mayClose });
   return new Promise((resolve) =>
     dialog.addEventListener("close", () => {

@@ -1,9 +1,12 @@
 // Editors for a list of texts and for names with values. Each edits the array that it is given, in place.
 import { parseJson } from "./api.js";
-import { bound, button, element, fill, icon, iconButton, quiet } from "./dom.js";
+import { bound, button, element, fill, icon, iconButton, plural, quiet } from "./dom.js";
 
-/** `controls(index, label)` draws one item, and `blank()` makes a new one. With `enterAdds`, Enter does that too. */
-export function listEditor(items, { title, hint, noun, controls, blank, enterAdds, onchanged }) {
+/**
+ * `controls(index, label)` draws one item, and `blank()` makes a new one. With `enterAdds`, Enter does that too.
+ * With `splits`, the items are texts, and a paste of several lines can be made several.
+ */
+export function listEditor(items, { title, hint, noun, controls, blank, enterAdds, splits, onchanged }) {
   const rows = element("div.stack.tight");
   const row = (_, index) => {
     const label = `${noun} ${index + 1}`;
@@ -20,7 +23,29 @@ export function listEditor(items, { title, hint, noun, controls, blank, enterAdd
       iconButton("close", `Remove ${label.toLowerCase()}`, remove),
     );
   };
-  const draw = () => fill(rows, items.map(row));
+  const offer = element("div", { role: "status" });
+  const draw = () => {
+    fill(rows, items.map(row));
+    fill(offer);
+  };
+  const linesOf = (index) =>
+    items[index]
+      .split("\n")
+      .map((line) => line.trim())
+      .filter(isFilled);
+  const split = (index) => {
+    items.splice(index, 1, ...linesOf(index));
+    draw();
+    rows.children[index]?.querySelector("textarea").focus();
+    onchanged?.();
+  };
+  rows.oninput = ({ inputType, target }) => {
+    if (!splits || (inputType !== "insertFromPaste" && !offer.firstChild)) return;
+    const index = [...rows.children].indexOf(target.parentElement);
+    const count = linesOf(index).length;
+    const action = button(`Split into ${plural(count, noun.toLowerCase())}`, () => split(index));
+    fill(offer, count > 1 && element("div.notice.row.spread", {}, `${noun} ${index + 1} has ${count} lines.`, action));
+  };
   const add = () => {
     items.push(blank());
     draw();
@@ -40,6 +65,7 @@ export function listEditor(items, { title, hint, noun, controls, blank, enterAdd
     element("legend", {}, title),
     hint && quiet(hint),
     rows,
+    offer,
     element("div", {}, adder),
   );
 }
@@ -47,6 +73,7 @@ export function listEditor(items, { title, hint, noun, controls, blank, enterAdd
 export const textList = (texts, options) =>
   listEditor(texts, {
     ...options,
+    splits: true,
     blank: () => "",
     controls: (index, label) =>
       bound("textarea", texts, index, { ariaLabel: label, rows: 1, onchanged: options.onchanged }),
@@ -69,10 +96,11 @@ export const pairList = (pairs, options) =>
 
 export const isFilled = (text) => text.trim() !== "";
 
-/** A typed value is JSON if it can be, as 2 or ["a", "b"], and else text. */
+/** A typed value is JSON if it can be, as 2 or ["a", "b"], and else text. 1.10 is text: as a number it would change. */
 export function readValue(typed) {
   try {
-    return parseJson(typed);
+    const isAltered = typeof JSON.parse(typed) === "number" && !/^-?\d+$/.test(typed) && String(+typed) !== typed;
+    return isAltered ? typed : parseJson(typed);
   } catch {
     return typed;
   }

@@ -1,22 +1,31 @@
 // Shows the screen that the address names, and the state of the server around it.
 import { chatScreen } from "./chat.js";
-import { element, fill, heading } from "./dom.js";
+import { element, fill, heading, withKey } from "./dom.js";
 import { reopenEditor } from "./editor.js";
 import { gapsScreen } from "./gaps.js";
+import { historyScreen } from "./history.js";
 import { importScreen } from "./import.js";
-import { askForKey, noPool, poolNeedsKey, serverNotice } from "./problems.js";
+import { askForKey, clearPassedProblems, noPool, poolNeedsKey, serverNotice } from "./problems.js";
 import { qualityScreen } from "./quality.js";
 import { rankScreen } from "./rank.js";
 import { repliesScreen } from "./replies.js";
 import { canEdit, checkServer, server, tryKey } from "./server.js";
 import { drawTenantSwitch, lacksTenant, noTenant, tenantSwitch } from "./tenant.js";
+import { drawUndo, undoBar } from "./undo.js";
 import { whyScreen } from "./why.js";
 
 // A screen has a title, a node, and `refresh`, which asks the server for what it shows.
-const EDITING = { "#replies": repliesScreen, "#import": importScreen, "#gaps": gapsScreen, "#quality": qualityScreen };
+const EDITING = {
+  "#replies": repliesScreen,
+  "#import": importScreen,
+  "#gaps": gapsScreen,
+  "#quality": qualityScreen,
+  "#history": historyScreen,
+};
 const SCREENS = { "#chat": chatScreen, ...EDITING, "#rank": rankScreen, "#why": whyScreen };
 const byId = (id) => document.getElementById(id);
 let wasLocked = false;
+let beforeWhy = null; // the screen that was left for it, with its place
 
 /** What keeps a screen from being shown, if anything. */
 function obstacle(hash) {
@@ -32,6 +41,7 @@ function showScreen() {
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === location.hash ? "page" : null;
   document.title = `${screen.title} · matcher console`;
   drawTenantSwitch();
+  drawUndo();
   const reason = obstacle(location.hash);
   if (reason)
     return fill(byId("screen"), element("div.stack", {}, heading(screen.title), element("div.card", {}, reason)));
@@ -42,11 +52,12 @@ function showScreen() {
 function showStatus() {
   const { health, gone, locked } = server;
   fill(byId("banner"), serverNotice());
+  clearPassedProblems();
   Object.assign(byId("connection"), {
     textContent: gone ? "No connection" : "Connected",
     className: gone ? "gone" : "",
   });
-  byId("model").textContent = health ? `Model ${health.fingerprint.slice(0, 8)} on ${health.device}` : "";
+  byId("model").textContent = health ? `Model ${health.fingerprint.slice(0, 8)}` : "";
   byId("change-key").hidden = !health?.needs_key;
   if (locked && !wasLocked) askForKey();
   wasLocked = locked;
@@ -62,6 +73,11 @@ async function takeKeyFromLink() {
 }
 
 document.querySelector("nav").before(tenantSwitch);
+byId("undo").replaceWith(undoBar);
+byId("skip").onclick = (event) => {
+  event.preventDefault();
+  document.querySelector("h1").focus();
+};
 server.addEventListener("status", showStatus);
 byId("change-key").onclick = askForKey;
 if (!(await takeKeyFromLink())) await checkServer();
@@ -69,9 +85,12 @@ server.addEventListener("refresh", showScreen);
 showScreen();
 if (server.locked) server.addEventListener("refresh", reopenEditor, { once: true });
 else reopenEditor();
-addEventListener("hashchange", async () => {
+addEventListener("hashchange", async ({ oldURL }) => {
+  const place = beforeWhy?.hash === location.hash ? beforeWhy : { scrollY: 0 };
+  const left = { hash: new URL(oldURL).hash, key: document.activeElement.dataset.key, scrollY };
+  beforeWhy = location.hash === "#why" ? left : null;
   await takeKeyFromLink();
   showScreen();
-  document.querySelector("h1").focus();
-  scrollTo(0, 0);
+  scrollTo(0, place.scrollY);
+  (withKey(document, place.key) ?? document.querySelector("h1")).focus();
 });

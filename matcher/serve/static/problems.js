@@ -9,17 +9,35 @@ const notice = (tone, text, action) => element(`div.notice.${tone}.row.spread`, 
 const keyMessage = () =>
   credentials.key ? "The server does not accept this API key." : "This server needs its API key.";
 
+/** The server's message without its advice to programmers, which names options and fields. */
+export function inPlainWords(message) {
+  const [cause, ...advice] = message.replace(/ \(--[\w-]+\)/g, "").split("; ");
+  const text = [cause, ...advice.filter((clause) => !/--[a-z]|[a-z]_[a-z]|`|=True/.test(clause))].join("; ");
+  const counted = (_, list, index) => `${list.replace(/s$/, "")} ${Number(index) + 1}`;
+  const plain = text.replace(/\b(messages|candidates|questions|counterexamples|examples)\[(\d+)\]/g, counted);
+  return /[.!?]$/.test(plain) ? plain : `${plain}.`;
+}
+
+export const sentence = (text) => text.replace(/^[a-z]+ /, (word) => word[0].toUpperCase() + word.slice(1));
+
 /** A failed action, with `retry` as a button where trying again can help. */
 export function problem(error, retry) {
   const again = retry && button("Try again", retry);
   let node;
   if (!(error instanceof RequestError)) node = notice("bad", error.message);
-  else if (error.status === 0) node = notice("warn", "The server does not answer. What you typed is kept.", again);
-  else if (error.status === 401) node = notice("warn", keyMessage(), button("Enter the key", askForKey));
+  else if (error.status === 0)
+    node = notice("warn.passing", "The server does not answer. What you typed is kept.", again);
+  else if (error.status === 401) node = notice("warn.passing", keyMessage(), button("Enter the key", askForKey));
   else if (error.status === 429 || error.status >= 500)
-    node = notice("bad", `The server failed: ${error.message}`, again);
-  else node = notice("bad", `The server refused this: ${error.message}`);
+    node = notice("bad", `The server failed: ${inPlainWords(error.message)}`, again);
+  else node = notice("bad", sentence(inPlainWords(error.message)));
   return Object.assign(node, { role: "alert" });
+}
+
+/** Remove the notices of an outage or a wrong key, once that is over. */
+export function clearPassedProblems() {
+  if (server.gone || server.locked) return;
+  for (const node of document.querySelectorAll(".passing")) fill(node.parentElement);
 }
 
 /** Runs one change at a time, and shows its failure in `place`. */
@@ -58,7 +76,7 @@ export function askForKey() {
   const onsubmit = async (event) => {
     event.preventDefault();
     await tryKey(input.value);
-    if (server.gone) fill(outcome, serverNotice());
+    if (server.gone) fill(outcome, problem(new RequestError(0)));
     else if (server.locked) sayRefused();
     else keyDialog.close();
   };
@@ -90,7 +108,26 @@ export const noPool = () =>
     element("a", { href: "#rank" }, "Rank candidates of your own"),
   );
 
-export const poolNeedsKey = () =>
+export const noRecordings = () =>
+  emptyState(
+    "No conversations yet",
+    quiet(
+      server.session.records
+        ? "They appear here once customers have written to the bot. What you try in Chat does not count."
+        : "This screen needs customers' real conversations. Ask whoever runs the bot to turn on recording.",
+    ),
+  );
+
+export const poolNeedsKey = () => (server.health?.needs_key ? keyCannotEdit() : serverHasNoKey());
+
+const keyCannotEdit = () =>
+  emptyState(
+    server.locked ? "This needs the API key" : "This key cannot edit",
+    quiet("Only the server's API key can read or change stored replies. Ask whoever runs the server for it."),
+    element("div", {}, button("Enter the API key", askForKey)),
+  );
+
+const serverHasNoKey = () =>
   emptyState(
     "Stored replies need an API key",
     quiet(

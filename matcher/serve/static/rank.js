@@ -1,6 +1,6 @@
 // The Rank screen: a conversation and candidates of one's own, ranked as they are typed.
 import { call, Latest, TYPING_PAUSE_MS } from "./api.js";
-import { bound, button, element, fill, heading, quiet, scoredReply, SPEAKERS } from "./dom.js";
+import { bound, button, element, fill, heading, keyed, quiet, scoredReply, SPEAKERS } from "./dom.js";
 import { isFilled, listEditor, textList } from "./lists.js";
 import { problem } from "./problems.js";
 import { saved } from "./saved.js";
@@ -46,17 +46,28 @@ function rank(delay) {
           answer.results.map((result) => resultRow(messages, result)),
         ),
       ),
-    fail: (error) =>
+    fail(error) {
+      error.message = error.message.replace(/(messages|candidates)\[(\d+)\]/, withBlankRows);
       fill(
         results,
         problem(error, () => rank()),
-      ),
+      );
+    },
   });
+}
+
+/** The server counts only the rows that were sent. */
+function withBlankRows(_, list, index) {
+  const places = state[list].flatMap((row, place) => (isFilled(row.content ?? row) ? [place] : []));
+  return `${list}[${places[index]}]`;
 }
 
 function resultRow(messages, result) {
   const cut = result.truncated && element("span.badge.warn", {}, "Part of it, or of the conversation, was not read");
-  const why = button("Why", () => showWhy({ messages, text: result.text }), "plain");
+  const why = keyed(
+    `why ${result.index}`,
+    button("Why", () => showWhy({ messages, text: result.text }), "plain"),
+  );
   return scoredReply(result, 0, element("div.row.spread", {}, quiet(`Score ${result.score.toFixed(2)}`), cut, why));
 }
 

@@ -15,13 +15,21 @@ export const tenantName = () => (tenantKey() ? state.name || (server.session.ten
 /** The filter of the chosen tenant, such as {shop: "north"}; {} in a pool without tenants. */
 export const tenantWhere = () => (tenantName() ? { [tenantKey()]: tenantName() } : {});
 
-/** The same, for an address. */
-export const tenantParams = () => new URLSearchParams(tenantName() ? { where: `${tenantKey()}=${tenantName()}` } : {});
+/** An address with that filter, and with `query`, which is an object or a list of pairs. Empty values are left out. */
+export function tenantPath(path, query = {}) {
+  const pairs = (Array.isArray(query) ? query : Object.entries(query)).filter(([, value]) => value);
+  if (tenantName()) pairs.push(["where", `${tenantKey()}=${tenantName()}`]);
+  return `${path}?${new URLSearchParams(pairs)}`;
+}
+
+/** `forget` is called before another tenant's screens are drawn, to drop what was on show of the last one's. */
+export const onTenantChange = (forget) => server.addEventListener("tenant", forget);
 
 export const lacksTenant = () => Boolean(tenantKey() && !tenantName());
 
 function choose(name) {
   state.name = name;
+  server.dispatchEvent(new Event("tenant"));
   refreshScreens();
 }
 

@@ -1,13 +1,16 @@
 // The Why screen: what the pool made of a reply, then what the model did.
 import { Latest, request } from "./api.js";
-import { bar, button, element, emptyState, fill, heading, percent, quiet } from "./dom.js";
+import { bar, bubbles, button, element, emptyState, fill, heading, percent, quiet } from "./dom.js";
 import { problem } from "./problems.js";
 import { saved } from "./saved.js";
+import { onTenantChange } from "./tenant.js";
 
 const state = saved("why", { subject: null });
 const subjectView = element("div.stack");
 const modelView = element("div.stack");
 const latest = new Latest(modelView);
+
+onTenantChange(() => (state.subject = null));
 
 /** Go to this screen. `subject` has `messages` and `text`; for a pool's reply, also `reply` and `threshold`. */
 export function showWhy(subject) {
@@ -54,6 +57,7 @@ function poolView({ reply, threshold }) {
 
 function refresh() {
   const { subject } = state;
+  latest.cancel();
   fill(modelView);
   if (!subject) {
     const hint = quiet(
@@ -66,11 +70,10 @@ function refresh() {
     return fill(subjectView, element("div.card", {}, emptyState("No reply to explain yet", hint)));
   }
   const back = button(subject.from === "#rank" ? "Back to Rank" : "Back to Chat", () => (location.hash = subject.from));
-  const exchange = [subject.messages.at(-1), { role: "assistant", content: subject.text }].map(({ role, content }) =>
-    element(`div.message.${role}`, {}, element("p.bubble.text", {}, content)),
-  );
+  const exchange = bubbles([subject.messages.at(-1), { role: "assistant", content: subject.text }]);
   const top = element("div.row.spread", {}, element("h2", {}, "The last message, and the reply"), back);
   fill(subjectView, element("section.card.stack", {}, top, exchange), subject.reply && poolView(subject));
+  fill(modelView, quiet("Asking the model…"));
   latest.run({
     ask: async (signal) =>
       (await request("POST", "why", { messages: subject.messages, candidate: subject.text }, signal)).text(),

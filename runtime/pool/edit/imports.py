@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...checks import check_count, check_range, checked_flag
 from ...masking import NO_RULES, TeamRules
@@ -28,12 +28,24 @@ class Loading:
     keep_details: bool = False
     rules: TeamRules = NO_RULES  # which join those that each tenant of the contents has
     may_seed: bool = False  # whether a file may later replace what a program fills an empty pool with
+    previewed_at: int | None = None  # a revision; the add is refused if it would replace what was edited after it
 
     def __post_init__(self) -> None:
         check_count(self.min_count, "min_count")
         check_range(self.min_count, "min_count", 1, _MOST_MIN_COUNT)
         checked_flag(self.keep_details, "keep_details")
         checked_flag(self.force, "force")
+
+
+class Plan(NamedTuple):
+    """What an add would do for one tenant."""
+
+    writer: Writer
+    part: Contents
+    edits: list[conflicts.Edit]
+    arrivals: list[chats.Arrival]
+    calibrations: list[Calibration]
+    losses: list[str]  # of someone's work
 
 
 def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
@@ -43,9 +55,27 @@ def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
     """
     if options.from_file:
         whole.work.note_model()
-    whole = with_key_of(whole, contents)
-    source = contents.file_source if options.from_file else Source.PROGRAM
-    skipped, model = Skipped(), whole.work.engine.manifest.fingerprint
+    skipped = Skipped()
+    for writer, part, edits, arrivals, calibrations, losses in plans(whole, contents, options, skipped):
+        for replaced in (edit.before for edit in edits if edit.before and edit.fields):
+            conflicts.check_not_stale(replaced, options.previewed_at, whole.work.revision)
+        conflicts.refuse(losses, options.force)
+        stands_for_a_file = options.may_seed and not writer.lookup.has_replies()
+        replies.add(writer, [edit.after for edit in edits if edit.after])
+        source = Source.FILE if stands_for_a_file else _source(contents, options)
+        writer.mark_as_given([edit.id for edit in edits], source)
+        part.store_records(writer, calibrations)
+        if options.rules:
+            writer.set_masking_rules(writer.lookup.masking_rules().joined(options.rules))
+        removed = mining.add_chats(writer, arrivals, options.min_count, options.keep_details)
+        skipped.ids["erased or removed replies"] += removed
+    skipped.log()
+    return skipped
+
+
+def plans(whole: Writer, contents: Contents, options: Loading, skipped: Skipped) -> Iterator[Plan]:
+    """One for each tenant. It writes an export's tenant key and its records of chats, but embeds nothing."""
+    whole, model = with_key_of(whole, contents), whole.work.engine.manifest.fingerprint
     parts = admit(whole.lookup, contents, options.where, options.from_file, skipped)
     if options.rules and not parts:
         parts = {whole.scope.narrowed(options.where).tenant: Contents()}
@@ -60,20 +90,12 @@ def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
         losses = [
             *(arrival.conflict for arrival in exported_chats + arrivals if arrival.conflict),
             *conflicts.crossed_tenants(edits, scope),
-            *conflicts.lost_edits(lookup, edits, source),
+            *conflicts.lost_edits(lookup, edits, _source(contents, options)),
             *_replaced_calibrations(lookup, calibrations),
         ]
-        conflicts.refuse([f"{tenant}/{loss}" if tenant else loss for loss in losses], options.force)
-        stands_for_a_file = options.may_seed and not lookup.has_replies()
-        replies.add(writer, [edit.after for edit in edits if edit.after])
-        writer.mark_as_given([edit.id for edit in edits], Source.FILE if stands_for_a_file else source)
-        part.store_records(writer, calibrations)
-        if options.rules:
-            writer.set_masking_rules(lookup.masking_rules().joined(options.rules))
-        removed = mining.add_chats(writer, arrivals, options.min_count, options.keep_details)
-        skipped.ids["erased or removed replies"] += removed
-    skipped.log()
-    return skipped
+        yield Plan(
+            writer, part, edits, arrivals, calibrations, [f"{tenant}/{one}" if tenant else one for one in losses]
+        )
 
 
 def preview(whole: Writer, contents: Contents, options: Loading) -> list[dict[str, Any]]:
@@ -89,6 +111,10 @@ def preview(whole: Writer, contents: Contents, options: Loading) -> list[dict[st
     ids = {id for _, id in after}
     gone = [reply for (tenant, id), reply in before.items() if (tenant, id) not in after and (tenant or id not in ids)]
     return changes + [reply | {"chats": 0, "answered": [], "removed": True} for reply in gone]
+
+
+def _source(contents: Contents, options: Loading) -> Source:
+    return contents.file_source if options.from_file else Source.PROGRAM
 
 
 def _stored_replies(whole: Lookup) -> Iterator[tuple[tuple[str, str], dict[str, Any]]]:

@@ -1,7 +1,7 @@
 """A pool's history as users read it, and going back to one of its revisions."""
 
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import UTC, datetime
 from typing import Any
 
@@ -66,6 +66,35 @@ def restore(whole: Writer, revision: int, where: Mapping[str, Any], force: bool 
         _apply(whole.of_tenant(tenant), changed, now, first)
         count += sum(thing.kind != USE for thing in changed)
     return count
+
+
+def undo(whole: Writer, revisions: Collection[int], feedback: Sequence[str], where: Mapping[str, Any]) -> None:
+    """Take back what some revisions did, and the feedback with these ids, and leave all other changes as they are.
+
+    Raises `ConflictError` if one of the same things has been changed since, or if there is nothing to take back.
+    """
+    writer = whole.named_in(where)
+    history = History(writer.lookup)
+    for revision in revisions:
+        _check_revision(history, revision)
+    now: dict[Thing, State] = {}
+    before: dict[Thing, State] = {}
+    first: dict[Thing, State] = {}
+    for step in history.steps_since(min(revisions) - 1) if revisions else ():
+        present = now.setdefault(step.thing, step.after)
+        if step.revision not in revisions:
+            continue
+        is_checked = step.thing not in before and step.thing.kind in (REPLY, CALIBRATION)
+        if is_checked and canonical(present) not in (canonical(step.after), canonical(step.before)):
+            name = f"the reply {step.thing.reply!r}" if step.thing.kind == REPLY else "the threshold"
+            raise ConflictError(f"{name} has been changed again since, and that would be lost; see the history")
+        before[step.thing], first[step.thing] = step.before, step.after
+    changed = {thing: state for thing, state in before.items() if canonical(state) != canonical(now[thing])}
+    verdicts = writer.lookup.judgements(feedback)  # those on mined replies have no history
+    if not changed and not verdicts:
+        raise ConflictError("there is nothing to take back: that is undone already, or it came from chats")
+    writer.verdicts.withdraw(verdicts)
+    _apply(writer, changed, now, first)
 
 
 def prune(whole: Writer, revision: int, force: bool) -> None:

@@ -11,16 +11,14 @@ from ...errors import PoolError
 from ...masking import TeamRules
 from ...results import PoolEntry
 from ...text.messages import Turn
-from ...text.terms import terms
-from ..entries import Calibration, ChatRecord, Judgement, Source, Tags, Use, storable, tags_of
+from ..entries import Calibration, ChatRecord, Judgement, Source, Tags, Use, tags_of
 from ..scope import Scope
-from . import filters
+from . import filters, search
 from .database import Condition, Store, Transaction, option, settings, tenant_key
 from .erased import Erased
 from .schema import ANSWERED, COUNTEREXAMPLE, FOR_REVIEW, FORMAT_VERSION, OWN, QUESTION
 
 _PAGE = 1000
-_MOST_SEARCH_TERMS = 16
 _USING_CHATS = "(SELECT count(*) FROM uses WHERE uses.id = replies.id AND times > 0)"
 # What stands for the columns that an older format lacks, by the format that added them.
 _NEWER_COLUMNS = {
@@ -133,26 +131,21 @@ class Lookup:
         chosen = self._chosen(tags_of(self.scope.filter), for_review)
         return list(self._entries(chosen, "id IN ? ORDER BY key", self.scope.names(ids)).values())
 
-    def page(self, after: int, limit: int, search: str = "", for_review: bool = False) -> dict[int, PoolEntry]:
-        """Replies by key, in the order that they were first added, starting after the key `after`.
+    def page(self, after: int, limit: int, for_review: bool = False) -> dict[int, PoolEntry]:
+        """Replies by key, in the order that they were first added, starting after the key `after`."""
+        return self._entries(self._listed(for_review), "key > ? ORDER BY key LIMIT ?", after, limit)
 
-        With `search`, only those whose id starts with it, or whose text or one question has a word that starts with
-        each of its words.
-        """
-        search, chosen = storable(search).strip(), self._listed(for_review)
-        if not search:
-            return self._entries(chosen, "key > ? ORDER BY key LIMIT ?", after, limit)
-        keys: list[tuple[int]] = []
-        for start in (part.scope.name(search) for part in self.parts()):
-            sql = "SELECT key FROM replies WHERE id >= ? AND id < ? AND substr(id, 1, ?) = ? AND key > ?"
-            values = start, start + "\U0010ffff", len(start), start, after, *chosen[1], limit
-            keys += self.db.run(f"{sql} AND {chosen[0]} ORDER BY key LIMIT ?", *values)
-        if wanted := terms(search)[:_MOST_SEARCH_TERMS]:
-            holding, terms_values = self.db.holding(wanted)
-            found = f"SELECT reply FROM documents WHERE {holding} AND kind IN ? AND reply > ?"
-            sql = f"SELECT key FROM replies WHERE key IN ({found}) AND {chosen[0]} ORDER BY key LIMIT ?"
-            keys += self.db.run(sql, *terms_values, [OWN, QUESTION], after, *chosen[1], limit)
-        return self._entries(chosen, "key IN ? ORDER BY key LIMIT ?", [key for (key,) in keys], limit)
+    def search(self, text: str, for_review: bool = False) -> list[int]:
+        """The keys of the replies that a text which is not blank finds, in order."""
+        listed = self._listed(for_review)
+        found, values = filters.both(listed, search.found_by(self.db, listed, text))
+        return [key for (key,) in self.db.run(f"SELECT key FROM replies WHERE {found} ORDER BY key", *values)]
+
+    def with_keys(self, keys: Sequence[int]) -> dict[int, PoolEntry]:
+        return self._entries(self._chosen((), None), "key IN ? ORDER BY key", keys)
+
+    def metadata_values(self) -> dict[str, list[str]]:
+        return search.metadata_values(self.db, self._listed(False))
 
     def canned_entries(self, ids: Sequence[str] | None = None) -> list[PoolEntry]:
         """All canned replies, or those of them with these ids."""
@@ -166,7 +159,7 @@ class Lookup:
         rows = filters.use_counts(self.db, tags) if tags else dict(self.db.run("SELECT key, count FROM replies"))
         keys = sorted(rows)
         for start in range(0, len(keys), _PAGE):
-            found = self._entries(self._chosen((), None), "key IN ? ORDER BY key", keys[start : start + _PAGE])
+            found = self.with_keys(keys[start : start + _PAGE])
             ids = {key: entry.id for key, entry in found.items()}
             histories, bookkeeping = self.histories(ids), self.bookkeeping(list(ids.values()))
             for entry in found.values():

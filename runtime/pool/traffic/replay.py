@@ -1,7 +1,7 @@
 """What an edit would do to the recorded conversations."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from itertools import islice
@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from ...results import Reply
 from ...text.messages import Turn
+from ...threads.deadlines import stop_if_abandoned
 from ..conversation import last_request
 from ..entries import canonical
 from ..pipeline import run_steps
@@ -47,9 +48,14 @@ class _Asked(NamedTuple):
 
 
 @contextmanager
-def replaying(store: Store, whole: Writer, where: dict[str, Any], most: int = REPLAYED) -> Iterator[Replay]:
-    """Ask the recorded conversations before and after the block, which edits and then finishes the writer's work."""
-    asked = list(_newest(whole.lookup.where(where, may_be_new=True) if where else whole.lookup, most))
+def replaying(
+    store: Store, whole: Writer, where: dict[str, Any], most: int = REPLAYED, others: Sequence[tuple[Turn, ...]] = ()
+) -> Iterator[Replay]:
+    """Ask the recorded conversations and `others` before and after the block, which edits and finishes the work."""
+    chosen = whole.lookup.where(where, may_be_new=True) if where else whole.lookup
+    asked = list(_newest(chosen, most))
+    recorded = {one.turns for one in asked}
+    asked += [_Asked(chosen.scope.tenant, where, turns, 1) for turns in dict.fromkeys(others) if turns not in recorded]
     replay, before = Replay(sum(one.times for one in asked)), _answers(store, whole, asked)
     yield replay
     changes = Counter[tuple[str, str, str | None, str | None]]()
@@ -72,6 +78,7 @@ def _answers(store: Store, whole: Writer, asked: list[_Asked]) -> list[Reply | N
     """By what the transaction has written so far, which no other reader sees."""
     revisions, answers = Revisions(store, whole.work.engine), []
     for one in asked:
+        stop_if_abandoned()
         request = Request(one.turns, top_k=1, min_probability=None, filling=Filling(allow_blanks=True))
         try:
             replies = run_steps(revisions.view_in(whole.work.db, one.where), request).replies

@@ -1,4 +1,6 @@
+import secrets
 import shutil
+from contextlib import ExitStack
 from urllib.parse import quote
 
 import pytest
@@ -7,7 +9,7 @@ from starlette.routing import Mount
 
 from matcher import Pool
 from matcher.serve import create_app
-from tests.integration.console.site import KEY, REPLIES, Site
+from tests.integration.console.site import KEY, REPLIES, REPLY_KEY, Site
 
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
 PATIENCE_MS = 30_000
@@ -27,18 +29,11 @@ def pool(served_pool):
 
 
 @pytest.fixture(scope="package")
-def shops(starter, tmp_path_factory):
-    with Pool.open(tmp_path_factory.mktemp("console") / "shops.db", starter, tenant_key="shop") as pool:
-        yield pool
-
-
-@pytest.fixture(scope="package")
-def site(starter, served_pool, shops):
-    """Four servers' worth of apps. That each is mounted also shows that the pages' addresses are relative."""
+def site(starter, served_pool):
+    """Three servers' worth of apps. That each is mounted also shows that the pages' addresses are relative."""
     apps = {
-        "/keyed": create_app(pool=served_pool, api_key=KEY),
+        "/keyed": create_app(pool=served_pool, api_key=KEY, reply_key=REPLY_KEY),
         "/keyless": create_app(pool=served_pool),
-        "/shops": create_app(pool=shops, api_key=KEY),
         "/poolless": create_app(starter),
     }
     site = Site(Starlette(routes=[Mount(path, app) for path, app in apps.items()]))
@@ -86,3 +81,28 @@ def console(page, site, expect):
     page.goto(f"{site.url}/keyed/#key={quote(KEY)}")
     expect(page.get_by_role("heading", name="Chat", exact=True)).to_be_visible()
     return page
+
+
+@pytest.fixture(params=["sqlite", "postgres"])
+def shop(request, starter, site, page, tmp_path):
+    """Opens a new, recording pool on a phone, in each store. It returns the pool, and the address of its server."""
+    with ExitStack() as stack:
+
+        def open_shop(replies=(), tenant_key=None, **options):
+            is_file = request.param == "sqlite"
+            location = (
+                tmp_path / "shop.db" if is_file else stack.enter_context(request.getfixturevalue("postgres").database())
+            )
+            pool, path = (
+                stack.enter_context(Pool.open(location, starter, tenant_key=tenant_key)),
+                f"/{secrets.token_hex(4)}",
+            )
+            pool.add(replies)
+            site.app.mount(path, create_app(pool=pool, api_key=KEY, record=True, **options))
+            stack.callback(page.goto, "about:blank")  # so that nothing asks a closed pool
+            page.set_viewport_size({"width": 360, "height": 740})
+            page.goto(f"{site.url}{path}/#key={quote(KEY)}")
+            page.get_by_role("heading", name="Chat", exact=True).wait_for()
+            return pool, site.url + path
+
+        yield open_shop

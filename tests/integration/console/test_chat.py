@@ -1,8 +1,8 @@
-from urllib.parse import quote
+import re
 
 import pytest
 
-from tests.integration.console.site import HOSTILE, KEY, REPLIES, assert_usable, button, field, say
+from tests.integration.console.site import HOSTILE, assert_usable, button, field, last_change, say
 
 pytestmark = pytest.mark.integration
 
@@ -56,7 +56,7 @@ def test_silence_shows_the_nearest_misses_and_can_be_taught(console, pool, expec
     expect(bubbles(page).last).to_contain_text("the threshold is 100%")
     expect(field(page, "The pool's replies")).to_contain_text("Follow your parcel")
 
-    button(page, "Teach it an answer").click()
+    button(page, "Teach it an answer").last.click()
     expect(field(page, "The customer asked")).to_have_value("Where is my package?")
     button(page, "Write a new reply").click()
     field(page, "Reply").fill("Packages are with the courier.")
@@ -90,10 +90,10 @@ def test_what_is_taught_under_a_filter_stays_with_its_tenant(console, pool, expe
     button(page, "Wrong answer").click()
     button(page, "Write a new reply").click()
     field(page, "Reply").fill("Ask your bank.")
-    with page.expect_request("**/v1/feedback") as rejection:
+    with page.expect_request("**/corrections") as rejection:
         button(page, "Save reply").click()
     expect(page.locator(".scored").first).to_contain_text("Ask your bank.")
-    assert rejection.value.post_data_json["metadata"] == pool.get("ask-your-bank").metadata == {"team": "billing"}
+    assert rejection.value.post_data_json["where"] == pool.get("ask-your-bank").metadata == {"team": "billing"}
     assert pool.get("refund") == before
 
 
@@ -104,10 +104,10 @@ def test_an_agent_narrows_fills_sends_and_rejects_by_keyboard(console, expect):
     expect(suggestions.first).to_have_text("Follow your parcel under Orders.")
     page.keyboard.press("ArrowDown")
     page.keyboard.press("Tab")
-    with page.expect_response("**/v1/feedback") as rejection:
+    with page.expect_response("**/corrections") as rejection:
         page.keyboard.press("Enter")
     assert rejection.value.ok
-    assert rejection.value.request.post_data_json.items() >= {"reply_id": "track", "accepted": False}.items()
+    assert rejection.value.request.post_data_json.items() >= {"wrong": "track"}.items()
     expect(suggestions.filter(has_text="Follow your parcel")).to_have_count(0)
 
     field(page, "Message").press_sequentially("We w")
@@ -119,10 +119,10 @@ def test_an_agent_narrows_fills_sends_and_rejects_by_keyboard(console, expect):
     page.keyboard.press("Enter")
     expect(bubbles(page)).to_have_count(1)  # not with the placeholder open
     page.keyboard.type("$& Ana")
-    with page.expect_response("**/v1/feedback") as acceptance:
+    with page.expect_response("**/corrections") as acceptance:
         page.keyboard.press("Enter")
     assert acceptance.value.ok
-    assert acceptance.value.request.post_data_json.items() >= {"reply_id": "call", "accepted": True}.items()
+    assert acceptance.value.request.post_data_json.items() >= {"right": "call"}.items()
     expect(bubbles(page).last).to_have_text("We will call you, $& Ana.")
 
 
@@ -177,30 +177,100 @@ def test_markup_stays_text_on_a_dark_phone(console, expect):
     assert_usable(page)
 
 
-def test_with_a_tenant_key_each_change_keeps_to_its_tenant(page, site, shops, expect):
-    north, south = {"shop": "north"}, {"shop": "south"}
-    shops.add([reply | {"metadata": {"shop": ["north", "south"]}} for reply in REPLIES[:2]])
-    before = [entry for entry in shops if entry.metadata == north]
-    page.goto(f"{site.url}/shops/#key={quote(KEY)}")
-    page.get_by_text("Filters and placeholders").click()
-    add_filter(page, "shop", "south")
+def test_undo_names_and_takes_back_the_last_change_also_in_the_transcript(console, pool, expect):
+    page, before = console, list(pool)
     say(page, "Where is my parcel?")
+    expect(bubbles(page)).to_have_count(2)
+    say(page, "Do you sell gift cards?")
     button(page, "Wrong answer").click()
-    expect(page.locator("dialog .option")).to_have_count(1)
-    page.get_by_label("Keep this message among").check()
-    page.locator("dialog .option").click()
-    expect(button(page, "Undo")).to_be_visible()
-    assert shops.get("track", where=south).counterexamples == ("Where is my parcel?",)
-    button(page, "Undo").click()
-    expect(page.get_by_text("The pool has forgotten that.")).to_be_visible()
-
-    page.get_by_role("link", name="Replies").click()
-    souths = page.locator(".reply", has_text="shop: south")
-    button(souths, "Edit track").click()
-    field(page, "Reply").fill("Ring us.")
+    page.locator("dialog .option", has_text="five days").click()
+    expect(bubbles(page).nth(1)).to_have_text("A refund takes five days.")
+    corrected = list(pool)
+    button(page, "Teach it an answer").click()
+    button(page, "Write a new reply").click()
+    field(page, "Reply").fill("Yes, at the till.")
     button(page, "Save reply").click()
-    expect(souths.first).to_contain_text("Ring us.")
-    button(souths, "Delete refund").click()
-    button(page, "Delete").click()
-    expect(souths).to_have_count(1)
-    assert [entry for entry in shops if entry.metadata == north] == before
+    expect(bubbles(page).last).to_have_text("Yes, at the till.")
+    say(page, "Lovely")
+
+    page.reload()
+    expect(last_change(page)).to_contain_text(re.compile("Last change: Added the reply .*Yes, at the till"))
+    button(page, "Undo").press("Enter")
+    expect(bubbles(page).nth(3)).to_have_text("The pool gave no answer")
+    expect(button(page, "Undo")).to_be_focused()
+    assert list(pool) == corrected
+    page.keyboard.press("Enter")
+    expect(bubbles(page).nth(1)).to_have_text("Follow your parcel under Orders.")
+    assert list(pool) == before and last_change(page).locator(":focus").count()
+
+
+def test_an_earlier_silence_can_still_be_corrected(console, pool, expect):
+    page = console
+    say(page, "Has the courier been yet? Nothing on my doorstep")
+    field(page, "Threshold").fill("100")
+    expect(bubbles(page).last).to_contain_text("stays silent")
+    say(page, "Hello?")
+    expect(bubbles(page).nth(1)).to_have_text("The pool gave no answer")
+    button(page, "Teach it an answer").first.click()
+    page.locator("dialog .option", has_text="Follow your parcel").click()
+    expect(bubbles(page).nth(1)).to_have_text("Follow your parcel under Orders.")
+    assert pool.get("track").questions[-1].startswith("Has the courier")
+
+
+def test_a_correction_shows_what_else_it_changes_before_it_is_saved(console, pool, expect):
+    page, before = console, list(pool)
+    for text in ("Where is my parcel, please?", "Where is my parcel?"):
+        button(page, "Start over").click()
+        say(page, text)
+        expect(bubbles(page).last).to_have_text("Follow your parcel under Orders.")
+    button(page, "Wrong answer").click()
+    page.locator("dialog .option", has_text="five days").click()
+    warning = page.get_by_role("dialog", name="This also changes 1 other answer")
+    expect(warning).to_contain_text(re.compile("parcel, please.*Before.*Follow your parcel.*After"))
+    assert_usable(page)
+    button(page, "Go back").click()
+    assert list(pool) == before
+    page.locator("dialog .option", has_text="five days").click()
+    button(page, "Save anyway").click()
+    expect(bubbles(page).last).to_have_text("A refund takes five days.")
+
+
+def test_a_value_is_shown_before_it_is_used_again_and_nothing_is_sent_open(console, pool, expect):
+    page, suggestions = console, console.locator(".scored:visible > .text")
+    pool.add(["Your code is {code}.", "Quote {code} at the till."])
+    field(page, "I answer").check()
+    for start, expected in (("Your code", ""), ("Quote", "K7")):
+        say(page, "Which code?")
+        field(page, "Message").fill(start)
+        expect(suggestions).to_have_text([re.compile(start + r".*\{code\}")])
+        button(page, "Use").click()
+        expect(field(page, "Fill in {code}")).to_have_value(expected)
+        if not expected:
+            page.keyboard.type("K7\n")
+    field(page, "Fill in {code}").fill("")
+    field(page, "Customer").check()
+    button(page, "Send").click()
+    expect(field(page, "Fill in {code}")).to_be_focused()
+    expect(bubbles(page)).to_have_text(["Which code?", "Your code is K7.", "Which code?"])
+
+
+def test_quick_keys_get_the_suggestion_for_what_was_typed(console, expect):
+    page = console
+    field(page, "I answer").check()
+    say(page, "Where is my parcel?")
+    expect(page.locator(".scored:visible > .text").first).to_have_text("Follow your parcel under Orders.")
+    page.keyboard.type("A ref")
+    page.keyboard.press("ArrowDown")
+    page.keyboard.press("Enter")
+    expect(field(page, "Message")).to_have_value("A refund takes five days.")
+    expect(bubbles(page)).to_have_count(1)
+
+
+def test_what_the_pool_does_not_read_is_marked(console, expect):
+    page = console
+    for number in range(11):
+        say(page, f"Message number {number}")
+    say(page, "Long " * 500)
+    expect(page.get_by_role("log")).to_contain_text(
+        re.compile("no longer read the messages above.*only its start and its end")
+    )

@@ -6,7 +6,7 @@ import pytest
 
 from matcher.evaluation import evaluate
 from tests.chats import make_chats, write_lines
-from tests.integration.console.site import KEY, REPLIES, assert_usable, button, field
+from tests.integration.console.site import KEY, REPLIES, assert_usable, button, field, paste
 
 pytestmark = pytest.mark.integration
 AWKWARD = 'It\'s "$HOME" `id` \\ 退款\nand a second line'
@@ -44,16 +44,30 @@ def test_why_gives_words_before_maps(console, starter, expect):
     page.get_by_role("link", name="Rank").click()
     assert_usable(page)
     messages = [field(page, f"Message {number}").input_value() for number in range(1, 4)]
-    button(page.locator(".scored", has_text="Italian"), "Why").click()
+    row = page.locator(".scored", has_text="Italian")
+    figure = row.locator(".number").inner_text()
+    button(row, "Why").click()
+    expect(page.locator(".figure")).to_have_text(figure)
     titles = ["The parts of the score", "The turns that counted", "Heat maps"]
     expect(page.get_by_role("heading", level=2)).to_contain_text(titles)
     explanation = starter.explain(messages, page.locator(".assistant .bubble").inner_text())
     expect(page.locator(".part .number")).to_have_text([f"{value:+.2f}" for value in explanation.parts.values()])
     expect(page.locator(".turn").nth(2).locator("mark")).to_contain_text(["San", "Italian"])
+    effects = [abs(float(text)) for text in page.locator(".effect .number").all_inner_texts()]
+    expect(page.locator("summary", has_text="counted most")).to_contain_text(messages[effects.index(max(effects))])
     assert_usable(page)
-    page.reload()
     button(page, "Back to Rank").click()
-    expect(page.get_by_role("heading", name="Rank", exact=True)).to_be_focused()
+    page.wait_for_selector("[aria-busy=true]", state="detached")
+    expect(button(row, "Why")).to_be_focused()
+    expect(row).to_be_in_viewport()
+
+
+def test_many_candidates_can_be_pasted_at_once(console, expect):
+    page = console
+    page.get_by_role("link", name="Rank").click()
+    paste(page, field(page, "Candidate 4"), "\n".join(f"Table {number} is free." for number in range(200)))
+    button(page, "Split into 200 candidates").click()
+    expect(page.locator(".scored")).to_have_count(203)
 
 
 def test_the_written_pages_are_usable_on_a_phone(page, cli, pool, tmp_path):
@@ -65,3 +79,6 @@ def test_the_written_pages_are_usable_on_a_phone(page, cli, pool, tmp_path):
     for name in ("why.html", "report.html", "pool.html"):
         page.goto((tmp_path / name).as_uri())
         assert_usable(page)
+    assert all(
+        text in page.inner_text("body") for text in ("pool.db", "labelled.jsonl", "Silence: no stored reply fits")
+    )
