@@ -6,7 +6,11 @@ import pytest
 
 from matcher import InputError
 from matcher.data.layout import Layout
+from matcher.data.records import Group
 from matcher.data.replies import read_contents
+from matcher.data.sources import Source
+from matcher.runtime.pool.entries import NewReply
+from matcher.runtime.text.chats import Chat
 
 OPEN, AT_NINE, PARK, BEHIND = "When do you open?", "At nine.", "Can I park?", "Yes, behind the shop."
 PAIRS = [(OPEN, AT_NINE), (PARK, BEHIND)]
@@ -162,6 +166,8 @@ def test_qna_makers_table(for_pool, said):
         ("a.txt", written("{}\n{}\n\n"), "questions above their answers"),
         ("a.txt", written("{}\t{}\n"), "header is missing"),
         ("a.csv", written('{},"{}"\n') + "Hi,Hello\n", "line 1: the header is missing"),
+        ("a.csv", "hours,nine to five\nparking,behind the shop\n", "add a header if that is missing"),
+        ("a.txt", "<faq>\n<q>When?</q>\n</faq>\n", "no known format"),
         ("a.rst", "Hours\n=====\nAt nine.\n", "no known format"),
         ("replies", "Hello.\nGoodbye.\n", "if each line is a reply, add --format txt"),
         ("a.json", '{"faq": {"When?": "At nine."}, "version": 2}', "keys .*faq.* is in no known layout"),
@@ -171,6 +177,11 @@ def test_qna_makers_table(for_pool, said):
 def test_what_would_be_misread_is_refused_with_its_cause(for_pool, name, content, cause):
     with pytest.raises(InputError, match=cause):
         for_pool(content, name)
+
+
+@pytest.mark.parametrize("name", ["headings.md", "lines.txt", "rasa.yml", "intents.json", "page.html"])
+def test_training_reads_them_too(save, name):
+    assert [reply.text for reply in Source(save(FAQS[name], name)).read(Chat, Group, NewReply)] == [AT_NINE, BEHIND]
 
 
 def test_the_format_can_be_named(for_pool):

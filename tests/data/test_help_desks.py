@@ -61,6 +61,7 @@ TICKETS = {
     "Freshdesk": FRESHDESK,
     "Freshdesk's list": [FRESHDESK],
     "Zendesk": ZENDESK,
+    "Zendesk's later comments": ZENDESK | {"comments": [*COMMENTS[4:], COMMENTS[1]]},
     "Zendesk's page": {"tickets": [ZENDESK], "next_page": None, "count": 1},
     "Zendesk's users": {"ticket": {"id": 7}, "comments": COMMENTS, "users": USERS},
     "Intercom": INTERCOM,

@@ -35,7 +35,7 @@ def fits(file: OpenFile) -> bool:
     if not is_for_pool(file.wanted):
         return score.known_names > 0 or len(titles) >= 3
     if len(titles) == 1:
-        return score.names_text and score.row_index == 0 and file.suffix != ".txt"
+        return score.names_text and score.row_index == 0 and file.suffix not in (".txt", ".qna")
     line = file.head[last_line - file.head[0].number].text.strip()
     rows = [row for row in sample if any(map(str.strip, row))]
     mostly_split = 2 * sum(len(row) > 1 for row in rows) >= len(rows)

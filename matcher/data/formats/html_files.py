@@ -7,14 +7,15 @@ from collections.abc import Iterator
 from matcher.data.files.streams import OpenFile
 from matcher.data.formats.json_records import read_items
 from matcher.data.products import faqs
-from matcher.data.records import Item, is_for_pool
+from matcher.data.records import Item
+from matcher.runtime.pool.entries import NewReply
 
 _PAGE = re.compile(r"\s*<(!doctype html|html|head|script)", re.IGNORECASE)
 
 
 def fits(file: OpenFile) -> bool:
     is_page = file.suffix in (".html", ".htm") or (not file.layout.format and _PAGE.match(file.first_line))
-    return bool(is_page) and is_for_pool(file.wanted)
+    return bool(is_page) and NewReply in file.wanted
 
 
 def read(file: OpenFile) -> Iterator[Item]:

@@ -13,6 +13,7 @@ from matcher.data.products import faqs, help_desks
 from matcher.data.records import Item, is_for_pool
 from matcher.data.tables.table import Table, table_of_records
 from matcher.runtime.errors import InputError
+from matcher.runtime.pool.entries import NewReply
 
 # A canned reply may start with [Name] or {name}, but not like this.
 _JSON_START = re.compile(r'\s*(\[[\[\s]*(["\]]|\Z|\{\s*(["}]|\Z))|\{\s*(["}]|\Z))')
@@ -46,7 +47,7 @@ def read(file: OpenFile) -> Iterator[Item | Table]:
 
 def _as_ours(file: OpenFile, place: str, value: Any) -> Iterator[tuple[str, Any]]:
     """The replies in another product's FAQ, or else the value itself."""
-    if not is_for_pool(file.wanted) or not isinstance(value, dict) or "messages" in value:
+    if NewReply not in file.wanted or not isinstance(value, dict) or "messages" in value:
         yield place, value
     elif faqs.is_intent(value):
         file.tally.form = "JSON intents"

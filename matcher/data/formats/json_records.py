@@ -115,8 +115,9 @@ def _read_item(value: Any, wanted: tuple[type, ...]) -> Item:
     if value.keys() <= {"id", "text"} and is_transcript(str(value.get("text")).splitlines()):
         raise InputError(f"this text looks like a chat's transcript, and not like a reply; {ADVICE}")
     if "text" not in value and is_for_pool(wanted):
+        keys = ", ".join(map(str, value))[:100]
         raise InputError(
-            f"an object with the keys {describe(list(value))} is in no known layout; what is read is a reply with "
+            f"an object with the keys {keys} is in no known layout; what is read is a reply with "
             '"text", a chat with "messages", flat rows, "intents", FAQPage data, and tickets of Freshdesk, Zendesk, '
             "Intercom and Chatwoot with their messages"
         )

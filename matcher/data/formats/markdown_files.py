@@ -8,7 +8,6 @@ from typing import Any
 from matcher.data.files.streams import OpenFile
 from matcher.data.formats import csv_files
 from matcher.data.formats.outlines import BELOW_HEADINGS, QUESTION_LABEL, Heading, labelled_question, read_outline
-from matcher.data.records import is_for_pool
 from matcher.runtime.pool.entries import NewReply, read_reply
 
 _QUESTION_HEADING = re.compile(r"#{1,6} .*[?？]\s*")
@@ -23,7 +22,7 @@ _LINK_TARGET = re.compile(r" {0,3}\[([^\]]{1,200})\]:\s+\S+(\s+\".*\")?\s*")
 
 
 def fits(file: OpenFile) -> bool:
-    if not is_for_pool(file.wanted) or file.suffix not in (".md", ".markdown", ".mdx", ".txt", ""):
+    if NewReply not in file.wanted or file.suffix not in (".md", ".markdown", ".mdx", ".txt", ""):
         return False
     if any(_QUESTION_HEADING.fullmatch(line.text) for line in file.head):
         return file.layout.format != "txt"

@@ -11,7 +11,7 @@ from matcher.data.records import is_for_pool
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, read_reply
 
-_MARKUP = re.compile(r"\s*(<\?xml|<!doctype|<html|<table|\{\\rtf|%PDF)", re.IGNORECASE)
+_MARKUP = re.compile(r"\s*(<\?xml|<!doctype|<html|<table|<\w+>\s*$|\{\\rtf|%PDF)", re.IGNORECASE)
 _OBJECT = re.compile(r"""[\[\s]*\{\s*(["'])\w+\1\s*:""")
 _STRUCTURES = {
     "headings, as Markdown or a .qna file has": re.compile(r"^#{1,6} \S", re.MULTILINE),
@@ -21,13 +21,10 @@ _TWO_CELLS = re.compile(r'\S\t+\S|[?？]"? ?[,;|]')
 
 
 def fits(file: OpenFile) -> bool:
-    if not is_for_pool(file.wanted):
-        return False
-    return (
-        file.layout.format == "txt"
-        or has_labels(file)
-        or (file.suffix == ".txt" and not _MARKUP.match(file.first_line))
-    )
+    if has_labels(file):
+        return True
+    is_text = file.layout.format == "txt" or (file.suffix == ".txt" and not _MARKUP.match(file.first_line))
+    return is_text and is_for_pool(file.wanted)
 
 
 def has_labels(file: OpenFile) -> bool:

@@ -119,8 +119,14 @@ def as_chat(desk: HelpDesk, ticket: dict[str, Any]) -> dict[str, Any]:
         opening["incoming"] = _at(ticket, "source") != _OUTBOUND_EMAIL
     sides = {**desk.sides, **_zendesk_authors(ticket, listed)} if desk is ZENDESK else desk.sides
     messages = [opening, *_in_order(listed)] if isinstance(opening, dict) else _in_order(listed)
+    said = [_as_message(desk, message, sides) for message in messages]
+    description = _at(ticket, "description")
+    # Zendesk repeats the description as the first comment, which an export may have left out.
+    if desk is ZENDESK and isinstance(description, str) and said[0]["role"] == "assistant":
+        is_repeated = said[0]["content"].split()[:5] == description.split()[:5]
+        said = said if is_repeated else [{"role": "user", "content": description}, *said]
     chat_id = _at(ticket, "id", "ticket_id") or _at(listed[0] if listed else {}, "conversation_id")
-    return ticket | {"id": chat_id, "messages": [_as_message(desk, message, sides) for message in messages]}
+    return ticket | {"id": chat_id, "messages": said}
 
 
 def _is_our_own(record: dict[str, Any]) -> bool:

@@ -10,6 +10,8 @@ from matcher.data.tables.table import Table
 from matcher.runtime.text.messages import USER
 
 _CUSTOMER_TITLE = re.compile(r"(customer|client|visitor|requester|user)(id|name|email|phone)|requester|email(address)?")
+_USER_WORDS = {name for name, role in KNOWN_SPEAKERS.items() if role == USER} - {"contact"}  # also a topic
+_USER_WORDS |= {"buyer", "consumer", "patient", "shopper", "cust", "kunde", "cliente"}
 
 
 def is_chat_log(table: Table) -> bool:
@@ -26,7 +28,7 @@ def is_chat_log(table: Table) -> bool:
     return (
         names_chats(table)
         or names_customers(table)
-        or table.find_name(["role", "speaker", "sender"]) is not None
+        or table.find_name(["role", "speaker", "sender", "sentat", "ts"]) is not None
         or any(_names_sides(table.sampled(column)) for column in range(len(table.titles)))
         or (columns.text is not None and _holds_transcripts(table.sampled(columns.text)))
     )
@@ -54,5 +56,5 @@ def _holds_transcripts(cells: list[str]) -> bool:
 def _names_sides(cells: list[str]) -> bool:
     """Whether a column of any title holds speakers, users among them."""
     names = list(map(column_name, cells))
-    roles = [KNOWN_SPEAKERS[name] for name in names if name in KNOWN_SPEAKERS and name != "contact"]  # also a topic
-    return len(set(names)) > 1 and USER in roles and 3 * len(roles) > len(names)
+    speakers = sum(name in KNOWN_SPEAKERS or name in _USER_WORDS for name in names)
+    return len(set(names)) > 1 and not _USER_WORDS.isdisjoint(names) and 3 * speakers > len(names)

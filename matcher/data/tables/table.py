@@ -89,6 +89,8 @@ class Table:
             self.fail(
                 f"the header is missing above {titles}; add a first row that names the columns, such as question,answer"
             )
+        if _KNOWN.isdisjoint(self.names) and not self.file.layout.columns:
+            advice += ", or add a header if that is missing"
         cause = f"{cause or f'found no {kind} column'} among {titles}"
         self.fail(ChoiceNeededError(cause, f"name it with --column {kind}=NAME{advice}", "columns", kind))
 
