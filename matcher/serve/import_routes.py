@@ -16,6 +16,7 @@ from matcher.runtime.errors import InputError
 from matcher.runtime.pool.edit import imports
 from matcher.runtime.pool.edit.contents import Contents
 from matcher.runtime.pool.edit.import_preview import preview_import
+from matcher.runtime.pool.edit.rewordings import with_stored_ids
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.pool.store.work import Progress
 from matcher.serve.long_work import LONGEST_WORK, answer_in_time
@@ -88,14 +89,14 @@ def _read(
 def _preview(pool: Pool, contents: Contents, options: imports.Loading, progress: Progress) -> dict[str, Any]:
     with backend_of(pool).trying() as writer:
         writer.work.progress, revision = progress, writer.lookup.revision
-        preview = preview_import(writer, contents, options)
+        preview = preview_import(writer, with_stored_ids(writer.lookup, contents, options.where), options)
     return vars(preview) | {"stored": False, "revision": revision}
 
 
 def _store(pool: Pool, contents: Contents, options: imports.Loading, progress: Progress) -> dict[str, Any]:
     with backend_of(pool).writing("import") as writer:
         writer.work.progress = progress
-        skipped = imports.load(writer, contents, options)
+        skipped = imports.load(writer, with_stored_ids(writer.lookup, contents, options.where), options)
     return {"skipped": skipped.counts(), "stored": True, "revision": backend_of(pool).last_written()}
 
 

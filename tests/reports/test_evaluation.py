@@ -10,6 +10,7 @@ from matcher.evaluation import evaluate
 from matcher.evaluation.ranking import measure, metric_table
 from matcher.reports.evaluation import write_report
 from matcher.runtime.matcher import engine_of
+from tests.chats import write_lines
 
 # The first candidate is the right one. With a slope of 1 and no bias, a score of 3 is a probability of 95%.
 SCORES = {"easy": [3, -3, -3], "unsure": [-3, -1, -2], "sure": [0, 3, -3], "tied": [-2, -2, -3]}
@@ -73,3 +74,20 @@ def test_a_pools_page_warns_of_chats_that_it_was_built_from(pool, tmp_path):
     pool.add_chats([{"id": "old", "messages": messages}], min_count=1)
     evaluate([{"id": "new", "messages": messages}], pool=pool, report=tmp_path / "pool.html")
     assert "too good. The pool or its model already knew 1 of these" in text_of(tmp_path / "pool.html")
+
+
+def test_a_pools_page_says_from_where_its_threshold_is_the_lowest(pool, tmp_path):
+    pool.add([{"id": "hours", "text": "At nine.", "questions": ["When do you open?"]}])
+    labelled = write_lines(tmp_path / "asked.jsonl", [{"messages": "When do you open?", "reply": "hours"}] * 10)
+    evaluate(labelled, pool=pool, report=tmp_path / "pool.html")
+    text = text_of(tmp_path / "pool.html")
+    assert "The lowest from 0.5 up at which at least 80%" in text and "0.5 suggested" in text
+    assert "Evaluation of pool.db" in text and "from asked.jsonl" in text
+
+
+def test_a_pools_page_lists_its_mistakes_on_chats_masked(pool, tmp_path):
+    pool.add_chats([["Are you open today?", "Yes, until six."]], min_count=1)
+    chats = [["Open today?", "Yes, until six."], ["Are you open today? Mail ana@example.org", "Not for you, sorry."]]
+    evaluate(chats, pool=pool, report=tmp_path / "pool.html")
+    text = text_of(tmp_path / "pool.html")
+    assert "Mail {email} first reply Yes, until six. right Not for you, sorry." in text and "example.org" not in text

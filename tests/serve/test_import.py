@@ -45,12 +45,21 @@ def test_an_edit_is_replaced_only_by_force_and_only_if_the_preview_showed_it(sen
     pool.update("hours", text="At ten.")
     preview = send(content).json()
     assert preview["changed"]["results"] == [
-        {"id": "hours", "before": {"text": "At ten."}, "after": {"text": "At nine."}}
+        {"id": "hours", "text": "At nine.", "before": {"text": "At ten."}, "after": {"text": "At nine."}}
     ]
     assert preview["conflicts"]["count"] == 1 and send(content, confirm=True).status_code == 409
     pool.update("hours", text="At noon.")
     assert send(content, confirm=True, force=True, revision=preview["revision"]).status_code == 412
     assert send(content, confirm=True, force=True).json()["stored"] and pool.get("hours").text == "At nine."
+
+
+def test_a_row_without_an_id_changes_the_reply_that_has_its_question(send, pool):
+    rows = "question,answer,shop\nWhen?,{},north\nWhere?,Here.,north\n"
+    for text in ("At nine.", "At ten.", "At ten."):
+        assert send(rows.format(text), confirm=True).json()["stored"]
+        assert [entry.text for entry in pool] == [text, "Here."]
+    others = send("question,answer,shop\nWhen?,At noon.,south\nWhere?,Left.,north\nWhere?,Right.,north\n").json()
+    assert (others["added"]["count"], others["changed"]["count"], others["clashes"]["count"]) == (3, 0, 2)
 
 
 def test_a_refusal_names_the_choice_that_settles_it(send):

@@ -83,6 +83,11 @@ export function quoted(text, most = 60) {
   return `“\u2068${letters.slice(0, most).join("")}${letters.length > most ? "…" : ""}\u2069”`;
 }
 
+/** A reply that was given no id has a digest, which tells a reader nothing. */
+export const ownId = ({ id }) => (/^[0-9a-f]{20}$/.test(id) ? "" : id);
+
+export const idLabel = (reply) => ownId(reply) && element("code.quiet", {}, reply.id);
+
 /** Says in `place` that work goes on. Returns a function that shows how far it has come. */
 export function showProgress(place, label) {
   const meter = element("progress", { ariaLabel: label });

@@ -1,7 +1,7 @@
 // The Import screen: a file is read and previewed, and stored only once that is confirmed.
 import { callLong, Latest } from "./api.js";
 import { button, element, emptyState, fill, heading, plural, quiet, quoted, showProgress } from "./dom.js";
-import { choiceControls, choicesQuery, noChoices } from "./import_choices.js";
+import { choiceControls, choicesQuery, isMisread, noChoices } from "./import_choices.js";
 import { hasChanges, previewParts, skippedCount, skippedRows } from "./import_preview.js";
 import { attempt, inPlainWords, problem, sentence } from "./problems.js";
 import { checkServer, server } from "./server.js";
@@ -81,6 +81,8 @@ function fail(error) {
 }
 
 function show(answer) {
+  if (isMisread(answer, state.chosen))
+    return fail({ body: { ...answer, cause: "Past conversations need a column for each of the three below." } });
   fill(status, element("p.quiet", { role: "status" }, `Read as ${answer.file.form}. Nothing is stored yet.`));
   fill(choices, choiceControls(answer, state.chosen, load));
   const outcome = element("div");

@@ -1,5 +1,5 @@
 // The choices that say how a file is read: its columns, its speakers, its dates and its letters.
-import { choice, dropdown, element, field, keyed, quiet, quoted } from "./dom.js";
+import { dropdown, element, field, keyed, quiet, quoted } from "./dom.js";
 
 const KINDS = {
   replies: {
@@ -15,8 +15,13 @@ const KINDS = {
     reply: "What the agent wrote",
   },
 };
-const HOLDS = { replies: "Replies to send", chats: "Past conversations" };
 const UNSET = ["", "Choose…"];
+const HOLDS = [
+  UNSET,
+  ["replies", "Replies to send"],
+  ["chats", "Past conversations, a message on each row"],
+  ["exchanges", "Past conversations, a message and its answer on each row"],
+];
 const ROLES = [UNSET, ["user", "The customer"], ["assistant", "An agent"], ["skip", "Leave these out"]];
 const SETTINGS = {
   encoding: [
@@ -55,16 +60,19 @@ export const choicesQuery = (chosen) => [
 
 /** What the server took a table for. It is empty where it could not tell. */
 function understoodAs({ message, file }) {
-  if (!message) return file.found.chat ? "chats" : "replies";
-  return Object.values(file.columns).includes("speaker") ? "chats" : "";
+  if (Object.values(file.columns).includes("speaker")) return "chats";
+  if (message) return "";
+  return file.found.chat ? "exchanges" : "replies";
 }
+
+/** Whether the file was read as replies, though it is said to hold customers' words. It must not be stored so. */
+export const isMisread = ({ file }, { holds }) => ["chats", "exchanges"].includes(holds) && !file.found.chat;
 
 function columnChoices(answer, chosen, onchanged) {
   const { columns } = answer.file;
   const titles = Object.keys(columns);
   const readAs = (kind) => chosen.columns[kind] ?? titles.find((title) => columns[title] === kind) ?? "";
   const holds = chosen.holds || understoodAs(answer);
-  const layout = holds === "chats" && readAs("question") && readAs("reply") ? "exchanges" : holds;
   const chooseHolds = (value) => {
     const reply = readAs("reply") || readAs("text");
     chosen.holds = value;
@@ -73,7 +81,7 @@ function columnChoices(answer, chosen, onchanged) {
   };
   const control = ([kind, label]) => {
     const select = dropdown([["", "None"], ...titles.map((title) => [title, title])], readAs(kind), (title) => {
-      const others = Object.keys(KINDS[layout]).filter((other) => title && other !== kind && readAs(other) === title);
+      const others = Object.keys(KINDS[holds]).filter((other) => title && other !== kind && readAs(other) === title);
       Object.assign(chosen.columns, Object.fromEntries(others.map((other) => [other, ""])), { [kind]: title });
       chosen.holds = holds;
       if (holds === "replies") chosen.columns.conversation = "";
@@ -87,12 +95,12 @@ function columnChoices(answer, chosen, onchanged) {
   };
   return [
     element(
-      "div.stack.tight",
+      "div.columns",
       {},
-      element("h3", {}, "The file holds"),
-      element("div", {}, choice("The file holds", HOLDS, holds, chooseHolds)),
+      field("The file holds", keyed("holds", dropdown(HOLDS, holds, chooseHolds))),
+      element("div"),
     ),
-    layout && element("div.fields", {}, Object.entries(KINDS[layout]).map(control)),
+    holds && element("div.fields", {}, Object.entries(KINDS[holds]).map(control)),
     further("question", "More questions come from"),
     further("metadata", "Kept with each reply, to filter on"),
   ];

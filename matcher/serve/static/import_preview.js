@@ -1,6 +1,6 @@
 // What a file would add, change and skip.
 import { replyDifferences } from "./differences.js";
-import { badge, element, plural, quiet, quoted } from "./dom.js";
+import { badge, element, idLabel, plural, quiet, quoted } from "./dom.js";
 import { inPlainWords, sentence } from "./problems.js";
 
 const OPEN_UP_TO = 5;
@@ -23,6 +23,9 @@ function section(title, listed, draw, open = listed.count <= OPEN_UP_TO) {
     )
   );
 }
+
+// A conflict starts with its reply's id, which may be only a digest.
+const withoutDigest = (conflict) => sentence(conflict.replace(/^[^:]*\b[0-9a-f]{20}: /, ""));
 
 const reasons = ({ file, skipped }) => Object.entries({ ...file.skipped, ...skipped });
 export const skippedCount = (preview) => reasons(preview).reduce((sum, [, count]) => sum + count, 0);
@@ -76,9 +79,9 @@ export function previewParts(preview) {
   const note = (text) => element("p.notice", {}, text);
   return [
     element("dl.figures", {}, Object.entries(figures).map(figure)),
-    warning("This would undo changes that were made here", preview.conflicts, String),
+    warning("This would undo changes that were made here", preview.conflicts, withoutDigest),
     warning(
-      "Other replies already have these questions. Delete or edit those afterwards, or the two will compete.",
+      "Other replies already have these questions. Edit those afterwards, or the two will compete.",
       preview.clashes,
       quoted,
     ),
@@ -94,8 +97,9 @@ export function previewParts(preview) {
         `${plural(templates, "reply has", "replies have")} placeholders, and will be sent only when those are filled in.`,
       ),
     skippedRows(preview),
-    section("Changed replies", changed, ({ id, before, after }) => [
-      element("code.quiet", {}, id),
+    section("Changed replies", changed, ({ id, text, before, after }) => [
+      idLabel({ id }),
+      !after.text && quiet("On the reply ", quoted(text, 100)),
       replyDifferences(before, after),
     ]),
     section("New replies", added, newReply, true),

@@ -11,7 +11,9 @@ import {
   heading,
   icon,
   iconButton,
+  idLabel,
   keyed,
+  ownId,
   plural,
   quiet,
   quoted,
@@ -106,9 +108,10 @@ export const emptyPool = () =>
 
 function replyRow(reply) {
   const badge = (text) => element("span.badge.clamped", {}, text);
+  const name = ownId(reply) || quoted(reply.text, 40);
   const more = reply.questions.length - QUESTIONS_SHOWN;
   const facts = [
-    element("code.quiet", {}, reply.id),
+    idLabel(reply),
     ...asFields(reply).metadata.map(({ name, value }) => badge(`${name}: ${value}`)),
     reply.counterexamples.length > 0 && badge(plural(reply.counterexamples.length, "counterexample")),
     reply.count > 0 && badge(`used ${plural(reply.count, "time")}`),
@@ -131,9 +134,9 @@ function replyRow(reply) {
       {},
       keyed(
         `edit ${reply.id}`,
-        iconButton("edit", `Edit ${reply.id}`, () => attempt(outcome, () => editReply(reply.id))),
+        iconButton("edit", `Edit ${name}`, () => attempt(outcome, () => editReply(reply.id))),
       ),
-      iconButton("delete", `Delete ${reply.id}`, () => remove(reply)),
+      iconButton("delete", `Delete ${name}`, () => remove(reply)),
     ),
   );
 }

@@ -1,6 +1,6 @@
 // A search for one stored reply, which starts with those that are nearest to a conversation.
 import { call, Latest, TYPING_PAUSE_MS } from "./api.js";
-import { bound, button, element, field, fill, quiet } from "./dom.js";
+import { bound, button, element, field, fill, idLabel, quiet } from "./dom.js";
 import { problem } from "./problems.js";
 import { searchReplies } from "./stored.js";
 
@@ -16,7 +16,7 @@ export function replyPicker({ messages, where, except, onpick }) {
     const distinct = new Map(replies.map((reply) => [reply.id, reply]));
     distinct.delete(except);
     const option = (reply) => {
-      const label = [element("span.text.clamped", {}, reply.text), element("code.quiet", {}, reply.id)];
+      const label = [element("span.text.clamped", {}, reply.text), idLabel(reply)];
       return element(
         "li",
         {},

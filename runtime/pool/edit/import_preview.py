@@ -32,7 +32,7 @@ class ImportPreview:
     added: Listed = field(default_factory=Listed)  # replies, each with its `id` and its fields
     changed: Listed = field(
         default_factory=Listed
-    )  # each with its `id`, and the fields that differ `before` and `after`
+    )  # each with its `id` and `text`, and the fields that differ `before` and `after`
     mined: Listed = field(default_factory=Listed)  # replies that the file's chats would bring, or use again
     conflicts: Listed = field(default_factory=Listed)  # others' work that would be undone
     clashes: Listed = field(default_factory=Listed)  # new replies' questions that a stored reply has too
@@ -73,4 +73,4 @@ def _note(preview: ImportPreview, edit: Edit) -> None:
     else:
         states = {"before": reply_state(edit.before), "after": after}
         differing = {side: {name: state[name] for name in edit.fields} for side, state in states.items()}
-        preview.changed.add({"id": edit.id} | differing)
+        preview.changed.add({"id": edit.id, "text": edit.after.text} | differing)

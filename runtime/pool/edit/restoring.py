@@ -14,6 +14,7 @@ from ..placeholders import names_in
 from ..store import History, Lookup, Writer
 from ..store.history import Step
 from ..store.journal import CALIBRATION, FEEDBACK, REPLY, USE, State, Thing
+from .conflicts import quoted
 
 _MOST_LISTED = 1_000_000
 
@@ -86,7 +87,8 @@ def undo(whole: Writer, revisions: Collection[int], feedback: Sequence[str], whe
             continue
         is_checked = step.thing not in before and step.thing.kind in (REPLY, CALIBRATION)
         if is_checked and canonical(present) not in (canonical(step.after), canonical(step.before)):
-            name = f"the reply {step.thing.reply!r}" if step.thing.kind == REPLY else "the threshold"
+            text = (present or step.after or {}).get("text")
+            name = f"the reply {quoted(text)}" if text else "the threshold"
             raise ConflictError(f"{name} has been changed again since, and that would be lost; see the history")
         before[step.thing], first[step.thing] = step.before, step.after
     changed = {thing: state for thing, state in before.items() if canonical(state) != canonical(now[thing])}

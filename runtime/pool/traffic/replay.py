@@ -56,10 +56,10 @@ def replaying(
     asked = list(_newest(chosen, most))
     recorded = {one.turns for one in asked}
     asked += [_Asked(chosen.scope.tenant, where, turns, 1) for turns in dict.fromkeys(others) if turns not in recorded]
-    replay, before = Replay(sum(one.times for one in asked)), _answers(store, whole, asked)
+    replay, before = Replay(sum(one.times for one in asked)), _answers(store, whole, asked, 0)
     yield replay
     changes = Counter[tuple[str, str, str | None, str | None]]()
-    for one, old, new in zip(asked, before, _answers(store, whole, asked), strict=True):
+    for one, old, new in zip(asked, before, _answers(store, whole, asked, len(asked)), strict=True):
         if (old and (old.id, old.text)) != (new and (new.id, new.text)):
             changes[one.tenant, last_request(one.turns), old.id if old else None, new.id if new else None] += one.times
     for (tenant, message, old_id, new_id), times in changes.most_common():
@@ -74,7 +74,7 @@ def _newest(chosen: Lookup, most: int) -> Iterator[_Asked]:
             yield _Asked(lookup.scope.tenant, filters[spelled], turns, times)
 
 
-def _answers(store: Store, whole: Writer, asked: list[_Asked]) -> list[Reply | None]:
+def _answers(store: Store, whole: Writer, asked: list[_Asked], done: int) -> list[Reply | None]:
     """By what the transaction has written so far, which no other reader sees."""
     revisions, answers = Revisions(store, whole.work.engine), []
     for one in asked:
@@ -85,5 +85,5 @@ def _answers(store: Store, whole: Writer, asked: list[_Asked]) -> list[Reply | N
         except UnknownKeyError:
             replies = []
         answers.append(replies[0] if replies else None)
-        whole.work.progress(len(answers), len(asked))
+        whole.work.progress(done + len(answers), 2 * len(asked))
     return answers

@@ -47,8 +47,8 @@ def test_a_file_is_previewed_remapped_and_stored_only_when_confirmed(shop, page,
     choose_file(page, "huge.csv", b"a" * (2**20 + 1))
     expect(page.locator("#screen").get_by_role("alert")).to_contain_text("over the limit of 1 MB")
     choose_file(page, "faq.csv", f"Nr;Frage;Antwort\na;Wann?;Früh.\nb;Wo?;{HOSTILE}\nc;Wie?;\n".encode("cp1252"))
-    tab_to(page, page.get_by_label("How was the file saved?").or_(field(page, "Replies to send")).first)
-    page.keyboard.press("Space")
+    tab_to(page, page.get_by_label("The file holds"))
+    page.keyboard.press("ArrowDown")
     for label, title in (("The reply", "Antwort"), ("Example questions", "Frage"), ("The reply's id", "Nr")):
         tab_to(page, page.get_by_role("combobox", name=label, exact=True))
         page.keyboard.press(title[0] if title != "Nr" else "ArrowDown")
@@ -75,6 +75,23 @@ def test_a_file_is_previewed_remapped_and_stored_only_when_confirmed(shop, page,
     press(page, button(page, "Import, and replace those changes"))
     expect(page.get_by_text("0 new replies and 1 changed")).to_be_visible()
     assert pool.get("a").text == "Um acht."
+
+
+def test_a_log_is_never_offered_as_replies_once_it_is_said_to_be_one(console, pool, expect):
+    page = console
+    go(page, "Import")
+    rows = "".join(f"{number},I am Ana Diaz. Are you open?,We are open until six.\n" for number in range(2))
+    drop = page.evaluate_handle(
+        "text => { const data = new DataTransfer(); data.items.add(new File([text], 'log.csv')); return data; }",
+        f"ref,question,answer\n{rows}",
+    )
+    page.locator(".drop").dispatch_event("drop", {"dataTransfer": drop})
+    page.get_by_label("The file holds").select_option("exchanges")
+    expect(page.locator("#screen").get_by_role("alert")).to_contain_text("need a column")
+    expect(button(page, "Import")).to_have_count(0)
+    page.get_by_label("The conversation's id").select_option("ref")
+    expect(page.locator(".figures dd")).to_have_text(["2", "1", "0"])
+    assert len(pool) == len(REPLIES)
 
 
 def test_gaps_are_answered_joined_and_dismissed_and_agents_text_is_reviewed(shop, page, expect):

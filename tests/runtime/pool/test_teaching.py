@@ -55,7 +55,7 @@ def test_a_correction_is_one_change_and_undoing_it_leaves_others_work(pool, loca
 def test_a_change_that_was_built_on_is_not_undone_until_that_is(pool):
     pool.add(REPLIES)
     first, second = (pool.update("hours", text=text).revision for text in ("One.", "Two."))
-    with pytest.raises(ConflictError, match="'hours' has been changed again"):
+    with pytest.raises(ConflictError, match=r"'Two\.' has been changed again"):
         undo(pool, [first])
     undo(pool, [second])
     undo(pool, [first])
