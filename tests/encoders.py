@@ -32,7 +32,7 @@ def write_encoder(folder, seed=0, pooling=None, files=None, width=32):
 
 def write_unigram_encoder(folder):
     """The same with the kind of tokenizer that multilingual encoders have."""
-    from tokenizers import Tokenizer, models, pre_tokenizers, trainers
+    from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
     from transformers import BertConfig, BertModel, PreTrainedTokenizerFast
 
     special = {"cls_token": "<s>", "pad_token": "<pad>", "sep_token": "</s>", "unk_token": "<unk>"}
@@ -40,6 +40,8 @@ def write_unigram_encoder(folder):
     tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
     trainer = trainers.UnigramTrainer(vocab_size=200, special_tokens=[*special.values()], unk_token="<unk>")
     tokenizer.train_from_iterator((one["content"] for chat in make_chats(50) for one in chat["messages"]), trainer)
+    marks = [(token, tokenizer.token_to_id(token)) for token in (special["cls_token"], special["sep_token"])]
+    tokenizer.post_processor = processors.TemplateProcessing(f"{marks[0][0]} $A {marks[1][0]}", special_tokens=marks)
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     BertModel(BertConfig(vocab_size=tokenizer.get_vocab_size(), **sizes)).save_pretrained(folder)
     PreTrainedTokenizerFast(tokenizer_object=tokenizer, **special).save_pretrained(folder)

@@ -6,6 +6,7 @@ import select
 import socket
 import threading
 from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 
 import pytest
 import uvicorn
@@ -86,9 +87,9 @@ def test_only_a_stream_sends_its_head_before_its_body(is_stream):
 
     async def app(scope, receive, send):
         await send({"type": "http.response.start", "status": 200, "headers": [(b"content-length", b"2")]})
-        if is_stream:
-            await asyncio.sleep(0)
-        head_was_sent.append(bool(select.select([connection], [], [], 30 if is_stream else 0.05)[0]))
+        wait = partial(select.select, [connection], [], [], 30 if is_stream else 0.05)
+        readable, *_ = await asyncio.to_thread(wait) if is_stream else wait()  # only a stream lets the loop run
+        head_was_sent.append(bool(readable))
         await send({"type": "http.response.body", "body": b"ok"})
 
     with served(app) as (connect, _):
