@@ -54,7 +54,8 @@ def add_import_route(app: FastAPI, service: Service) -> None:
                 lambda pool: _read(pool, name, content, layout, where), seconds=LONGEST_WORK
             )
             if isinstance(contents, InputError):
-                return answer({"message": str(contents)[:1000], "file": _understood(tally)} | _fault(contents), 422)
+                cause = tally.bad_rows[0][1] if tally.errors and not tally.used else contents  # if every row is bad
+                return answer({"message": str(contents)[:1000], "file": _understood(tally)} | _fault(cause), 422)
             step = _store if confirm else _preview
             outcome = await service.edits.run(
                 lambda pool: step(pool, contents, options, progress), len(content), LONGEST_WORK

@@ -79,7 +79,11 @@ export function previewParts(preview) {
   const note = (text) => element("p.notice", {}, text);
   return [
     element("dl.figures", {}, Object.entries(figures).map(figure)),
-    warning("This would undo changes that were made here", preview.conflicts, withoutDigest),
+    warning(
+      "This would undo changes that were made here. To keep them, download the replies and edit that file.",
+      preview.conflicts,
+      withoutDigest,
+    ),
     warning(
       "Other replies already have these questions. Edit those afterwards, or the two will compete.",
       preview.clashes,
