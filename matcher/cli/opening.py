@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
-from dataclasses import replace
 from pathlib import Path
 
 from matcher.data.layout import Layout
@@ -27,7 +26,7 @@ def for_tenants(layout: Layout, location: str, *keys: str | None) -> Layout:
     """The layout, knowing the pool's tenant key and any other keys that name a tenant."""
     with suppress(MissingPoolError), closing(open_store(location, create=False)) as store, reading(store) as lookup:
         keys += (lookup.scope.tenant_key,)
-    return replace(layout, tenant_keys=tuple(dict.fromkeys(filter(None, keys))))
+    return layout.with_tenant_keys(*keys)
 
 
 @contextmanager

@@ -2,7 +2,7 @@
 
 import io
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from matcher.data.fields.columns import COLUMN_NAMES, column_name
 from matcher.data.fields.times import DATE_ORDERS
@@ -37,6 +37,9 @@ class Layout:
     skip_bad_rows: bool = False
     tenant_keys: tuple[str, ...] = ()
     format: str | None = None
+
+    def with_tenant_keys(self, *keys: str | None) -> "Layout":
+        return replace(self, tenant_keys=tuple(dict.fromkeys(filter(None, keys))))
 
     def tenant_key_of(self, title: str) -> str | None:
         """The tenant key that a column's title spells, in any letter case."""

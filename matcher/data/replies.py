@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from matcher.data.files.streams import DataFile
 from matcher.data.layout import Layout
 from matcher.data.records import ExportRecord
 from matcher.data.sources import Source
@@ -18,14 +19,9 @@ from matcher.runtime.pool.entries import NewReply, canonical, digest, read_metad
 from matcher.runtime.text.chats import Chat
 
 
-def read_contents(paths: Iterable[Path], layout: Layout) -> Contents:
+def read_contents(files: Iterable[Path | DataFile], layout: Layout) -> Contents:
     """What these files hold for a pool. Raises `InputError` for a file that cannot be used."""
-    return contents_of(Source(paths, layout))
-
-
-def contents_of(source: Source) -> Contents:
-    """As `read_contents`, for a caller who looks at the source's `tallies` afterwards."""
-    contents, layout = Contents(), source.layout
+    contents, source = Contents(), Source(files, layout)
     for item in source.read(Chat, NewReply, ExportRecord):
         if isinstance(item, Chat):
             contents.chats += read_chats([item])

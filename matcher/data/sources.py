@@ -48,14 +48,9 @@ class Source:
         return [Path(item.name).name for item in self.items if isinstance(item, DataFile)]
 
     @property
-    def tallies(self) -> list[Tally]:
-        """How each file was understood in its latest pass, as far as that came."""
-        return [item.tally for item in self.items if isinstance(item, DataFile)]
-
-    @property
     def bad_rows(self) -> int:
         """The number of bad rows that were skipped in the files."""
-        return sum(tally.warned for tally in self.tallies)
+        return sum(item.tally.warned for item in self.items if isinstance(item, DataFile))
 
     def parts(self) -> list["Source"]:
         """A source for each file, and one for all that is in memory."""

@@ -13,7 +13,7 @@ from matcher.runtime.pool.scope import read_where
 from matcher.runtime.pool.store.work import Progress
 from matcher.runtime.pool.traffic.side_effects import SideEffects, side_effects
 from matcher.runtime.text.messages import read_conversation, read_texts
-from matcher.serve.long_work import LONGEST_WORK, answer_in_time
+from matcher.serve.long_work import answer_from_queue
 from matcher.serve.pool_routes import Where, answer_edit
 from matcher.serve.responses import answer
 from matcher.serve.schemas import OfTenant
@@ -54,9 +54,7 @@ def add_editing_routes(app: FastAPI, service: Service) -> None:
             service.recorder.flush()
             return side_effects(backend_of(pool), correction, tried, progress)
 
-        return answer_in_time(
-            request, lambda progress: service.edits.run(lambda pool: compare(pool, progress), seconds=LONGEST_WORK)
-        )
+        return answer_from_queue(request, service.edits, compare)
 
     @app.post("/corrections", include_in_schema=False)
     async def correct(body: _Correcting) -> Response:
@@ -74,9 +72,7 @@ def add_editing_routes(app: FastAPI, service: Service) -> None:
                 restoring.undo(writer, set(body.revisions), read_ids(body.feedback, "feedback"), read_where(body.where))
             return {"revision": backend_of(pool).last_written()}
 
-        return answer_in_time(
-            request, lambda progress: service.edits.run(lambda pool: take_back(pool, progress), seconds=LONGEST_WORK)
-        )
+        return answer_from_queue(request, service.edits, take_back)
 
     @app.get("/revisions", include_in_schema=False)
     async def revisions(where: Where, limit: Annotated[int, Query(ge=1, le=1000)]) -> Response:
@@ -109,5 +105,5 @@ def _revisions(pool: Pool, where: dict[str, Any], limit: int) -> list[dict[str, 
 def _verdicts(pool: Pool, where: dict[str, Any], id: str) -> list[dict[str, str]]:
     """The feedback on a reply, newest first."""
     with backend_of(pool).reading(where) as lookup:
-        found = lookup.judgements_with("reply", list(lookup.keys([id]).values()))
+        found = lookup.judgements_on([id])
     return [{"id": one.id, "verdict": one.verdict, "message": one.message} for one in reversed(found)]

@@ -1,6 +1,5 @@
 """Bringing a file into the pool, after a preview."""
 
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
@@ -10,8 +9,7 @@ from fastapi import FastAPI, Query, Request, Response
 from matcher.data.files.streams import DataFile
 from matcher.data.files.tally import ChoiceNeededError, Tally
 from matcher.data.layout import Layout
-from matcher.data.replies import contents_of
-from matcher.data.sources import Source
+from matcher.data.replies import read_contents
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.edit import imports
 from matcher.runtime.pool.edit.contents import Contents
@@ -76,13 +74,12 @@ def _read(
 ) -> tuple[Contents | InputError, Tally]:
     """The tally says how far the file was understood, also if it could not be read."""
     with backend_of(pool).reading() as lookup:
-        tenant_keys = tuple(dict.fromkeys(filter(None, [lookup.scope.tenant_key, *where])))
-    layout = replace(layout, tenant_keys=tenant_keys)
+        layout = layout.with_tenant_keys(lookup.scope.tenant_key, *where)
     with TemporaryDirectory() as folder:
         file = DataFile(Path(folder, "upload"), layout, upload=name)
         file.path.write_bytes(content)
         try:
-            return contents_of(Source([file], layout)), file.tally
+            return read_contents([file], layout), file.tally
         except InputError as error:
             return error, file.tally
 

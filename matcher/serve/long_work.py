@@ -7,9 +7,11 @@ from fastapi import HTTPException, Request, Response
 from starlette.types import Receive, Scope, Send
 
 from matcher.runtime.errors import MatcherError
+from matcher.runtime.pool.pool import Pool
 from matcher.runtime.pool.store.work import Progress
 from matcher.serve.middleware import hand_over
 from matcher.serve.responses import answer, as_json, explain_error
+from matcher.serve.service import PoolQueue
 
 LONGEST_WORK = 900  # seconds
 _LINES = "application/x-ndjson"
@@ -47,3 +49,8 @@ def answer_in_time(request: Request, work: Work) -> Response:
         await send({"type": "http.response.body", "body": last})
 
     return hand_over(request, in_lines if _LINES in request.headers.get("accept", "") else at_once)
+
+
+def answer_from_queue(request: Request, queue: PoolQueue, work: Callable[[Pool, Progress], object]) -> Response:
+    """As `answer_in_time`, for work that is one task on a pool."""
+    return answer_in_time(request, lambda progress: queue.run(lambda pool: work(pool, progress), seconds=LONGEST_WORK))

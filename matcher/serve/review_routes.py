@@ -11,7 +11,7 @@ from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.runtime.pool.scope import read_where
 from matcher.runtime.pool.store.work import Progress
 from matcher.runtime.pool.traffic import gaps, quality
-from matcher.serve.long_work import LONGEST_WORK, answer_in_time
+from matcher.serve.long_work import answer_from_queue
 from matcher.serve.pool_routes import Where
 from matcher.serve.responses import answer
 from matcher.serve.schemas import OfTenant
@@ -44,9 +44,7 @@ def add_review_routes(app: FastAPI, service: Service) -> None:
             service.recorder.flush()
             return work(backend_of(pool), progress)
 
-        return answer_in_time(
-            request, lambda progress: service.surveys.run(lambda pool: run(pool, progress), seconds=LONGEST_WORK)
-        )
+        return answer_from_queue(request, service.surveys, run)
 
     async def note(work: Callable[..., Any], body: OfTenant, *arguments: Any) -> Any:
         return await service.edits.run(lambda pool: work(backend_of(pool), read_where(body.where), *arguments))

@@ -5,17 +5,10 @@ import json
 import pytest
 from fastapi.testclient import TestClient
 
-from matcher import Pool
 from matcher.serve import create_app
 from tests.chats import make_chats
 
 FAQ = "id,question,answer,status\nhours,When?,At nine.,\nwrap,Wrap it?,Soon.,draft\npark,Parking?,,\n"
-
-
-@pytest.fixture
-def pool(matcher, tmp_path):
-    with Pool.open(tmp_path / "pool.db", matcher) as opened:
-        yield opened
 
 
 @pytest.fixture

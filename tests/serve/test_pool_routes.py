@@ -29,12 +29,6 @@ KEY = {"Authorization": "Bearer open-sesame"}
 
 
 @pytest.fixture
-def pool(matcher, tmp_path):
-    with Pool.open(tmp_path / "pool.db", matcher) as opened:
-        yield opened
-
-
-@pytest.fixture
 def keyed(pool):
     return TestClient(create_app(pool=pool, api_key="open-sesame"), headers=KEY)
 

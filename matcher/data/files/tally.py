@@ -85,10 +85,10 @@ class Tally:
         with self.row(place):
             raise InputError(cause)
 
-    def skip(self, reason: str, rows: int = 1) -> None:
-        """Count rows that are left out, and are not bad."""
-        self.rows += rows
-        self.skipped[reason] += rows
+    def skip(self, reason: str) -> None:
+        """Count a row that is left out, and is not bad."""
+        self.rows += 1
+        self.skipped[reason] += 1
 
     def fail(self, place: str, cause: object) -> NoReturn:
         """Raise the `InputError` of a problem that skipping a row would not fix."""

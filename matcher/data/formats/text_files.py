@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from matcher.data.fields.transcripts import ADVICE, is_transcript
 from matcher.data.files.streams import OpenFile
 from matcher.data.files.tally import ChoiceNeededError
-from matcher.data.formats.outlines import ANSWER_LABEL, labelled_question, read_outline
+from matcher.data.formats.outlines import ANSWER_LABEL, Heading, labelled_question, read_outline
 from matcher.data.records import is_for_pool
 from matcher.runtime.errors import InputError
 from matcher.runtime.pool.entries import NewReply, read_reply
@@ -30,8 +30,7 @@ def fits(file: OpenFile) -> bool:
 def has_labels(file: OpenFile) -> bool:
     """Whether the file is an FAQ of Q: and A: lines."""
     lines = [line.text for line in file.head]
-    questions = filter(None, (labelled_question(lines, index) for index in range(len(lines))))
-    first = next(questions, None)
+    first = next(_questions(lines), None)
     return first is not None and any(map(ANSWER_LABEL.match, [first.opening, *lines[first.body :]]))
 
 
@@ -39,8 +38,7 @@ def read(file: OpenFile) -> Iterator[NewReply]:
     """The replies. Raises `InputError` for text whose lines are not replies, such as a chat's transcript."""
     if has_labels(file):
         file.tally.form, lines = "Q: and A: lines", file.document().split("\n")
-        questions = filter(None, (labelled_question(lines, index) for index in range(len(lines))))
-        yield from read_outline(lines, list(questions), file.tally)
+        yield from read_outline(lines, list(_questions(lines)), file.tally)
         return
     file.tally.form = "text"
     if is_transcript(line.text for line in file.head):
@@ -57,6 +55,10 @@ def read(file: OpenFile) -> Iterator[NewReply]:
                 if _OBJECT.match(text):
                     raise InputError("this is JSON among lines of text; a file of JSON must start with { or [")
                 yield read_reply(text)
+
+
+def _questions(lines: list[str]) -> Iterator[Heading]:
+    return filter(None, (labelled_question(lines, index) for index in range(len(lines))))
 
 
 def _structure(head: list[str]) -> str | None:

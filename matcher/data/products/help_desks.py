@@ -71,6 +71,8 @@ CHATWOOT = HelpDesk(
 )
 _HELP_DESKS = (FRESHDESK, ZENDESK, INTERCOM, CHATWOOT)
 MESSAGE_KEYS = {path.partition(".")[0] for desk in _HELP_DESKS for path in desk.messages}
+# Every record of a file is looked at, and one with none of these keys is passed over at once.
+_TICKET_KEYS = {*map(column_name, (*MESSAGE_KEYS, *INTERCOM.opening, "description_text"))}
 # An API's answer has its tickets under one of these keys, beside its paging.
 _ENVELOPES = ("tickets", "ticket", "conversations", "conversation", "results", "payload", "data")
 # Any other part of an Intercom conversation is an event, even if it has a body.
@@ -80,7 +82,7 @@ _OUTBOUND_EMAIL = 10  # the `source` of a Freshdesk ticket that an agent has ope
 
 def help_desk_of(ticket: object) -> HelpDesk | None:
     """The help desk whose layout a JSON value has."""
-    if not isinstance(ticket, dict) or _is_our_own(ticket):
+    if not isinstance(ticket, dict) or _is_our_own(ticket) or _TICKET_KEYS.isdisjoint(by_name(ticket)):
         return None
     for desk in _HELP_DESKS:
         messages = _at(ticket, *desk.messages)
@@ -97,7 +99,8 @@ def tickets_in(value: object, depth: int = 2) -> list[Any] | None:
     if not isinstance(value, dict) or not depth:
         return None
     beside = {name: value[name] for name in ("users", "comments") if name in value}
-    for key in _ENVELOPES:
+    names = by_name(value)
+    for key in (key for key in _ENVELOPES if key in names):
         inner = _at(value, key)
         listed = inner if isinstance(inner, list) else [inner]
         tickets = [beside | ticket if isinstance(ticket, dict) else ticket for ticket in listed]

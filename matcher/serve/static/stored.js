@@ -3,7 +3,7 @@ import { call, callExactly } from "./api.js";
 import { tenantPath } from "./tenant.js";
 
 // The id is in the query, since a browser would resolve ".." in a path.
-export const replyPath = (id) => tenantPath("v1/replies/", { id });
+const replyPath = (id) => tenantPath("v1/replies/", { id });
 
 /** The reply with this id, or null. */
 export const findReply = (id) =>

@@ -30,9 +30,7 @@ class Listed:
 @dataclass
 class ImportPreview:
     added: Listed = field(default_factory=Listed)  # replies, each with its `id` and its fields
-    changed: Listed = field(
-        default_factory=Listed
-    )  # each with its `id` and `text`, and the fields that differ `before` and `after`
+    changed: Listed = field(default_factory=Listed)  # each with `id`, `text`, and what differs `before` and `after`
     mined: Listed = field(default_factory=Listed)  # replies that the file's chats would bring, or use again
     conflicts: Listed = field(default_factory=Listed)  # others' work that would be undone
     clashes: Listed = field(default_factory=Listed)  # new replies' questions that a stored reply has too

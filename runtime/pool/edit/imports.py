@@ -55,15 +55,14 @@ def load(whole: Writer, contents: Contents, options: Loading) -> Skipped:
     """
     if options.from_file:
         whole.work.note_model()
-    skipped = Skipped()
+    skipped, source = Skipped(), _source(contents, options)
     for writer, part, edits, arrivals, calibrations, losses in plans(whole, contents, options, skipped):
         for replaced in (edit.before for edit in edits if edit.before and edit.fields):
             conflicts.check_not_stale(replaced, options.previewed_at, whole.work.revision)
         conflicts.refuse(losses, options.force)
         stands_for_a_file = options.may_seed and not writer.lookup.has_replies()
         replies.add(writer, [edit.after for edit in edits if edit.after])
-        source = Source.FILE if stands_for_a_file else _source(contents, options)
-        writer.mark_as_given([edit.id for edit in edits], source)
+        writer.mark_as_given([edit.id for edit in edits], Source.FILE if stands_for_a_file else source)
         part.store_records(writer, calibrations)
         if options.rules:
             writer.set_masking_rules(writer.lookup.masking_rules().joined(options.rules))
@@ -77,6 +76,7 @@ def plans(whole: Writer, contents: Contents, options: Loading, skipped: Skipped)
     """One for each tenant. It writes an export's tenant key and its records of chats, but embeds nothing."""
     whole, model = with_key_of(whole, contents), whole.work.engine.manifest.fingerprint
     parts = admit(whole.lookup, contents, options.where, options.from_file, skipped)
+    source = _source(contents, options)
     if options.rules and not parts:
         parts = {whole.scope.narrowed(options.where).tenant: Contents()}
     for tenant, part in parts.items():
@@ -90,7 +90,7 @@ def plans(whole: Writer, contents: Contents, options: Loading, skipped: Skipped)
         losses = [
             *(arrival.conflict for arrival in exported_chats + arrivals if arrival.conflict),
             *conflicts.crossed_tenants(edits, scope),
-            *conflicts.lost_edits(lookup, edits, _source(contents, options)),
+            *conflicts.lost_edits(lookup, edits, source),
             *_replaced_calibrations(lookup, calibrations),
         ]
         yield Plan(

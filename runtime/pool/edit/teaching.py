@@ -40,19 +40,21 @@ class Correction:
 def teach(whole: Writer, correction: Correction) -> list[str]:
     """Store a correction, and return the ids of its feedback. Raises `InputError` if a reply is gone or in the way."""
     writer = whole.named_in(correction.where)
-    tenant = {key: writer.scope.tenant for key in [writer.scope.tenant_key] if key}
+    tenant = {writer.scope.tenant_key: writer.scope.tenant} if writer.scope.tenant_key else {}
     if correction.reply:
         _add(whole, correction.reply, correction.replaces, tenant)
     if correction.reviewed and writer.lookup.entries([correction.reviewed], for_review=True):
         erasure.remove_replies(whole, [correction.reviewed], tenant)
     ids = []
     for id, is_right in ((correction.wrong, False), (correction.right, True)):
-        if id is not None and writer.lookup.entry(id) is None:
+        if id is None:
+            continue
+        if writer.lookup.entry(id) is None:
             raise ConflictError(f"the reply {id!r} has been deleted meanwhile")
-        if id is not None and correction.turns:
+        if correction.turns:
             verdict = feedback.Feedback(correction.turns, id, is_right, None, None, dict(correction.where))
             ids.append(feedback.add(whole, verdict))
-        if id is not None and correction.examples:
+        if correction.examples:
             _move_examples(writer, id, correction.examples, is_right, tenant)
     return ids
 

@@ -317,6 +317,10 @@ class Lookup:
             return self._judgements(*self._listed_chats("feedback.id"))
         return self.judgements_with("id", self.scope.names(ids))
 
+    def judgements_on(self, reply_ids: Sequence[str]) -> list[Judgement]:
+        """The feedback on these replies, oldest first."""
+        return self.judgements_with("reply", list(self.keys(reply_ids).values()))
+
     def judgements_with(self, column: str, values: Sequence[str | int]) -> list[Judgement]:
         """For the store's own modules: the feedback with one of these values in a column."""
         return self._judgements(f"feedback.{column} IN ?", [values])

@@ -43,12 +43,11 @@ def side_effects(
         others: list[tuple[Turn, ...]] = [
             (Turn(USER, text),) for entry in lookup.entries(ids) for text in entry.questions[-_QUESTIONS:]
         ]
-        others += [one.turns for one in lookup.judgements_with("reply", list(lookup.keys(ids).values()))]
+        others += [one.turns for one in lookup.judgements_on(ids)]
         with replaying(backend.store, whole, dict(correction.where), _RECORDED, [*tried, *others]) as replay:
             teach(whole, correction)
             whole.work.finish()
-        meant = {*correction.examples, *(correction.reply.questions if correction.reply else ())}
-        meant = set(map(folded, meant | {last_request(correction.turns)} if correction.turns else meant))
+        meant = _meant(correction)
         changes = [one for one in replay.changes if folded(one.message) not in meant]
         listed = changes[:_MOST_LISTED]
         texts = lookup.texts([id for one in listed for id in (one.before, one.after) if id is not None])
@@ -56,3 +55,10 @@ def side_effects(
         OtherAnswer(one.message, one.times, texts.get(one.before or ""), texts.get(one.after or "")) for one in listed
     ]
     return SideEffects(replay.conversations, len(changes), shown)
+
+
+def _meant(correction: Correction) -> set[str]:
+    """The messages whose answers it should change, folded."""
+    questions = correction.reply.questions if correction.reply else ()
+    asked = [last_request(correction.turns)] if correction.turns else []
+    return {folded(text) for text in (*correction.examples, *questions, *asked)}
