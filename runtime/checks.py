@@ -8,10 +8,13 @@ from typing import Any
 
 from .errors import InputError
 
+# Each request passes these tests. The built-in types come first, since a test for an abstract class is slow.
+_LISTS, _WHOLE_NUMBERS, _NUMBERS = (list, tuple), (int, Integral), (int, float, Real)
+
 
 def as_list(values: object, name: str, of: str) -> Sequence[Any]:
     """Any ordered collection, as a sequence. Strings, mappings and sets are refused, though they are iterable."""
-    if isinstance(values, list | tuple):
+    if isinstance(values, _LISTS):
         return values
     if isinstance(values, str | bytes | Mapping | Set) or not isinstance(values, Iterable):
         raise InputError(f"{name} must be a list of {of}, not {describe(values)}")
@@ -19,12 +22,12 @@ def as_list(values: object, name: str, of: str) -> Sequence[Any]:
 
 
 def check_count(value: object, name: str, minimum: int = 1) -> None:
-    if isinstance(value, bool) or not isinstance(value, Integral) or int(value) < minimum:
+    if isinstance(value, bool) or not isinstance(value, _WHOLE_NUMBERS) or int(value) < minimum:
         raise InputError(f"{name} must be a whole number of at least {minimum}, not {describe(value)}")
 
 
 def check_range(value: object, name: str, low: float, high: float = math.inf) -> None:
-    if isinstance(value, bool) or not isinstance(value, Real) or not low <= value <= high or value == math.inf:  # type: ignore[operator]
+    if isinstance(value, bool) or not isinstance(value, _NUMBERS) or not low <= value <= high or value == math.inf:  # type: ignore[operator]
         span = f"of at least {low:g}" if high == math.inf else f"from {low:g} to {high:g}"
         raise InputError(f"{name} must be a number {span}, not {describe(value)}")
 

@@ -17,9 +17,8 @@ from ..graphs.jobs import Job, Scored, flag_truncated
 from ..graphs.sessions import Sessions
 from ..text.tokens import TextTokenizer
 from ..threads.workers import Workers
-from .terms import CandidateIndex, TermEncoder, Terms
-
-_CANDIDATES_TO_SHARE = 100  # for fewer than this, waking a thread costs more than it saves
+from .index import CandidateIndex
+from .terms import TermEncoder, Terms
 
 _IndexKey = tuple[str, tuple[str, ...]]  # "index", and the candidates
 
@@ -46,46 +45,38 @@ class SparsePlan:
         unprepared = [("index", job.candidates) for job in jobs if not job.prepared]
         found = iter(self._cache.get_or_make(unprepared, self._build_indexes))
         indexes = [job.prepared or next(found) for job in jobs]
-        encoded = iter(self._encoder.encode([turn.text for job in jobs for turn in job.turns], "turn"))
-        threads = max(1, self._workers.threads // len(jobs))
+        encoded = self._encoder.encode([turn.text for job in jobs for turn in job.turns], "turn")
+        if len(jobs) == 1:
+            return [self._score_job(jobs[0], encoded, indexes[0])]
+        turns = iter(encoded)
         tasks = [
-            partial(self._score_job, job, list(islice(encoded, len(job.turns))), index, threads)
+            partial(self._score_job, job, list(islice(turns, len(job.turns))), index)
             for job, index in zip(jobs, indexes, strict=True)
         ]
         return self._workers.run(tasks, share=True)
 
     def prepare(self, texts: tuple[str, ...]) -> CandidateIndex:
-        return CandidateIndex.build(self._encoder.encode(texts, "reply"))
+        return self._index(self._encoder.encode(texts, "reply"))
 
     def summaries(self, texts: Sequence[str], side: str) -> np.ndarray:
-        return np.array([text.summary for text in self._encoder.encode(texts, side)])
+        return self._encoder.summaries(self._encoder.encode(texts, side))
+
+    def _index(self, candidates: list[Terms]) -> CandidateIndex:
+        return CandidateIndex.build(candidates, self._encoder.summaries(candidates))
 
     def _build_indexes(self, keys: list[_IndexKey]) -> Iterator[tuple[CandidateIndex, int]]:
         encoded = iter(self._encoder.encode([text for _, texts in keys for text in texts], "reply"))
         for _, texts in keys:
-            index = CandidateIndex.build(list(islice(encoded, len(texts))))
+            index = self._index(list(islice(encoded, len(texts))))
             yield index, index.size + texts.__sizeof__() + sum(map(str.__sizeof__, texts))
 
-    def _score_job(self, job: Job, turns: list[Terms], index: CandidateIndex, threads: int) -> Scored:
+    def _score_job(self, job: Job, turns: list[Terms], index: CandidateIndex) -> Scored:
         last = len(turns) - 1
         inputs = {
-            "turn_summaries": np.array([turn.summary for turn in turns]),
+            "turn_summaries": self._encoder.summaries(turns),
             "places": np.array([turn.speaker * self._max_turns + last - row for row, turn in enumerate(job.turns)]),
             "overlaps": index.overlaps(turns, self._counts),
             "reply_summaries": index.summaries,
         }
-        shares = min(threads, len(job.candidates) // _CANDIDATES_TO_SHARE)
-        logits = self._shared_logits(inputs, shares) if shares > 1 else self._sessions.run("logits", inputs)[0]
+        (logits,) = self._sessions.run("logits", inputs)
         return flag_truncated(Scored(logits, index.truncated), is_whole=not any(turn.truncated for turn in turns))
-
-    def _shared_logits(self, inputs: dict[str, np.ndarray], shares: int) -> np.ndarray:
-        """Each thread takes a share of the candidates."""
-        overlaps, summaries = inputs["overlaps"], inputs["reply_summaries"]
-        size, tasks = -(-len(summaries) // shares), []
-        for start in range(0, len(summaries), size):
-            share = {
-                "overlaps": overlaps[:, :, start : start + size],
-                "reply_summaries": summaries[start : start + size],
-            }
-            tasks.append(partial(self._sessions.run, "logits", inputs | share))
-        return np.concatenate([logits for (logits,) in self._workers.run(tasks, share=True)])

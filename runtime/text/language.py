@@ -3,6 +3,7 @@
 import logging
 import re
 from collections.abc import Iterable, Sequence
+from itertools import count
 
 from .messages import Turn
 from .tfidf import UNSPACED
@@ -18,6 +19,7 @@ _READ_CHARACTERS, _READ_TEXTS = 200, 40
 _FEWEST_UNKNOWN = 3  # words; fewer could be a name or typos
 _FOREIGN_SHARE = 0.55  # of what the tokenizer knew of its training data
 _GLANCE = 60  # characters
+_FIRST_REQUESTS, _THEN_ONE_IN = 32, 16  # that are looked at, since a look takes a tenth of a short request's time
 
 
 def share_of_known_words(tokenizer: TextTokenizer, texts: Iterable[str]) -> float:
@@ -32,13 +34,17 @@ class LanguageCheck:
     def __init__(self, trained_share: float | None) -> None:
         """`trained_share` is `share_of_known_words` on the model's training data, if its folder has that."""
         self._limit = _FOREIGN_SHARE * (trained_share or 0)
+        self._requests = count()
 
     def stop(self) -> None:
         self._limit = 0
 
     def look_at_request(self, tokenizer: TextTokenizer, turns: Sequence[Turn], candidates: Sequence[str]) -> None:
-        """The start of the last message settles most requests, in a few microseconds."""
-        if self._limit and share_of_known_words(tokenizer, [turns[-1].text[:_GLANCE]]) < self._limit:
+        """The start of the last message settles most requests."""
+        number = next(self._requests)
+        if not self._limit or (number >= _FIRST_REQUESTS and number % _THEN_ONE_IN):
+            return
+        if share_of_known_words(tokenizer, [turns[-1].text[:_GLANCE]]) < self._limit:
             self.look_at(tokenizer, [*(turn.text for turn in turns[-4:]), *candidates[:4]])
 
     def look_at(self, tokenizer: TextTokenizer, texts: Sequence[str]) -> None:

@@ -61,7 +61,8 @@ def read_turns(messages: object, max_characters: int = MAX_CHARACTERS) -> tuple[
     for position, item in enumerate(items):
         turn = _read_message(item, position)
         if turn:
-            check_length(turn.text, f"messages[{position}]", max_characters)
+            if len(turn.text) > max_characters:
+                check_length(turn.text, f"messages[{position}]", max_characters)
             turns.append(turn)
     return tuple(turns)
 
@@ -98,6 +99,10 @@ def well_formed(text: str) -> str:
 
 def _read_message(item: object, position: int) -> Turn | None:
     """A message of any SDK as a turn, or None if it is not something that the user or the assistant said."""
+    if type(item) is dict and len(item) == 2:  # the usual form needs none of the steps below
+        role, content = item.get("role"), item.get("content")
+        if type(role) is str and role in SPEAKERS and type(content) is str and content.strip():
+            return Turn(SPEAKERS[role], content)
     message = _unwrap(item, position)
     role, kind = _label(_field(message, "role")), _label(_field(message, "type"))
     is_event = role is None and isinstance(kind, str) and _EVENT.search(kind)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from functools import cached_property, lru_cache, partial
+from functools import cached_property
 from itertools import chain
 from typing import TypeVar
 
@@ -16,6 +16,7 @@ T = TypeVar("T")
 
 WORD_BYTES = 400  # a cached word of a few tokens, with its ids
 _LONGEST_CACHED = 24
+_CHARACTERS_PER_TOKEN = 8  # a text with more than this for each token that is read is cut before it is tokenized
 _MULTILINGUAL_TOKENS = 100_000
 
 # Cutting a text does not change the tokens that lie this many characters away. WordPiece gives up on a word at 100.
@@ -25,6 +26,24 @@ _STRIDE = 96
 _LONGEST_TOKEN = 32
 _BLANKS = re.compile(r"[ \t\r\n]{2,}")
 _LONG_RUN = re.compile(r"\b[a-zA-Z0-9]{256,}|([^a-zA-Z0-9])\1{255,}+")
+
+
+class _WordIds(dict[str, list[int]]):
+    """The ids of recent ASCII words. It starts again when it is full, since keeping an order would slow each hit."""
+
+    def __init__(self, tokenizer: Tokenizer, most: int) -> None:
+        self._tokenizer, self._most = tokenizer, most
+        added = tokenizer.get_added_tokens_decoder().values()
+        self._takes_whole_words = isinstance(tokenizer.model, models.WordPiece) and all(one.special for one in added)
+
+    def __missing__(self, word: str) -> list[int]:
+        whole = self._takes_whole_words and word.isalpha() and word.islower() and self._tokenizer.token_to_id(word)
+        ids = [whole] if whole else _without_padding(self._tokenizer.encode(word, add_special_tokens=False))
+        if len(self) >= self._most:
+            self.clear()
+        if self._most and len(word) <= _LONGEST_CACHED:
+            self[word] = ids
+        return ids
 
 
 class TextTokenizer:
@@ -50,7 +69,7 @@ class TextTokenizer:
         has_spaces = any(" " in token.content for token in added.values())
         self._by_word = "BertPreTokenizer" in repr(self._tokenizer.pre_tokenizer) and not has_spaces
         self._special_ids = {id for id, token in added.items() if token.special}
-        self._word_ids = lru_cache(kept_words)(partial(_word_ids, self._tokenizer))
+        self._word_ids = _WordIds(self._tokenizer, kept_words)
 
     @property
     def vocabulary_size(self) -> int:
@@ -73,16 +92,15 @@ class TextTokenizer:
 
     def ids(self, text: str) -> tuple[list[int], bool]:
         """The ids that the model reads, and whether any were cut."""
-        words = text.split(" ", self.max_tokens)
-        if self._by_word and text.isascii() and max(map(len, words)) <= _LONGEST_CACHED:
-            ids = list(chain.from_iterable(map(self._word_ids, words)))
+        if self._by_word and text.isascii() and len(text) <= _CHARACTERS_PER_TOKEN * self.max_tokens:
+            ids = list(chain.from_iterable(map(self._word_ids.__getitem__, text.split(" "))))
         else:
             _, encoding = self._encode_ends(text)
             ids = _without_padding(encoding)
         if self._encoder:
             encoder_ids, encoder_cut = self._encoder.ids(text)
             return paired_ids(self._cut(ids), encoder_ids), encoder_cut or len(ids) > self.max_tokens
-        return self._cut(ids), len(ids) > self.max_tokens
+        return (ids, False) if len(ids) <= self.max_tokens else (self._cut(ids), True)
 
     def is_cut(self, text: str) -> bool:
         return self.ids(text)[1]
@@ -150,17 +168,14 @@ def _without_filler(text: str, keep: int) -> str:
     return _LONG_RUN.sub(shorten, _BLANKS.sub(" ", text))
 
 
-def _word_ids(tokenizer: Tokenizer, word: str) -> list[int]:
-    return _without_padding(tokenizer.encode(word, add_special_tokens=False))
-
-
 def _without_padding(encoding: Encoding) -> list[int]:
     # A pretrained Unigram vocabulary holds its special tokens as ordinary pieces.
     return [token for token in encoding.ids if token]
 
 
 def pad_ids(rows: Sequence[Sequence[int]], length: int) -> np.ndarray:
-    ids = np.zeros((len(rows), length), np.int64)
-    for row, tokens in enumerate(rows):
-        ids[row, : len(tokens)] = tokens
-    return ids
+    padding, flat = [0] * length, list[int]()
+    for tokens in rows:
+        flat += tokens
+        flat += padding[len(tokens) :]
+    return np.fromiter(flat, np.int64, len(flat)).reshape(len(rows), length)
