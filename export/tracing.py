@@ -14,8 +14,6 @@ import torch
 from onnxscript import ir
 from torch import Tensor, nn
 
-from matcher.models.network import Network
-
 from .derived import PRODUCER
 from .stages import Stage
 
@@ -24,7 +22,7 @@ LARGE = 512  # elements; larger tensors are left for ONNX Runtime to fold at loa
 
 
 class _Module(nn.Module):
-    def __init__(self, network: Network, stage: Stage) -> None:
+    def __init__(self, network: nn.Module, stage: Stage) -> None:
         super().__init__()
         self.network, self.stage = network, stage
 
@@ -37,7 +35,7 @@ def embed(graph: onnx.GraphProto, name: str, weight: Tensor) -> None:
 
 
 def trace(
-    network: Network, stage: Stage, add_large: Callable[[onnx.GraphProto, str, Tensor], None] = embed
+    network: nn.Module, stage: Stage, add_large: Callable[[onnx.GraphProto, str, Tensor], None] = embed
 ) -> onnx.ModelProto:
     """Large weights stay out of the graph until `add_large` is called for each, since every step would copy them."""
     module = _Module(network, stage).eval()

@@ -1,7 +1,6 @@
 """A model's graphs as ONNX Runtime sessions on the CPU."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -55,9 +54,9 @@ def open_on_cpu(folder: ModelFolder, graph: str, options: ort.SessionOptions) ->
         ) from error
 
 
-def small_session(graph: Path) -> ort.InferenceSession:
+def small_session(graph: bytes) -> ort.InferenceSession:
     """For a graph that is too small to be worth a transfer: on one thread of the CPU, under every device."""
     options = ort.SessionOptions()
     options.intra_op_num_threads = options.inter_op_num_threads = 1
     options.log_severity_level, options.enable_mem_pattern = 3, False
-    return ort.InferenceSession(graph.read_bytes(), options, ["CPUExecutionProvider"])
+    return ort.InferenceSession(graph, options, ["CPUExecutionProvider"])

@@ -62,7 +62,7 @@ class Tagger:
     """Threads can share it."""
 
     def __init__(self, folder: Path) -> None:
-        self._session = small_session(folder / GRAPH)
+        self._session = small_session((folder / GRAPH).read_bytes())
         self.vocabulary = Vocabulary(gzip.decompress((folder / WORDS).read_bytes()).decode().split("\n"))
 
     def tag(self, chat: Tokens) -> np.ndarray:

@@ -169,7 +169,7 @@ def fit_labelled(backend: PoolBackend, labelled: Sequence[Labelled], where: Wher
     for view, (turns, id) in _views(backend, labelled, where):
         matches = faq.retrieve(view, Request(turns), EVERY_REPLY)
         output = matches and scorer.run_reader(matches)
-        if matches and output and not output.exact.any():  # a stored question wins whatever the weights
+        if matches and output and not output.exact:  # a stored question wins whatever the weights
             credit = [reply.id == id for reply in matches.replies[: matches.shortlisted]]
             cases.append(Case(measure(scorer.SIGNALS, output.logits), np.array(credit, float)))
     _check_enough(cases, "questions that are new to it")

@@ -74,6 +74,9 @@ class Filling:
         given = {name: str(value) for name, value in values.items() if value is not None and str(value).strip()}
         return cls(given, allow_blanks)
 
+    def can_fill(self, text: str, blanks: str, is_canned: bool) -> bool:
+        return "{" not in text or self.fill(text, blanks, is_canned) is not None
+
     def fill(self, text: str, blanks: str, is_canned: bool) -> Filled | None:
         """A stored reply as the caller gets it, or None if a placeholder would be left open against its wish."""
         if "{" not in text:

@@ -7,15 +7,17 @@ from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from onnxruntime import InferenceSession
 
 from matcher.runtime.pool.conversation import cleaned
 from matcher.runtime.pool.faq.answers import Answer
 from matcher.runtime.pool.faq.encoding import Encoder
-from matcher.runtime.pool.faq.inputs import SHORTLIST, Inputs, build_inputs, rank_replies
+from matcher.runtime.pool.faq.inputs import SHORTLIST, build_inputs, rank_replies
 from matcher.runtime.pool.faq.lexicon import Lexicon
 from matcher.runtime.pool.faq.matching import Faq
 from matcher.runtime.pool.faq.passages import MOST_TURNS, read_passages
 from matcher.runtime.text.messages import Turn
+from matcher.runtime.text.tokens import pad_ids
 from matcher.training.reader.conversations import Composer
 from matcher.training.reader.encoders import Cipher, Multilingual, UnspacedCipher, Weakened
 from matcher.training.reader.pools import add_yes_and_no, draw_pool
@@ -26,7 +28,8 @@ _WRITTEN, _PRODUCTS = 0.5, 0.17  # shares of the pools; the others are public
 
 
 class Example(NamedTuple):
-    inputs: Inputs
+    features: list[np.ndarray]  # as in `Features`
+    word_rows: np.ndarray  # [passages, words], in the lexicon
     right: np.ndarray  # [SHORTLIST + 1]: whether each reply is right; the last is silence
     shape: str
 
@@ -47,7 +50,9 @@ class Material:
         ]
 
 
-def make_examples(material: Material, models: Sequence[Encoder], seed: int) -> list[Example]:
+def make_examples(
+    material: Material, models: Sequence[Encoder], features: InferenceSession, seed: int
+) -> list[Example]:
     """The conversations with one random pool. The models stand for the three starters; most pools have the first."""
     rng = random.Random(seed)
     source = _draw_source(material, rng)
@@ -77,12 +82,14 @@ def make_examples(material: Material, models: Sequence[Encoder], seed: int) -> l
     encoder.vectors([turn.text for turns in translated for turn in turns])  # far quicker in one batch
     for turns, (_, right, shape) in zip(translated, conversations, strict=True):
         passages = read_passages(faq, turns)
-        shortlist = rank_replies(passages)[:SHORTLIST]
+        shortlist = rank_replies(passages)[:SHORTLIST].tolist()
         is_right = np.zeros(SHORTLIST + 1, bool)
-        is_right[: len(shortlist)] = [ids[place] in right for place in shortlist.tolist()]
+        is_right[: len(shortlist)] = [ids[place] in right for place in shortlist]
         is_right[-1] = None in right or not is_right.any()
-        *values, rows = build_inputs(faq, passages, shortlist)
-        examples.append(Example(Inputs._make([*(part.astype(np.float16) for part in values), rows]), is_right, shape))
+        inputs = build_inputs(faq, passages, shortlist)
+        values = [part.astype(np.float16) for part in features.run(None, inputs._asdict())]
+        rows = pad_ids([[word.row for word in one.match.words] for one in passages], inputs.said_words.shape[1])
+        examples.append(Example(values, rows, is_right, shape))
     return examples
 
 

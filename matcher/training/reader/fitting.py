@@ -1,9 +1,7 @@
-"""The training loop, and the export of its result."""
+"""The training loop."""
 
-import io
 import logging
 import random
-import warnings
 from contextlib import nullcontext
 
 import numpy as np
@@ -11,10 +9,9 @@ import torch
 from torch import Tensor
 from torch.optim.lr_scheduler import LambdaLR
 
-from matcher.export.tracing import OPSET
-from matcher.models.reader import Reader
+from matcher.models.reader import WORD_SCALE, Reader
+from matcher.models.reader_features import Features
 from matcher.runtime.pool.faq.lexicon import Lexicon
-from matcher.runtime.pool.faq.network import INPUTS, OUTPUTS, WORD_SCALE
 from matcher.training.hardware.bfloat16 import AvoidBfloat16, has_native_bfloat16
 from matcher.training.reader.batches import Batch
 
@@ -25,10 +22,14 @@ _WORD_DROPOUT = 0.1
 _WARM_UP = 200  # steps
 
 
-def network_inputs(batch: Batch, word_vectors: Tensor, word_dropout: float = 0) -> list[Tensor]:
+def word_vectors_of(lexicon: Lexicon) -> Tensor:
+    return torch.from_numpy(lexicon.vectors) * WORD_SCALE
+
+
+def network_inputs(batch: Batch, word_vectors: Tensor, word_dropout: float = 0) -> tuple[Features, Tensor, Tensor]:
     *values, rows, is_reply, _ = (torch.from_numpy(part).to(word_vectors.device) for part in batch)
     rows = rows * (torch.rand(rows.shape, device=rows.device) >= word_dropout)
-    return [*(part.float() for part in values), word_vectors[rows], is_reply.float()]
+    return Features(*(part.float() for part in values)), word_vectors[rows], is_reply.float()
 
 
 def loss_of(logits: Tensor, right: np.ndarray) -> Tensor:
@@ -53,7 +54,7 @@ def fit(
     rate: float = 1,
 ) -> Reader:
     """`rate` multiplies the learning rate."""
-    rng, word_vectors = random.Random(0), torch.from_numpy(lexicon.vectors * WORD_SCALE).to(device)
+    rng, word_vectors = random.Random(0), word_vectors_of(lexicon).to(device)
     network = network.to(device)
     optimizers, steps = _optimizers(network), epochs * len(batches)
     schedules = [LambdaLR(one, lambda step: rate * min((step + 1) / _WARM_UP, 1 - step / steps)) for one in optimizers]
@@ -91,21 +92,3 @@ def mean_loss(network: Reader, batches: list[Batch], word_vectors: Tensor) -> fl
     network.eval()
     total = sum(float(loss_of(network(*network_inputs(batch, word_vectors))[0], batch.right)) for batch in batches)
     return total / sum(len(batch.right) for batch in batches)
-
-
-def export(network: Reader, batch: Batch, lexicon: Lexicon) -> bytes:
-    """The graph for one conversation, with any number of replies, passages and words."""
-    example = [part[:1] for part in network_inputs(batch, torch.from_numpy(lexicon.vectors * WORD_SCALE))]
-    buffer = io.BytesIO()
-    with warnings.catch_warnings(action="ignore"), torch.no_grad():
-        torch.onnx.export(
-            network,
-            tuple(example),
-            buffer,  # type: ignore[arg-type]
-            input_names=list(INPUTS),
-            output_names=list(OUTPUTS),
-            dynamic_axes={name: dict(enumerate(axes, 1)) for name, axes in (INPUTS | OUTPUTS).items()},
-            opset_version=OPSET,
-            dynamo=False,
-        )
-    return buffer.getvalue()

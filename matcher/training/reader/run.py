@@ -11,7 +11,7 @@ import torch
 
 from matcher.runtime.pool.faq.lexicon import Lexicon
 from matcher.runtime.pool.faq.network import FOLDER, GRAPH, LEXICON
-from matcher.training.reader import fitting
+from matcher.training.reader import fitting, graphs
 from matcher.training.reader.batches import draw_batches
 from matcher.training.reader.examples import Material
 from matcher.training.reader.sources import Phrases, read_public, read_written
@@ -51,7 +51,8 @@ def train_reader(
     else:
         lexicon = Lexicon.load(FOLDER / LEXICON)
 
-    draw = partial(draw_batches, models, _BATCH_SIZE)
+    network = fitting.new_network(lexicon, seed)
+    draw = partial(draw_batches, models, graphs.features_graph(network), _BATCH_SIZE)
     seeds = range(seed * pools, (seed + 1) * pools)
     chunks = [seeds[start : start + _POOLS_AT_ONCE] for start in range(0, pools, _POOLS_AT_ONCE)]
     with ProcessPoolExecutor(processes, multiprocessing.get_context("spawn")) as workers:
@@ -63,9 +64,9 @@ def train_reader(
         last_batches = [batch for chunk in drawn for batch in chunk]
     logger.info("%d conversations in %.0f s", sum(len(batch.right) for batch in batches), time.monotonic() - started)
 
-    network = fitting.fit(fitting.new_network(lexicon, seed), batches, valid.result(), lexicon, _EPOCHS, device)
+    network = fitting.fit(network, batches, valid.result(), lexicon, _EPOCHS, device)
     # A wrong answer to a refusal or to a "yes" is rare and costly, so a short last stage dwells on those.
     network = fitting.fit(network, last_batches, valid.result(), lexicon, _LAST_EPOCHS, device, rate=0.4)
     out.mkdir(parents=True, exist_ok=True)
-    (out / GRAPH).write_bytes(fitting.export(network, batches[0], lexicon))
+    (out / GRAPH).write_bytes(graphs.reader_graph(network))
     lexicon.save(out / LEXICON)

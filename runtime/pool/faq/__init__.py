@@ -1,7 +1,7 @@
 """The scorer of canned replies, by their example questions.
 
 retrieve   in shortlist.py: passages.py cuts the conversation up, and matching.py matches each passage with every reply
-score      in scorer.py: inputs.py matches the likeliest word by word, and the reader in network.py weighs it all
+score      in scorer.py: inputs.py gathers the likeliest, and the reader in network.py compares their words and decides
 """
 
 from .scorer import Evidence, score

@@ -3,16 +3,32 @@
 from collections import Counter
 from collections.abc import Sequence
 from itertools import chain
+from typing import NamedTuple
 
 import numpy as np
 
 from ...text.sentences import SENTENCE_END
 from ...text.tfidf import clip
 from ...text.wording import plain_words, read_wording
-from .lexicon import Lexicon
+from .lexicon import Lexicon, Word, bag_of, pairs_of
 
 _MOST_WORDS = 200  # different ones, of all the questions or of the text
 _MOST_SENTENCES = 12
+
+
+class KeyWords(NamedTuple):
+    """The different words of a reply's questions, or of its text."""
+
+    words: list[Word]
+    shares: list[float]  # of the questions that hold each; 1 in a text
+    stem_roots: list[float]  # the share's square root for the commonest word of each stem, and 0 for its others
+
+    @classmethod
+    def of(cls, words: list[Word], shares: list[float]) -> "KeyWords":
+        """The commonest words come first."""
+        firsts = {word.stem: place for place, word in reversed(list(enumerate(words)))}
+        roots = [shares[place] ** 0.5 * (firsts[word.stem] == place) for place, word in enumerate(words)]
+        return cls(words, shares, roots)
 
 
 class Answer:
@@ -23,18 +39,16 @@ class Answer:
         self.wordings = [read_wording(example) for example in (*questions, text)]
         words = [wording.words for wording in self.wordings]
         read = [lexicon.read(its_words[:_MOST_WORDS]) for its_words in words]
-        self.bags = np.array([one.bag for one in read])
-        self.pairs = np.unique(np.concatenate([one.pairs[1:] for one in read] + [np.zeros(1, np.int64)]))
+        self.bags = np.array(list(map(bag_of, read)))
+        self.pairs = np.array(list({0, *(pair for one in read for pair in pairs_of(one)[1:])}))
         sentences = SENTENCE_END.split(clip(text))[:_MOST_SENTENCES]
-        self.sentence_bags = np.array([lexicon.read(plain_words(sentence)).bag for sentence in sentences])
+        self.sentence_bags = np.array([bag_of(lexicon.read(plain_words(sentence))) for sentence in sentences])
 
         in_questions = Counter(chain.from_iterable(dict.fromkeys(its_words) for its_words in words[:-1]))
         commonest = in_questions.most_common(_MOST_WORDS) or [("", 0)]
         in_text = list(dict.fromkeys(words[-1]))[:_MOST_WORDS] or [""]
         self.vocabulary = {*in_questions, *in_text}
-        # The words of the questions, and after them those of the text, each with the share of those that hold it.
-        self.words = lexicon.read([word for word, _ in commonest] + in_text)
-        self.question_words = len(commonest)
-        shares = [count / max(1, len(questions)) for _, count in commonest] + [1] * len(in_text)
-        self.shares = np.array(shares, np.float32)
+        shares = [count / max(1, len(questions)) for _, count in commonest]
+        self.question_words = KeyWords.of(lexicon.read([word for word, _ in commonest]), shares)
+        self.text_words = KeyWords.of(lexicon.read(in_text), [1] * len(in_text))
         self.question_length = sum(map(len, words[:-1])) / max(1, len(questions))

@@ -11,32 +11,20 @@ from .lexicon import Lexicon
 
 FOLDER = Path(__file__).with_name("reader")
 GRAPH, LEXICON = "reader.onnx", "lexicon.npz"
-# The graph's inputs and outputs, with the axes that follow the batch's.
-INPUTS = {
-    "matches": ("replies", "passages"),
-    "word_matches": ("replies", "passages", "words"),
-    "passage_facts": ("passages",),
-    "word_facts": ("passages", "words"),
-    "word_vectors": ("passages", "words"),
-    "is_reply": ("replies",),
-}
-OUTPUTS = {"logits": ("replies",), "weights": ("replies", "passages")}
-WORD_SCALE = np.float32(1 / 32)  # from the lexicon's int8 to the graph's input
+OUTPUTS = ("logits", "weights")
 
 
 class ReaderGraph:
     """Threads can share it."""
 
     def __init__(self, folder: Path) -> None:
-        self._session = small_session(folder / GRAPH)
+        self._session = small_session((folder / GRAPH).read_bytes())
         self.lexicon = Lexicon.load(folder / LEXICON)
 
     def run(self, inputs: Inputs) -> tuple[np.ndarray, np.ndarray]:
-        """Each reply's log odds against silence, and the passages' weights [replies, passages]."""
-        *values, rows = inputs
-        values += [self.lexicon.vectors[rows] * WORD_SCALE, np.ones(len(inputs.matches), np.float32)]
-        logits, weights = self._session.run(None, {name: one[None] for name, one in zip(INPUTS, values, strict=True)})
-        return logits[0], weights[0]
+        """Each reply's log odds against silence, and the passages' weights [passages, replies]."""
+        logits, weights = self._session.run(OUTPUTS, inputs._asdict())
+        return logits, weights
 
 
 @cache

@@ -6,7 +6,8 @@ from typing import Literal, NamedTuple
 from ...text.messages import USER, Turn
 from ...text.sentences import SENTENCE_END, is_question
 from ...text.tfidf import clip
-from .matching import BAG, COSINE, Faq, Match
+from .matching import Faq, Match
+from .regression import BAG, COSINE
 
 MOST_TURNS = 12
 _MOST_PASSAGES = 20

@@ -1,5 +1,6 @@
 """Scoring: from a conversation's matches to a probability for each canned reply, and what decided for it."""
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -7,7 +8,7 @@ import numpy as np
 from ...text.messages import USER, Turn
 from ..softmax import CEILING, Signal, Weights, choose, measure, read_weights
 from ..store import View
-from .inputs import build_inputs
+from .inputs import SHORTLIST, build_inputs
 from .network import shipped_reader
 from .shortlist import Matches, last_message
 
@@ -25,8 +26,8 @@ class Evidence(NamedTuple):
 
 class ReaderOutput(NamedTuple):
     logits: np.ndarray  # each reply's log odds against silence
-    weights: np.ndarray  # [replies, passages]
-    exact: np.ndarray  # whether the user has just asked one of its questions
+    weights: np.ndarray  # [passages, replies]
+    exact: list[int]  # the places in the shortlist of those that have the question which the user has just asked
 
 
 def logit(logits: np.ndarray) -> np.ndarray:
@@ -42,23 +43,23 @@ SIGNALS: list[Signal[np.ndarray]] = [Signal(logit, default=1, pull=10), Signal(s
 DEFAULT_WEIGHTS = {signal.name: signal.default for signal in SIGNALS} | {CEILING: 1.0}
 
 
-def score(view: View, matches: Matches) -> tuple[np.ndarray, dict[int, Evidence]]:
+def score(view: View, matches: Matches) -> tuple[np.ndarray, Mapping[int, Evidence]]:
     """The replies' probabilities, and by their keys what decided for each."""
     output = run_reader(matches)
     weights = view.cached("reader weights", lambda: _calibrated_weights(view))
     probabilities = choose(SIGNALS, measure(SIGNALS, output.logits), weights).probabilities
-    if output.exact.any():
-        probabilities = (1 - _EXACT) * probabilities + _EXACT * output.exact / output.exact.sum()
-    # The replies that were not read keep their rough order, below all that were.
-    unread = probabilities.min() / 2 / np.arange(2, len(matches.replies) - matches.shortlisted + 2) ** 2
-    return np.concatenate([probabilities, unread]), _evidence(matches, output)
+    if output.exact:
+        probabilities *= 1 - _EXACT
+        probabilities[output.exact] += _EXACT / len(output.exact)
+    if unread := len(matches.replies) - matches.shortlisted:  # they keep their rough order, below all that were read
+        probabilities = np.concatenate([probabilities, probabilities.min() / 2 / np.arange(2, unread + 2) ** 2])
+    return probabilities, _EvidenceByKey(matches, output)
 
 
 def run_reader(matches: Matches) -> ReaderOutput:
-    logits, weights = shipped_reader().run(
-        build_inputs(matches.faq, matches.passages, matches.places[: matches.shortlisted])
-    )
-    return ReaderOutput(logits.astype(np.float64), weights, _asked_exactly(matches, logits.argmax()))
+    inputs = build_inputs(matches.faq, matches.passages, matches.places[:SHORTLIST])
+    logits, weights = shipped_reader().run(inputs)
+    return ReaderOutput(logits, weights, _asked_exactly(matches, logits))
 
 
 def as_calibration(weights: Weights) -> dict[str, float]:
@@ -70,32 +71,42 @@ def _calibrated_weights(view: View) -> Weights:
     return {name: stored.get(_PREFIX + name, default) for name, default in DEFAULT_WEIGHTS.items()}
 
 
-def _asked_exactly(matches: Matches, likeliest: np.intp) -> np.ndarray:
+def _asked_exactly(matches: Matches, logits: np.ndarray) -> list[int]:
     """A stored question wins as it stands. After earlier messages, only if the reader takes it for the request.
 
     "Thank you" may be a stored question, and yet only follow a request that still waits.
     """
-    last, answers = last_message(matches.passages), matches.faq.answers
-    places = matches.places[: matches.shortlisted]
-    exact = np.isin(places, matches.faq.by_question.get(last.match.wording.plain, []))
-    follows_others = sum(turn.speaker == USER for turn in matches.turns) > 1
-    if last.speaker != USER or not exact.any() or (follows_others and not exact[likeliest]):
-        return np.zeros(len(places), bool)
+    last = last_message(matches.passages)
+    asked = matches.faq.by_question.get(last.match.wording.plain)
+    if not asked or last.speaker != USER:
+        return []
+    exact = [number for number, place in enumerate(matches.places[:SHORTLIST]) if place in asked]
+    if sum(turn.speaker == USER for turn in matches.turns) > 1 and logits.argmax() not in exact:
+        return []
     # Of replies that share the words, those that have them to the letter win; and then those that may be given.
-    to_the_letter = np.array([last.text.strip() in map(str.strip, answers[place].questions) for place in places])
-    for better in (to_the_letter, matches.is_allowed[: matches.shortlisted]):
-        exact = exact & better if (exact & better).any() else exact
-    return exact
+    questions = {number: matches.faq.answers[matches.places[number]].questions for number in exact}
+    exact = [number for number in exact if last.text.strip() in map(str.strip, questions[number])] or exact
+    return [number for number in exact if matches.is_allowed[number]] or exact
 
 
-def _evidence(matches: Matches, output: ReaderOutput) -> dict[int, Evidence]:
-    is_joined = np.array([passage.kind == "joined" for passage in matches.passages])
-    weightiest, last = (output.weights - is_joined).argmax(axis=1).tolist(), last_message(matches.passages)
-    found, exact = {}, output.exact.tolist()
-    for number, (reply, place) in enumerate(zip(matches.replies, matches.places.tolist(), strict=True)):
-        was_read = number < len(exact)
-        passage = matches.passages[weightiest[number]] if was_read and not exact[number] else last
-        questions = matches.faq.answers[place].questions
-        question = questions[passage.match.nearest[place]] if questions else None
-        found[reply.key] = Evidence(matches.turns[passage.turn], question, was_read and exact[number])
-    return found
+class _EvidenceByKey(Mapping[int, Evidence]):
+    """It is worked out when it is asked for, which is mostly for one reply or none."""
+
+    def __init__(self, matches: Matches, output: ReaderOutput) -> None:
+        self._matches, self._output = matches, output
+        self._numbers = {reply.key: number for number, reply in enumerate(matches.replies)}
+
+    def __getitem__(self, key: int) -> Evidence:
+        matches, number = self._matches, self._numbers[key]
+        passage, is_exact = last_message(matches.passages), number in self._output.exact
+        if number < SHORTLIST and not is_exact:
+            weights = zip(self._output.weights[:, number].tolist(), matches.passages, strict=True)
+            _, passage = max(weights, key=lambda pair: pair[0] - (pair[1].kind == "joined"))
+        question = matches.faq.nearest_question(passage.match, matches.places[number])
+        return Evidence(matches.turns[passage.turn], question, is_exact)
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._numbers)
+
+    def __len__(self) -> int:
+        return len(self._numbers)

@@ -1,6 +1,7 @@
 """Retrieval: match a conversation with the whole FAQ, and take the replies that the reader is to weigh."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, filterfalse, islice
 from typing import NamedTuple
 
 import numpy as np
@@ -11,8 +12,9 @@ from ..request import Request
 from ..store import StoredReply, Subset, View
 from .inputs import SHORTLIST, rank_replies
 from .loading import Solved, solved_for
-from .matching import OVERLAP, Faq
+from .matching import Faq
 from .passages import MOST_TURNS, Passage, read_passages
+from .regression import OVERLAP
 
 
 class Matches(NamedTuple):
@@ -21,9 +23,9 @@ class Matches(NamedTuple):
     faq: Faq
     turns: Sequence[Turn]
     passages: list[Passage]
-    places: np.ndarray  # of the replies, among the FAQ's answers
+    places: list[int]  # of the replies, among the FAQ's answers
     replies: list[StoredReply]
-    is_allowed: np.ndarray
+    is_allowed: list[bool]
 
     @property
     def shortlisted(self) -> int:
@@ -43,35 +45,32 @@ def retrieve(view: View, request: Request, allowed: Subset) -> Matches | None:
         overlaps = np.max([passage.match.scores[OVERLAP] for passage in passages], axis=0)
         order = [place for place in order if overlaps[place] > 0]
     asked = solved.faq.by_question.get(last_message(passages).match.wording.plain, [])[:SHORTLIST]
-    order = list(dict.fromkeys(asked + order))
-
-    replies: list[StoredReply] = []
-    places, is_allowed = [], []
-    for reply, place, may_be_given in _replies_in_order(view, request, allowed, solved, order):
-        if len(replies) < SHORTLIST or may_be_given:
-            replies.append(reply)
-            places.append(place)
-            is_allowed.append(may_be_given)
-        if len(replies) >= SHORTLIST and sum(is_allowed) >= request.top_k:
-            break
-    if not replies:
-        return None
-    return Matches(solved.faq, turns, passages, np.array(places), replies, np.array(is_allowed))
+    found = Matches(solved.faq, turns, passages, [], [], [])
+    _fill(found, view, request, allowed, solved, chain(asked, filterfalse(asked.__contains__, order)))
+    return found if found.replies else None
 
 
-def _replies_in_order(
-    view: View, request: Request, allowed: Subset, solved: Solved, order: list[int]
-) -> Iterator[tuple[StoredReply, int, bool]]:
-    """For each place, its reply and whether that may be given. Of twins, it is the oldest that may."""
+def _fill(found: Matches, view: View, request: Request, allowed: Subset, solved: Solved, order: Iterator[int]) -> None:
+    """The shortlist, and after it as many replies that may be given as the request needs."""
     excluded, among = set(allowed.excluded), None if allowed.among is None else set(allowed.among)
-    for start in range(0, len(order), SHORTLIST):
+    given = 0
+    while places := list(islice(order, SHORTLIST)):
         chosen = {}
-        for place in order[start : start + SHORTLIST]:
-            own = [key for key in solved.keys[place] if key not in excluded and (among is None or key in among)]
-            chosen[(own or solved.keys[place])[0]] = place, bool(own)
+        for place in places:  # of twins, the oldest that may be given stands for all
+            keys = own = solved.keys[place]
+            if excluded or among is not None:
+                own = [key for key in keys if key not in excluded and (among is None or key in among)]
+            chosen[(own or keys)[0]] = place, bool(own)
         for reply in view.replies(list(chosen)):
             place, is_allowed = chosen[reply.key]
-            yield reply, place, is_allowed and request.filling.fill(reply.text, reply.blanks, reply.canned) is not None
+            is_allowed = is_allowed and request.filling.can_fill(reply.text, reply.blanks, reply.canned)
+            if is_allowed or len(found.replies) < SHORTLIST:
+                found.replies.append(reply)
+                found.places.append(place)
+                found.is_allowed.append(is_allowed)
+                given += is_allowed
+            if given >= request.top_k and len(found.replies) >= SHORTLIST:
+                return
 
 
 def last_message(passages: Sequence[Passage]) -> Passage:

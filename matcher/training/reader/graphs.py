@@ -1,0 +1,52 @@
+"""The reader as ONNX graphs: the whole for a pool, and its first layer alone for drawing examples."""
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from matcher.export.stages import Stage
+from matcher.export.tracing import trace
+from matcher.models.reader import WORD_SCALE, Reader
+from matcher.models.reader_features import WORD_FEATURES, Features, features
+from matcher.runtime.folder import InputShapes
+from matcher.runtime.pool.faq.inputs import OWN_FACTS, Inputs
+from matcher.runtime.pool.faq.matching import SCORES, WORD_FACTS
+from matcher.runtime.pool.faq.network import OUTPUTS
+
+_TYPES = {"has_pairs": torch.bool} | dict.fromkeys(
+    ("shortlist", "said_words", "said_stems", "stored_stems", "question_words", "text_words"), torch.int64
+)
+
+
+def reader_graph(network: Reader) -> bytes:
+    def read(*values: Tensor) -> tuple[Tensor, Tensor]:
+        inputs = dict(zip(Inputs._fields, values, strict=True))
+        lengths = inputs["word_facts"][..., WORD_FEATURES:] * WORD_SCALE
+        return network(features(*values), F.embedding(inputs["said_words"], inputs["said_vectors"]) * lengths)
+
+    return trace(network, Stage("reader", read, _shapes(network), OUTPUTS, _TYPES)).SerializeToString()
+
+
+def features_graph(network: Reader) -> bytes:
+    return trace(network, Stage("features", features, _shapes(network), Features._fields, _TYPES)).SerializeToString()
+
+
+def _shapes(network: Reader) -> InputShapes:
+    size = network.word.in_features
+    return {
+        "scores": ["passages", SCORES, "all_replies"],
+        "reply_facts": [8, "all_replies"],
+        "shortlist": ["replies"],
+        "passage_facts": ["passages", OWN_FACTS],
+        "word_facts": ["passages", "words", WORD_FACTS],
+        "has_pairs": ["passages", "words", "replies"],
+        "said_words": ["passages", "words"],
+        "said_vectors": ["said", size],
+        "said_stems": ["said"],
+        "stored_vectors": ["stored", size],
+        "stored_stems": ["stored"],
+        "question_words": ["replies", "in_questions"],
+        "question_weights": ["replies", 2, "in_questions"],
+        "text_words": ["replies", "in_texts"],
+        "text_weights": ["replies", 2, "in_texts"],
+    }
