@@ -72,7 +72,8 @@ class Alignment(nn.Module):
         A token's number is odd, and that of the bigram that it ends is even. Padding may have any weight.
         """
         codes, values = self.codes[ids].float(), 2.0 ** torch.arange(BITS).unsqueeze(1)
-        pairs = codes * _previous(codes).index_select(2, torch.arange(1, BITS + 1) % BITS)
+        before = _previous(codes)
+        pairs = codes * torch.cat([before[..., 1:], before[..., :1]], dim=2)
         single = self.rarity(ids, tokens.mask).unsqueeze(2)
         rarity = torch.cat([single, F.pad(single[:, 1:] + single[:, :-1], (0, 0, 1, 0))], dim=2)
         rows, scales = (slice(2, 4), [4, 2]) if as_reply else (slice(2), [1, 0.5])

@@ -14,6 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from matcher.models.encoders import ConvolutionEncoder, Tokens
 from matcher.models.frozen_hybrid import FrozenHybrid
 from matcher.models.frozen_layers import hybrid_ids, similarity_features
 from matcher.models.hybrid import Hybrid
@@ -38,7 +39,8 @@ class SparseHybrid:
     def encode(self, ids: Tensor, side: str) -> SparseEncoded:
         """Ids [batch, L] of any length L, read as a "turn" or as a "reply"."""
         network, as_reply = self.network, side == "reply"
-        tokens = network.encoder(ids)
+        encoder = network.encoder
+        tokens = _packed_tokens(encoder, ids) if isinstance(encoder, ConvolutionEncoder) else encoder(ids)
         turn_summary, reply_summary = network.summarize(ids, tokens)
         return SparseEncoded(
             *network.alignment.terms(ids, tokens, as_reply), reply_summary if as_reply else turn_summary
@@ -66,17 +68,19 @@ class SparseHybrid:
         )
         vector = _unit(_unit(in_topic.T @ topics) + network.as_context(last), network.blend[0] * network.scale())
 
-        # Whole reply summaries are multiplied, since slicing out a part costs more than multiplying by zeros.
+        # One product reads the replies' summaries, since slicing out a part costs more than multiplying by zeros.
         blank = F.pad(-network.blend[2:].unsqueeze(0), (size + 1, 0))
-        direct = torch.cat([vector, blank], dim=1) @ reply_summaries.T
+        share = F.pad(torch.ones_like(network.blend[2:]).unsqueeze(0), (2 * size, 1))
+        factors = torch.cat([torch.cat([vector, blank], dim=1), share, F.pad(topics, (size, 2))])
+        products = (reply_summaries @ factors.T).T
+        direct, shares, cosines = products[:1], products[1:2], products[2:]  # the last is [T, N]
         direct = torch.addmm(direct, in_overlap.reshape(1, -1), overlaps.flatten(0, 1))
-        cosines = F.pad(topics, (size, 2)) @ reply_summaries.T  # [T, N]
 
         # As in `sequential_score`.
         alike, same = torch.relu(cosines - 0.5), torch.relu(cosines - 0.8)
         costs = torch.addmm(alike_costs.T @ (alike * alike), same_costs.T, same * same)
         gain = torch.relu((cosines * gains).amax(dim=0))
-        return (direct - costs * reply_summaries[:, 2 * size]).reshape(-1) + gain
+        return (direct - costs * shares).reshape(-1) + gain
 
     def _by_place(self) -> Tensor:
         """A row for each speaker and age: the speaker's vector, then each weight's upper limit, blended."""
@@ -129,6 +133,25 @@ def sparse_form(network: Network) -> SparseHybrid | None:
     if isinstance(network, Hybrid) and not isinstance(network, HybridV1):
         return SparseHybrid(network)
     return None
+
+
+def _packed_tokens(encoder: ConvolutionEncoder, ids: Tensor) -> Tokens:
+    """The encoder's result, with its layers run on the N real tokens alone. So texts of any length can share a run.
+
+    The embeddings of padding are not zero here, and nothing gives them weight.
+    """
+    embedded, is_real = encoder.embedding(ids), (ids > 0).long()
+    real = is_real.reshape(-1).nonzero().reshape(-1)  # [N]
+    # Rows count from 1, since a row of zeros is put first. It stands for what lies before a text, or after it.
+    rows = is_real.reshape(-1).cumsum(0).unsqueeze(1)
+    own_rows, places = rows[real], is_real.cumsum(1).reshape(-1, 1)[real]  # [N, 1]
+    lags = torch.tensor([lag * 2**depth for depth in range(len(encoder.layers)) for lag in (2, 1, 0)])
+    windows = ((own_rows - lags) * (places > lags)).split([3] * len(encoder.layers), dim=1)
+    states = encoder.narrow(embedded.reshape(-1, encoder.embedding_size)[real])
+    for layer, window in zip(encoder.layers, windows, strict=True):
+        states = states + F.glu(layer(F.pad(states, (0, 0, 1, 0))[window].flatten(1)), dim=1)
+    states = F.pad(states, (0, 0, 1, 0))[rows.reshape_as(ids) * is_real]
+    return Tokens(embedded, states, is_real.to(states.dtype))
 
 
 def _unit(vectors: Tensor, length: Tensor | float = 1.0) -> Tensor:

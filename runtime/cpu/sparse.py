@@ -24,7 +24,7 @@ _IndexKey = tuple[str, tuple[str, ...]]  # "index", and the candidates
 
 
 class SparsePlan:
-    block_size = 512
+    block_size = 1024
     prepared_block_size = 8192
 
     def __init__(

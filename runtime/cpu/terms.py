@@ -12,12 +12,12 @@ from ..graphs.sessions import Sessions
 from ..text.tokens import TextTokenizer, pad_ids
 from ..threads.workers import Workers
 
-_TOKENS_PER_RUN = 512  # so that a run's states stay in the CPU's cache
 CHANNELS = 2  # of terms: tokens, and pairs of tokens
+_TOKENS_PER_RUN = 768  # so that a run's states stay in the CPU's cache
 _SHORTEST_RUN = 2  # the graphs need room for a pair of tokens
 _TOKENS_TO_SHARE = 400  # below this, waking a thread costs more than it saves
-# The tokens of padding that cost as much as one more run of an encoder.
-_GRU_SLACK, _TRANSFORMER_SLACK = 50, 8
+# The tokens of padding that cost as much as one more run of an encoder. Convolutions skip most of their padding.
+_CONVOLUTION_SLACK, _GRU_SLACK, _TRANSFORMER_SLACK = 400, 50, 8
 
 
 class Terms(NamedTuple):
@@ -35,6 +35,8 @@ class TermEncoder:
     ) -> None:
         self._tokenizer, self._sessions, self._cache, self._workers = tokenizer, sessions, cache, workers
         self._has_transformer = manifest.has_transformer
+        by_words = _CONVOLUTION_SLACK if manifest.network.get("convolutions") else _GRU_SLACK
+        self._slack = _TRANSFORMER_SLACK if manifest.has_transformer else by_words
         self._precision = np.float16 if manifest.precision == "fp16" else np.float32
 
     def encode(self, texts: Sequence[str], side: str) -> list[Terms]:
@@ -67,9 +69,9 @@ class TermEncoder:
         return encoded
 
     def _groups(self, lengths: Sequence[int]) -> Iterable[list[int]]:
-        if self._has_transformer and len(lengths) <= self._workers.threads:  # few texts, so one thread for each
+        if len(lengths) <= (self._workers.threads if self._has_transformer else 1):  # few texts, so a thread for each
             return [[member] for member in range(len(lengths))]
-        return by_similar_length(lengths, _TRANSFORMER_SLACK if self._has_transformer else _GRU_SLACK)
+        return by_similar_length(lengths, self._slack)
 
 
 def by_similar_length(lengths: Sequence[int], slack: int) -> Iterator[list[int]]:
