@@ -85,7 +85,7 @@ class Reader(nn.Module):
         mixed = by_network + (shrink * (by_linear - by_network)).clamp(-_MOST_SHIFT, _MOST_SHIFT)
         # Only the order changes. The chance of answering at all stays the network's, which alone knows a refusal.
         answering = by_network.logsumexp(dim=-1, keepdim=True) + prior
-        return mixed.log_softmax(dim=-1) + answering, weights
+        return mixed - mixed.logsumexp(dim=-1, keepdim=True) + answering, weights
 
     def both(self, features: Features, word_vectors: Tensor, is_reply: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
         """The log odds by the network and by the linear model, which train apart; and the passages' weights."""

@@ -10,6 +10,7 @@ import zipfile
 from collections import defaultdict
 from pathlib import Path
 
+import onnx
 import pytest
 
 from benchmarks.baselines import model_folder
@@ -21,6 +22,8 @@ from matcher.runtime.folder import ModelFolder
 from matcher.runtime.gpu.tiles import Tiles
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.graphs.nvidia import tensorrt_options
+from matcher.runtime.masking import tagger
+from matcher.runtime.pool.faq import network
 from matcher.training import train
 from tests.chats import QUICK, TINY, make_chats, write_lines
 from tests.export.cuda_kernels import missing_kernels
@@ -82,6 +85,19 @@ def test_tensorrt_builds_each_session_of_a_full_size_model_within_its_cap(model,
                 profile[name].append(tuple(map(int, shape.split("x"))))
         engine = build_engine(trt, self_contained(folder, fixed.graph), profile, options["trt_max_workspace_size"])
         assert len(engine) > 1000, fixed
+
+
+@tensorrt
+@pytest.mark.parametrize(
+    "graph", [network.FOLDER / network.GRAPH, tagger.FOLDER / tagger.GRAPH], ids=["reader", "tagger"]
+)
+def test_tensorrt_builds_the_pools_networks(graph):
+    inputs = onnx.load(graph).graph.input
+    profile = {
+        one.name: [tuple(axis.dim_value or size for axis in one.type.tensor_type.shape.dim) for size in (1, 12, 32)]
+        for one in inputs
+    }
+    assert len(build_engine(load_tensorrt(), graph.read_bytes(), profile)) > 1000
 
 
 @tensorrt

@@ -24,14 +24,15 @@ def reader_graph(network: Reader) -> bytes:
         lengths = inputs["word_facts"][..., WORD_FEATURES:] * WORD_SCALE
         return network(features(*values), F.embedding(inputs["said_words"], inputs["said_vectors"]) * lengths)
 
-    return trace(network, Stage("reader", read, _shapes(network), OUTPUTS, _TYPES)).SerializeToString()
+    return trace(network, Stage("reader", read, input_shapes(network), OUTPUTS, _TYPES)).SerializeToString()
 
 
 def features_graph(network: Reader) -> bytes:
-    return trace(network, Stage("features", features, _shapes(network), Features._fields, _TYPES)).SerializeToString()
+    outputs = [f"all_{name}" for name in Features._fields]  # two of them are named like inputs
+    return trace(network, Stage("features", features, input_shapes(network), outputs, _TYPES)).SerializeToString()
 
 
-def _shapes(network: Reader) -> InputShapes:
+def input_shapes(network: Reader) -> InputShapes:
     size = network.word.in_features
     return {
         "scores": ["passages", SCORES, "all_replies"],

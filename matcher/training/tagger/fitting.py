@@ -51,12 +51,12 @@ class WordVectors(nn.Module):
 
 
 class Rounded(nn.Module):
-    """The words' vectors as they ship: already projected, and in int8."""
+    """The words' vectors as they ship: already projected, and rounded to 255 levels."""
 
     def __init__(self, vectors: Tensor) -> None:
         super().__init__()
         self.scale = nn.Buffer(vectors.abs().amax(dim=0) / 127)
-        self.table = nn.Buffer((vectors / self.scale).round().to(torch.int8))
+        self.table = nn.Buffer((vectors / self.scale).round().half())  # TensorRT looks up no int8
 
     def forward(self, rows: Tensor) -> Tensor:
         return functional.embedding(rows, self.table).float() * self.scale
