@@ -67,8 +67,7 @@ def add_editing_routes(app: FastAPI, service: Service) -> None:
     @app.post("/undo", include_in_schema=False)
     async def undo(body: _Undoing, request: Request) -> Response:
         def take_back(pool: Pool, progress: Progress) -> dict[str, int]:
-            with backend_of(pool).writing("undo") as writer:
-                writer.work.progress = progress
+            with backend_of(pool).writing("undo", progress) as writer:
                 restoring.undo(writer, set(body.revisions), read_ids(body.feedback, "feedback"), read_where(body.where))
             return {"revision": backend_of(pool).last_written()}
 

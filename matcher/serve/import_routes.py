@@ -85,15 +85,14 @@ def _read(
 
 
 def _preview(pool: Pool, contents: Contents, options: imports.Loading, progress: Progress) -> dict[str, Any]:
-    with backend_of(pool).trying() as writer:
-        writer.work.progress, revision = progress, writer.lookup.revision
+    with backend_of(pool).trying(progress) as writer:
+        revision = writer.lookup.revision
         preview = preview_import(writer, with_stored_ids(writer.lookup, contents, options.where), options)
     return vars(preview) | {"stored": False, "revision": revision}
 
 
 def _store(pool: Pool, contents: Contents, options: imports.Loading, progress: Progress) -> dict[str, Any]:
-    with backend_of(pool).writing("import") as writer:
-        writer.work.progress = progress
+    with backend_of(pool).writing("import", progress) as writer:
         skipped = imports.load(writer, with_stored_ids(writer.lookup, contents, options.where), options)
     return {"skipped": skipped.counts(), "stored": True, "revision": backend_of(pool).last_written()}
 

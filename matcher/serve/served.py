@@ -1,11 +1,13 @@
 """A model with its pool and its lists. A reload replaces them together, and a request sees only one set."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 
 from matcher.runtime.candidates import CandidateList, Candidates
 from matcher.runtime.checks import describe
-from matcher.runtime.errors import InputError
+from matcher.runtime.errors import InputError, MatcherError
 from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.pool import faq
 from matcher.runtime.pool.pool import Pool, backend_of
 from matcher.serve.pool_check import PoolCheck
 
@@ -19,6 +21,8 @@ class Served:
         self.users = 0  # requests that hold it
         for loaded in {matcher, matcher if pool is None else backend_of(pool).matcher}:
             engine_of(loaded).warm()
+        if pool is not None:
+            _warm(pool)
         self._lists = {name: self._prepare(name, candidates) for name, candidates in lists.items()}
 
     def named_list(self, name: str) -> CandidateList:
@@ -38,3 +42,9 @@ class Served:
             return self.matcher.prepare(candidates)
         except InputError as error:
             raise InputError(f"the list {name!r}: {error}") from None
+
+
+def _warm(pool: Pool) -> None:
+    """Solve its FAQ. A pool with tenants refuses this, and solves each one's at its first request."""
+    with suppress(MatcherError), backend_of(pool).viewing({}) as view:
+        faq.solve_ahead(view)

@@ -15,7 +15,8 @@ from fastapi import Request as HttpRequest
 from matcher.runtime.checks import check_count, check_range
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import engine_of
-from matcher.runtime.pool.pool import Pool, Replied, ask, backend_of
+from matcher.runtime.pool.batches import Replied
+from matcher.runtime.pool.pool import Pool, ask, backend_of
 from matcher.runtime.pool.request import Request
 from matcher.runtime.pool.traffic.recording import Decision, Names, Retention, record
 from matcher.runtime.results import Ranked

@@ -9,6 +9,7 @@ from typing import Any
 from ..matcher import Matcher, engine_of
 from ..threads.deadlines import before_commit
 from ..threads.forks import reset_after_fork
+from . import faq
 from .bound import outdated_bounds
 from .store import Lookup, Store, View, Writer, migrations, reading
 from .store.recordings import Recordings
@@ -50,15 +51,18 @@ class PoolBackend:
         return reading(self.store, where)
 
     @contextmanager
-    def writing(self, command: str) -> Iterator[Writer]:
+    def writing(self, command: str, progress: Progress | None = None) -> Iterator[Writer]:
         """One transaction, which commits unless the block raises. The history shows it under the name of `command`."""
         store = self.store
         with store.transaction(write=True) as db:
-            work = migrations.start_writing(db, self.engine, self.progress, command)
+            work = migrations.start_writing(db, self.engine, progress or self.progress, command)
             yield Writer(work)
             work.finish()
             Recordings(Lookup(db)).delete_expired()
             outdated = self._outdated_bounds(work)
+            if work.documents.may_change_faq:  # requests go on at the old revision meanwhile, so none waits for this
+                for view in self._revisions.views_ahead(work):
+                    faq.solve_ahead(view)
             before_commit()
         self._written.revision = work.revision
         for name in sorted(outdated - self._warned_of):
@@ -68,10 +72,10 @@ class PoolBackend:
             store.scrub()
 
     @contextmanager
-    def trying(self) -> Iterator[Writer]:
+    def trying(self, progress: Progress | None = None) -> Iterator[Writer]:
         """A writer whose work is rolled back, a migration too."""
         with suppress(_RollBack), self.store.transaction(write=True) as db:
-            yield Writer(migrations.start_writing(db, self.engine, self.progress, "dry run"))
+            yield Writer(migrations.start_writing(db, self.engine, progress or self.progress, "dry run"))
             raise _RollBack
 
     def last_written(self) -> int:

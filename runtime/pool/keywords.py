@@ -76,11 +76,11 @@ class Query:
 
     def similarity(self, stored_terms: str) -> float:
         """Of a document to the last message, from 0 to 1."""
-        held = set(stored_terms.split())
-        shared = held.intersection(self.weights)
+        held = stored_terms.split()
+        shared = self.weights.keys() & held
         if not shared:
             return 0.0
-        return sum(map(self.weights.__getitem__, shared)) / self._whole_weight * (len(shared) / len(held)) ** 0.25
+        return sum(map(self.weights.__getitem__, shared)) / self._whole_weight * (len(shared) / len(set(held))) ** 0.25
 
     @cached_property
     def _whole_weight(self) -> float:

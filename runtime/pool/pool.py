@@ -1,21 +1,21 @@
 """The class that turns stored replies into answers."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, closing
+from functools import partial
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import Any, Self
 
 from ..checks import check_count, checked_flag, describe
-from ..errors import InputError, PoolError
+from ..errors import InputError, MatcherError, PoolError
 from ..folder import PRETRAINED_STARTERS
 from ..masking import TeamRules
 from ..matcher import Matcher, engine_of
 from ..results import PoolEntry, Reply
 from ..text.messages import Messages
-from ..threads.batcher import Batcher, call_queue
-from . import pipeline
+from ..threads.batcher import Batcher
 from .backend import PoolBackend
-from .bound import own_threshold
+from .batches import BATCH, Replied, reply_in, reply_to_batch
 from .edit import erasure, feedback, imports, restoring
 from .edit import replies as reply_edits
 from .edit.admission import Skipped
@@ -28,12 +28,6 @@ from .request import Request
 from .scope import read_where
 from .store import Location, MissingPoolError, Store, migrations, open_store, reading
 from .store.lookup import all_entries
-
-
-class Replied(NamedTuple):
-    replies: list[Reply]
-    threshold: float  # that a canned reply had to reach
-    revision: int
 
 
 def model_for(location: Location | None, model: Location | None) -> Location | None:
@@ -57,7 +51,9 @@ class Pool:
     def __init__(self, store: Store, matcher: Matcher) -> None:
         self._backend = PoolBackend(store, matcher)
         # Its own queue, so that a database that hangs does not hold up ranking.
-        self._queue: Batcher[Callable[[], Replied], Replied] = call_queue(engine_of(matcher).batcher.max_queue)
+        self._queue: Batcher[Request, Replied | MatcherError] = Batcher(
+            partial(reply_to_batch, self._backend), lambda request: 1, BATCH, engine_of(matcher).batcher.max_queue
+        )
 
     @classmethod
     def open(cls, location: Location, matcher: Matcher, *, create: bool = True, tenant_key: str | None = None) -> Self:
@@ -351,7 +347,8 @@ class Pool:
             values=values,
             allow_blanks=allow_blanks,
         )
-        return self._reply(request).replies
+        with self._backend.viewing(request.where) as view:
+            return reply_in(view, request).replies
 
     async def areply(
         self,
@@ -393,10 +390,6 @@ class Pool:
         self._queue.close()
         self._backend.close()
 
-    def _reply(self, request: Request) -> Replied:
-        with self._backend.viewing(request.where) as view:
-            return Replied(pipeline.reply(view, request), request.threshold(own_threshold(view)), view.seen_revision)
-
     def __len__(self) -> int:
         with self._backend.reading() as lookup:
             return lookup.count()
@@ -425,7 +418,10 @@ def backend_of(pool: Pool) -> PoolBackend:
 
 
 async def ask(pool: Pool, request: Request) -> Replied:
-    return (await pool._queue.ask([lambda: pool._reply(request)]))[0]  # noqa: SLF001
+    (result,) = await pool._queue.ask([request])  # noqa: SLF001
+    if isinstance(result, MatcherError):
+        raise result
+    return result
 
 
 def add_contents(pool: Pool, contents: Contents, options: Loading) -> Skipped:

@@ -122,7 +122,7 @@ class Scope:
 
 
 def read_where(where: object) -> dict[str, Any]:
-    checked = read_metadata({} if where is None else where, "where")
+    checked = {} if where is None else read_metadata(where, "where")
     if len(checked) > _MOST_KEYS:
         raise InputError(f"where has {len(checked):,} keys, over the limit of {_MOST_KEYS}")
     return checked

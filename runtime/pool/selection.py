@@ -1,9 +1,8 @@
 """Step 4: choose the replies to give, and fill them in."""
 
 import json
+import math
 from itertools import islice
-
-import numpy as np
 
 from ..results import Reply
 from ..text.messages import USER, Turn
@@ -30,7 +29,7 @@ def select(view: View, request: Request, scored: Scored) -> Selected:
         reply, probability = scored.replies[place], min(1.0, probability)
         filled = request.filling.fill(reply.text, reply.blanks, reply.canned)
         assert filled is not None
-        score = scored.offset + float(np.log(max(probability, _TINY)))
+        score = scored.offset + math.log(max(probability, _TINY))
         matched = _matched(view, request, scored, reply)
         metadata = json.loads(reply.metadata)
         replies.append(Reply(reply.id, filled.text, score, probability, metadata, filled.blanks, *matched))
@@ -39,22 +38,24 @@ def select(view: View, request: Request, scored: Scored) -> Selected:
 
 def _choose(request: Request, scored: Scored) -> list[Chosen]:
     """The likeliest replies that the request allows. Of mined ones, one wording stands for all that say the same."""
-    replies, probabilities = scored.replies, scored.probabilities
+    replies, probabilities, values = scored.replies, scored.probabilities, scored.probabilities.tolist()
     excluded = set(scored.retrieved.allowed.excluded)
 
     def is_allowed(place: int) -> bool:
         reply = replies[place]
         if reply.key in excluded or (request.mined_only if reply.canned else request.canned_only):
             return False
-        if not reply.canned and (not probabilities[place] or is_fragment(reply.text)):  # 0 is for a rejected one
+        if not reply.canned and (not values[place] or is_fragment(reply.text)):  # 0 is for a rejected one
             return False
+        if not request.prefix:
+            return request.filling.can_fill(reply.text, reply.blanks, reply.canned)
         filled = request.filling.fill(reply.text, reply.blanks, reply.canned)
-        return filled is not None and (not request.prefix or begins_with(filled.text, request.prefix))
+        return filled is not None and begins_with(filled.text, request.prefix)
 
-    allowed = filter(is_allowed, np.argsort(-probabilities, kind="stable").tolist())
+    allowed = filter(is_allowed, (-probabilities).argsort(kind="stable").tolist())
     shortlist = scored.retrieved.shortlist
     if scored.look_alikes is None or shortlist is None:
-        return [Chosen(place, float(probabilities[place])) for place in islice(allowed, request.top_k)]
+        return [Chosen(place, values[place]) for place in islice(allowed, request.top_k)]
     said = [place for place, reply in enumerate(replies) if reply.digest in request.excluded_digests]
     asked = None
     if shortlist.turn_meanings is not None:

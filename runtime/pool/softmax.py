@@ -67,8 +67,8 @@ def measure(signals: Sequence[Signal[Found]], found: Found) -> np.ndarray:
 
 
 def choose(signals: Sequence[Signal[Found]], features: np.ndarray, weights: Weights) -> Choice:
-    scores = features @ [weights[signal.name] for signal in signals]
-    offset = float(np.logaddexp.reduce(scores) - np.log(weights[CEILING]))
+    scores = features.dot([weights[signal.name] for signal in signals])
+    offset = float(np.logaddexp.reduce(scores)) - math.log(weights[CEILING])
     return Choice(np.exp(scores[:-1] - offset), offset)
 
 

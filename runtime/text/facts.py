@@ -34,7 +34,8 @@ class Facts(NamedTuple):
             return True
         if (self.denied and self.denies(other)) or (other.denied and other.denies(self)):
             return True
-        return bool(self.names and other.names) and self.names_more_than(other) and other.names_more_than(self)
+        has_other_names = bool(self.names and other.names) and self.names != other.names
+        return has_other_names and self.names_more_than(other) and other.names_more_than(self)
 
     def denies(self, other: "Facts") -> bool:
         """A "not" counts only against what the other says, so "No problem, goodbye" agrees with "Goodbye"."""

@@ -15,6 +15,7 @@ NEGATIONS = frozenset({"not", "never", "nicht", "kein", "keine", "pas", "nao", "
 _LONGEST_GRAM = 5
 _READ_CHARACTERS = 400
 _COLUMNS = 2048
+_MIX, _FINAL_MIX = np.array(0x9E3779B1, np.uint32), np.array(0x85EBCA6B, np.uint32)
 _SIGNS = np.array([-1, 1], np.float32).repeat(2**15)  # by a gram's hash, so that grams in one column cancel out
 _NEGATED = re.compile(r"\b(?:(ca|wo|do|does|did|is|are|was|were|has|have|had|could|would|should)n'?t|(ca)nnot)\b")
 _CONTRACTED = re.compile(r"(?<=\w)'(m|re|ve|ll|d)\b|\b(it|that|what|where|how|who|when|there|here)'s\b")
@@ -50,11 +51,15 @@ def _read_wording(text: str) -> Wording:
     characters = np.frombuffer(f" {plain[:_READ_CHARACTERS]} ".encode("utf-32-le", "replace"), np.uint32)
     runs = [characters]
     for length in range(2, _LONGEST_GRAM + 1):
-        runs.append((runs[-1][:-1] * np.uint32(0x9E3779B1)) ^ characters[length - 1 :])
-    hashes = (np.concatenate(runs[1:]) * np.uint32(0x85EBCA6B)) >> 16
-    grams = np.array(list(set(hashes.tolist())), np.uint16)
+        runs.append((runs[-1][:-1] * _MIX) ^ characters[length - 1 :])
+    grams = ((np.concatenate(runs[1:]) * _FINAL_MIX) >> 16).astype(np.uint16)
+    grams.sort()
+    grams = np.concatenate([grams[:1], grams[1:][grams[1:] != grams[:-1]]])  # twice as quick as `np.unique`
     only_asks = text.rstrip().endswith("?") and _NEGATIVE_QUESTION.match(plain)
     return Wording(plain, grams, not (only_asks or NEGATIONS.isdisjoint(found)), numbers_in(text, found))
+
+
+forget_wordings = _read_wording.cache_clear
 
 
 def numbers_in(text: str, its_words: Iterable[str]) -> tuple[str, ...]:

@@ -1,12 +1,14 @@
 import numpy as np
 import pytest
 
-from matcher.runtime.threads.products import product
+from matcher.runtime.graphs.products import products
 
 
-@pytest.mark.parametrize("rows", [0, 1, 1302, 1303, 3000])
-@pytest.mark.parametrize("other", [(192,), (192, 0), (192, 60), (192, 1400)])
-def test_a_product_in_blocks_is_the_whole_product(rows, other):
+@pytest.mark.parametrize("rows", [0, 3, 9000])
+@pytest.mark.parametrize("shape", [(64,), (0, 64), (1, 64), (7, 64)])
+def test_small_and_large_products_are_numpys(rows, shape):
     rng = np.random.default_rng(0)
-    left, right = (rng.standard_normal(shape, np.float32) for shape in ((rows, 192), other))
-    np.testing.assert_allclose(product(left, right), left @ right, atol=1e-3)
+    vectors, table = rng.random(shape, np.float32), rng.random((rows, 64), np.float32)
+    found = products(vectors, table)
+    assert found.shape == (*shape[:-1], rows)
+    np.testing.assert_allclose(found, vectors @ table.T, rtol=1e-5)

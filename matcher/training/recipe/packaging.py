@@ -8,10 +8,13 @@ from dataclasses import asdict
 from pathlib import Path
 
 import safetensors.torch
+from onnx import TensorProto, helper
 
 from matcher.export.formats import rebuild
+from matcher.export.tracing import OPSET
 from matcher.runtime import pretrained_starters as parts
 from matcher.runtime.folder import STARTER, TOKENIZER, TRAINED_CHATS, WEIGHTS, Manifest, ModelFolder
+from matcher.runtime.graphs import products
 from matcher.runtime.text.pairs import TokenizerPair
 from matcher.training.recipe.plan import MINILM, MULTILINGUAL_MINILM, Encoder
 
@@ -48,7 +51,18 @@ def _write(manifest: Manifest, files: dict[str, bytes], out: Path) -> None:
         (out / name).write_bytes(content)
 
 
+def product_graph() -> bytes:
+    vectors, rows, result = (
+        helper.make_tensor_value_info(name, TensorProto.FLOAT, shape)
+        for name, shape in (("vectors", ["M", "size"]), ("rows", ["N", "size"]), ("products", ["M", "N"]))
+    )
+    node = helper.make_node("Gemm", ["vectors", "rows"], ["products"], transB=1)
+    graph = helper.make_graph([node], "product", [vectors, rows], [result])
+    return helper.make_model_gen_version(graph, opset_imports=[helper.make_opsetid("", OPSET)]).SerializeToString()
+
+
 def renew_graphs() -> None:
+    products.GRAPH.write_bytes(product_graph())
     starter, large, multilingual = (
         rebuild(ModelFolder.named(Path(name)), "fp32") for name in (STARTER, "starter-large", "starter-multilingual")
     )

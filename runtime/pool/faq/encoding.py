@@ -33,7 +33,8 @@ class ModelEncoder:
         return self.without_unread(texts, self._engine.vectors(texts, "turn"))
 
     def without_unread(self, texts: Sequence[str], vectors: np.ndarray) -> np.ndarray:
-        return vectors * np.array([self._can_read(text) for text in texts])[:, None]
+        can_read = list(map(self._can_read, texts))
+        return vectors if all(can_read) else vectors * np.array(can_read)[:, None]
 
     def tokens_per_word(self, words: Sequence[str]) -> float:
         if self._engine.tokenizer.is_multilingual:

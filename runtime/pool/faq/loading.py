@@ -1,6 +1,7 @@
 """A view's canned replies as a `Faq`. It is solved once, and again only when its replies or questions change."""
 
 import hashlib
+import json
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from functools import partial
@@ -10,9 +11,10 @@ from typing import NamedTuple
 import numpy as np
 
 from ...text.messages import Turn
+from ..conversation import cleaned
 from ..keywords import FEW_POSTINGS, MANY_POSTINGS, Query
 from ..store import EVERY_REPLY, Example, Subset, View
-from ..store.schema import OWN
+from ..store.schema import OWN, QUESTION
 from ..store.vectors import QUESTIONS, REPLY_VECTORS
 from .answers import Answer
 from .encoding import ModelEncoder
@@ -33,10 +35,8 @@ class Solved(NamedTuple):
 
 def solved_for(view: View, turns: Sequence[Turn], allowed: Subset, top_k: int) -> Solved | None:
     """The whole FAQ, or in a large pool the part around this conversation. None if that has no reply."""
-    documents, name = view.cached(("faq", view.held_out), lambda: _all_documents(view))
-    if documents:
-        size = len(documents) + _CACHE_OVERHEAD
-        return view.lasting_cache.get_or_compute(name, partial(_solve, view, documents), size)
+    if solved := _solved_whole(view):
+        return solved
     wanted = max(_PART_REPLIES, min(top_k + len(allowed.excluded), _MOST_PART_REPLIES))
     near = _documents_near(view, turns, EVERY_REPLY, wanted)
     if allowed.among is not None:
@@ -45,13 +45,32 @@ def solved_for(view: View, turns: Sequence[Turn], allowed: Subset, top_k: int) -
     return _solve(view, documents) if documents else None
 
 
+def solve_ahead(view: View) -> None:
+    """So that the first request after an edit finds the FAQ solved."""
+    if view.has_examples(QUESTION):
+        _solved_whole(view)
+
+
+def match_ahead(view: View, turns: Sequence[Turn]) -> None:
+    """Match several requests' messages at once, for each to find its own among the FAQ's latest."""
+    if view.has_examples(QUESTION) and (solved := _solved_whole(view)):
+        solved.faq.match([turn.text for turn in cleaned(turns)])
+
+
+def _solved_whole(view: View) -> Solved | None:
+    documents, name = view.cached(("faq", view.held_out), lambda: _all_documents(view))
+    if not documents:
+        return None
+    return view.lasting_cache.get_or_compute(name, partial(_solve, view, documents), len(documents) + _CACHE_OVERHEAD)
+
+
 def _all_documents(view: View) -> tuple[list[Example], bytes]:
     """None of them if there are too many; and a digest of them."""
     documents = view.faq_documents(EVERY_REPLY, MOST_AT_ONCE + 1)
     if len(documents) > MOST_AT_ONCE:
         return [], b""
     documents = [document for document in documents if document.key not in view.held_out]
-    return documents, hashlib.blake2b(repr(documents).encode()).digest()
+    return documents, hashlib.blake2b(json.dumps(documents).encode()).digest()
 
 
 def _documents_near(view: View, turns: Sequence[Turn], subset: Subset, limit: int) -> dict[int, set[int]]:
@@ -101,8 +120,8 @@ def _solve(view: View, documents: Sequence[Example]) -> Solved:
         *questions, text = texts = [example.text for example in examples]
         if all(example.key in stored for example in examples):
             vectors = encoder.without_unread(texts, np.array([stored[example.key] for example in examples]))
-        else:  # the model has no vectors, or a writer with another model added the reply
-            vectors = encoder.vectors(texts)
+        else:  # the view has no index, or a writer with another model added the reply
+            vectors = encoder.vectors(texts).astype(np.float16).astype(np.float32)  # as they are stored
         return Answer(text, questions, vectors, shipped_reader().lexicon)
 
     answers = []

@@ -4,7 +4,7 @@ import re
 import threading
 from array import array
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ from .lexicon import UNKNOWN, Lexicon, Word, bag_of, pairs_of
 from .regression import COSINE, OVERLAP, REGRESSION, SENTENCE_BAG, SPELLING, TEXT_COSINE, Regression
 from .word_index import NEW_STEM, Stem, WordIndex
 
-# After the rows of `regression.py` comes what vectors miss. Negation and numbers are compared with the nearest question.
+# After the rows of `regression.py` comes what vectors miss, mostly against a reply's nearest question.
 IS_QUESTION, IS_TEXT, ADDS_NEGATION, LACKS_NEGATION, SAME_NUMBER, OTHER_NUMBER, SCORES = range(SENTENCE_BAG + 1, 16)
 MOST_WORDS = 32  # of a message, that are matched one by one
 WORD_FACTS = 8
@@ -66,7 +66,7 @@ class Faq:
         found = {text: self._matches.get(text) for text in texts}
         if new := [text for text, match in found.items() if match is None]:
             corrected = [typos.corrected(text, self._lexicon.rows.__contains__, self.words.spellings) for text in new]
-            found.update(zip(new, map(self._match, corrected, self._encoder.vectors(corrected)), strict=True))
+            found.update(zip(new, self._match(corrected), strict=True))
         matches = {text: match for text, match in found.items() if match}
         with self._lock:
             for text in matches:
@@ -95,27 +95,28 @@ class Faq:
             for number in wording.numbers:
                 self._by_number[number].append(place)
 
-    def _match(self, text: str, vector: np.ndarray) -> Match:
-        wording = read_wording(text)
-        spelled = _two_ends(wording.words)
-        words = self._lexicon.read(spelled)
-        stems = [self.words.by_stem.get(word.stem, NEW_STEM) for word in words]
-        scores = np.zeros((SCORES, len(self.answers)), np.float32)
-        nearest = self.regression.match(wording, vector, bag_of(words), scores)
-        scores[OVERLAP] = self.words.overlap(words, stems)
-        self._compare_wordings(wording, nearest, scores)
-        return Match(
-            wording,
-            vector,
-            self._encoder.tokens_per_word(spelled),
-            words,
-            _word_facts(text, spelled, words, stems),
-            array("q", pairs_of(words)).tobytes(),
-            1 - [word.row for word in words].count(UNKNOWN) / len(words),
-            scores,
-            _ROUGH.dot(scores),
-            nearest,
-        )
+    def _match(self, texts: Sequence[str]) -> Iterator[Match]:
+        wordings, vectors = list(map(read_wording, texts)), self._encoder.vectors(texts)
+        spelled = [_two_ends(wording.words) for wording in wordings]
+        words = list(map(self._lexicon.read, spelled))
+        all_scores = np.zeros((SCORES, len(texts), len(self.answers)), np.float32)
+        nearest = self.regression.match(wordings, vectors, np.array(list(map(bag_of, words))), all_scores)
+        for place, own in enumerate(words):
+            stems, scores = [self.words.by_stem.get(word.stem, NEW_STEM) for word in own], all_scores[:, place].copy()
+            scores[OVERLAP] = self.words.overlap(own, stems)
+            self._compare_wordings(wordings[place], nearest[place], scores)
+            yield Match(
+                wordings[place],
+                vectors[place].copy(),  # a view would keep its whole batch in the cache
+                self._encoder.tokens_per_word(spelled[place]),
+                own,
+                _word_facts(texts[place], spelled[place], own, stems),
+                array("q", pairs_of(own)).tobytes(),
+                1 - [word.row for word in own].count(UNKNOWN) / len(own),
+                scores,
+                _ROUGH.dot(scores),
+                nearest[place].copy(),
+            )
 
     def _compare_wordings(self, said: Wording, nearest: np.ndarray, scores: np.ndarray) -> None:
         for row, by_words in ((IS_QUESTION, self.by_question), (IS_TEXT, self._by_text)):

@@ -9,8 +9,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from ...graphs.products import MOST_WITH_ONE_VECTOR, products
 from ...text.wording import Wording, gram_vectors
-from ...threads.products import product
 from .answers import Answer
 
 # The rows of a message's scores. The first three are with a reply's nearest question.
@@ -20,6 +20,9 @@ _BY_VECTOR, _BY_SPELLING, _BY_BAG = 1.0, 0.3, 0.2
 _SHARPNESS, _REGULARISATION = 1.5, 0.1
 _COLUMNS = 1024  # that character n-grams are hashed to
 _KERNEL = BAG + 1  # the row that follows a message's three similarities
+_IN_PLACE_OF_A_TEXT = np.array([0, 0, 0, -1], np.float32)[:, None, None]  # in those rows, so that only questions count
+# They make a text's kernel with itself 1: for one that the model cannot read, and for any other.
+_SCALES = np.array([_BY_SPELLING + _BY_BAG, _BY_VECTOR + _BY_SPELLING + _BY_BAG], np.float32) ** -0.5
 
 
 class Regression:
@@ -28,6 +31,7 @@ class Regression:
         self.starts, self._texts = self._sizes.cumsum() - self._sizes, self._sizes.cumsum() - 1  # among the examples
         self._question_counts = np.maximum(self._sizes - 1, 1).astype(np.float32)
         self.wordings = [wording for answer in answers for wording in answer.wordings]
+        self._places = np.arange(len(self.wordings), dtype=np.int32)
         self._gram_weights = _gram_weights(self.wordings)
         spellings = gram_vectors(self.wordings, self._gram_weights, _COLUMNS)
         self._spellings = np.ascontiguousarray(spellings.T)
@@ -45,35 +49,39 @@ class Regression:
         targets = np.eye(len(answers), dtype=np.float32).repeat(self._sizes, axis=0)
         self._coefficients = np.ascontiguousarray(np.linalg.solve(kernel, targets).T)  # [replies, examples]
 
-    def match(self, wording: Wording, vector: np.ndarray, bag: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        """Fill in a message's `scores` [rows, replies], but for the overlap. Returns each reply's nearest example.
+    def match(
+        self, wordings: Sequence[Wording], vectors: np.ndarray, bags: np.ndarray, scores: np.ndarray
+    ) -> np.ndarray:
+        """Fill in some messages' `scores` [rows, messages, replies], but for the overlap.
 
-        That is one of its questions, or its text if it has none.
+        Returns each reply's nearest example, [messages, replies]: one of its questions, or its text if it has none.
         """
-        count, by_bag = len(self.wordings), product(self._bags, bag)
-        rows = np.empty((_KERNEL + 1, count), np.float32)
-        rows[COSINE] = product(self._vectors, vector)
-        rows[SPELLING] = self._by_spelling(wording)
-        rows[BAG] = by_bag[:count]
+        count, by_bag = len(self.wordings), products(bags, self._bags)
+        rows = np.empty((_KERNEL + 1, len(wordings), count), np.float32)
+        rows[COSINE], rows[BAG] = products(vectors, self._vectors), by_bag[:, :count]
+        for place, wording in enumerate(wordings):
+            rows[SPELLING, place] = self._by_spelling(wording)
         kernel = np.multiply(_kernel(rows[COSINE], rows[SPELLING], rows[BAG]), self._scales, out=rows[_KERNEL])
-        scores[REGRESSION] = product(self._coefficients, kernel) * _SCALES[bool(vector.dot(vector))]
-        scores[SENTENCE_BAG] = np.maximum.reduceat(by_bag, self._sentence_starts)
-        scores[TEXT_COSINE], scores[TEXT_SPELLING] = rows[:BAG].take(self._texts, axis=1)
+        scores[REGRESSION] = products(kernel, self._coefficients) * _scales(vectors)[:, None]
+        scores[SENTENCE_BAG] = np.maximum.reduceat(by_bag, self._sentence_starts, axis=1)
+        scores[TEXT_COSINE], scores[TEXT_SPELLING] = rows[:BAG].take(self._texts, axis=2)
 
-        rows[:, self._texts] = _IN_PLACE_OF_A_TEXT
-        best = np.maximum.reduceat(rows, self.starts, axis=1)
+        rows[:, :, self._texts] = _IN_PLACE_OF_A_TEXT
+        best = np.maximum.reduceat(rows, self.starts, axis=2)
         scores[:_KERNEL] = best[:_KERNEL]
-        scores[MEAN_COSINE] = np.add.reduceat(rows[COSINE], self.starts) / self._question_counts
-        (nearest,) = (kernel == best[_KERNEL].repeat(self._sizes)).nonzero()
-        is_tied = len(nearest) > len(self._texts)
-        return nearest.take(nearest.searchsorted(self._texts, "right") - 1) if is_tied else nearest
+        scores[MEAN_COSINE] = np.add.reduceat(rows[COSINE], self.starts, axis=1) / self._question_counts
+        is_best = kernel == best[_KERNEL].repeat(self._sizes, axis=1)
+        return np.maximum.reduceat(is_best * self._places, self.starts, axis=1)
 
     def _by_spelling(self, wording: Wording) -> np.ndarray:
         """The cosines of `gram_vectors`, from only the columns that the message has."""
         spelling = np.bincount(wording.grams % _COLUMNS, self._gram_weights.take(wording.grams))
         (columns,) = spelling.nonzero()
-        weights = spelling.take(columns) / max(math.sqrt(spelling.dot(spelling)), 1e-6)
-        return product(self._spellings.take(columns, axis=0).T, weights.astype(np.float32))
+        weights = (spelling.take(columns) / max(math.sqrt(spelling.dot(spelling)), 1e-6)).astype(np.float32)
+        step, total = MOST_WITH_ONE_VECTOR // len(self.wordings), np.zeros(len(self.wordings), np.float32)
+        for start in range(0, len(columns), step):
+            total += weights[start : start + step].dot(self._spellings.take(columns[start : start + step], axis=0))
+        return total
 
     def _reply_facts(self, answers: Sequence[Answer], cosines: np.ndarray, kernel: np.ndarray) -> np.ndarray:
         """[8, replies]: what tells the reader how much a match with this reply, under this model, is worth."""
@@ -97,13 +105,8 @@ class Regression:
         return np.array([*np.log1p(sizes).T / 4, *similarities], np.float32)
 
 
-# They make a text's kernel with itself 1: for one that the model cannot read, and for any other.
-_SCALES = (_BY_SPELLING + _BY_BAG) ** -0.5, (_BY_VECTOR + _BY_SPELLING + _BY_BAG) ** -0.5
-_IN_PLACE_OF_A_TEXT = np.array([[0], [0], [0], [-1]], np.float32)  # so that only the questions count
-
-
 def _scales(vectors: np.ndarray) -> np.ndarray:
-    return np.array(_SCALES, np.float32).take(vectors.any(axis=1))
+    return _SCALES.take(vectors.any(axis=1))
 
 
 def _kernel(cosines: np.ndarray, spellings: np.ndarray, bags: np.ndarray) -> np.ndarray:

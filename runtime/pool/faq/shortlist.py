@@ -74,4 +74,4 @@ def _fill(found: Matches, view: View, request: Request, allowed: Subset, solved:
 
 
 def last_message(passages: Sequence[Passage]) -> Passage:
-    return next(passage for passage in reversed(passages) if passage.kind == "message")
+    return [passage for passage in passages if passage.kind == "message"][-1]

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...text.terms import terms
 from .database import Transaction
-from .schema import COUNTEREXAMPLE, REJECTED
+from .schema import COUNTEREXAMPLE, OWN, QUESTION, REJECTED
 
 _PAGE = 5000
 
@@ -23,6 +23,7 @@ class Documents:
         self._db, self._new_key = db, new_key
         self._terms: Counter[str] = Counter()
         self.added = 0  # less those dropped
+        self.may_change_faq = False
 
     def add(self, documents: Iterable[Document]) -> None:
         self.insert({self._new_key(): document for document in documents})
@@ -62,12 +63,14 @@ class Documents:
             rows.append((key, *document, " ".join(found)))
         self._db.insert("documents", rows)
         self.added += len(rows)
+        self.may_change_faq |= any(document.kind in (OWN, QUESTION) for document in documents.values())
 
     def _delete(self, terms_by_key: dict[int, str]) -> None:
         for joined in terms_by_key.values():
             self._terms.subtract(set(joined.split()))
         self._db.run("DELETE FROM documents WHERE key IN ?", list(terms_by_key))
         self.added -= len(terms_by_key)
+        self.may_change_faq |= bool(terms_by_key)
 
 
 def _terms(document: Document) -> list[str]:

@@ -36,14 +36,16 @@ class ForkGate:
                 "SQLite safely; fork before such work begins, or start processes with the `spawn` method"
             )
         with self._changed:
-            self._changed.wait_for(lambda: not self._forks)
+            while self._forks:
+                self._changed.wait()
             self._users += 1
         try:
             yield
         finally:
             with self._changed:
                 self._users -= 1
-                self._changed.notify_all()
+                if self._forks:
+                    self._changed.notify_all()
 
     def before_fork(self) -> None:
         self._changed.acquire()

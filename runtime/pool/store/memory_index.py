@@ -7,7 +7,7 @@ from functools import cache, cached_property
 import numpy as np
 
 from ...engine import Engine
-from ...threads.products import product
+from ...graphs.products import products
 from .database import Transaction
 from .priors import Depth
 from .vectors import CORRECTIONS, MEANINGS, QUESTIONS, REPLY_VECTORS, Neighbours, Roles, missing_vectors
@@ -121,7 +121,7 @@ class MemoryIndex:
         table = self._tables[REPLY_VECTORS]
         priors = view.cached("log shares", lambda: self._log_shares(view))
         if (rows := self._rows(view, REPLY_VECTORS, subset)) is None:
-            scores = product(table.vectors, vector)
+            scores = products(vector, table.vectors)
             keys, barred = table.replies, self._barred(table, subset)
         else:
             scores = _products_at(table.vectors, rows, vector)
@@ -134,7 +134,7 @@ class MemoryIndex:
     def nearest(self, view: View, roles: Roles, vector: np.ndarray, subset: Subset, limit: int) -> Neighbours:
         table, rows = self._tables[roles], self._rows(view, roles, subset)
         if rows is None and len(table.replies) <= _MOST_EXACT:
-            return table.neighbours(_best(product(table.vectors, vector), limit, barred=self._barred(table, subset)))
+            return table.neighbours(_best(products(vector, table.vectors), limit, barred=self._barred(table, subset)))
         if rows is None or len(rows) > _MOST_EXACT:
             agreement = np.zeros(len(table.replies), np.int16)
             for stored, asked in zip(table.signs, _signs(vector[None]), strict=True):
@@ -191,7 +191,7 @@ def _best(scores: np.ndarray, limit: int, barred: np.ndarray | None = None) -> n
 
 def _products_at(vectors: np.ndarray, rows: np.ndarray, vector: np.ndarray) -> np.ndarray:
     """Copying a row costs about three times as much as multiplying it."""
-    return product(vectors[rows], vector) if 3 * len(rows) < len(vectors) else product(vectors, vector)[rows]
+    return products(vector, vectors[rows]) if 3 * len(rows) < len(vectors) else products(vector, vectors)[rows]
 
 
 def _signs(vectors: np.ndarray) -> np.ndarray:

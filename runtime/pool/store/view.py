@@ -20,8 +20,9 @@ from .vectors import CORRECTIONS, MEANINGS, QUESTIONS, Neighbours, Roles
 
 T = TypeVar("T")
 
-_CACHED_CHARACTERS = 4_000_000  # of stored replies, for each tenant
+_CACHED_CHARACTERS = 4_000_000  # of what was read, for each tenant
 _ROW_CHARACTERS = 300  # what a row costs beside its text
+_TERM_CHARACTERS = 100
 _IS_GIVEN = "kind <> 'own' AND kind <> 'answered'"  # spelled as the partial index is, so that it is used
 _IS_APPROVED = "reply NOT IN (SELECT key FROM replies WHERE held > 0)"
 _LAST_CHARACTER = "\U0010ffff"
@@ -36,6 +37,13 @@ class StoredReply(NamedTuple):
     blanks: str
     canned: bool
     count: int  # type: ignore[assignment]  # uses in the chats that the tenant may see
+
+
+class Message(NamedTuple):
+    """One that a reply is for."""
+
+    text: str
+    terms: str
 
 
 class Example(NamedTuple):
@@ -95,7 +103,13 @@ class TenantCache:
 
     values: dict[Hashable, Any] = field(default_factory=dict)
     replies: dict[int, StoredReply] = field(default_factory=dict)
-    characters: int = 0
+    postings: dict[str, int] = field(default_factory=dict)  # how many documents hold a term
+    messages: dict[tuple[int, int], list[Message]] = field(default_factory=dict)  # a reply's newest
+    characters: int = 0  # of the last three
+
+    def make_room(self) -> None:
+        if self.characters > _CACHED_CHARACTERS:
+            self.replies, self.postings, self.messages, self.characters = {}, {}, {}, 0
 
 
 @dataclass(frozen=True)
@@ -155,8 +169,7 @@ class View:
         Every reply that a request returns comes through here, so an index that is newer or older leaks nothing.
         """
         cache = self.cache
-        if cache.characters > _CACHED_CHARACTERS:
-            cache.replies, cache.characters = {}, 0
+        cache.make_room()
         known = cache.replies
         missing = [key for key in keys if key not in known]
         if missing:
@@ -225,7 +238,13 @@ class View:
 
     def document_counts(self, terms: Sequence[str]) -> dict[str, int]:
         """For each term that the whole pool has, how many documents hold it."""
-        return dict(self.db.run("SELECT term, documents FROM terms WHERE term IN ?", terms)) if terms else {}
+        self.cache.make_room()
+        known = self.cache.postings
+        if missing := [term for term in terms if term not in known]:
+            found = dict(self.db.run("SELECT term, documents FROM terms WHERE term IN ?", missing))
+            known |= {term: found.get(term, 0) for term in missing}
+            self.cache.characters += _TERM_CHARACTERS * len(missing)
+        return {term: known[term] for term in terms if known[term]}
 
     def own_document_counts(self) -> tuple[int, Counter[str]]:
         """How many documents a filtered view has, and how many of them hold each term."""
@@ -245,17 +264,19 @@ class View:
         visible, tags = filters.is_visible(self.tags)
         return self.db.search(terms, f"{allowed} AND {visible}", [*values, *tags], limit)
 
-    def messages_of(self, reply: int, newest: int, also: Sequence[int]) -> list[tuple[str, str]]:
-        """The text and terms of the newest messages that a reply is for, and of the documents with the keys `also`."""
-        visible, tags = filters.is_visible(self.tags)
-        select, kinds = (
-            f"SELECT text, terms FROM documents WHERE kind IN ? AND {visible}",
-            (QUESTION, ANSWERED, ACCEPTED),
-        )
-        rows = self.db.run(f"{select} AND reply = ? ORDER BY key DESC LIMIT ?", kinds, *tags, reply, newest)
-        if len(rows) == newest and also:
-            rows += self.db.run(f"{select} AND key IN ?", kinds, *tags, also)
-        return rows
+    def messages_of(self, reply: int, newest: int, also: Sequence[int]) -> list[Message]:
+        """The newest messages that a reply is for, and the documents with the keys `also`."""
+
+        def read(condition: str, *values: Any) -> list[Message]:
+            visible, tags = filters.is_visible(self.tags)
+            sql = f"SELECT text, terms FROM documents WHERE kind IN ? AND {visible} AND {condition}"
+            return [Message(*row) for row in self.db.run(sql, (QUESTION, ANSWERED, ACCEPTED), *tags, *values)]
+
+        known = self.cache.messages
+        if (found := known.get((reply, newest))) is None:
+            found = known[reply, newest] = read("reply = ? ORDER BY key DESC LIMIT ?", reply, newest)
+            self.cache.characters += sum(len(one.text) + len(one.terms) + _ROW_CHARACTERS for one in found)
+        return found + read("key IN ?", also) if len(found) == newest and also else found
 
     # Questions, counterexamples and feedback
 

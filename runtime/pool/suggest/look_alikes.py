@@ -2,16 +2,15 @@
 
 import heapq
 from collections.abc import Iterable, Sequence
-from functools import cache
 from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from ...folder import Manifest
-from ...text.facts import read_facts
+from ...graphs.products import products
+from ...text.facts import Facts, read_facts
 from ...text.wording import spelling_vectors
-from ...threads.products import product
 from ..store import StoredReply
 
 
@@ -47,6 +46,15 @@ class Chosen(NamedTuple):
     probability: float
 
 
+class _FactsByPlace(dict[int, Facts]):
+    def __init__(self, replies: Sequence[StoredReply]) -> None:
+        self._replies = replies
+
+    def __missing__(self, place: int) -> Facts:
+        facts = self[place] = read_facts(self._replies[place].text)
+        return facts
+
+
 class LookAlikes:
     """Which of some replies say the same. Those that differ in a number, a name or a "not" never do."""
 
@@ -54,24 +62,35 @@ class LookAlikes:
         self._replies, self.cosines = replies, BY_SPELLING if meanings is None else by_meaning
         self.vectors = spelling_vectors([reply.text for reply in replies]) if meanings is None else meanings
         self._canned = np.array([reply.canned for reply in replies], bool)
-        self._facts = cache(lambda place: read_facts(replies[place].text))
+        self._facts = _FactsByPlace(replies)
 
     def chances(self, cosines: np.ndarray) -> np.ndarray:
         apart, alike, _ = self.cosines
-        return ((cosines - apart) / (alike - apart)).clip(0, 1)
+        return np.minimum(np.maximum((cosines - apart) / (alike - apart), 0), 1)
 
     def with_text(self, text: str, cosines: np.ndarray) -> np.ndarray:
         """A text's cosines with the replies, with zero for each that contradicts it."""
         facts, checked = read_facts(text), cosines.copy()
-        near = np.flatnonzero(cosines > self.cosines.apart).tolist()
-        checked[[place for place in near if facts.contradict(self._facts(place))]] = 0
+        near = (cosines > self.cosines.apart).nonzero()[0].tolist()
+        checked[[place for place in near if facts.contradict(self._facts[place])]] = 0
         return checked
+
+    def with_replies(self, places: list[int], counted: np.ndarray) -> np.ndarray:
+        """[places, replies]: cosines with the `counted` replies, or zero. Of their facts, only numbers are checked."""
+        cosines = products(self.vectors[places], self.vectors) * counted
+        is_near = cosines > self.cosines.apart
+        is_near[np.arange(len(places)), places] = False
+        is_asked = is_near.any(axis=0)
+        is_asked[places] |= is_near.any(axis=1)
+        asked, kinds, numbers = is_asked.nonzero()[0].tolist(), np.zeros(len(counted), int), dict[object, int]()
+        kinds[asked] = [numbers.setdefault(self._facts[place].numbers, len(numbers)) for place in asked]
+        return cosines * (kinds[places][:, None] == kinds)
 
     def are_twins(self, place: int, other: int) -> bool:
         one, two = self._replies[place], self._replies[other]
         if (one.canned and two.canned) or self.vectors[place] @ self.vectors[other] < self.cosines.twins:
             return place == other
-        return not self._facts(place).contradict(self._facts(other))
+        return not self._facts[place].contradict(self._facts[other])
 
     def twins_of(self, place: int) -> list[int]:
         """With the reply itself."""
@@ -104,7 +123,7 @@ def choose_diverse(
     weights = probabilities**_FLATTENING
     # Checking facts is slow, and only lowers a gain, as each choice does. So only the highest gain is kept exact, and
     # a wording that holds next to nothing is not counted.
-    cosines = product(look_alikes.vectors, look_alikes.vectors[leaders].T).T * (weights >= _NEGLIGIBLE * weights.sum())
+    cosines = look_alikes.with_replies(leaders, weights >= _NEGLIGIBLE * weights.sum())
     own, left = weights[leaders], np.ones(len(weights))
     fresh = np.ones(len(leaders))
     if asked is not None:

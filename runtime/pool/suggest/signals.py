@@ -10,8 +10,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import ArrayLike
 
+from ...graphs.products import products
 from ...text.messages import ASSISTANT, USER, Turn
-from ...threads.products import product
 from ..keywords import Hit, Query
 from ..softmax import CEILING, Choice, Signal, Weights, choose, measure, read_weights
 from ..store import StoredReply, View
@@ -164,4 +164,4 @@ def _repeats(shortlist: Shortlist, speaker: int) -> ArrayLike:
     if shortlist.meanings is None or shortlist.turn_meanings is None:
         return 0
     said = shortlist.turn_meanings[[turn.speaker == speaker for turn in shortlist.turns]]
-    return product(shortlist.meanings, said.T).max(axis=1, initial=_REPEATS) - _REPEATS
+    return products(said, shortlist.meanings).max(axis=0, initial=_REPEATS) - _REPEATS

@@ -36,8 +36,7 @@ def side_effects(
     backend: PoolBackend, correction: Correction, tried: Sequence[tuple[Turn, ...]], progress: Progress
 ) -> SideEffects:
     """Among the newest recorded conversations, those that were `tried`, and the corrected replies' own."""
-    with backend.trying() as whole:
-        whole.work.progress = progress
+    with backend.trying(progress) as whole:
         lookup = whole.named_in(correction.where).lookup
         ids = [id for id in (correction.wrong, correction.right) if id is not None]
         others: list[tuple[Turn, ...]] = [

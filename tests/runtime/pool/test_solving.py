@@ -7,9 +7,14 @@ from contextlib import closing
 
 import pytest
 
-from matcher import Pool
+from matcher import InputError, Pool
+from matcher.runtime.pool import backend
+from matcher.runtime.pool.batches import reply_to_batch
 from matcher.runtime.pool.faq import loading
 from matcher.runtime.pool.faq.matching import Faq
+from matcher.runtime.pool.pool import backend_of
+from matcher.runtime.pool.request import Request
+from matcher.runtime.text.messages import alternate
 from tests.chats import sentences
 from tests.faqs import answer, nearest, open_desk
 
@@ -18,8 +23,8 @@ from tests.faqs import answer, nearest, open_desk
 def calls(monkeypatch):
     """The FAQs that were solved, and the texts that were matched."""
     solved, matched = [], []
-    solve, match = Faq._index_examples, Faq._match
-    monkeypatch.setattr(Faq, "_index_examples", lambda faq: solved.append(len(faq.answers)) or solve(faq))
+    solve, match = Faq._index_wordings, Faq._match
+    monkeypatch.setattr(Faq, "_index_wordings", lambda faq: solved.append(len(faq.answers)) or solve(faq))
     monkeypatch.setattr(Faq, "_match", lambda faq, texts: matched.extend(texts) or match(faq, texts))
     return solved, matched
 
@@ -35,6 +40,48 @@ def test_only_a_change_of_texts_or_questions_solves_it_again(own_desk, calls):
     own_desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
     assert answer(own_desk, "can you gift wrap it") == "gift"
     assert solved == [22, 23]
+
+
+def test_an_edit_solves_it_for_the_next_request_unless_none_has_come_for_a_while(own_desk, calls, location, starter):
+    solved, _ = calls
+    nearest(own_desk, "hello")
+    own_desk.add([{"id": "gift", "text": "Tick the box at checkout.", "questions": ["Do you gift-wrap?"]}])
+    assert solved == [22, 23]
+    ahead = nearest(own_desk, "can you gift wrap it")
+    assert solved == [22, 23]
+    with open_desk(location, starter) as other:
+        expected = [one.probability for one in nearest(other, "can you gift wrap it")]
+    assert [one.probability for one in ahead] == pytest.approx(expected, abs=1e-4)
+    nearest(own_desk, "hello")
+    solved.clear()
+    for number in range(8):
+        own_desk.add([f"Note {number}."])
+    assert solved == [24, 25, 26]
+
+
+def test_an_edit_that_is_rolled_back_after_solving_changes_no_answer(own_desk, monkeypatch):
+    def abandon():
+        raise TimeoutError
+
+    before = nearest(own_desk, "my parcel is late")
+    monkeypatch.setattr(backend, "before_commit", abandon)
+    with pytest.raises(TimeoutError):
+        own_desk.update("refund", questions=["my parcel is late"])
+    assert nearest(own_desk, "my parcel is late") == before
+
+
+def test_requests_in_a_batch_get_what_they_get_alone_and_a_bad_one_fails_alone(own_desk, calls):
+    texts = ["my parcel is late", "I forgot my pasword", "when do you open", "where is my money"]
+    filters = [{}, {"team": "orders"}, {"tema": "orders"}, {}]
+    requests = [
+        Request.read(alternate([text]), min_probability=0, where=where)
+        for text, where in zip(texts, filters, strict=True)
+    ]
+    results = reply_to_batch(backend_of(own_desk), requests)
+    assert isinstance(results[2], InputError) and calls[1][:2] == [texts[0], texts[3]]
+    for place in (0, 1, 3):
+        alone = own_desk.reply(texts[place], min_probability=0, where=filters[place])
+        assert results[place].replies == alone
 
 
 def test_one_tenants_edit_leaves_anothers_solved(own_desk, calls):
