@@ -1,18 +1,18 @@
--- Every request is a new conversation: a serial number replaces each "#" of the body.
-local body, serial, statuses = nil, 0, {}
+-- The requests take their bodies from a file's lines in turn. A serial number replaces each "#", so that each is new.
+local bodies, serial, route, statuses = {}, 0, nil, {}
 threads = {}
 
 function setup(thread) table.insert(threads, thread) end
 
 function init(args)
-  body = io.open(args[1]):read("*a")
-  serial = tonumber(args[2])
+  for line in io.lines(args[1]) do table.insert(bodies, line) end
+  serial, route = tonumber(args[2]), args[3]
   counts = statuses
 end
 
 function request()
   serial = serial + 1
-  return wrk.format("POST", "/v1/rank", nil, (body:gsub("#", tostring(serial))))
+  return wrk.format("POST", route, nil, (bodies[serial % #bodies + 1]:gsub("#", tostring(serial))))
 end
 
 function response(status) statuses[status] = (statuses[status] or 0) + 1 end

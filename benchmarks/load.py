@@ -1,12 +1,15 @@
 """The server under load from wrk, on loopback. Each run has a fixed length."""
 
 import json
+import os
 import re
 import signal
 import subprocess
+import sys
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from itertools import count, cycle
 from pathlib import Path
@@ -14,6 +17,8 @@ from statistics import median
 
 import typer
 
+from benchmarks.questions import read_lines
+from benchmarks.versus import ROOT, lay_out, unpack
 from matcher import Matcher, Pool
 from matcher.cli.output import print_table
 from matcher.data.sources import Source
@@ -30,14 +35,18 @@ _serials = count(0, 1_000_000)
 
 def wrk(server: Server, clients: int, seconds: int, candidates: list[str] | str, **fields: object) -> dict:
     """`candidates` may be the name of a list."""
-    with tempfile.NamedTemporaryFile("w") as body:
-        json.dump(
-            {"messages": MESSAGES, "list" if isinstance(candidates, str) else "candidates": candidates} | fields, body
-        )
-        body.flush()
+    body = {"messages": MESSAGES, "list" if isinstance(candidates, str) else "candidates": candidates} | fields
+    return flood(server, clients, seconds, "/v1/rank", [body])
+
+
+def flood(server: Server, clients: int, seconds: int, route: str, bodies: list[dict]) -> dict:
+    with tempfile.NamedTemporaryFile("w") as file:
+        file.writelines(json.dumps(body) + "\n" for body in bodies)
+        file.flush()
         script = Path(__file__).with_suffix(".lua")
         command = ["wrk", "-t1", f"-c{clients}", f"-d{seconds}s", "--timeout", "30s", "-s", script, server.url]
-        result = json.loads(subprocess.check_output([*command, "--", body.name, str(next(_serials))]).splitlines()[-1])
+        output = subprocess.check_output([*command, "--", file.name, str(next(_serials)), route])
+    result = json.loads(output.splitlines()[-1])
     return result | {"per_second": result["statuses"].get("200", 0) / result["seconds"]}
 
 
@@ -85,11 +94,23 @@ def latency(seconds: int = 4) -> None:
 
 
 @app.command()
-def compare(site: Path, seconds: int = 4, rounds: int = 5) -> None:
-    """Requests a second at 64 clients, over another version's: SITE is where `pip install --target` put that one."""
-    with serving() as server, serving(PYTHONPATH=str(site.resolve()), PYTHONSAFEPATH="1") as other:
-        pairs = [[wrk(side, 64, seconds, SAMPLE.candidates) for side in (server, other)] for _ in range(rounds)]
-    print_ratios(pairs, "this version", "the other")
+def versus(commit: str, faq: Path | None = None, seconds: int = 4, rounds: int = 5) -> None:
+    """Requests a second at 64 clients, over another commit's: of `/v1/rank`, or of `/v1/reply` on a set's questions."""
+    route, bodies = "/v1/rank", [{"messages": MESSAGES, "candidates": SAMPLE.candidates}]
+    if faq:
+        asked = [line["messages"] for line in read_lines(faq / "valid.jsonl.gz")]
+        route, bodies = "/v1/reply", [{"messages": [f"{messages[-1]} #"]} for messages in asked]
+    with ExitStack() as stack:
+        scratch, sides = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
+        for name, tree in (("ours", ROOT), ("theirs", unpack(commit, scratch / "tree"))):
+            variables = {"PYTHONPATH": str(lay_out(tree, scratch / name)), "PYTHONSAFEPATH": "1"}
+            pool = ["--pool", scratch / name / "faq.db"] if faq else []
+            if faq:
+                add = [sys.executable, "-m", "matcher", "pool", "add", pool[1], faq / "replies.jsonl"]
+                subprocess.run(add, env=os.environ | variables, check=True, capture_output=True)
+            sides.append(stack.enter_context(serving(*pool, **variables)))
+        pairs = [[flood(side, 64, seconds, route, bodies) for side in sides] for _ in range(rounds)]
+    print_ratios(pairs, "this checkout", commit)
 
 
 @app.command()
@@ -127,17 +148,17 @@ def peak(seconds: int = 30, reloads: int = 3) -> None:
     small = [f"{text} #" for text in SAMPLE.candidates]
     large = [f"# {number} {' '.join(SAMPLE.background.replies)[:1880]}" for number in range(1000)]
     rows = []
-    with serving() as server, ThreadPoolExecutor(2) as floods:
+    with serving() as server, ThreadPoolExecutor(2) as threads:
         for name, bodies, signals in (
             ("small", [small], 0),
             ("both", [small, large], 0),
             ("reloads", [small, large], reloads),
         ):
-            running = [floods.submit(wrk, server, 640, seconds, candidates) for candidates in bodies]
+            running = [threads.submit(wrk, server, 640, seconds, candidates) for candidates in bodies]
             for _ in range(signals):
                 time.sleep(seconds / (signals + 1))
                 server.process.send_signal(signal.SIGHUP)
-            statuses = [flood.result()["statuses"] for flood in running]
+            statuses = [one.result()["statuses"] for one in running]
             reloaded = server.log.read_text().count('"reloaded"')
             rows.append((name, str(statuses), reloaded, memory(server), memory(server, "VmHWM")))
     print_table(("requests", "statuses", "reloads", "MiB", "peak MiB"), rows)

@@ -2,6 +2,7 @@
 
 import json
 import os
+import signal
 import subprocess
 import sys
 import tarfile
@@ -26,16 +27,18 @@ Call = tuple[str, list[Any], dict[str, Any]]  # a name that `versus_side.py` kno
 
 
 class Side:
-    """One version's process."""
+    """One version's process. It is paused between its turns, since threads that spin would slow the other."""
 
     def __init__(self, process: subprocess.Popen[str], clock: str) -> None:
         self._process, self._clock = process, clock
 
     def milliseconds(self, calls: Sequence[Call]) -> float:
         """Make the calls, and give the time of the last."""
+        self._process.send_signal(signal.SIGCONT)
         print(json.dumps(calls), file=self._process.stdin, flush=True)
         if not (answer := self._process.stdout.readline()):
             raise SystemExit("a side stopped with the error above")
+        self._process.send_signal(signal.SIGSTOP)
         return 1000 * json.loads(answer)[self._clock]
 
 
@@ -43,17 +46,25 @@ class Side:
 def running(
     tree: Path, scratch: Path, options: dict[str, Any], clock: str, script: str = "versus_side.py"
 ) -> Iterator[Side]:
-    """The package of a source tree, laid out as an install would. It uses this environment's libraries."""
-    package = scratch / "matcher"
-    package.mkdir(parents=True)
-    parts = {path.name: path for path in (*(tree / "matcher").iterdir(), tree / "runtime", tree / "export")}
-    for name, path in parts.items():
-        (package / name).symlink_to(path)
+    """A side that runs the package of a source tree, with this environment's libraries."""
+    lay_out(tree, scratch)
     command = [sys.executable, "-P", ROOT / "benchmarks" / script, json.dumps(options)]
     environment = os.environ | {"PYTHONPATH": str(scratch)}
     pipe = subprocess.PIPE
     with subprocess.Popen(command, cwd=scratch, env=environment, stdin=pipe, stdout=pipe, text=True) as process:
-        yield Side(process, clock)
+        try:
+            yield Side(process, clock)
+        finally:
+            process.send_signal(signal.SIGCONT)
+
+
+def lay_out(tree: Path, site: Path) -> Path:
+    """Link a source tree's package into a folder, as an install would put it there."""
+    (site / "matcher").mkdir(parents=True)
+    parts = {path.name: path for path in (*(tree / "matcher").iterdir(), tree / "runtime", tree / "export")}
+    for name, path in parts.items():
+        (site / "matcher" / name).symlink_to(path)
+    return site
 
 
 def unpack(commit: str, folder: Path) -> Path:

@@ -9,14 +9,27 @@ from typing import Annotated
 
 from typer import Argument, Exit, Option
 
-from matcher.cli.options import AsJson, Columns, DateOrder, DeviceName, Encoding, Model, Roles, SkipBadRows, layout
+from matcher.cli.options import (
+    AsJson,
+    Columns,
+    DateOrder,
+    DeviceName,
+    Encoding,
+    Model,
+    Roles,
+    SkipBadRows,
+    Where,
+    layout,
+)
 from matcher.cli.output import print_json, print_table
 from matcher.data.sources import Source
-from matcher.evaluation import gate, machine, speed, workloads
+from matcher.evaluation import gate, machine, pool_workloads, speed, workloads
 from matcher.evaluation.saved_files import check_saved
 from matcher.evaluation.server_load import MOST_CLIENTS, RankClient, measure_server
 from matcher.runtime.errors import InputError
 from matcher.runtime.matcher import Matcher, engine_of
+from matcher.runtime.pool.pool import model_for
+from matcher.runtime.pool.scope import parse_where
 from matcher.runtime.threads.workers import usable_cpus
 
 logger = logging.getLogger(__name__)
@@ -28,11 +41,13 @@ _NOISY = "this machine is too noisy to judge times, since other work is using it
 def bench(
     data: Annotated[Path | None, Argument(help="Chats or groups to take texts from  [default: generated text]")] = None,
     model: Model = None,
+    pool: Annotated[str | None, Option(help="Time this pool's replies, with the model that it is indexed for")] = None,
+    where: Where = None,
     device: DeviceName = "auto",
     threads: Annotated[int | None, Option(help="1 is the steadiest to compare  [default: the usable CPUs]")] = None,
     turns: Annotated[int, Option(min=1)] = 10,
     candidates: Annotated[int, Option(min=1)] = 100,
-    rounds: Annotated[int, Option(min=1, help="Passes over the 20 requests")] = 10,
+    rounds: Annotated[int, Option(min=1, help="Passes over the requests")] = 10,
     save: Annotated[Path | None, Option(metavar="FILE", help="Keep the figures, unless the run fails")] = None,
     compare: Annotated[Path | None, Option(metavar="FILE", help="Fail if slower than these figures")] = None,
     tolerance: Annotated[float, Option(min=0, help="The slowdown that --compare allows")] = gate.TOLERANCE,
@@ -48,35 +63,49 @@ def bench(
     skip_bad_rows: SkipBadRows = False,
     as_json: AsJson = False,
 ) -> None:
-    """Measure latency and throughput, of a model or of a running server."""
-    for_model = {"--model": model, "--threads": threads, "--save": save, "--compare": compare}
+    """Measure latency and throughput, of a model, a pool or a running server."""
+    for_model = {"--model": model, "--pool": pool, "--threads": threads, "--save": save, "--compare": compare}
     for_server = {"--clients": clients, "--seconds": seconds, "--p99": p99, "--list": list_name}
     for flag, value in (for_model if url else for_server).items():
         if value is not None:
             raise InputError(f"{flag} does not go with --url; drop one of the two" if url else f"{flag} needs --url")
-    names = workloads.case_names(turns, candidates)
-    baseline = gate.load(compare, [names[case] for case in workloads.CASES]) if compare else gate.Baseline({})
+    if where and not pool:
+        raise InputError("--where needs --pool")
+    if pool:
+        needed = names = {case: f"own pool, {case}" for case in pool_workloads.POOL_CASES}
+    else:
+        names = workloads.case_names(turns, candidates) | {case: f"FAQ, {case}" for case in pool_workloads.POOL_CASES}
+        needed = {case: names[case] for case in workloads.CASES}
+    baseline = gate.load(compare, list(needed.values())) if compare else gate.Baseline({})
     if save:
-        check_saved(save, "cases", [data, model])
-    if data:
-        source = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows), once=True)
+        check_saved(save, "cases", [data, model, Path(pool) if pool else None])
+    source = Source(data, layout(columns, roles, date_order, encoding, skip_bad_rows), once=True) if data else None
+    if pool and source:
+        chats = pool_workloads.chats_of_records(source)
+    elif source:
         samples = workloads.corpus_samples(source, turns, candidates)
     else:
         samples = workloads.generated_samples(turns, candidates)
+        chats = pool_workloads.chats_of_samples(samples)
     if url:
         client = RankClient(url, os.environ.get("MATCHER_API_KEY", "").strip(), samples, list_name)
         raise Exit(_bench_server(client, clients or _CLIENTS, seconds or _SECONDS, p99, tolerance, as_json))
 
-    with Matcher.load(model, device=device, threads=threads) as matcher:
+    with Matcher.load(model_for(pool, model), device=device, threads=threads) as matcher:
         if not data:
             engine_of(matcher).language.stop()  # the texts are made up
-        corpus = gate.corpus_digest(samples)
+        if pool:
+            corpus = gate.texts_digest(chats)
+            measure = partial(speed.measure_pool, matcher, pool, parse_where(where), chats)
+        else:
+            corpus, measure = gate.corpus_digest(samples), partial(speed.measure, matcher, samples)
         setup = gate.Setup(matcher.fingerprint, corpus, threads or usable_cpus(), matcher.device, machine.processor())
         if baseline.setup:
             gate.check_setup(baseline.setup, setup)
-        runs = {name: partial(speed.measure, matcher, samples, case, rounds) for case, name in names.items()}
-        is_same_model = baseline.setup is None or baseline.setup.model == setup.model
-        verdicts = gate.judge(runs, baseline.cases, tolerance, to_save=bool(save), judges_counts=is_same_model)
+        runs = {name: partial(measure, case, rounds) for case, name in names.items()}
+        # A pool's counts change with what it holds.
+        judges_counts = not pool and (baseline.setup is None or baseline.setup.model == setup.model)
+        verdicts = gate.judge(runs, baseline.cases, tolerance, to_save=bool(save), judges_counts=judges_counts)
     if as_json:
         print_json({"setup": setup._asdict(), "cases": verdicts})
     else:

@@ -141,7 +141,10 @@ def exit_code(verdicts: Sequence[Verdict]) -> int:
 
 
 def corpus_digest(samples: Sequence[Sample]) -> str:
-    texts = [samples[0].background, *((sample.history, sample.candidates) for sample in samples)]
+    return texts_digest([samples[0].background, *((sample.history, sample.candidates) for sample in samples)])
+
+
+def texts_digest(texts: object) -> str:
     return checksum(json.dumps(texts).encode())[:16]
 
 

@@ -4,11 +4,13 @@ import json
 import textwrap
 import time
 import tracemalloc
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import astuple, dataclass, fields
+from typing import Any
 
 import numpy as np
 
+from matcher.evaluation.pool_workloads import POOL_CASES, Chat, asking, asking_an_faq
 from matcher.evaluation.workloads import Sample, Workload, workloads_for
 from matcher.runtime.graphs.cache import Counts
 from matcher.runtime.matcher import Matcher, engine_of
@@ -62,7 +64,15 @@ def timed(call: Callable[[], object]) -> float:
 
 
 def measure(matcher: Matcher, samples: Sequence[Sample], case: str, rounds: int = 5) -> Figures:
-    with workloads_for(matcher, samples, case) as workloads:
+    """`case` is one of `workloads`, or one of `pool_workloads` for an FAQ."""
+    with (asking_an_faq if case in POOL_CASES else workloads_for)(matcher, samples, case) as workloads:
+        return _measure(matcher, workloads, case, rounds)
+
+
+def measure_pool(
+    matcher: Matcher, location: str, where: Mapping[str, Any], chats: Sequence[Chat], case: str, rounds: int
+) -> Figures:
+    with asking(matcher, location, where, chats, case) as workloads:
         return _measure(matcher, workloads, case, rounds)
 
 

@@ -6,7 +6,7 @@ from itertools import chain, repeat
 
 import pytest
 
-from matcher import InputError
+from matcher import InputError, Pool
 from matcher.evaluation import gate, machine, speed
 from matcher.evaluation.workloads import generated_samples
 from tests.chats import make_chats, write_lines
@@ -131,3 +131,31 @@ def test_a_comparison_says_what_differs_from_its_baseline(bench, starter, tmp_pa
 def test_a_baseline_replaces_no_other_file(bench, model):
     for file in ("chats.jsonl", model / "config.json"):
         assert "will not be replaced" in bench("--save", file, status=2).err
+
+
+def test_a_pool_is_guarded_as_it_grows_and_is_left_as_it_was(cli, matcher, tmp_path, monkeypatch):
+    pool, saved = tmp_path / "faq.db", tmp_path / "saved.json"
+    reply = {"text": "At nine.", "questions": ["When do you open?"], "metadata": {"shop": "north"}}
+    with Pool.open(pool, matcher, tenant_key="shop") as opened:
+        opened.add([reply])
+    asked = write_lines(tmp_path / "asked.jsonl", [{"messages": ["are you open on a Sunday"], "reply": None}])
+    bench, before = ["bench", asked, "--pool", pool, "--rounds", 1], pool.read_bytes()
+    assert "shop" in cli(*bench, status=2).err
+    bench += ["--where", "shop=north"]
+    report = json.loads(cli(*bench, "--json").out)
+    assert [case["name"] for case in report["cases"]] == ["own pool, one message", "own pool, conversation"]
+    assert report["setup"]["model"] == matcher.fingerprint and pool.read_bytes() == before
+
+    monkeypatch.setattr(speed, "measure_pool", lambda *arguments: SAVED)
+    cli(*bench, "--save", saved)
+    monkeypatch.setattr(speed, "measure_pool", lambda *arguments: replace(SAVED, cells=10 * SAVED.cells))
+    cli(*bench, "--compare", saved)
+    monkeypatch.setattr(speed, "measure_pool", lambda *arguments: replace(SAVED, ratio=2 * SAVED.ratio))
+    assert "SLOWER median" in cli(*bench, "--compare", saved, status=1).out
+    assert "will not be replaced" in cli(*bench, "--save", pool, status=2).err
+    assert "has no case" in cli("bench", "--compare", saved, status=2).err
+
+
+def test_a_missing_pool_is_not_made(cli, tmp_path):
+    assert "there is no pool" in cli("bench", "--pool", tmp_path / "none.db", status=2).err
+    assert not (tmp_path / "none.db").exists()
