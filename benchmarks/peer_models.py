@@ -30,7 +30,7 @@ class BiEncoder:
     """A cosine of two vectors. It keeps each candidate's, and each list's as one matrix."""
 
     def __init__(self, embed: Callable[[list[str]], np.ndarray]) -> None:
-        self._embed, self._vectors, self._lists = embed, {}, {}
+        self.embed, self._vectors, self._lists = embed, {}, {}
 
     def forget(self) -> None:
         self._vectors.clear()
@@ -39,9 +39,9 @@ class BiEncoder:
     def score(self, context: str, candidates: Sequence[str]) -> np.ndarray:
         if (key := tuple(candidates)) not in self._lists:
             if new := [text for text in candidates if text not in self._vectors]:
-                self._vectors |= zip(new, self._embed(new), strict=True)
+                self._vectors |= zip(new, self.embed(new), strict=True)
             self._lists[key] = np.array([self._vectors[text] for text in candidates])
-        return self._lists[key] @ self._embed([context])[0]
+        return self._lists[key] @ self.embed([context])[0]
 
 
 class CrossEncoder:

@@ -1,4 +1,4 @@
-"""Canned replies with example questions: accuracy and silence, beside a peer; corrections; and time at scale.
+"""Canned replies with example questions: accuracy and silence beside a peer, corrections, edits, and scale.
 
 A SET is a folder with `replies.jsonl`, and `{"messages", "reply"}` lines in `valid.jsonl.gz` and `test.jsonl.gz`.
 """
@@ -19,7 +19,9 @@ import numpy as np
 import typer
 
 from matcher import Matcher, Pool, Reply
+from matcher.evaluation.speed import timed
 from matcher.runtime.matcher import engine_of
+from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.text.messages import USER, read_conversation
 
 app = typer.Typer(add_completion=False, help=__doc__)
@@ -30,7 +32,7 @@ def read_lines(path: Path) -> list[dict[str, Any]]:
         return [json.loads(line) for line in file]
 
 
-def _stored_questions(folder: Path) -> list[tuple[str, str]]:
+def stored_questions(folder: Path) -> list[tuple[str, str]]:
     """Each example question, with its reply's id."""
     return [(text, reply["id"]) for reply in read_lines(folder / "replies.jsonl") for text in reply["questions"]]
 
@@ -50,7 +52,7 @@ def temporary_pool(matcher: Matcher, replies: list[dict[str, Any]]) -> Iterator[
         yield pool
 
 
-def _figures(lines: list[dict[str, Any]], ids: Sequence[str], probabilities: Sequence[float]) -> str:
+def figures(lines: list[dict[str, Any]], ids: Sequence[str], probabilities: Sequence[float]) -> str:
     """First, answered and precision; then the share answered of the conversations that no reply fits."""
     has_reply = np.array([line["reply"] is not None for line in lines])
     right = np.array([id == line["reply"] for id, line in zip(ids, lines, strict=True)])
@@ -76,8 +78,8 @@ def accuracy(sets: list[Path], model: str | None = None, split: str = "test", ev
                 for line in lines[::5]
                 if line["reply"]
             ]
-            figures = _figures(lines, *first_replies(pool, lines))
-            print(f"{folder}: {figures}; with its reply excluded {np.mean(without):.3f}")
+            found = figures(lines, *first_replies(pool, lines))
+            print(f"{folder}: {found}; with its reply excluded {np.mean(without):.3f}")
             for shape, lines in _shapes(folder / f"{split}-shapes.jsonl.gz").items():
                 ids, _ = first_replies(pool, lines[::every])
                 right = [id == line["reply"] for id, line in zip(ids, lines[::every], strict=True)]
@@ -119,20 +121,20 @@ def peers(sets: list[Path], encoder: str = "sentence-transformers/all-MiniLM-L6-
 
     encode = partial(SentenceTransformer(encoder, device="cpu").encode, normalize_embeddings=True)
     for folder in sets:
-        questions, ids = zip(*_stored_questions(folder), strict=True)
+        questions, ids = zip(*stored_questions(folder), strict=True)
         head = LogisticRegression(C=30, max_iter=1000).fit(encode(list(questions)), ids)
         lines = read_lines(folder / "test.jsonl.gz")[::every]
         said = [[turn.text for turn in read_conversation(line["messages"]) if turn.speaker == USER] for line in lines]
         for count in (1, 3) if max(map(len, said)) > 1 else (1,):
             probabilities = head.predict_proba(encode([" ".join(texts[-count:]) for texts in said]))
-            figures = _figures(lines, head.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
-            print(f"{folder}, the last {count}: {figures}")
+            found = figures(lines, head.classes_[probabilities.argmax(axis=1)], probabilities.max(axis=1))
+            print(f"{folder}, the last {count}: {found}")
 
 
 @app.command()
 def nearest(folder: Path, model: str | None = None) -> None:
     """The model's vectors of meaning alone: how often the nearest example question has the right reply."""
-    stored, shapes = _stored_questions(folder), _shapes(folder / "test-shapes.jsonl.gz")
+    stored, shapes = stored_questions(folder), _shapes(folder / "test-shapes.jsonl.gz")
     kinds = {"test": read_lines(folder / "test.jsonl.gz")}
     kinds |= {shape: shapes[shape] for shape in ("plain", "mistyped") if shape in shapes}
     with Matcher.load(model) as matcher:
@@ -144,6 +146,31 @@ def nearest(folder: Path, model: str | None = None) -> None:
             places = (engine.vectors(texts, "turn") @ known.T).argmax(axis=1)
             right = [stored[place][1] == line["reply"] for place, line in zip(places, asked, strict=True)]
             print(f"{kind}: {np.mean(right):.3f} of {len(right)}")
+
+
+@app.command()
+def edits(folder: Path, model: str | None = None, count: int = 20) -> None:
+    """The first reply after a question is added, against a usual one: in the process that edits, and in another."""
+    replies, asked = read_lines(folder / "replies.jsonl"), iter(read_lines(folder / "test.jsonl.gz"))
+
+    def reply(pool: Pool) -> float:
+        return 1000 * timed(partial(pool.reply, next(asked)["messages"]))
+
+    with (
+        temporary_pool(Matcher.load(model), replies) as pool,
+        Pool.open(backend_of(pool).name, Matcher.load(model)) as other,
+    ):
+        times = []
+        for entry in replies[:count]:
+            usual = np.median([reply(side) for side in (pool, other) * 10])
+            questions = [*entry["questions"], next(asked)["messages"][-1]]
+            edit = 1000 * timed(partial(pool.update, entry["id"], questions=questions))
+            times.append((usual, edit, reply(pool), reply(other)))
+    usual, edit, own, others = np.median(times, axis=0)
+    print(f"a usual reply {usual:.1f} ms; the edit {edit:.0f} ms")
+    print(
+        f"the next reply {own:.1f} ms, {own / usual:.1f} times; elsewhere {others:.0f} ms, {others / usual:.0f} times"
+    )
 
 
 @app.command()

@@ -21,7 +21,7 @@ from matcher.data.sources import Source
 from matcher.evaluation.workloads import ALL_CASES, POOL, TOP_THREE, Sample, corpus_samples, generated_samples
 
 ROOT = Path(__file__).parents[1]
-_NEW_CHATS = 30
+_NEW_CHATS, _MOST_ASKED = 100, 1000
 
 Call = tuple[str, list[Any], dict[str, Any]]  # a name that `versus_side.py` knows, its arguments and its options
 
@@ -106,44 +106,50 @@ def compare(sides: Sequence[Side], trials: Sequence[list[Call]]) -> tuple[float,
     return median(ours), median(theirs), f"{median(before / now for now, before in times):.2f}×"
 
 
+def faq_rows(sides: Sequence[Side], folder: Path) -> list[tuple[Any, ...]]:
+    """A set's validation lines in their order, so that a conversation's previous request has been made."""
+    for side in sides:
+        side.milliseconds([("clear", [], {}), ("new_faq", [read_lines(folder / "replies.jsonl")], {})])
+    lines = read_lines(folder / "valid.jsonl.gz")
+    asked = lines[:: -(-len(lines) // _MOST_ASKED)] if all(len(line["messages"]) == 1 for line in lines) else lines
+    return [(f"FAQ, {folder.name}", *compare(sides, [[("reply", [line["messages"]], {})] for line in asked]))]
+
+
+def pool_rows(sides: Sequence[Side], file: Path, mining: bool) -> list[tuple[Any, ...]]:
+    chats, rows = [[turn.as_dict() for turn in record.turns] for record in Source(file)], []
+    for name, options in (("each side's defaults", {}), ("min_count=1", {"min_count": 1})):
+        mined = compare(
+            sides, [[("clear", [], {}), ("new_pool", [chats[:-_NEW_CHATS]], options)]] * (3 if mining else 1)
+        )
+        rows += [(f"mining, {name}", *mined)] if mining else []
+        rows.append((f"{POOL}, {name}", *compare(sides, pool_trials(chats[-_NEW_CHATS:]))))
+    return rows
+
+
 def main(
     commit: str,
     corpus: Annotated[Path | None, typer.Option(help="Chats to take texts from  [default: generated text]")] = None,
-    pool: Annotated[Path | None, typer.Option(help="Chats to fill a pool with; the last 30 ask of it")] = None,
-    faq: Annotated[Path | None, typer.Option(help="A set of questions, as for benchmarks.questions")] = None,
+    pool: Annotated[Path | None, typer.Option(help="Chats to fill a pool with; the last 100 ask of it")] = None,
+    mining: Annotated[bool, typer.Option(help="Time filling that pool too")] = False,
+    faq: Annotated[list[Path] | None, typer.Option(help="A set of questions, as for benchmarks.questions")] = None,
     model: Annotated[Path | None, typer.Option(help="For this checkout  [default: its starter]")] = None,
+    their_model: Annotated[Path | None, typer.Option(help="For the commit  [default: its starter]")] = None,
     threads: Annotated[int | None, typer.Option(help="[default: the usable CPUs]")] = None,
-    rounds: int = 3,
+    rounds: int = 5,
     cpu_time: Annotated[bool, typer.Option(help="Steadier on a busy machine; use it with one thread")] = False,
 ) -> None:
-    """Times `rank`, text in and results out, at 10 turns × 100 candidates; mining; and `Pool.reply`."""
+    """Times `rank`, text in and results out, at 10 turns × 100 candidates; and `Pool.reply`."""
     samples, rows = corpus_samples(Source(corpus)) if corpus else generated_samples(), []
     options, clock = {"device": "cpu", "threads": threads}, "cpu" if cpu_time else "wall"
     with ExitStack() as stack:
-        scratch = Path(stack.enter_context(tempfile.TemporaryDirectory()))
-        ours = running(ROOT, scratch / "ours", options | {"path": model and str(model.resolve())}, clock)
-        theirs = running(unpack(commit, scratch / "tree"), scratch / "theirs", options, clock)
-        sides = [stack.enter_context(ours), stack.enter_context(theirs)]
+        scratch, sides = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
+        for name, tree, path in (("ours", ROOT, model), ("theirs", unpack(commit, scratch / "tree"), their_model)):
+            own = options | {"path": path and str(path.resolve())}
+            sides.append(stack.enter_context(running(tree, scratch / name, own, clock)))
         compare(sides, ranking_trials(samples, "cold", 1))  # the tokenizers meet the words
         rows += [(case, *compare(sides, ranking_trials(samples, case, rounds))) for case in ALL_CASES if case != POOL]
-        if pool:
-            chats = [[turn.as_dict() for turn in record.turns] for record in Source(pool)]
-            for name, given in (("Mining", {}), ("Mining, min_count=1", {"min_count": 1})):
-                rows.append((name, *compare(sides, [[("clear", [], {}), ("mine", [chats], given)]] * rounds)))
-            for side in sides:
-                side.milliseconds([("clear", [], {}), ("add_chats", [chats[:-_NEW_CHATS]], {"min_count": 1})])
-            rows.append((POOL, *compare(sides, pool_trials(chats[-_NEW_CHATS:]))))
-        if faq:
-            for side in sides:
-                side.milliseconds([("clear", [], {}), ("add_to_faq", [read_lines(faq / "replies.jsonl")], {})])
-            asked = [line["messages"] for line in read_lines(faq / "valid.jsonl.gz")]
-            rows.append(("FAQ", *compare(sides, [[("ask_faq", [messages], {})] for messages in asked[::6]])))
-            # As in a backend, the conversation's previous request has been made.
-            later = [messages for messages in asked[3::6] if len(messages) > 2]
-            trials: list[list[Call]] = [
-                [("ask_faq", [part], {}) for part in (messages[:-2], messages)] for messages in later
-            ]
-            rows += [("FAQ, next turn", *compare(sides, trials))] if trials else []
+        rows += pool_rows(sides, pool, mining) if pool else []
+        rows += [row for folder in faq or () for row in faq_rows(sides, folder)]
     print_table(("case", "this checkout, ms", f"{commit}, ms", "times as fast"), rows)
 
 

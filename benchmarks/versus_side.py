@@ -5,32 +5,36 @@ Each line of input is a list of calls. The answer is the seconds that the last o
 
 import json
 import sys
-import tempfile
 import time
 from functools import partial
+from itertools import count
 
 from matcher import Matcher, Pool
 
 
-def mine(matcher: Matcher, chats: list[object], **options: int) -> None:
-    with tempfile.TemporaryDirectory() as folder, Pool.open(f"{folder}/mined.db", matcher) as pool:
-        pool.add_chats(chats, **options)
+class Pools:
+    """The newest pool is the one that is asked."""
+
+    def __init__(self, matcher: Matcher) -> None:
+        self._matcher, self._numbers = matcher, count()
+
+    def fill(self, method: str, contents: list[object], **options: int) -> None:
+        self._newest = Pool.open(f"{next(self._numbers)}.db", self._matcher)
+        getattr(self._newest, method)(contents, **options)
+
+    def reply(self, messages: list[object]) -> None:
+        self._newest.reply(messages)
 
 
 def main() -> None:
-    with (
-        Matcher.load(**json.loads(sys.argv[1])) as matcher,
-        Pool.open("pool.db", matcher) as pool,
-        Pool.open("faq.db", matcher) as faq,
-    ):
+    with Matcher.load(**json.loads(sys.argv[1])) as matcher:
+        pools = Pools(matcher)
         functions = {
             "clear": matcher._engine.cache.clear,  # noqa: SLF001
             "rank": matcher.rank,
-            "mine": partial(mine, matcher),
-            "add_chats": pool.add_chats,
-            "reply": pool.reply,
-            "add_to_faq": faq.add,
-            "ask_faq": faq.reply,
+            "new_pool": partial(pools.fill, "add_chats"),
+            "new_faq": partial(pools.fill, "add"),
+            "reply": pools.reply,
         }
         for line in sys.stdin:
             for name, arguments, options in json.loads(line):

@@ -9,13 +9,13 @@ import numpy as np
 import onnxruntime
 import pytest
 
-from matcher import DeviceError, Matcher, ModelError
+from matcher import DeviceError, Matcher, ModelError, Pool
 from matcher.runtime.engine import Engine
 from matcher.runtime.folder import ModelFolder
 from matcher.runtime.gpu.tiles import Tile, Tiles
 from matcher.runtime.graphs.devices import Device
 from matcher.runtime.matcher import engine_of
-from tests.chats import sentences
+from tests.chats import TOPICS, sentences
 from tests.gpus import assert_same_as_cpu, counted, mixed_requests, work
 
 
@@ -182,3 +182,17 @@ def test_a_forked_child_is_refused(model):
     sessions._device, sessions._process = Device("cuda"), -1
     with pytest.raises(DeviceError, match="fork"):
         loaded.score("hi", ["hello"])
+
+
+def test_an_faqs_reply_takes_one_run_of_the_device_and_has_the_cpus_probabilities(model, matcher, tmp_path):
+    replies = [{"id": name, "text": text, "questions": questions} for name, (questions, text) in TOPICS.items()]
+    engine, found = Engine(ModelFolder.named(model), Device(), tiled=True), []
+    for number, loaded in enumerate((matcher, Matcher(engine))):
+        with Pool.open(tmp_path / f"{number}.db", loaded) as pool:
+            pool.add(replies)
+            pool.reply("hello")
+            before = engine.counts.graph_runs
+            given = pool.reply(["my parcel is late", "Which order?", "it is 4821"], min_probability=0)
+            found.append({reply.id: reply.probability for reply in given})
+    assert engine.counts.graph_runs - before == 1
+    assert found[1] == pytest.approx(found[0], abs=2e-3)
