@@ -33,6 +33,15 @@ def test_a_model_scores_as_it_did_and_exports_again(expected, arch, cli):
         assert scores == pytest.approx(expected["scores"][arch], abs=1e-4)
 
 
+@pytest.mark.parametrize("expected", [FIXTURES / "format-3"], indirect=True, ids=["format-3"])
+@pytest.mark.parametrize("arch", ARCHITECTURES)
+def test_a_models_gpu_graphs_score_as_it_did(expected, arch):
+    tiled = Matcher(Engine(ModelFolder.read(Path(arch)), Device(), tiled=True))
+    scores = tiled.score(expected["messages"], expected["candidates"])
+    assert scores == pytest.approx(expected["scores"][arch], abs=1e-4)
+
+
+@pytest.mark.parametrize("expected", [FIXTURES / "format-1", FIXTURES / "format-2"], indirect=True, ids=["1", "2"])
 def test_a_model_without_gpu_graphs_runs_on_the_cpu_and_names_the_remedy(expected, monkeypatch, cli):
     monkeypatch.setattr("matcher.runtime.trial.automatic_choices", lambda: ["webgpu"])
     assert Matcher.load("hybrid").device == "cpu"
@@ -55,11 +64,11 @@ def test_exporting_again_adds_the_graphs_that_a_model_lacks(expected, cli):
 
 def test_a_checkpoint_holds_its_model_and_trains_on(expected):
     shutil.rmtree("hybrid")
-    steps = expected["steps"]["hybrid"]
-    assert train("chats.jsonl", "hybrid", resume=True, epochs=12, **QUICK).steps == steps
+    steps, options = expected["steps"]["hybrid"], QUICK | expected.get("options", {})  # format 3 must repeat its own
+    assert train("chats.jsonl", "hybrid", resume=True, epochs=12, **options).steps == steps
     scores = Matcher.load("hybrid", device="cpu").score(expected["messages"], expected["candidates"])
     assert scores == pytest.approx(expected["scores"]["hybrid"], abs=1e-2)
-    assert train("chats.jsonl", "hybrid", resume=True, epochs=13, **QUICK).steps == steps // 12 * 13
+    assert train("chats.jsonl", "hybrid", resume=True, epochs=13, **options).steps == steps // 12 * 13
 
 
 # Pools of later formats are in tests/runtime/pool/test_migration.py.

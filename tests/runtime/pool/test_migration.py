@@ -1,5 +1,6 @@
 """The release wrote `pool-format-1` with its own starter. No fixture is ever written again."""
 
+import json
 import multiprocessing
 import os
 import random
@@ -14,9 +15,11 @@ import pytest
 from matcher import Matcher, Pool, PoolError
 from matcher.runtime.folder import STARTER, read_manifest
 from matcher.runtime.pool import calibration
+from matcher.runtime.pool.bound import Bound, bound_of
 from matcher.runtime.pool.pool import backend_of
 from matcher.runtime.pool.store import open_store
 from matcher.runtime.pool.store.database import settings
+from matcher.runtime.pool.store.recordings import all_recordings
 from matcher.runtime.pool.store.sqlite import SqliteStore
 from matcher.runtime.text.terms import terms
 from tests.chats import make_chats
@@ -82,9 +85,29 @@ def test_a_pool_of_format_2_opens_whole(location):
     assert "are you open yet" not in stored_text(location)
 
 
-@pytest.mark.parametrize("format", [1, 2])
+def test_a_pool_of_format_3_opens_whole(location):
+    records, north, south = restore(3, location), {"shop": "north"}, {"shop": "south"}
+    model = Matcher.load(FIXTURES / "format-3" / "hybrid", device="cpu")
+    with Pool.open(location, model, create=False) as pool:
+        assert exported(location) == records
+        history = {shop: pool.history(where={"shop": shop}, limit=100) for shop in ("north", "south")}
+        assert json.loads(json.dumps(history)) == json.loads((FIXTURES / "pool-format-3" / "history.json").read_bytes())
+        answers = [pool.reply("When do you open?", where=where)[0].text for where in (north, south)]
+        assert answers == ["We open at eight.", "We open at ten."]
+        (recording,) = all_recordings(backend_of(pool).store, north)
+        assert recording.turns[0].text == "Do you sell tents?"
+        with backend_of(pool).reading(north) as lookup:
+            assert bound_of(lookup, model.fingerprint) == Bound(0.6, 0.1, is_outdated=False)
+        pool.add_chats([{"id": "li", "metadata": north, "messages": ["Hello?", "It was erased."]}], min_count=1)
+        assert exported(location) == records
+        pool.restore(2, where=north, force=True)
+        assert pool.get("sale", where=north) and pool.get("hours", where=north).text == "We open at nine."
+
+
+@pytest.mark.parametrize("format", [1, 2, 3])
 def test_a_stored_export_is_read_whole(format, location, model, cli, tmp_path):
     records = restore(format, tmp_path / "unused.db")
+    model = FIXTURES / "format-3" / "hybrid" if format == 3 else model  # that of its calibration
     cli("pool", "add", location, FIXTURES / f"pool-format-{format}" / "export.jsonl", "--model", model)
     assert exported(location) == records
 
