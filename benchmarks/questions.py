@@ -7,7 +7,6 @@ import gzip
 import json
 import random
 import tempfile
-import time
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -191,9 +190,7 @@ def scale(folder: Path, model: str | None = None, questions_each: int = 10) -> N
         pool.reply(question())
 
     def seconds(step: Callable[[Pool], object], pool: Pool) -> float:
-        start = time.process_time()
-        step(pool)
-        return time.process_time() - start
+        return timed(partial(step, pool))
 
     with temporary_pool(matcher, []) as small, temporary_pool(matcher, []) as large:
         times = {}

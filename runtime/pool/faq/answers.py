@@ -20,15 +20,15 @@ class KeyWords(NamedTuple):
     """The different words of a reply's questions, or of its text."""
 
     words: list[Word]
-    shares: list[float]  # of the questions that hold each; 1 in a text
-    stem_roots: list[float]  # the share's square root for the commonest word of each stem, and 0 for its others
+    shares: np.ndarray  # of the questions that hold each; 1 in a text
+    stem_roots: np.ndarray  # the share's square root for the commonest word of each stem, and 0 for its others
 
     @classmethod
     def of(cls, words: list[Word], shares: list[float]) -> "KeyWords":
         """The commonest words come first."""
         firsts = {word.stem: place for place, word in reversed(list(enumerate(words)))}
         roots = [shares[place] ** 0.5 * (firsts[word.stem] == place) for place, word in enumerate(words)]
-        return cls(words, shares, roots)
+        return cls(words, np.array(shares, np.float32), np.array(roots, np.float32))
 
 
 class Answer:
@@ -51,4 +51,5 @@ class Answer:
         shares = [count / max(1, len(questions)) for _, count in commonest]
         self.question_words = KeyWords.of(lexicon.read([word for word, _ in commonest]), shares)
         self.text_words = KeyWords.of(lexicon.read(in_text), [1] * len(in_text))
+        self.stems = tuple({word.stem for word in self.question_words.words + self.text_words.words})
         self.question_length = sum(map(len, words[:-1])) / max(1, len(questions))

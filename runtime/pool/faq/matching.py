@@ -102,7 +102,7 @@ class Faq:
         all_scores = np.zeros((SCORES, len(texts), len(self.answers)), np.float32)
         nearest = self.regression.match(wordings, vectors, np.array(list(map(bag_of, words))), all_scores)
         for place, own in enumerate(words):
-            stems, scores = [self.words.by_stem.get(word.stem, NEW_STEM) for word in own], all_scores[:, place].copy()
+            stems, scores = list(map(self.words.stem_of, own)), all_scores[:, place].copy()
             scores[OVERLAP] = self.words.overlap(own, stems)
             self._compare_wordings(wordings[place], nearest[place], scores)
             yield Match(

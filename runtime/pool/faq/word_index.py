@@ -1,12 +1,12 @@
 """An FAQ's words: which replies have each, and how much it says that one of them is meant."""
 
-import math
 from collections import defaultdict
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, count
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from .answers import Answer, KeyWords
 from .lexicon import Word, vectors_of
@@ -37,20 +37,28 @@ class WordIndex:
     def __init__(self, answers: Sequence[Answer]) -> None:
         self._replies = len(answers)
         self.spellings = set().union(*(answer.vocabulary for answer in answers))
-        holders = defaultdict(list)
+        self._holders: dict[int, list[int]] = defaultdict(list)
         for place, answer in enumerate(answers):
-            for stem in {word.stem for word in (*answer.question_words.words, *answer.text_words.words)}:
-                holders[stem].append(place)
-        self.by_stem = {
-            stem: Stem(np.array(own), 1 - math.log(len(own), len(answers) + 1)) for stem, own in holders.items()
-        }
+            for stem in answer.stems:
+                self._holders[stem].append(place)
+        self._asked: dict[int, Stem] = {}
         in_questions, in_texts = [one.question_words for one in answers], [one.text_words for one in answers]
         words = dict.fromkeys(chain.from_iterable(own.words for own in (*in_questions, *in_texts)))
         self.vectors, self.stems = vectors_of(words), np.array([word.stem for word in words])
-        places = {word: place for place, word in enumerate(words)}
-        rarity = np.array([word.rarity * self.by_stem[word.stem].rarity for word in words], np.float32)
+        places = dict(zip(words, count()))
+        holding = np.array([len(self._holders[word.stem]) for word in words])
+        rarity = (np.array([word.rarity for word in words]) * self._rarity(holding)).astype(np.float32)
         self.questions, self.texts = _table(in_questions, places, rarity), _table(in_texts, places, rarity)
         self._pairs = np.sort(np.concatenate([answer.pairs ^ place for place, answer in enumerate(answers)]))
+
+    def stem_of(self, word: Word) -> Stem:
+        """It is made when a message first has it, since a large pool's part is indexed for one request."""
+        if word.stem not in self._holders:
+            return NEW_STEM
+        if word.stem not in self._asked:
+            replies = self._holders[word.stem]
+            self._asked[word.stem] = Stem(np.array(replies), float(self._rarity(len(replies))))
+        return self._asked[word.stem]
 
     def overlap(self, words: Sequence[Word], stems: Sequence[Stem]) -> np.ndarray:
         """For each reply, the share of a message's words that it has, by their weight."""
@@ -64,13 +72,16 @@ class WordIndex:
         wanted = pairs[..., None] ^ replies
         return self._pairs.take(self._pairs.searchsorted(wanted), mode="clip") == wanted
 
+    def _rarity(self, holding: ArrayLike) -> np.ndarray:
+        return 1 - np.log(holding) / np.log(self._replies + 1)
+
 
 def _table(replies: Sequence[KeyWords], places: dict[Word, int], rarity: np.ndarray) -> WordTable:
     lengths = [len(own.words) for own in replies]
     is_word = np.arange(max(lengths)) < np.array(lengths)[:, None]
     words, (shares, roots) = np.zeros(is_word.shape, np.int64), np.zeros((2, *is_word.shape), np.float32)
     words[is_word] = [places[word] for own in replies for word in own.words]
-    shares[is_word] = [share for own in replies for share in own.shares]
-    roots[is_word] = [share for own in replies for share in own.stem_roots]
+    shares[is_word] = np.concatenate([own.shares for own in replies])
+    roots[is_word] = np.concatenate([own.stem_roots for own in replies])
     words = np.where(is_word, words, words[:, :1])
     return WordTable(words, np.stack([roots, shares * rarity[words]], axis=1), lengths)
