@@ -27,13 +27,14 @@ class Stage:
     function: Callable[..., Sequence[Tensor]]
     inputs: dict[str, list[int | str]]  # a named axis is dynamic
     outputs: Sequence[str]
+    sizes: Mapping[str, int] = field(default_factory=dict)  # to trace with, for axes that depend on others
     types: Mapping[str, torch.dtype] = field(default_factory=lambda: _INTEGERS)  # of the inputs that are no floats
 
     def examples(self, dtype: torch.dtype, sizes: Mapping[str, int] | None = None) -> list[Tensor]:
         """An input of ones for each. A named axis that `sizes` lacks gets 3, since tracing freezes one of size 1."""
         return [
             torch.ones(
-                [(sizes or {}).get(size, 3) if isinstance(size, str) else size for size in shape],
+                [(sizes or self.sizes).get(size, 3) if isinstance(size, str) else size for size in shape],
                 dtype=self.types.get(name, dtype),
             )
             for name, shape in self.inputs.items()

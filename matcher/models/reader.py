@@ -24,6 +24,7 @@ _DIRECT = [REGRESSION, COSINE, SPELLING, BAG]  # the matches that also reach the
 # They were chosen on validation.
 _SHRINK = 0.4, 0.7  # the share of a disagreement that goes to the linear model
 _PRIOR = 0.3, 0.0  # added to the log odds, since the last stage of training has more silence than life has
+_PLAIN = {IS_LAST_TURN: 1, IS_NEGATED: -1, HAS_SENTENCES: -1}  # these add up to 1 for such a message
 _MOST_SHIFT = 3.0  # by which the linear model moves a logit
 
 
@@ -78,9 +79,8 @@ class Reader(nn.Module):
         `word_vectors` are [T, W, size]. In a batch, `is_reply` [R] is 0 for padding.
         """
         by_network, by_linear, weights = self.both(features, word_vectors, is_reply)
-        facts = features.passage_facts
-        is_plain = facts[..., IS_LAST_TURN] * (1 - facts[..., IS_NEGATED]) * (1 - facts[..., HAS_SENTENCES])
-        is_plain = is_plain.amin(dim=-1, keepdim=True)
+        signs = weights.new_tensor([_PLAIN.get(fact, 0) for fact in range(PASSAGE_FACTS)])
+        is_plain = torch.relu((features.passage_facts @ signs).amin(dim=-1, keepdim=True))
         shrink, prior = (usual + (plain - usual) * is_plain for usual, plain in (_SHRINK, _PRIOR))
         mixed = by_network + (shrink * (by_linear - by_network)).clamp(-_MOST_SHIFT, _MOST_SHIFT)
         # Only the order changes. The chance of answering at all stays the network's, which alone knows a refusal.
@@ -128,8 +128,9 @@ class Reader(nn.Module):
         """
         is_word = word_facts[..., :1]
         embedded = torch.cat([self.dropout(self.word(word_vectors)), word_facts], dim=-1)
-        near = torch.relu(_over_words(self.near, embedded)) * is_word
-        context = (near + torch.relu(_over_words(self.far, near))) * is_word
+        mask = is_word.transpose(-1, -2)
+        near = _over_words(self.near, embedded.transpose(-1, -2)) * mask
+        context = ((near + _over_words(self.far, near)) * mask).transpose(-1, -2)
         act = self.dropout(torch.tanh(self.act(torch.cat([context.amax(dim=-2), context[..., 0, :]], dim=-1))))
 
         # Each gate picks out some kind of word: one that names the subject, say, or one that is refused.
@@ -160,7 +161,7 @@ def _over_passages(gru: nn.GRU, values: Tensor) -> Tensor:
 
 
 def _over_words(convolution: nn.Conv1d, values: Tensor) -> Tensor:
-    """[T, W, width] to the same."""
+    """[T, width, W] to the same, with ReLU."""
     if values.dim() == 3:
-        return convolution(values.transpose(1, 2)).transpose(1, 2)
+        return torch.relu(convolution(values))
     return _over_words(convolution, values.flatten(0, 1)).unflatten(0, values.shape[:2])

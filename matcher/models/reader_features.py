@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from matcher.runtime.pool.faq.inputs import IS_USERS, OWN_FACTS
+from matcher.runtime.pool.faq.inputs import OWN_FACTS
 from matcher.runtime.pool.faq.matching import IS_QUESTION, SCORES, WORD_FACTS
 from matcher.runtime.pool.faq.regression import REGRESSION
 
@@ -29,15 +29,16 @@ class _Stored(NamedTuple):
     """The words of the replies' questions, or of their texts."""
 
     words: Tensor  # [R, K]
-    shares: Tensor  # [R, 1, K]
-    weights: Tensor  # [R, 1, K]
+    shares: Tensor  # [R, 1, K], as are the other rows of `WordTable.weights`
+    parts: Tensor
+    weights: Tensor
 
 
 def features(
     scores: Tensor,
-    reply_facts: Tensor,
     shortlist: Tensor,
     passage_facts: Tensor,
+    spans: Tensor,
     word_facts: Tensor,
     has_pairs: Tensor,
     said_words: Tensor,
@@ -50,8 +51,8 @@ def features(
     text_words: Tensor,
     text_weights: Tensor,
 ) -> Features:
-    questions = _Stored(question_words, *question_weights.split([1, 1], dim=1))
-    texts = _Stored(text_words, *text_weights.split([1, 1], dim=1))
+    questions = _Stored(question_words, *question_weights.split([1, 1, 1], dim=1))
+    texts = _Stored(text_words, *text_weights.split([1, 1, 1], dim=1))
     # SMN's word similarity matrix, [D, N]. Words with one stem count as the same.
     same = (stored_stems.unsqueeze(1) == said_stems).float()
     similar = torch.maximum(stored_vectors @ said_vectors.T, same)
@@ -59,20 +60,19 @@ def features(
     by_word = torch.cat([by_word, has_pairs.float()], dim=2) * word_facts[..., :1]
     word_matches = by_word.reshape(by_word.shape[0], by_word.shape[1], WORD_MATCHES, -1)
     held = F.embedding(said_words, similar.T).amax(dim=1)  # [T, D]
-    coverage = _covered(held * held, passage_facts[:, IS_USERS], questions, texts)
+    coverage = _covered(held * held, spans, questions, texts)
 
     main = scores[:, :_WITH_LEADS]
     best, second = F.pad(main, (0, 1), value=_NO_RIVAL).topk(2).values.split([1, 1], dim=2)
-    own_main, own_rest, agreement = scores.index_select(2, shortlist).split(
+    own_main, own_rest, others = scores.index_select(2, shortlist).split(
         [_WITH_LEADS, IS_QUESTION - _WITH_LEADS, SCORES - IS_QUESTION], dim=1
     )
     leads = own_main - torch.where(own_main == best, second * (second > _NO_RIVAL), best)
-    for_each_passage = reply_facts.index_select(1, shortlist) + 0 * own_main[:, :1]
-    matches = torch.cat([own_main, own_rest, leads, coverage, agreement, for_each_passage], dim=1)
+    matches = torch.cat([own_main, own_rest, leads, coverage, others], dim=1)
 
     own_facts, known_share = passage_facts.split([OWN_FACTS - 1, 1], dim=1)
     typical = main.mean(dim=2)  # high in a pool with one narrow subject, or under a weak model
-    total = main.sum(dim=2)[:, REGRESSION:]
+    total = main[:, REGRESSION:].sum(dim=2)
     facts = torch.cat([own_facts, best.flatten(1), typical, total, known_share], dim=1)
     return Features(matches, word_matches, facts, word_facts[..., :WORD_FEATURES])
 
@@ -84,23 +84,11 @@ def _explained(similar: Tensor, same: Tensor, questions: _Stored, texts: _Stored
     return torch.cat([*best, *shares, (shares[0] > 0).float()], dim=1).permute(2, 1, 0)
 
 
-def _covered(held: Tensor, is_users: Tensor, questions: _Stored, texts: _Stored) -> Tensor:
-    """[T, 10, R]: how much of a reply's key words are held, and the weightiest one that is not.
-
-    Each is for four spans: this passage, all up to it, the user's up to it, and all from it on.
-    """
-    order = (0 * is_users + 1).cumsum(dim=0)
-    up_to = (order <= order.unsqueeze(1)).float()  # [T, T]
-    spans = torch.stack([up_to, up_to * is_users, up_to.T]).unsqueeze(3)
-    lacking = 1 - torch.cat([held.unsqueeze(0), (spans * held).amax(dim=2)])  # [4, T, D]
-    lacking = lacking.flatten(0, 1).T
-    in_questions, in_texts = (F.embedding(own.words, lacking) for own in (questions, texts))  # [R, K, 4 × T]
-    missing = (in_questions * questions.weights.transpose(1, 2)).amax(dim=1, keepdim=True)
-    rows = torch.cat([_share_held(in_questions, questions), _share_held(in_texts, texts), missing], dim=1)
+def _covered(held: Tensor, spans: Tensor, questions: _Stored, texts: _Stored) -> Tensor:
+    """[T, 10, R]: for each span of passages, how much of a reply's key words it holds, and the weightiest it lacks."""
+    held = (spans * held).amax(dim=1).T  # [D, 4 × T]
+    in_questions, in_texts = (F.embedding(own.words, held) for own in (questions, texts))  # [R, K, 4 × T]
+    missing = ((1 - in_questions) * questions.weights.transpose(1, 2)).amax(dim=1, keepdim=True)
+    rows = torch.cat([questions.parts @ in_questions, texts.parts @ in_texts, missing], dim=1)
     rows = rows.reshape(rows.shape[0], 12, -1).permute(2, 1, 0)
-    return torch.cat([rows[:, :6], rows[:, 8:]], dim=1)  # a text has only the first two spans
-
-
-def _share_held(lacking: Tensor, stored: _Stored) -> Tensor:
-    total = stored.weights.sum(dim=2, keepdim=True)
-    return (total - stored.weights @ lacking) / total.clamp(min=1e-6)
+    return rows[:, [0, 1, 2, 3, 4, 5, 8, 9, 10, 11]]  # a text has only the first two spans

@@ -93,10 +93,13 @@ def test_tensorrt_builds_each_session_of_a_full_size_model_within_its_cap(model,
 )
 def test_tensorrt_builds_the_pools_networks(graph):
     inputs = onnx.load(graph).graph.input
-    profile = {
-        one.name: [tuple(axis.dim_value or size for axis in one.type.tensor_type.shape.dim) for size in (1, 12, 32)]
-        for one in inputs
-    }
+
+    def shape(one, size):
+        return tuple(
+            axis.dim_value or size * (4 if axis.dim_param == "spans" else 1) for axis in one.type.tensor_type.shape.dim
+        )
+
+    profile = {one.name: [shape(one, size) for size in (1, 12, 32)] for one in inputs}
     assert len(build_engine(load_tensorrt(), graph.read_bytes(), profile)) > 1000
 
 

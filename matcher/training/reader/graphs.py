@@ -13,6 +13,7 @@ from matcher.runtime.pool.faq.inputs import OWN_FACTS, Inputs
 from matcher.runtime.pool.faq.matching import SCORES, WORD_FACTS
 from matcher.runtime.pool.faq.network import OUTPUTS
 
+_SIZES = {"passages": 3, "spans": 4 * 3}
 _TYPES = {"has_pairs": torch.bool} | dict.fromkeys(
     ("shortlist", "said_words", "said_stems", "stored_stems", "question_words", "text_words"), torch.int64
 )
@@ -24,21 +25,23 @@ def reader_graph(network: Reader) -> bytes:
         lengths = inputs["word_facts"][..., WORD_FEATURES:] * WORD_SCALE
         return network(features(*values), F.embedding(inputs["said_words"], inputs["said_vectors"]) * lengths)
 
-    return trace(network, Stage("reader", read, input_shapes(network), OUTPUTS, _TYPES)).SerializeToString()
+    return trace(network, Stage("reader", read, input_shapes(network), OUTPUTS, _SIZES, _TYPES)).SerializeToString()
 
 
 def features_graph(network: Reader) -> bytes:
     outputs = [f"all_{name}" for name in Features._fields]  # two of them are named like inputs
-    return trace(network, Stage("features", features, input_shapes(network), outputs, _TYPES)).SerializeToString()
+    return trace(
+        network, Stage("features", features, input_shapes(network), outputs, _SIZES, _TYPES)
+    ).SerializeToString()
 
 
 def input_shapes(network: Reader) -> InputShapes:
     size = network.word.in_features
     return {
         "scores": ["passages", SCORES, "all_replies"],
-        "reply_facts": [8, "all_replies"],
         "shortlist": ["replies"],
         "passage_facts": ["passages", OWN_FACTS],
+        "spans": ["spans", "passages", 1],
         "word_facts": ["passages", "words", WORD_FACTS],
         "has_pairs": ["passages", "words", "replies"],
         "said_words": ["passages", "words"],
@@ -47,7 +50,7 @@ def input_shapes(network: Reader) -> InputShapes:
         "stored_vectors": ["stored", size],
         "stored_stems": ["stored"],
         "question_words": ["replies", "in_questions"],
-        "question_weights": ["replies", 2, "in_questions"],
+        "question_weights": ["replies", 3, "in_questions"],
         "text_words": ["replies", "in_texts"],
-        "text_weights": ["replies", 2, "in_texts"],
+        "text_weights": ["replies", 3, "in_texts"],
     }

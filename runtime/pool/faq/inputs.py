@@ -6,6 +6,7 @@ the conversation's N different words with each of the replies' D different ones 
 
 import math
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -18,15 +19,15 @@ from .passages import Passage
 
 SHORTLIST = 12
 OWN_FACTS = 17  # of a passage
-IS_USERS, IS_LAST_TURN, HAS_SENTENCES, IS_NEGATED = 0, 1, 5, 8  # places among those
+IS_LAST_TURN, HAS_SENTENCES, IS_NEGATED = 1, 5, 8  # places among those
 _DECAY = 0.9  # multiplies a passage's rough score for each turn that follows it
 
 
 class Inputs(NamedTuple):
     scores: np.ndarray  # [T, SCORES, all replies]
-    reply_facts: np.ndarray  # [8, all replies]
     shortlist: np.ndarray  # [R]
     passage_facts: np.ndarray  # [T, OWN_FACTS]
+    spans: np.ndarray  # [4 × T, T, 1]
     word_facts: np.ndarray  # [T, W, WORD_FACTS]
     has_pairs: np.ndarray  # [T, W, R]: whether the reply has this word after the one before it
     said_words: np.ndarray  # [T, W]: places among the N
@@ -35,7 +36,7 @@ class Inputs(NamedTuple):
     stored_vectors: np.ndarray  # [D, size]
     stored_stems: np.ndarray  # [D]
     question_words: np.ndarray  # [R, K]: places among the D
-    question_weights: np.ndarray  # [R, 2, K], as in `WordTable`
+    question_weights: np.ndarray  # [R, 3, K], as in `WordTable`
     text_words: np.ndarray
     text_weights: np.ndarray
 
@@ -69,9 +70,9 @@ def build_inputs(faq: Faq, passages: Sequence[Passage], replies: list[int]) -> I
     renumbered[stored] = np.arange(len(stored))
     return Inputs(
         scores=np.array([match.scores for match in matches]),
-        reply_facts=faq.regression.reply_facts,
         shortlist=shortlist,
         passage_facts=_facts(faq, passages),
+        spans=_spans(tuple([passage.speaker == USER for passage in passages])),
         word_facts=np.frombuffer(word_facts, np.float32).reshape(*shape, WORD_FACTS),
         has_pairs=index.has_pairs(np.frombuffer(pairs, np.int64).reshape(shape), shortlist),
         said_words=np.array(said_words, np.int64).reshape(shape),
@@ -84,6 +85,13 @@ def build_inputs(faq: Faq, passages: Sequence[Passage], replies: list[int]) -> I
         text_words=renumbered.take(text_words),
         text_weights=text_weights,
     )
+
+
+@lru_cache(1024)
+def _spans(is_users: tuple[bool, ...]) -> np.ndarray:
+    """Which passages are in each one's spans: itself, all up to it, the user's up to it, and all from it on."""
+    up_to = np.tri(len(is_users))
+    return np.concatenate([np.eye(len(up_to)), up_to, up_to * is_users, up_to.T], dtype=np.float32)[:, :, None]
 
 
 def _facts(faq: Faq, passages: Sequence[Passage]) -> np.ndarray:

@@ -19,7 +19,8 @@ from .regression import COSINE, OVERLAP, REGRESSION, SENTENCE_BAG, SPELLING, TEX
 from .word_index import NEW_STEM, Stem, WordIndex
 
 # After the rows of `regression.py` comes what vectors miss, mostly against a reply's nearest question.
-IS_QUESTION, IS_TEXT, ADDS_NEGATION, LACKS_NEGATION, SAME_NUMBER, OTHER_NUMBER, SCORES = range(SENTENCE_BAG + 1, 16)
+IS_QUESTION, IS_TEXT, ADDS_NEGATION, LACKS_NEGATION, SAME_NUMBER, OTHER_NUMBER = range(SENTENCE_BAG + 1, 15)
+REPLY_FACTS, SCORES = 15, 23  # the last rows are the same for every message
 MOST_WORDS = 32  # of a message, that are matched one by one
 WORD_FACTS = 8
 
@@ -27,7 +28,7 @@ _CAPITALISED = re.compile(r"(?<=\w )[A-Z]\w+")  # inside a sentence
 _ROUGH = np.zeros(SCORES, np.float32)
 _ROUGH[[REGRESSION, COSINE, OVERLAP, SPELLING, TEXT_COSINE]] = 1, 1 / 3, 1 / 3, 1 / 3, 1 / 6
 _CACHED_MATCHES = 1024
-_CACHED_SCORES = 40_000  # the cached matches times the replies, so that a large FAQ keeps fewer
+_CACHED_SCORES = 30_000  # the cached matches times the replies, so that a large FAQ keeps fewer
 
 
 class Match(NamedTuple):
@@ -100,6 +101,7 @@ class Faq:
         spelled = [_two_ends(wording.words) for wording in wordings]
         words = list(map(self._lexicon.read, spelled))
         all_scores = np.zeros((SCORES, len(texts), len(self.answers)), np.float32)
+        all_scores[REPLY_FACTS:] = self.regression.reply_facts[:, None]
         nearest = self.regression.match(wordings, vectors, np.array(list(map(bag_of, words))), all_scores)
         for place, own in enumerate(words):
             stems, scores = list(map(self.words.stem_of, own)), all_scores[:, place].copy()

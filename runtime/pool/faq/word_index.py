@@ -24,7 +24,7 @@ class WordTable(NamedTuple):
     """The words of each reply's questions, or of its text. A row is padded with its first word, at no weight."""
 
     words: np.ndarray  # [replies, K]: places in the index
-    weights: np.ndarray  # [replies, 2, K]: its `stem_roots`, and its weight as a key word
+    weights: np.ndarray  # [replies, 3, K]: its `stem_roots`; its part of the row's weight; its weight as a key word
     lengths: list[int]
 
     def rows(self, replies: list[int], places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -84,4 +84,6 @@ def _table(replies: Sequence[KeyWords], places: dict[Word, int], rarity: np.ndar
     shares[is_word] = np.concatenate([own.shares for own in replies])
     roots[is_word] = np.concatenate([own.stem_roots for own in replies])
     words = np.where(is_word, words, words[:, :1])
-    return WordTable(words, np.stack([roots, shares * rarity[words]], axis=1), lengths)
+    weights = shares * rarity[words]
+    parts = weights / weights.sum(axis=1, keepdims=True).clip(1e-6)
+    return WordTable(words, np.stack([roots, parts, weights], axis=1), lengths)
