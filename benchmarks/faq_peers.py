@@ -125,7 +125,7 @@ def main(folder: Path, model: list[str] | None = None, picture: Path | None = No
         scratch, sides = Path(stack.enter_context(tempfile.TemporaryDirectory())), []
         for name in model or ["starter"]:
             pool = stack.enter_context(temporary_pool(Matcher.load(name), read_lines(folder / "replies.jsonl")))
-            sides.append(Side(f"matcher, {Path(name).name}", "the conversation", partial(by_pool, pool)))
+            sides.append(Side(Path(name).name, "the conversation", partial(by_pool, pool)))
         peer_models.save_static(scratch / "static")
         peer_models.save_minilm(scratch / "minilm.onnx")
         for family, file in (("model2vec", "static"), ("MiniLM int8", "minilm.onnx")):

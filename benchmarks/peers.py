@@ -130,7 +130,7 @@ def plot(out: Path, picture: Path) -> None:
         panel.plot(entry["cold"], height, "o", color=colour)
         left_end, offset = (min(entry["cold"], entry["warm"]), height), (0, -14 if "model" in entry else 7)
         panel.annotate(f"{name} {height:.2f}", left_end, offset, textcoords="offset points", c=colour)
-    panel.set(xscale="log", ylabel="R10@1", title=out.name, xlim=(0.01, 10_000))
+    panel.set(xscale="log", ylabel="R10@1", title=out.name, xlim=(0.005, 3000))
     panel.margins(y=0.08)
     panel.set_xlabel("Milliseconds for 10 turns × 100 candidates (open: the candidates are known; filled: all is new)")
     panel.xaxis.set_major_formatter("{x:g}")

@@ -24,7 +24,7 @@ class CandidateIndex:
         terms, weights, owners = _joined(candidates)
         for channel in range(1, CHANNELS):
             owners[channel::CHANNELS] += channel * len(candidates)
-        order, truncated = terms.argsort(), np.array([text.truncated for text in candidates])
+        order, truncated = terms.argsort(), np.array([is_cut for _, _, _, is_cut in candidates])
         return cls(terms.take(order), weights.take(order), owners.take(order), summaries, truncated)
 
     @property

@@ -79,4 +79,4 @@ class SparsePlan:
             "reply_summaries": index.summaries,
         }
         (logits,) = self._sessions.run("logits", inputs)
-        return flag_truncated(Scored(logits, index.truncated), is_whole=not any(turn.truncated for turn in turns))
+        return flag_truncated(Scored(logits, index.truncated), is_whole=not any(is_cut for _, _, _, is_cut in turns))

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -20,13 +20,10 @@ _TOKENS_TO_SHARE = 400  # below this, waking a thread costs more than it saves
 _CONVOLUTION_SLACK, _GRU_SLACK, _TRANSFORMER_SLACK = 400, 50, 8
 
 
-class Terms(NamedTuple):
-    """An encoded text. Its arrays are kept as bytes, which are several times quicker to cut out and to join."""
-
-    terms: bytes  # [tokens, channels], in float32
-    weights: bytes  # the same
-    summary: bytes  # [width], in the model's precision
-    truncated: bool
+# An encoded text: its terms and their weights, each [tokens, channels] in float32; its summary, in the model's
+# precision; and whether it was cut. Bytes are quicker to cut out and to join than arrays. And the garbage collector
+# stops tracking a plain tuple of them, where named ones in a full cache would stall a request for 80 ms.
+Terms = tuple[bytes, bytes, bytes, bool]
 
 
 class TermEncoder:
@@ -45,7 +42,7 @@ class TermEncoder:
 
     def summaries(self, texts: Sequence[Terms]) -> np.ndarray:
         """[texts, width]"""
-        return np.frombuffer(b"".join([text.summary for text in texts]), self._precision).reshape(len(texts), -1)
+        return np.frombuffer(b"".join([summary for _, _, summary, _ in texts]), self._precision).reshape(len(texts), -1)
 
     def _compute(self, keys: list[tuple[str, str]]) -> list[tuple[Terms, int]]:
         graph = f"encode-{keys[0][0]}"
@@ -64,7 +61,7 @@ class TermEncoder:
             for row, member in enumerate(group):
                 start, size = row * per_text, lengths[member] * per_token
                 summary = summaries[row * per_summary : (row + 1) * per_summary]
-                text = Terms(terms[start : start + size], weights[start : start + size], summary, truncated[member])
+                text = terms[start : start + size], weights[start : start + size], summary, truncated[member]
                 encoded[member] = text, 2 * size + per_summary + keys[member][1].__sizeof__()
         return encoded
 
