@@ -1,4 +1,5 @@
 import copy
+import gc
 import subprocess
 import sys
 
@@ -166,3 +167,13 @@ def test_explain_shows_each_turn(trained, arch, ablation, matrices):
 def test_the_overlap_matrix_marks_shared_tokens(matcher):
     (turn,) = matcher.explain("我退款", "退款已经发出。").turns
     assert np.argwhere(turn.matrices["overlap"] > 1e-4).tolist() == [[1, 0], [2, 1]]
+
+
+def test_the_garbage_collector_need_not_walk_through_cached_texts(starter):
+    starter.score("hello", ["one"])
+    gc.collect()
+    before = len(gc.get_objects())
+    for number in range(100):
+        starter.score([f"message {number} {place}" for place in range(9)], ["one"])
+    gc.collect(), gc.collect()  # a tuple is let go only after those in it
+    assert len(gc.get_objects()) - before < 400
