@@ -37,7 +37,9 @@ def main(save: bool = False, counts_only: bool = False) -> None:
         setup = gate.Setup("several", "generated", 1, "cpu", machine.processor())
         saved = gate.Baseline({}) if save else gate.load(BASELINE, list(runs))
         gate.check_setup(saved.setup or setup, setup)
-        verdicts = gate.judge(runs, saved.cases, tolerance, to_save=save)
+        verdicts = gate.judge(
+            runs, saved.cases, tolerance, to_save=save, memory_bound=[name for name in runs if "FAQ" in name]
+        )
     print_verdicts(verdicts)
     raise typer.Exit(conclude(verdicts, BASELINE if save else None, setup))
 

@@ -105,7 +105,10 @@ def bench(
         runs = {name: partial(measure, case, rounds) for case, name in names.items()}
         # A pool's counts change with what it holds.
         judges_counts = not pool and (baseline.setup is None or baseline.setup.model == setup.model)
-        verdicts = gate.judge(runs, baseline.cases, tolerance, to_save=bool(save), judges_counts=judges_counts)
+        of_pools = [names[case] for case in pool_workloads.POOL_CASES]
+        verdicts = gate.judge(
+            runs, baseline.cases, tolerance, to_save=bool(save), judges_counts=judges_counts, memory_bound=of_pools
+        )
     if as_json:
         print_json({"setup": setup._asdict(), "cases": verdicts})
     else:

@@ -4,7 +4,7 @@ import json
 import logging
 import time
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Container, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from statistics import median
@@ -111,9 +111,14 @@ def judge(
     *,
     to_save: bool = False,
     judges_counts: bool = True,
+    memory_bound: Container[str] = (),
 ) -> list[Verdict]:
-    """Measure each case until it is settled against its saved figures, if it has any, or noise prevents that."""
-    cases = [_Case(name, saved.get(name), tolerance, _RUNS_TO_SAVE if to_save else 1) for name in runs]
+    """Measure each case until it is settled against its saved figures, if it has any, or noise prevents that.
+
+    The `memory_bound` cases get twice the tolerance, since other machines' use of the memory slows them.
+    """
+    least_runs = _RUNS_TO_SAVE if to_save else 1
+    cases = [_Case(name, saved.get(name), tolerance * (2 if name in memory_bound else 1), least_runs) for name in runs]
     busy_in_a_row, was_busy, next_pass = 0, machine.is_busy(tolerance), 0.0
     for _ in range(_PASSES):
         time.sleep(max(0, next_pass - time.monotonic()))

@@ -148,7 +148,9 @@ def test_a_pool_is_guarded_as_it_grows_and_is_left_as_it_was(cli, matcher, tmp_p
 
     monkeypatch.setattr(speed, "measure_pool", lambda *arguments: SAVED)
     cli(*bench, "--save", saved)
-    monkeypatch.setattr(speed, "measure_pool", lambda *arguments: replace(SAVED, cells=10 * SAVED.cells))
+    monkeypatch.setattr(
+        speed, "measure_pool", lambda *arguments: replace(SAVED, cells=10 * SAVED.cells, ratio=1.25 * SAVED.ratio)
+    )
     cli(*bench, "--compare", saved)
     monkeypatch.setattr(speed, "measure_pool", lambda *arguments: replace(SAVED, ratio=2 * SAVED.ratio))
     assert "SLOWER median" in cli(*bench, "--compare", saved, status=1).out
