@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from ..errors import MatcherError
@@ -27,17 +28,19 @@ def reply_in(view: View, request: Request) -> Replied:
 
 
 def reply_to_batch(backend: PoolBackend, requests: Sequence[Request]) -> list[Replied | MatcherError]:
-    """An error is a result here, since a database that cannot be reached must not be tried again for each request."""
+    """A view that cannot be opened is the result of all its requests. After another error, the queue runs each alone."""
     by_filter = defaultdict(list)
     for place, request in enumerate(requests):
         by_filter[canonical(request.where) if request.where else ""].append(place)
     results: dict[int, Replied | MatcherError] = {}
     for places in by_filter.values():
-        try:
-            with backend.viewing(requests[places[0]].where) as view:
-                if len(places) > 1:
-                    faq.match_ahead(view, [requests[place].turns[-1] for place in places])
-                results |= {place: reply_in(view, requests[place]) for place in places}
-        except MatcherError as error:
-            results |= dict.fromkeys(places, error)
+        with ExitStack() as stack:
+            try:
+                view = stack.enter_context(backend.viewing(requests[places[0]].where))
+            except MatcherError as error:
+                results |= dict.fromkeys(places, error)
+                continue
+            if len(places) > 1:
+                faq.match_ahead(view, [requests[place].turns[-1] for place in places])
+            results |= {place: reply_in(view, requests[place]) for place in places}
     return [results[place] for place in range(len(requests))]

@@ -1,5 +1,6 @@
 """An FAQ is solved once, and a large one in parts. An edit still counts at the next reply."""
 
+import asyncio
 import random
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
@@ -7,8 +8,8 @@ from contextlib import closing
 
 import pytest
 
-from matcher import InputError, Pool
-from matcher.runtime.pool import backend
+from matcher import InputError, Pool, PoolError
+from matcher.runtime.pool import backend, pipeline
 from matcher.runtime.pool.batches import reply_to_batch
 from matcher.runtime.pool.faq import loading
 from matcher.runtime.pool.faq.matching import Faq
@@ -82,6 +83,21 @@ def test_requests_in_a_batch_get_what_they_get_alone_and_a_bad_one_fails_alone(o
     for place in (0, 1, 3):
         alone = own_desk.reply(texts[place], min_probability=0, where=filters[place])
         assert results[place].replies == alone
+
+
+def test_a_request_that_fails_halfway_takes_no_other_with_it(own_desk, monkeypatch):
+    def reply(view, request, real=pipeline.reply):
+        if request.top_k == 2:
+            raise PoolError("the statement timed out")
+        return real(view, request)
+
+    async def ask_all():
+        asked = (own_desk.areply("my parcel is late", top_k=1 + (number == 20)) for number in range(30))
+        return await asyncio.gather(*asked, return_exceptions=True)
+
+    monkeypatch.setattr(pipeline, "reply", reply)
+    results = asyncio.run(ask_all())
+    assert isinstance(results.pop(20), PoolError) and {replies[0].id for replies in results} == {"track"}
 
 
 def test_one_tenants_edit_leaves_anothers_solved(own_desk, calls):
