@@ -28,7 +28,7 @@ def reply_in(view: View, request: Request) -> Replied:
 
 
 def reply_to_batch(backend: PoolBackend, requests: Sequence[Request]) -> list[Replied | MatcherError]:
-    """A view that cannot be opened is the result of all its requests. After another error, the queue runs each alone."""
+    """If a view cannot be opened, its requests get that error. After any other, the queue runs each alone."""
     by_filter = defaultdict(list)
     for place, request in enumerate(requests):
         by_filter[canonical(request.where) if request.where else ""].append(place)
