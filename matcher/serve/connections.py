@@ -104,7 +104,7 @@ class GuardedProtocol(HttpToolsProtocol):
         self.waiting.pop(self, None)
         super().connection_lost(exc)
 
-    def data_received(self, data: bytes) -> None:
+    def data_received(self, data: bytes | memoryview) -> None:
         self._unparsed_bytes += len(data)
         if self._is_refused:
             if self._unparsed_bytes > _MOST_DROPPED_BYTES:

@@ -65,7 +65,9 @@ def is_closed(connection):
     [
         POST + UPGRADE + b"\r\nhello",
         POST + b"Connection: close, upgrade\r\nUpgrade: websocket\r\n\r\nhello",
-        b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n" + UPGRADE + b"\r\n2\r\nhe\r\n3\r\nllo\r\n0\r\n\r\n",
+        b"POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n"
+        + UPGRADE
+        + b"\r\n2\r\nhe\r\n3\r\nllo\r\n0\r\n\r\n",
     ],
     ids=["h2c", "closing", "chunked"],
 )
@@ -94,7 +96,7 @@ def test_only_a_stream_sends_its_head_before_its_body(is_stream):
 
     with served(app) as (connect, _):
         connection = connect()
-        connection.sendall(b"GET / HTTP/1.1\r\n\r\n")
+        connection.sendall(b"GET / HTTP/1.1\r\nHost: x\r\n\r\n")
         wait_until(lambda: head_was_sent)
         assert answer_on(connection) == (200, b"ok")
     assert head_was_sent == [is_stream]
@@ -103,7 +105,9 @@ def test_only_a_stream_sends_its_head_before_its_body(is_stream):
 def test_a_head_without_a_body_is_sent_before_the_connection_closes():
     with served() as (connect, _):
         connection = connect()
-        connection.sendall(b"HEAD / HTTP/1.1\r\n\r\nHEAD /refuse HTTP/1.1\r\nConnection: close\r\n\r\n")
+        connection.sendall(
+            b"HEAD / HTTP/1.1\r\nHost: x\r\n\r\nHEAD /refuse HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n"
+        )
         with connection.makefile("rb") as answers:
             assert [line.split()[1] for line in answers if line.startswith(b"HTTP")] == [b"200", b"413"]
 
@@ -122,7 +126,7 @@ def test_a_head_has_a_limit():
         (b"GET /", b"a"),
         (POST + b"Cookie: ", b"a"),
         (POST, b"a: b\r\n"),
-        (b"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n", b"a: b\r\n"),
+        (b"POST / HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n", b"a: b\r\n"),
     ],
     ids=["url", "one header", "many headers", "trailers"],
 )
@@ -140,8 +144,8 @@ def test_connections_that_stall_are_closed_at_the_deadline_and_an_idle_one_is_ke
         for connection in (idle, second_request):
             connection.sendall(POST + b"\r\nhello")
         halfway.sendall(POST)
-        refused.sendall(b"POST /refuse HTTP/1.1\r\nContent-Length: 9000000000\r\n\r\n")
-        deaf.sendall(b"GET /large HTTP/1.1\r\n\r\n")
+        refused.sendall(b"POST /refuse HTTP/1.1\r\nHost: x\r\nContent-Length: 9000000000\r\n\r\n")
+        deaf.sendall(b"GET /large HTTP/1.1\r\nHost: x\r\n\r\n")
         assert [answer_on(connection)[0] for connection in (idle, second_request, refused)] == [200, 200, 413]
         second_request.sendall(POST)
         refused.sendall(b"more")
