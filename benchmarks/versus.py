@@ -106,13 +106,13 @@ def compare(sides: Sequence[Side], trials: Sequence[list[Call]]) -> tuple[float,
     return median(ours), median(theirs), f"{median(before / now for now, before in times):.2f}×"
 
 
-def faq_rows(sides: Sequence[Side], folder: Path) -> list[tuple[Any, ...]]:
+def faq_row(sides: Sequence[Side], folder: Path) -> tuple[Any, ...]:
     """A set's validation lines in their order, so that a conversation's previous request has been made."""
     for side in sides:
         side.milliseconds([("clear", [], {}), ("new_faq", [read_lines(folder / "replies.jsonl")], {})])
     lines = read_lines(folder / "valid.jsonl.gz")
     asked = lines[:: -(-len(lines) // _MOST_ASKED)] if all(len(line["messages"]) == 1 for line in lines) else lines
-    return [(f"FAQ, {folder.name}", *compare(sides, [[("reply", [line["messages"]], {})] for line in asked]))]
+    return f"FAQ, {folder.name}", *compare(sides, [[("reply", [line["messages"]], {})] for line in asked])
 
 
 def pool_rows(sides: Sequence[Side], file: Path, mining: bool) -> list[tuple[Any, ...]]:
@@ -149,7 +149,7 @@ def main(
         compare(sides, ranking_trials(samples, "cold", 1))  # the tokenizers meet the words
         rows += [(case, *compare(sides, ranking_trials(samples, case, rounds))) for case in ALL_CASES if case != POOL]
         rows += pool_rows(sides, pool, mining) if pool else []
-        rows += [row for folder in faq or () for row in faq_rows(sides, folder)]
+        rows += [faq_row(sides, folder) for folder in faq or ()]
     print_table(("case", "this checkout, ms", f"{commit}, ms", "times as fast"), rows)
 
 

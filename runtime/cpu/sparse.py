@@ -45,10 +45,7 @@ class SparsePlan:
         unprepared = [("index", job.candidates) for job in jobs if not job.prepared]
         found = iter(self._cache.get_or_make(unprepared, self._build_indexes))
         indexes = [job.prepared or next(found) for job in jobs]
-        encoded = self._encoder.encode([turn.text for job in jobs for turn in job.turns], "turn")
-        if len(jobs) == 1:
-            return [self._score_job(jobs[0], encoded, indexes[0])]
-        turns = iter(encoded)
+        turns = iter(self._encoder.encode([turn.text for job in jobs for turn in job.turns], "turn"))
         tasks = [
             partial(self._score_job, job, list(islice(turns, len(job.turns))), index)
             for job, index in zip(jobs, indexes, strict=True)

@@ -66,7 +66,7 @@ class TermEncoder:
         return encoded
 
     def _groups(self, lengths: Sequence[int]) -> Iterable[list[int]]:
-        if len(lengths) <= (self._workers.threads if self._has_transformer else 1):  # few texts, so a thread for each
+        if self._has_transformer and len(lengths) <= self._workers.threads:  # few texts, so one thread for each
             return [[member] for member in range(len(lengths))]
         return by_similar_length(lengths, self._slack)
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from ...text.wording import Wording, read_wording
 from ...threads.forks import reset_after_fork
@@ -54,28 +55,26 @@ class Faq:
         self.has_transformer = encoder.is_transformer
         self.words, self.regression = WordIndex(answers), Regression(answers)
         self._index_wordings()
-        self._most_matches = min(_CACHED_MATCHES, len(self._is_negated) + 64, _CACHED_SCORES // len(answers) + 32)
-        self._matches: dict[str, Match] = {}  # least recently used first
-        self.after_fork()
+        most = min(_CACHED_MATCHES, len(self.regression.wordings) + 64, _CACHED_SCORES // len(answers) + 32)
+        self._matches: LRUCache[str, Match] = LRUCache(most)
+        self._lock = threading.Lock()
         reset_after_fork(self)
 
     def after_fork(self) -> None:
-        self._lock = threading.Lock()
+        if self._lock.locked():  # then the cache may be half updated
+            self._matches, self._lock = LRUCache(self._matches.maxsize), threading.Lock()
 
     def match(self, texts: Sequence[str]) -> list[Match]:
         """Matches are cached, since each of a conversation's requests brings its earlier messages again."""
-        found = {text: self._matches.get(text) for text in texts}
-        if new := [text for text, match in found.items() if match is None]:
-            corrected = [typos.corrected(text, self._lexicon.rows.__contains__, self.words.spellings) for text in new]
-            found.update(zip(new, self._match(corrected), strict=True))
-        matches = {text: match for text, match in found.items() if match}
         with self._lock:
-            for text in matches:
-                self._matches.pop(text, None)
-            self._matches.update(matches)
-            while len(self._matches) > self._most_matches:
-                del self._matches[next(iter(self._matches))]
-        return [matches[text] for text in texts]
+            known = {text: self._matches[text] for text in texts if text in self._matches}
+        if new := [text for text in dict.fromkeys(texts) if text not in known]:
+            corrected = [typos.corrected(text, self._lexicon.rows.__contains__, self.words.spellings) for text in new]
+            found = dict(zip(new, self._match(corrected), strict=True))
+            with self._lock:
+                self._matches.update(found)
+            known |= found
+        return [known[text] for text in texts]
 
     def nearest_question(self, match: Match, reply: int) -> str | None:
         questions = self.answers[reply].questions

@@ -45,32 +45,35 @@ def retrieve(view: View, request: Request, allowed: Subset) -> Matches | None:
         overlaps = np.max([passage.match.scores[OVERLAP] for passage in passages], axis=0)
         order = [place for place in order if overlaps[place] > 0]
     asked = solved.faq.by_question.get(last_message(passages).match.wording.plain, [])[:SHORTLIST]
-    found = Matches(solved.faq, turns, passages, [], [], [])
-    _fill(found, view, request, allowed, solved, chain(asked, filterfalse(asked.__contains__, order)))
-    return found if found.replies else None
+    in_order = chain(asked, filterfalse(asked.__contains__, order))
+
+    replies: list[StoredReply] = []
+    places, is_allowed = [], []
+    for reply, place, may_be_given in _replies_in_order(view, request, allowed, solved, in_order):
+        if len(replies) < SHORTLIST or may_be_given:
+            replies.append(reply)
+            places.append(place)
+            is_allowed.append(may_be_given)
+        if len(replies) >= SHORTLIST and sum(is_allowed) >= request.top_k:
+            break
+    return Matches(solved.faq, turns, passages, places, replies, is_allowed) if replies else None
 
 
-def _fill(found: Matches, view: View, request: Request, allowed: Subset, solved: Solved, order: Iterator[int]) -> None:
-    """The shortlist, and after it as many replies that may be given as the request needs."""
+def _replies_in_order(
+    view: View, request: Request, allowed: Subset, solved: Solved, order: Iterator[int]
+) -> Iterator[tuple[StoredReply, int, bool]]:
+    """For each place, its reply and whether that may be given. Of twins, it is the oldest that may."""
     excluded, among = set(allowed.excluded), None if allowed.among is None else set(allowed.among)
-    given = 0
     while places := list(islice(order, SHORTLIST)):
         chosen = {}
-        for place in places:  # of twins, the oldest that may be given stands for all
+        for place in places:
             keys = own = solved.keys[place]
             if excluded or among is not None:
                 own = [key for key in keys if key not in excluded and (among is None or key in among)]
             chosen[(own or keys)[0]] = place, bool(own)
         for reply in view.replies(list(chosen)):
             place, is_allowed = chosen[reply.key]
-            is_allowed = is_allowed and request.filling.can_fill(reply.text, reply.blanks, reply.canned)
-            if is_allowed or len(found.replies) < SHORTLIST:
-                found.replies.append(reply)
-                found.places.append(place)
-                found.is_allowed.append(is_allowed)
-                given += is_allowed
-            if given >= request.top_k and len(found.replies) >= SHORTLIST:
-                return
+            yield reply, place, is_allowed and request.filling.can_fill(reply.text, reply.blanks, reply.canned)
 
 
 def last_message(passages: Sequence[Passage]) -> Passage:
